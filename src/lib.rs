@@ -1,0 +1,5 @@
+//! Lattice QCD on SIMD cores and GPUs, with the same bits on any number of ranks.
+
+mod comm;
+
+mod lattice;

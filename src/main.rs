@@ -1,0 +1,3 @@
+//! The `latqcd` command.
+
+fn main() {}
