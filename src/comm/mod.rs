@@ -4,7 +4,23 @@
 //! in the same order. Only integers are reduced, so no result depends on the order of the ranks.
 //! A failure of the transport ends the job, so the methods return no errors.
 
+mod agree;
+mod mpi;
+mod single;
+#[cfg(test)]
+mod tests;
+#[cfg(test)]
+mod threads;
+mod world;
+
 use std::sync::Arc;
+
+pub(crate) use self::mpi::library_version;
+pub(crate) use agree::agree;
+pub(crate) use single::single;
+#[cfg(test)]
+pub(crate) use threads::on_threads;
+pub(crate) use world::{StartError, World};
 
 /// A shared handle to the ranks of a job.
 pub type Comm = Arc<dyn Communicator>;

@@ -1,0 +1,243 @@
+//! Ranks as MPI processes.
+//!
+//! Any thread may communicate, and a lock lets one at a time into the library. MPI counts in C
+//! `int`s, so long messages go in pieces, which arrive in order because they share a tag. MPI's
+//! default error handler ends the job, so return codes are not looked at.
+
+use std::ffi::c_int;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use mpi::collective::SystemOperation;
+use mpi::datatype::PartitionMut;
+use mpi::environment::{Threading, Universe};
+use mpi::ffi;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{AsRaw, Communicator as _, CommunicatorCollectives, Equivalence, Root};
+
+use super::{Comm, Communicator, Incoming, Outgoing, StartError};
+
+/// The most bytes handed to one MPI call.
+pub const MAX_MESSAGE: usize = 1 << 30;
+
+/// The MPI library's name and version. MPI need not be initialised.
+pub fn library_version() -> String {
+    let text = mpi::environment::library_version()
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    // Build details follow the first comma or line.
+    let first = text.split([',', '\n', '\0']).next().unwrap_or_default();
+    first.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// MPI from its initialisation to its finalisation.
+pub struct Session {
+    ranks: Arc<Mpi>,
+    /// Not `Send`: the thread that initialised MPI must finalise it.
+    _thread: PhantomData<MutexGuard<'static, ()>>,
+}
+
+impl Session {
+    /// Initialises MPI, and makes a panic end every rank. Messages go in pieces of `piece` bytes.
+    pub fn start(piece: usize) -> Result<Self, StartError> {
+        assert!((size_of::<i64>()..=MAX_MESSAGE).contains(&piece));
+        let (universe, threading) =
+            mpi::initialize_with_threading(Threading::Serialized).ok_or(StartError::Twice)?;
+        if threading < Threading::Serialized {
+            return Err(StartError::Threads { library: library_version() });
+        }
+        let world = universe.world();
+        let node = world.split_shared(world.rank());
+        let (rank, size) = (world.rank() as usize, world.size() as usize);
+        let (node_rank, node_size) = (node.rank() as usize, node.size() as usize);
+
+        let print = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            print(panic);
+            // Unlike `eprintln!`, this cannot panic again.
+            let note = format!("rank {rank} panicked; ending all {size} ranks\n");
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes());
+            abort(1);
+        }));
+
+        let universe = Mutex::new(Some(universe));
+        let ranks = Arc::new(Mpi { universe, rank, size, node_rank, node_size, piece });
+        Ok(Self { ranks, _thread: PhantomData })
+    }
+
+    /// The communicator of all ranks.
+    pub fn comm(&self) -> Comm {
+        self.ranks.clone()
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let mut universe = self.ranks.universe.lock().expect("a panic has ended the job");
+        *universe = None;
+    }
+}
+
+/// Takes no lock, since its holder may be waiting for a message that will never come.
+fn abort(status: u8) -> ! {
+    if mpi::environment::is_finalized() {
+        std::process::exit(status.into());
+    }
+    SimpleCommunicator::world().abort(status.into())
+}
+
+struct Mpi {
+    /// `None` once MPI is finalised.
+    universe: Mutex<Option<Universe>>,
+    rank: usize,
+    size: usize,
+    node_rank: usize,
+    node_size: usize,
+    piece: usize,
+}
+
+impl Mpi {
+    fn locked<T>(&self, calls: impl FnOnce(&SimpleCommunicator) -> T) -> T {
+        let universe = self.universe.lock().expect("a panic has ended the job");
+        calls(&universe.as_ref().expect("nothing communicates after MPI is finalised").world())
+    }
+
+    fn reduce(&self, values: &mut [i64], operation: SystemOperation) {
+        self.locked(|world| {
+            for piece in values.chunks_mut(self.piece / size_of::<i64>()) {
+                let mine = piece.to_vec();
+                world.all_reduce_into(&mine[..], piece, operation);
+            }
+        });
+    }
+
+    fn broadcast_from(&self, world: &SimpleCommunicator, root: usize, bytes: &mut [u8]) {
+        for piece in bytes.chunks_mut(self.piece) {
+            world.process_at_rank(root as c_int).broadcast_into(piece);
+        }
+    }
+
+    /// Starts the transfers.
+    ///
+    /// # Safety
+    ///
+    /// The buffers must stay alive and untouched until the requests have completed.
+    unsafe fn post(
+        &self,
+        outgoing: &[Outgoing<'_>],
+        incoming: &mut [Incoming<'_>],
+    ) -> Vec<ffi::MPI_Request> {
+        self.locked(|world| {
+            let (world, byte) = (world.as_raw(), u8::equivalent_datatype().as_raw());
+            let mut requests = Vec::with_capacity(outgoing.len() + incoming.len());
+            // SAFETY: a constant of the library, which nothing writes.
+            let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };
+            for message in incoming {
+                let (from, tag) = (message.from as c_int, message.tag.into());
+                for piece in message.bytes.chunks_mut(self.piece) {
+                    let (start, count) = (piece.as_mut_ptr().cast(), piece.len() as c_int);
+                    // SAFETY: `count` bytes are writable at `start`; the caller keeps them so.
+                    unsafe { ffi::MPI_Irecv(start, count, byte, from, tag, world, &mut request) };
+                    requests.push(request);
+                }
+            }
+            for message in outgoing {
+                let (to, tag) = (message.to as c_int, message.tag.into());
+                for piece in message.bytes.chunks(self.piece) {
+                    let (start, count) = (piece.as_ptr().cast(), piece.len() as c_int);
+                    // SAFETY: `count` bytes are readable at `start`; the caller keeps them so.
+                    unsafe { ffi::MPI_Isend(start, count, byte, to, tag, world, &mut request) };
+                    requests.push(request);
+                }
+            }
+            requests
+        })
+    }
+}
+
+impl Communicator for Mpi {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    fn node_rank(&self) -> usize {
+        self.node_rank
+    }
+
+    fn node_size(&self) -> usize {
+        self.node_size
+    }
+
+    fn sum(&self, values: &mut [i64]) {
+        self.reduce(values, SystemOperation::sum());
+    }
+
+    fn max(&self, values: &mut [i64]) {
+        self.reduce(values, SystemOperation::max());
+    }
+
+    fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        self.locked(|world| {
+            let mut lengths = vec![0usize; self.size];
+            world.all_gather_into(&bytes.len(), &mut lengths[..]);
+            let total: usize = lengths.iter().sum();
+            if total == 0 || total > self.piece {
+                let from = |root| {
+                    let mut part =
+                        if root == self.rank { bytes.to_vec() } else { vec![0; lengths[root]] };
+                    self.broadcast_from(world, root, &mut part);
+                    part
+                };
+                return (0..self.size).map(from).collect();
+            }
+            let counts: Vec<c_int> = lengths.iter().map(|&length| length as c_int).collect();
+            let advance = |end: &mut c_int, count| Some(std::mem::replace(end, *end + count));
+            let starts: Vec<c_int> = counts.iter().copied().scan(0, advance).collect();
+            let mut all = vec![0u8; total];
+            let mut parts = PartitionMut::new(&mut all[..], &counts[..], &starts[..]);
+            world.all_gather_varcount_into(bytes, &mut parts);
+            let part = |(&start, length)| all[start as usize..][..length].to_vec();
+            starts.iter().zip(lengths).map(part).collect()
+        })
+    }
+
+    fn broadcast(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        self.locked(|world| {
+            let mut length = bytes.len();
+            world.process_at_rank(0).broadcast_into(&mut length);
+            bytes.resize(length, 0);
+            self.broadcast_from(world, 0, &mut bytes);
+        });
+        bytes
+    }
+
+    fn barrier(&self) {
+        self.locked(|world| world.barrier());
+    }
+
+    fn exchange(
+        &self,
+        outgoing: &[Outgoing<'_>],
+        incoming: &mut [Incoming<'_>],
+        meanwhile: &mut dyn FnMut(),
+    ) {
+        // SAFETY: the buffers are borrowed for this call, which returns only after the wait below
+        // and aborts rather than unwind past it.
+        let mut requests = unsafe { self.post(outgoing, incoming) };
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile)).is_err() {
+            abort(1);
+        }
+        let count = requests.len() as c_int;
+        // SAFETY: `requests` holds `count` active requests.
+        self.locked(|_| unsafe {
+            ffi::MPI_Waitall(count, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE)
+        });
+    }
+
+    fn abort(&self, status: u8) -> ! {
+        abort(status)
+    }
+}
