@@ -3,3 +3,5 @@
 mod comm;
 
 mod lattice;
+
+mod dirac;

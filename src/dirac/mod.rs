@@ -1,0 +1,3 @@
+//! The Wilson and clover operators.
+
+pub(crate) mod reference;

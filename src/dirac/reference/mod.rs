@@ -1,0 +1,301 @@
+//! The Wilson and clover operators in plain double precision, to judge the tuned kernels by.
+//!
+//! The code follows the formulas term by term, with explicit 4×4 gamma matrices in the
+//! DeGrand–Rossi basis, and shares no arithmetic with the rest of the crate. Keep it that way: a
+//! shared mistake would pass every comparison.
+//!
+//! A field is a flat array over this rank's sites of both parities in natural order, with complex
+//! numbers as (re, im). A site holds:
+//!
+//! | Field | Reals | Order |
+//! |---|---|---|
+//! | links | 72 | directions x, y, z, t; each matrix row by row |
+//! | spinor | 24 | colour inside spin |
+//! | clover | 72 | two chiral Hermitian 6×6 blocks with index 3·spin + colour; each is 6 real diagonal entries, then the 15 entries below the diagonal, column by column |
+//!
+//! The Dirac operator is D = (A − κH) / 2κ, with the clover term A and the hopping term H. The
+//! methods of [`Reference`] are collective, and their results do not depend on the rank grid.
+
+mod algebra;
+#[cfg(test)]
+mod tests;
+
+use std::f64::consts::PI;
+
+use num_complex::Complex64;
+use rayon::prelude::*;
+
+use crate::comm::{Communicator, Incoming, Outgoing};
+use crate::lattice::{Geometry, coordinates, natural};
+use algebra::{Block, GAMMA, Link, Matrix, Spinor};
+
+/// Reals in a colour matrix.
+const LINK: usize = 18;
+/// Reals in a spinor.
+const SPINOR: usize = 24;
+/// Reals in a chiral block of the clover term.
+const BLOCK: usize = 36;
+
+/// The operators on one gauge field. `dslash`, `matpc` and `mat` share one signature, so that a
+/// caller can choose among them.
+pub(crate) struct Reference<'a> {
+    geometry: &'a Geometry,
+    comm: &'a dyn Communicator,
+    links: &'a [f64],
+    boundary: [f64; 4],
+    twist: [f64; 4],
+    spatial_factor: f64,
+}
+
+impl<'a> Reference<'a> {
+    /// In the hopping term only, `boundary[μ]` multiplies U_μ on the last global slice along μ,
+    /// exp(iπ `twist[μ]` / L_μ) multiplies every U_μ, and `spatial_factor` the spatial hops.
+    pub fn new(
+        geometry: &'a Geometry,
+        comm: &'a dyn Communicator,
+        links: &'a [f64],
+        boundary: [f64; 4],
+        twist: [f64; 4],
+        spatial_factor: f64,
+    ) -> Self {
+        assert_eq!(links.len(), 4 * LINK * geometry.local_volume());
+        Self { geometry, comm, links, boundary, twist, spatial_factor }
+    }
+
+    /// Hψ(x) = Σ_μ c_μ [(1 − γ_μ) U_μ(x) ψ(x + μ) + (1 + γ_μ) U_μ(x − μ)† ψ(x − μ)], with c_μ the
+    /// spatial factor or, in time, 1. The adjoint swaps the projectors.
+    pub fn hop(&self, psi: &[f64], dagger: bool) -> Vec<f64> {
+        assert_eq!(psi.len(), SPINOR * self.geometry.local_volume());
+        let sign = Complex64::from(if dagger { -1.0 } else { 1.0 });
+        let mut sum = vec![0.0; psi.len()];
+        for mu in 0..4 {
+            let c = Complex64::from(if mu < 3 { self.spatial_factor } else { 1.0 });
+            let minus = (Matrix::identity() - GAMMA[mu] * sign) * c;
+            let plus = (Matrix::identity() + GAMMA[mu] * sign) * c;
+
+            let ahead = self.shift(psi, mu, true);
+            each_site(&mut sum, SPINOR, |site, sum| {
+                let carried = Spinor::at(&ahead, site) * self.hopping_link(site, mu).transpose();
+                (Spinor::at(sum, 0) + minus * carried).store(sum);
+            });
+            drop(ahead);
+
+            // The site x − μ holds both the link and the spinor, so it multiplies before the shift.
+            let carried = self.field(|site| {
+                Spinor::at(psi, site) * self.hopping_link(site, mu).adjoint().transpose()
+            });
+            let behind = self.shift(&carried, mu, false);
+            each_site(&mut sum, SPINOR, |site, sum| {
+                (Spinor::at(sum, 0) + plus * Spinor::at(&behind, site)).store(sum);
+            });
+        }
+        sum
+    }
+
+    /// A = 1 − Σ_{μ<ν} c_μν γ_μ γ_ν F_μν, packed, with c_μν `spatial` or `temporal` by plane.
+    /// On an isotropic lattice both are κ c_sw.
+    pub fn clover(&self, spatial: f64, temporal: f64) -> Vec<f64> {
+        let mut packed = vec![0.0; 2 * BLOCK * self.geometry.local_volume()];
+        each_site(&mut packed, BLOCK, |_, block| Block::identity().pack(block));
+        for nu in 0..4 {
+            for mu in 0..nu {
+                let c = Complex64::from(if nu < 3 { spatial } else { temporal });
+                let spin = GAMMA[mu] * GAMMA[nu] * c;
+                let leaves = self.leaves(mu, nu);
+                each_site(&mut packed, BLOCK, |index, block| {
+                    let (q, first) = (Link::at(&leaves, index / 2), 2 * (index % 2));
+                    let f = (q - q.adjoint()) * Complex64::from(0.125);
+                    let term = Block::from_fn(|i, j| {
+                        spin.0[first + i / 3][first + j / 3] * f.0[i % 3][j % 3]
+                    });
+                    (Block::unpack(block) - term).pack(block);
+                });
+            }
+        }
+        packed
+    }
+
+    /// A⁻¹Hψ, or A⁻¹H†ψ, on the sites of `parity` (0 even, 1 odd), and zero on the others.
+    /// Without a clover term A is 1.
+    pub fn dslash(
+        &self,
+        psi: &[f64],
+        clover: Option<&[f64]>,
+        _kappa: f64,
+        parity: usize,
+        dagger: bool,
+    ) -> Vec<f64> {
+        self.solve_on(parity, clover, self.hop(psi, dagger))
+    }
+
+    /// (1 − κ²A⁻¹HA⁻¹H)ψ, or its adjoint (1 − κ²H†A⁻¹H†A⁻¹)ψ, on the sites of `parity`, and zero
+    /// on the others.
+    pub fn matpc(
+        &self,
+        psi: &[f64],
+        clover: Option<&[f64]>,
+        kappa: f64,
+        parity: usize,
+        dagger: bool,
+    ) -> Vec<f64> {
+        let there_and_back = if dagger {
+            let here = self.solve_on(parity, clover, psi.to_vec());
+            self.hop(&self.dslash(&here, clover, kappa, 1 - parity, true), true)
+        } else {
+            let there = self.dslash(psi, clover, kappa, 1 - parity, false);
+            self.dslash(&there, clover, kappa, parity, false)
+        };
+        self.keep(parity, subtract(psi.to_vec(), kappa * kappa, &there_and_back))
+    }
+
+    /// (A − κH)ψ, or its adjoint, on all sites.
+    pub fn mat(
+        &self,
+        psi: &[f64],
+        clover: Option<&[f64]>,
+        kappa: f64,
+        _parity: usize,
+        dagger: bool,
+    ) -> Vec<f64> {
+        let diagonal = clover.map_or_else(|| psi.to_vec(), |a| apply_clover(a, psi));
+        subtract(diagonal, kappa, &self.hop(psi, dagger))
+    }
+
+    /// A⁻¹ψ on the sites of `parity`, and zero on the others.
+    fn solve_on(&self, parity: usize, clover: Option<&[f64]>, psi: Vec<f64>) -> Vec<f64> {
+        match clover {
+            Some(a) => self.keep(parity, solve_clover(a, &psi)),
+            None => self.keep(parity, psi),
+        }
+    }
+
+    /// ψ on the sites of `parity`, and zero on the others.
+    fn keep(&self, parity: usize, mut psi: Vec<f64>) -> Vec<f64> {
+        assert!(parity < 2);
+        each_site(&mut psi, SPINOR, |site, psi| {
+            if self.global(site).iter().sum::<usize>() % 2 != parity {
+                psi.fill(0.0);
+            }
+        });
+        psi
+    }
+
+    /// Q_μν(x), the sum of the four plaquettes that start and end at x.
+    fn leaves(&self, mu: usize, nu: usize) -> Vec<f64> {
+        let nu_ahead = self.shift(&self.field(|site| self.link(site, nu)), mu, true);
+        let mu_ahead = self.shift(&self.field(|site| self.link(site, mu)), nu, true);
+        // The plaquette at y, walked from its corner y, y + μ, y + μ + ν or y + ν.
+        let from_corner = |corner: usize| {
+            self.field(|y| {
+                let mut sides = [
+                    self.link(y, mu),
+                    Link::at(&nu_ahead, y),
+                    Link::at(&mu_ahead, y).adjoint(),
+                    self.link(y, nu).adjoint(),
+                ];
+                sides.rotate_left(corner);
+                sides[0] * sides[1] * sides[2] * sides[3]
+            })
+        };
+        let mut sum = from_corner(0);
+        for (corner, steps) in [(1, &[mu][..]), (2, &[mu, nu]), (3, &[nu])] {
+            let leaf = steps.iter().fold(from_corner(corner), |p, &d| self.shift(&p, d, false));
+            sum.par_iter_mut().zip(leaf).for_each(|(sum, leaf)| *sum += leaf);
+        }
+        sum
+    }
+
+    /// The field whose value at x is that of `field` at x + μ, or at x − μ.
+    fn shift(&self, field: &[f64], mu: usize, forward: bool) -> Vec<f64> {
+        let (local, volume) = (self.geometry.local(), self.geometry.local_volume());
+        let width = field.len() / volume;
+        let last = local[mu] - 1;
+        let (step, wrapped) = if forward { (1, last) } else { (last, 0) };
+
+        // Shift periodically within the box; the slice that wraps round belongs to a neighbour.
+        let mut shifted = vec![0.0; field.len()];
+        each_site(&mut shifted, width, |site, value| {
+            let mut x = coordinates(site, local);
+            x[mu] = (x[mu] + step) % local[mu];
+            value.copy_from_slice(&field[natural(x, local) * width..][..width]);
+        });
+        let slice: Vec<_> = (0..volume)
+            .into_par_iter()
+            .filter(|&site| coordinates(site, local)[mu] == wrapped)
+            .map(|site| site * width..(site + 1) * width)
+            .collect();
+        let sent: Vec<f64> = slice.iter().flat_map(|at| &shifted[at.clone()]).copied().collect();
+        let mut received = vec![0.0; sent.len()];
+        let to = self.geometry.neighbour_rank(mu, !forward);
+        let from = self.geometry.neighbour_rank(mu, forward);
+        self.comm.exchange(
+            &[Outgoing { to, tag: 0, bytes: bytemuck::cast_slice(&sent) }],
+            &mut [Incoming { from, tag: 0, bytes: bytemuck::cast_slice_mut(&mut received) }],
+            &mut || {},
+        );
+        for (at, value) in slice.into_iter().zip(received.chunks(width)) {
+            shifted[at].copy_from_slice(value);
+        }
+        shifted
+    }
+
+    /// The field with these values.
+    fn field<const R: usize, const C: usize>(
+        &self,
+        value: impl Fn(usize) -> Matrix<R, C> + Sync,
+    ) -> Vec<f64> {
+        let mut field = vec![0.0; 2 * R * C * self.geometry.local_volume()];
+        each_site(&mut field, 2 * R * C, |site, reals| value(site).store(reals));
+        field
+    }
+
+    fn link(&self, site: usize, mu: usize) -> Link {
+        Link::at(self.links, 4 * site + mu)
+    }
+
+    /// The link times its twist and boundary factor.
+    fn hopping_link(&self, site: usize, mu: usize) -> Link {
+        let extent = self.geometry.size()[mu];
+        let factor = if self.global(site)[mu] == extent - 1 { self.boundary[mu] } else { 1.0 };
+        self.link(site, mu) * Complex64::from_polar(factor, PI * self.twist[mu] / extent as f64)
+    }
+
+    fn global(&self, site: usize) -> [usize; 4] {
+        let (origin, x) = (self.geometry.origin(), coordinates(site, self.geometry.local()));
+        std::array::from_fn(|mu| origin[mu] + x[mu])
+    }
+}
+
+/// Aψ for a packed clover term A.
+pub(crate) fn apply_clover(packed: &[f64], psi: &[f64]) -> Vec<f64> {
+    map_blocks(packed, psi, |a, psi| a * psi)
+}
+
+/// A⁻¹ψ for a packed clover term A. A singular block gives values that are not finite.
+pub(crate) fn solve_clover(packed: &[f64], psi: &[f64]) -> Vec<f64> {
+    map_blocks(packed, psi, Block::solve)
+}
+
+/// Combines each chiral block with the half of a spinor that it acts on.
+fn map_blocks(
+    packed: &[f64],
+    psi: &[f64],
+    combine: impl Fn(Block, Matrix<6, 1>) -> Matrix<6, 1> + Sync,
+) -> Vec<f64> {
+    assert_eq!(packed.len() * SPINOR, psi.len() * 2 * BLOCK);
+    let mut result = vec![0.0; psi.len()];
+    each_site(&mut result, SPINOR / 2, |half, result| {
+        combine(Block::unpack(&packed[half * BLOCK..]), Matrix::at(psi, half)).store(result);
+    });
+    result
+}
+
+/// x − ay.
+fn subtract(mut x: Vec<f64>, a: f64, y: &[f64]) -> Vec<f64> {
+    x.par_iter_mut().zip(y).for_each(|(x, y)| *x -= a * y);
+    x
+}
+
+fn each_site(field: &mut [f64], width: usize, update: impl Fn(usize, &mut [f64]) + Sync) {
+    field.par_chunks_mut(width).enumerate().for_each(|(site, reals)| update(site, reals));
+}
