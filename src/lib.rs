@@ -5,3 +5,5 @@ mod comm;
 mod lattice;
 
 mod dirac;
+
+mod io;

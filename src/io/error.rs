@@ -1,0 +1,103 @@
+//! Why a file could not be read or written. Errors hold plain data, so that ranks can share them.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Format;
+
+/// A gauge file that cannot be used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("cannot read the gauge file {path}: {cause}")]
+pub struct ReadError {
+    /// The file, as the user named it.
+    pub path: String,
+    /// What is wrong with it.
+    pub cause: Cause,
+}
+
+/// What is wrong with a gauge file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}")]
+    System(String),
+    #[error("it is a directory; name a file in it")]
+    Directory,
+    #[error("it is a pipe or a device, but ranks read at any position; copy it to a file")]
+    NotAFile,
+    #[error("it is empty")]
+    Empty,
+    #[error("it is a {0} file, and only ILDG and SciDAC files are read; convert it to one of them")]
+    OtherFormat(String),
+    #[error(
+        "it does not start with the LIME signature 45 67 89 ab, and only ILDG and SciDAC files \
+         are read"
+    )]
+    NotLime,
+    #[error("it is in the format {found}, not {named}; let the format be recognised")]
+    WrongFormat { found: Format, named: Format },
+    #[error(
+        "it is truncated or damaged: {part} takes {needed} bytes from byte {offset}, but only \
+         {left} are left; copy the file again"
+    )]
+    Truncated { part: String, offset: u64, needed: u64, left: u64 },
+    #[error("it is damaged: {0}")]
+    Damaged(String),
+    #[error("it holds no SU(3) gauge field: {0}")]
+    NotGauge(String),
+    #[error("it is one part of a multi-file SciDAC volume; join the parts into a single file")]
+    MultiFile,
+    #[error("it does not state its lattice; give lattice.size")]
+    NoSize,
+    #[error("its lattice is {found:?}, but lattice.size is {given:?}; correct or remove that key")]
+    WrongSize { found: [usize; 4], given: [usize; 4] },
+    #[error(
+        "it does not state its lattice, and its {bytes} bytes of links do not make 288 or 576 \
+         for each site of {given:?}; correct lattice.size"
+    )]
+    UnfitSize { bytes: u64, given: [usize; 4] },
+    #[error("it had {before} bytes when opened and has {now} now; let its writer finish first")]
+    Changed { before: u64, now: u64 },
+    #[error("a rank cannot allocate the {bytes} bytes of its links; use more nodes")]
+    Memory { bytes: u64 },
+    #[error(
+        "it is damaged: it states the checksum {stated}, but its links give {computed}; copy the \
+         file again"
+    )]
+    Checksum { stated: String, computed: String },
+    #[error("a link at the site (x, y, z, t) = {site:?} holds NaN or infinity")]
+    NotFinite { site: [usize; 4] },
+}
+
+impl Cause {
+    pub(super) fn in_file(self, path: &Path) -> ReadError {
+        ReadError { path: path.display().to_string(), cause: self }
+    }
+}
+
+impl From<std::io::Error> for Cause {
+    fn from(error: std::io::Error) -> Self {
+        Self::System(error.to_string())
+    }
+}
+
+/// Text from a file, made short and safe to print.
+pub(super) fn quoted(text: &str) -> String {
+    format!("{:?}", text.chars().take(60).collect::<String>())
+}
+
+/// A file that was not written. An earlier file of that name is untouched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("cannot write {path}: {cause}")]
+pub struct WriteError {
+    /// The file's intended name.
+    pub path: String,
+    /// What went wrong.
+    pub cause: String,
+}
+
+impl WriteError {
+    pub(super) fn new(path: &Path, cause: impl ToString) -> Self {
+        Self { path: path.display().to_string(), cause: cause.to_string() }
+    }
+}

@@ -1,0 +1,39 @@
+//! The records of an ILDG file.
+
+use super::error::{Cause, quoted};
+use super::lime::{self, Xml};
+use super::payload::Encoding;
+use super::{Precision, scidac};
+
+pub const FORMAT: &str = "ildg-format";
+pub const DATA: &str = "ildg-binary-data";
+
+/// The lattice and the encoding that an `ildg-format` record states.
+pub fn layout(format: &Xml<'_>) -> Result<([usize; 4], Encoding), Cause> {
+    if let Some(field) = format.tag("field").filter(|field| !["su3gauge", ""].contains(field)) {
+        return Err(Cause::NotGauge(format!("its field is {}, not \"su3gauge\"", quoted(field))));
+    }
+    let precision =
+        format.value("precision", "32 or 64", |text| Precision::from_bits(text.parse().ok()?))?;
+    let mut encoding = Encoding::big_endian(precision);
+    if format.tag("rows").is_some() {
+        let two_or_three = |text: &str| text.parse().ok().filter(|rows| (2..=3).contains(rows));
+        encoding.rows = format.value("rows", "2 or 3", two_or_three)?;
+    }
+    let [x, y, z, t] = ["lx", "ly", "lz", "lt"].map(|name| format.number(name));
+    Ok(([x?, y?, z?, t?], encoding))
+}
+
+/// Everything before `length` bytes of links. SciDAC's records lead, for readers built on QIO.
+pub fn head(size: [usize; 4], precision: Precision, length: u64) -> Vec<u8> {
+    let ([x, y, z, t], bits) = (size, precision.bits());
+    let format = format!(
+        "<ildgFormat xmlns=\"http://www.lqcd.org/ildg\" \
+         xmlns:xsi=\"http://www.w3.org/2001/XMLSchema-instance\" \
+         xsi:schemaLocation=\"http://www.lqcd.org/ildg http://www.lqcd.org/ildg/filefmt.xsd\">\
+         <version>1.0</version><field>su3gauge</field><precision>{bits}</precision>\
+         <lx>{x}</lx><ly>{y}</ly><lz>{z}</lz><lt>{t}</lt></ildgFormat>"
+    );
+    let format = lime::xml_record(FORMAT, 0, &format);
+    [scidac::descriptions(size, precision), format, lime::header(DATA, 0, length)].concat()
+}

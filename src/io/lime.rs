@@ -1,0 +1,129 @@
+//! LIME, the container of ILDG and SciDAC files: a sequence of typed records, some of them XML.
+//!
+//! A record is a 144-byte big-endian header (magic, version, flags, length, type) and its content,
+//! padded to a multiple of 8 bytes. Flags group records into messages; readers need not heed them.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::str::FromStr;
+
+use super::error::{Cause, quoted};
+
+pub const MAGIC: [u8; 4] = [0x45, 0x67, 0x89, 0xab];
+/// The flag of a message's first record.
+pub const BEGIN: u16 = 0x8000;
+/// The flag of a message's last record.
+pub const END: u16 = 0x4000;
+
+const HEADER_BYTES: usize = 144;
+const MAX_RECORDS: usize = 1 << 16;
+/// The longest record that is read as XML.
+const MAX_XML_BYTES: u64 = 1 << 20;
+
+/// A record that lies within its file.
+pub struct Record {
+    pub kind: String,
+    /// The position of its content.
+    pub offset: u64,
+    pub length: u64,
+}
+
+/// The records of a file of `file_length` bytes. The last may lack its padding.
+pub fn records(file: &File, file_length: u64) -> Result<Vec<Record>, Cause> {
+    let mut records = Vec::new();
+    let mut position = 0;
+    while position < file_length {
+        if records.len() == MAX_RECORDS {
+            return Err(Cause::Damaged(format!("it has more than {MAX_RECORDS} LIME records")));
+        }
+        let left = file_length - position;
+        if left < HEADER_BYTES as u64 {
+            let (part, needed) = ("a LIME header".into(), HEADER_BYTES as u64);
+            return Err(Cause::Truncated { part, offset: position, needed, left });
+        }
+        let mut header = [0; HEADER_BYTES];
+        file.read_exact_at(&mut header, position)?;
+        if !header.starts_with(&MAGIC) {
+            return Err(Cause::Damaged(format!("no LIME record starts at byte {position}")));
+        }
+        let length = u64::from_be_bytes(header.as_chunks().0[1]);
+        let kind = header[16..].split(|&byte| byte == 0).next().unwrap_or_default();
+        let kind = String::from_utf8_lossy(kind).into_owned();
+        let offset = position + HEADER_BYTES as u64;
+        let left = file_length - offset;
+        if length > left {
+            let part = format!("the record {}", quoted(&kind));
+            return Err(Cause::Truncated { part, offset, needed: length, left });
+        }
+        records.push(Record { kind, offset, length });
+        position = offset + length.next_multiple_of(8);
+    }
+    Ok(records)
+}
+
+/// The text of a record. Writers' XML is often malformed, so tags are searched for, not parsed.
+pub struct Xml<'a> {
+    kind: &'a str,
+    text: String,
+}
+
+impl<'a> Xml<'a> {
+    pub fn read(file: &File, record: &'a Record) -> Result<Self, Cause> {
+        let Record { kind, offset, length } = record;
+        if *length > MAX_XML_BYTES {
+            return Err(Cause::Damaged(format!(
+                "its {kind} record has {length} bytes, past the limit of {MAX_XML_BYTES}"
+            )));
+        }
+        let mut bytes = vec![0; *length as usize];
+        file.read_exact_at(&mut bytes, *offset)?;
+        Ok(Self { kind, text: String::from_utf8_lossy(&bytes).into_owned() })
+    }
+
+    /// The trimmed text after the first `<name>`.
+    pub fn tag(&self, name: &str) -> Option<&str> {
+        let (_, rest) = self.text.split_once(&format!("<{name}>"))?;
+        rest.split(['<', '\0']).next().map(str::trim)
+    }
+
+    /// The value of a tag that must be there, and that `parse` accepts if it is `expected`.
+    pub fn value<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<T, Cause> {
+        let kind = self.kind;
+        let Some(text) = self.tag(name) else {
+            return Err(Cause::Damaged(format!("its {kind} record has no <{name}>")));
+        };
+        parse(text).ok_or_else(|| {
+            let text = quoted(text);
+            Cause::Damaged(format!("<{name}> in its {kind} record is {text}, not {expected}"))
+        })
+    }
+
+    /// The value of a tag that must hold a whole number.
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<T, Cause> {
+        self.value(name, "a whole number", |text| text.parse().ok())
+    }
+}
+
+/// The header of a record with `length` bytes of content.
+pub fn header(kind: &str, flags: u16, length: u64) -> Vec<u8> {
+    let version = 1u16.to_be_bytes();
+    let mut header =
+        [&MAGIC[..], &version, &flags.to_be_bytes(), &length.to_be_bytes(), kind.as_bytes()]
+            .concat();
+    header.resize(HEADER_BYTES, 0);
+    header
+}
+
+/// A whole record with the XML element `root`, ended by a NUL as C readers expect.
+pub fn xml_record(kind: &str, flags: u16, root: &str) -> Vec<u8> {
+    let text = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>{root}\0");
+    let mut record = header(kind, flags, text.len() as u64);
+    record.extend(text.bytes());
+    record.resize(record.len().next_multiple_of(8), 0);
+    record
+}

@@ -1,0 +1,96 @@
+//! The records of a single-file SciDAC volume.
+
+use super::Precision;
+use super::checksum::{Kind, Stated, Words};
+use super::error::{Cause, quoted};
+use super::lime::{self, BEGIN, END, Xml};
+use super::payload::Encoding;
+
+pub const FILE: &str = "scidac-private-file-xml";
+pub const RECORD: &str = "scidac-private-record-xml";
+pub const DATA: &str = "scidac-binary-data";
+pub const CHECKSUM: &str = "scidac-checksum";
+
+/// The lattice that a file's private XML states.
+pub fn size(file: &Xml<'_>) -> Result<[usize; 4], Cause> {
+    if is_set(file, "volfmt") || is_set(file, "multifile") {
+        return Err(Cause::MultiFile);
+    }
+    file.value("dims", "four extents", |text| {
+        let extents: Option<Vec<_>> = text.split_whitespace().map(|n| n.parse().ok()).collect();
+        extents?.try_into().ok()
+    })
+}
+
+/// The encoding that a field's private XML states. Writers name the data type freely, so links
+/// are told by the bytes of a site.
+pub fn encoding(record: &Xml<'_>) -> Result<Encoding, Cause> {
+    if is_set(record, "recordtype") || is_set(record, "globaldata") {
+        return Err(Cause::NotGauge("its data does not cover the lattice".into()));
+    }
+    let [each, count] = ["typesize", "datacount"].map(|name| record.number::<u64>(name));
+    let bytes = u128::from(each?) * u128::from(count?);
+    let agrees = |encoding: &Encoding| {
+        record.tag("precision").is_none_or(|stated| stated == letter(encoding.precision))
+    };
+    Encoding::with_site_bytes(bytes).filter(agrees).ok_or_else(|| {
+        let datatype = quoted(record.tag("datatype").unwrap_or_default());
+        Cause::NotGauge(format!(
+            "its data of type {datatype} has {bytes} bytes per site, where links have 288 in \
+             single precision and 576 in double"
+        ))
+    })
+}
+
+/// The checksum that a checksum record states.
+pub fn checksum(record: &Xml<'_>) -> Result<Stated, Cause> {
+    let word = |name| record.value(name, "a hexadecimal word", |n| u32::from_str_radix(n, 16).ok());
+    Ok(Stated { kind: Kind::Scidac, words: [word("suma")?, word("sumb")?] })
+}
+
+fn is_set(xml: &Xml<'_>, name: &str) -> bool {
+    xml.tag(name).is_some_and(|value| value != "0")
+}
+
+fn letter(precision: Precision) -> &'static str {
+    match precision {
+        Precision::Single => "F",
+        Precision::Double => "D",
+    }
+}
+
+/// The four XML records that open a file. The date is fixed, so that equal links give equal files.
+pub fn descriptions([x, y, z, t]: [usize; 4], precision: Precision) -> Vec<u8> {
+    let (letter, matrix_bytes) = (letter(precision), 18 * precision.bits() / 8);
+    let file = format!(
+        "<scidacFile><version>1.1</version><spacetime>4</spacetime><dims>{x} {y} {z} {t} </dims>\
+         <volfmt>0</volfmt></scidacFile>"
+    );
+    let record = format!(
+        "<scidacRecord><version>1.1</version><date>Thu Jan  1 00:00:00 1970 UTC</date>\
+         <recordtype>0</recordtype><datatype>QDP_{letter}3_ColorMatrix</datatype>\
+         <precision>{letter}</precision><colors>3</colors><spins>1</spins>\
+         <typesize>{matrix_bytes}</typesize><datacount>4</datacount></scidacRecord>"
+    );
+    [
+        lime::xml_record(FILE, BEGIN, &file),
+        lime::xml_record("scidac-file-xml", END, "<info>written by latqcd</info>"),
+        lime::xml_record(RECORD, BEGIN, &record),
+        lime::xml_record("scidac-record-xml", 0, "<info>SU(3) gauge field</info>"),
+    ]
+    .concat()
+}
+
+/// Everything before `length` bytes of links.
+pub fn head(size: [usize; 4], precision: Precision, length: u64) -> Vec<u8> {
+    [descriptions(size, precision), lime::header(DATA, 0, length)].concat()
+}
+
+/// Everything after the links, which need no padding.
+pub fn tail([a, b]: Words) -> Vec<u8> {
+    let checksum = format!(
+        "<scidacChecksum><version>1.0</version><suma>{a:08x}</suma><sumb>{b:08x}</sumb>\
+         </scidacChecksum>"
+    );
+    lime::xml_record(CHECKSUM, END, &checksum)
+}
