@@ -165,6 +165,20 @@ fn zeros(count: usize) -> Result<Vec<f64>, Cause> {
     let mut numbers = Vec::new();
     let bytes = (count * size_of::<f64>()) as u64;
     numbers.try_reserve_exact(count).map_err(|_| Cause::Memory { bytes })?;
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(numbers.spare_capacity_mut());
     numbers.par_extend(rayon::iter::repeat_n(0.0, count));
     Ok(numbers)
+}
+
+/// Faulting in small pages takes longer than reading and decoding what goes into them.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(memory: &mut [std::mem::MaybeUninit<f64>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = memory.as_ptr().align_offset(HUGE_PAGE).min(memory.len());
+    let aligned = &mut memory[skipped..];
+    let bytes = size_of_val(aligned) / HUGE_PAGE * HUGE_PAGE;
+    // SAFETY: the range lies within `memory`, and this advice changes no content. A refusal only
+    // costs time.
+    unsafe { libc::madvise(aligned.as_mut_ptr().cast(), bytes, libc::MADV_HUGEPAGE) };
 }
