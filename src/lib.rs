@@ -7,3 +7,5 @@ mod lattice;
 mod dirac;
 
 mod io;
+
+mod deck;

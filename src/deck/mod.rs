@@ -1,0 +1,237 @@
+//! The input deck: TOML text and `--set` overrides in, defaulted and validated values out.
+//!
+//! The text becomes a tree with spans (`tree`), overrides edit the tree (`set`), and each table's
+//! `read` takes its keys from it (`read`). A new key is a field and one line of that `read`; if it
+//! was reserved, it also leaves the table in `limits`. Only [`Deck::read_text`] touches a file, so
+//! ranks that parse the same text get the same deck or the same error.
+
+mod channel;
+mod error;
+mod limits;
+mod measure;
+mod read;
+mod selftest;
+mod set;
+mod setup;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub use self::channel::*;
+pub use self::error::DeckError;
+use self::error::{Checked, Text};
+use self::limits::MAX_BYTES;
+pub use self::measure::*;
+pub use self::read::Named;
+use self::read::{Table, tables};
+pub use self::selftest::*;
+pub use self::setup::*;
+use self::tree::{Node, Place};
+use crate::lattice::AXES;
+
+/// What a run is asked to do. Decks that ask for the same are equal, however they were typed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Deck {
+    pub run: Run,
+    pub lattice: Lattice,
+    /// Present whenever there is a chain, a meson or an operator test.
+    pub gauge: Option<Gauge>,
+    pub generate: Option<Generate>,
+    #[serde(rename = "quark", skip_serializing_if = "Named::is_empty")]
+    pub quarks: Named<Quark>,
+    #[serde(rename = "source", skip_serializing_if = "Named::is_empty")]
+    pub sources: Named<Source>,
+    #[serde(rename = "sink", skip_serializing_if = "Named::is_empty")]
+    sinks: Named<Sink>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mesons: Vec<Mesons>,
+    #[serde(rename = "dslash_test", skip_serializing_if = "Vec::is_empty")]
+    pub dslash_tests: Vec<DslashTest>,
+    pub coherency_test: Option<CoherencyTest>,
+    pub vector_test: Option<VectorTest>,
+    pub fill_test: Option<FillTest>,
+    pub scratch_test: Option<ScratchTest>,
+    #[serde(skip)]
+    input: Arc<Input>,
+}
+
+/// The deck as it was typed, kept to underline errors that show only once the lattice is known.
+struct Input {
+    texts: Vec<Text>,
+    root: Node,
+}
+
+impl PartialEq for Input {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl std::fmt::Debug for Input {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.texts[0].name.fmt(f)
+    }
+}
+
+impl Deck {
+    /// Reads and parses a file.
+    pub fn load(path: impl AsRef<Path>, overrides: &[String]) -> Result<Self, DeckError> {
+        let path = path.as_ref();
+        Self::parse(&Self::read_text(path)?, &path.display().to_string(), overrides)
+    }
+
+    /// The text of a deck. No more than the limit is ever read.
+    pub fn read_text(path: impl AsRef<Path>) -> Result<String, DeckError> {
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let name = path.display().to_string();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| DeckError::plain(format!("cannot read the deck {name}: {error}")))?;
+        check_size(&name, bytes.len())?;
+        String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = valid.split(|&byte| byte == b'\n').count();
+            DeckError::plain(format!(
+                "the deck {name} is not UTF-8 text at line {line}; save it with the encoding UTF-8"
+            ))
+        })
+    }
+
+    /// Parses `text`, which messages call `name`, with overrides of the form `KEY=VALUE`.
+    pub fn parse(text: &str, name: &str, overrides: &[String]) -> Result<Self, DeckError> {
+        check_size(name, text.len())?;
+        let content = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut texts = vec![Text { name: name.into(), content }];
+        texts.extend(overrides.iter().map(|assignment| set::text(assignment)));
+
+        let root = (Place { text: 0, offset: 0 }.document(&texts[0].content))
+            .and_then(|mut root| set::apply(&mut root, overrides).map(|()| root))
+            .map_err(|problem| problem.render(&texts))?;
+        let input = Arc::new(Input { texts, root });
+        let deck = Self::read(&input).map_err(|problem| problem.render(&input.texts))?;
+        if deck.is_idle() {
+            return Err(DeckError::plain(format!(
+                "the deck {name} asks for nothing; it needs [gauge] or a test such as [vector_test]"
+            )));
+        }
+        if let Some(size) = deck.lattice.size {
+            deck.check_against(size)?;
+        }
+        check_size(&format!("{name}, with its defaults written out,"), deck.as_run().len())?;
+        Ok(deck)
+    }
+
+    /// TOML with the overrides applied and the defaults written out. It parses to an equal deck.
+    pub fn as_run(&self) -> String {
+        toml::to_string(self).expect("a deck holds only values that were read from TOML")
+    }
+
+    /// The sink that a measurement of this deck names.
+    pub fn sink(&self, name: &str) -> &Sink {
+        if name == POINT_SINK { &Sink { smear: None } } else { &self.sinks[name] }
+    }
+
+    /// Checks what depends on the lattice, whose size may come from a gauge file.
+    pub fn check_against(&self, size: [usize; 4]) -> Result<(), DeckError> {
+        self.fits(size).map_err(|problem| problem.render(&self.input.texts))
+    }
+
+    fn fits(&self, size: [usize; 4]) -> Checked<()> {
+        let root = &self.input.root;
+        if let Some(stated) = self.lattice.size.filter(|&stated| stated != size) {
+            let node = root.find(&["lattice", "size"]).unwrap_or(root);
+            return Err(node
+                .problem(format!("the deck says {stated:?}, but the gauge file holds {size:?}"))
+                .help("correct it, or remove it to take the size from the file")
+                .within("lattice.size"));
+        }
+        for (name, Source { position, .. }) in self.sources.iter() {
+            if let Some(mu) = (0..4).find(|&mu| position[mu] >= size[mu]) {
+                let (axis, x) = (AXES[mu], position[mu]);
+                let list = root.find(&["source", name, "position"]);
+                return Err((list.and_then(|list| list.items().get(mu)).unwrap_or(root))
+                    .problem(format!("{axis} = {x} lies outside the lattice {size:?}"))
+                    .help("coordinates start at 0, in the order x, y, z, t")
+                    .within(&format!("source.{name}.position")));
+            }
+        }
+        Ok(())
+    }
+
+    fn read(input: &Arc<Input>) -> Checked<Self> {
+        limits::refuse_unsupported(&input.root)?;
+        let mut t = Table::open(&input.root)?;
+        let mut deck = Self {
+            run: t.section("run", Run::read)?,
+            lattice: t.section("lattice", Lattice::read)?,
+            gauge: t.get("gauge", Gauge::read)?,
+            generate: t.get("generate", Generate::read)?,
+            quarks: t.section("quark", Named::reader(Quark::read))?,
+            sources: t.section("source", Named::reader(Source::read))?,
+            sinks: t.section("sink", Sink::read_all)?,
+            mesons: Vec::new(),
+            dslash_tests: t.get("dslash_test", DslashTest::read_all)?.unwrap_or_default(),
+            coherency_test: t.get("coherency_test", CoherencyTest::read)?,
+            vector_test: t.get("vector_test", VectorTest::read)?,
+            fill_test: t.get("fill_test", FillTest::read)?,
+            scratch_test: t.get("scratch_test", ScratchTest::read)?,
+            input: Arc::clone(input),
+        };
+        let defined = Defined {
+            quarks: deck.quarks.names(),
+            sources: deck.sources.names(),
+            sinks: [vec![POINT_SINK], deck.sinks.names()].concat(),
+        };
+        // A misspelt [quark.NAME] comes before the references that it leaves undefined.
+        let mesons = t.get("mesons", tables(|node: &Node| Mesons::read(node, &defined)));
+        t.finish()?;
+        deck.mesons = mesons?.unwrap_or_default();
+        deck.resolve_links(&t).map(|()| deck)
+    }
+
+    /// Makes sure that whatever needs links has them, on a lattice of known size.
+    fn resolve_links(&mut self, root: &Table) -> Checked<()> {
+        let needs_size = |key: &str| {
+            let help = "add [lattice] with a size such as [16, 16, 16, 32]";
+            Err(root.problem(key, "without a gauge file, lattice.size is needed").help(help))
+        };
+        let needs_gauge = |key: &str| {
+            let help = "add [gauge] with file = \"...\", or with start = \"cold\" or \"hot\"";
+            Err(root.problem(key, "there is no gauge field to work on").help(help))
+        };
+        match (self.gauge.as_ref().map(|gauge| &gauge.links), self.lattice.size) {
+            (Some(Links::Start(_)), None) => needs_size("gauge.start"),
+            (Some(_), _) => Ok(()),
+            (None, _) if self.generate.is_some() => needs_gauge("generate"),
+            (None, _) if !self.mesons.is_empty() => needs_gauge("mesons"),
+            (None, _) if self.dslash_tests.is_empty() => Ok(()),
+            (None, None) => needs_size("dslash_test"),
+            (None, Some(_)) => {
+                self.gauge = Some(Gauge::HOT);
+                Ok(())
+            }
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.gauge.is_none()
+            && self.coherency_test.is_none()
+            && self.vector_test.is_none()
+            && self.fill_test.is_none()
+            && self.scratch_test.is_none()
+    }
+}
+
+fn check_size(name: &str, bytes: usize) -> Result<(), DeckError> {
+    if bytes > MAX_BYTES {
+        return Err(DeckError::plain(format!("the deck {name} is past the limit of 1 MiB")));
+    }
+    Ok(())
+}

@@ -1,0 +1,241 @@
+//! `[run]`, `[lattice]`, `[gauge]` and `[generate]`: where the job runs, and on which links.
+
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
+
+use super::error::Checked;
+use super::limits::MAX_COUNT;
+use super::read::{
+    Table, any, choice, flag, integer, integer_where, keywords, name, path, positive, vector,
+};
+use super::tree::{Node, Value};
+use crate::lattice::{AXES, MAX_EXTENT};
+
+keywords! {
+    /// Where the kernels run.
+    Backend { Auto = "auto", Cpu = "cpu", Gpu = "gpu" }
+}
+keywords! {
+    /// A kind of result file.
+    ResultFormat { Json = "json" }
+}
+
+/// `[run]`
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Run {
+    pub backend: Backend,
+    /// Per rank; 0 is this rank's share of the cores.
+    pub threads: usize,
+    pub seed: u64,
+    pub output: PathBuf,
+    /// Always holds JSON.
+    pub formats: Vec<ResultFormat>,
+    pub overwrite: bool,
+    /// Bytes per rank; without it, this rank's share of what is free.
+    pub gpu_memory: Option<usize>,
+}
+
+impl Run {
+    pub(super) fn read(node: &Node) -> Checked<Self> {
+        let mut t = Table::open(node)?;
+        let asked = t.get("formats", any(ResultFormat::read))?.unwrap_or_default();
+        let written =
+            |format: &ResultFormat| *format == ResultFormat::Json || asked.contains(format);
+        let run = Self {
+            backend: t.get("backend", Backend::read)?.unwrap_or(Backend::Auto),
+            threads: t.get("threads", integer(0..=4096))?.unwrap_or(0),
+            seed: t.get("seed", integer(0..=i64::MAX as u64))?.unwrap_or(1),
+            output: t.get("output", path)?.unwrap_or("out".into()),
+            formats: ResultFormat::ALL.iter().copied().filter(written).collect(),
+            overwrite: t.get("overwrite", flag)?.unwrap_or(false),
+            gpu_memory: t.get("gpu_memory", bytes)?,
+        };
+        t.finish().map(|()| run)
+    }
+}
+
+fn bytes(node: &Node) -> Checked<usize> {
+    const UNITS: [(&str, f64); 10] = [
+        ("", 1.0),
+        ("B", 1.0),
+        ("kB", 1e3),
+        ("MB", 1e6),
+        ("GB", 1e9),
+        ("TB", 1e12),
+        ("KiB", (1u64 << 10) as f64),
+        ("MiB", (1u64 << 20) as f64),
+        ("GiB", (1u64 << 30) as f64),
+        ("TiB", (1u64 << 40) as f64),
+    ];
+    let with_unit = |text: &str| {
+        let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let unit =
+            UNITS.iter().find(|(unit, _)| unit.eq_ignore_ascii_case(&text[number.len()..]))?;
+        let bytes = number.trim().parse::<f64>().ok()? * unit.1;
+        // "1.5" has lost its unit; it does not mean two bytes.
+        (unit.1 > 1.0 || bytes.fract() == 0.0).then_some(bytes.round())
+    };
+    let bytes = match &node.value {
+        Value::Integer(bytes) => Some(*bytes as f64),
+        Value::Text(text) => with_unit(text.trim()),
+        _ => None,
+    };
+    bytes.filter(|bytes| (1.0..=1e15).contains(bytes)).map(|bytes| bytes as usize).ok_or_else(
+        || {
+            node.expected("a size from 1 byte to 1000 TB")
+                .help("write \"20GiB\", \"1.5 GB\" or a whole number of bytes")
+        },
+    )
+}
+
+keywords! {
+    /// The boundary of the gauge field in time.
+    TimeBoundary { Periodic = "periodic" }
+}
+
+/// `[lattice]`
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Lattice {
+    /// Even extents. Present whenever the links come from a start and not from a file.
+    pub size: Option<[usize; 4]>,
+    pub ranks: Option<[usize; 4]>,
+    pub time_boundary: TimeBoundary,
+    /// By axis, whether a rank exchanges halos even with itself.
+    #[serde(serialize_with = "axis_names")]
+    pub force_halos: [bool; 4],
+}
+
+impl Lattice {
+    pub(super) fn read(node: &Node) -> Checked<Self> {
+        let mut t = Table::open(node)?;
+        let forced = t.get("force_halos", any(axis))?.unwrap_or_default();
+        let lattice = Self {
+            size: t.get("size", vector(extent))?,
+            ranks: t.get("ranks", vector(integer(1..=MAX_EXTENT / 2)))?,
+            time_boundary: (t.get("time_boundary", TimeBoundary::read)?)
+                .unwrap_or(TimeBoundary::Periodic),
+            force_halos: std::array::from_fn(|mu| forced.contains(&mu)),
+        };
+        t.finish().map(|()| lattice)
+    }
+}
+
+fn extent(node: &Node) -> Checked<usize> {
+    let what = format!("an even integer from 2 to {MAX_EXTENT}");
+    integer_where(node, &what, |n: &usize| n.is_multiple_of(2) && (2..=MAX_EXTENT).contains(n))
+}
+
+fn axis(node: &Node) -> Checked<usize> {
+    choice(node, &AXES.map(String::from).each_ref().map(String::as_str))
+}
+
+fn axis_names<S: Serializer>(chosen: &[bool; 4], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq((0..4).filter(|&mu| chosen[mu]).map(|mu| AXES[mu]))
+}
+
+keywords! {
+    /// Unit links or random ones.
+    Start { Cold = "cold", Hot = "hot" }
+}
+keywords! {
+    /// The format of a gauge file to be read.
+    GaugeFormat { Auto = "auto", Ildg = "ildg", Scidac = "scidac" }
+}
+
+/// Where the links come from.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Links {
+    File(PathBuf),
+    Start(Start),
+}
+
+/// `[gauge]`
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Gauge {
+    #[serde(flatten)]
+    pub links: Links,
+    pub format: GaugeFormat,
+    pub reunitarise: bool,
+}
+
+impl Gauge {
+    /// What a `[[dslash_test]]` runs on if the deck has no `[gauge]`.
+    pub(super) const HOT: Self =
+        Self { links: Links::Start(Start::Hot), format: GaugeFormat::Auto, reunitarise: true };
+
+    pub(super) fn read(node: &Node) -> Checked<Self> {
+        let mut t = Table::open(node)?;
+        let file = t.get("file", path)?.map(Links::File);
+        let start = t.get("start", Start::read)?.map(Links::Start);
+        let format = t.get("format", GaugeFormat::read)?.unwrap_or(GaugeFormat::Auto);
+        let reunitarise = t.get("reunitarise", flag)?.unwrap_or(true);
+        t.finish()?;
+        Ok(Self { links: t.either(["file", "start"], [file, start])?, format, reunitarise })
+    }
+}
+
+keywords! {
+    /// How the links are updated.
+    Algorithm { Heatbath = "heatbath" }
+}
+keywords! {
+    /// The gauge action.
+    Action { Wilson = "wilson" }
+}
+keywords! {
+    /// The format in which generated configurations are kept, if they are.
+    Save { Ildg = "ildg", Scidac = "scidac", None = "none" }
+}
+
+/// `[generate]`. The whole chain has at most 10⁹ updates.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Generate {
+    pub algorithm: Algorithm,
+    pub action: Action,
+    pub beta: f64,
+    /// Sweeps after each heatbath sweep.
+    pub overrelaxation: usize,
+    /// Updates before the first configuration; may be 0.
+    pub thermalize: usize,
+    /// Updates between configurations.
+    pub separation: usize,
+    pub configurations: usize,
+    /// Safe as a file name.
+    pub name: String,
+    pub save: Save,
+}
+
+impl Generate {
+    pub(super) fn read(node: &Node) -> Checked<Self> {
+        let mut t = Table::open(node)?;
+        let algorithm = t.get("algorithm", Algorithm::read)?.unwrap_or(Algorithm::Heatbath);
+        let action = t.get("action", Action::read)?.unwrap_or(Action::Wilson);
+        let beta = t.get("beta", positive)?;
+        let overrelaxation = t.get("overrelaxation", integer(0..=1000))?.unwrap_or(4);
+        let thermalize = t.get("thermalize", integer(0..=MAX_COUNT))?;
+        let separation = t.get("separation", integer(1..=MAX_COUNT))?;
+        let configurations = t.get("configurations", integer(1..=MAX_COUNT))?;
+        let name = t.get("name", name)?.unwrap_or("cfg".into());
+        let save = t.get("save", Save::read)?.unwrap_or(Save::Ildg);
+        t.finish()?;
+        let chain = Self {
+            algorithm,
+            action,
+            beta: t.need("beta", beta)?,
+            overrelaxation,
+            thermalize: t.need("thermalize", thermalize)?,
+            separation: t.need("separation", separation)?,
+            configurations: t.need("configurations", configurations)?,
+            name,
+            save,
+        };
+        let updates = chain.thermalize + chain.separation * (chain.configurations - 1);
+        if updates > MAX_COUNT {
+            let message = format!("the chain has {updates} updates, past the limit of {MAX_COUNT}");
+            return Err(t.problem("configurations", message));
+        }
+        Ok(chain)
+    }
+}

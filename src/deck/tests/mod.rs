@@ -1,0 +1,242 @@
+//! Decks as users write them: what they mean, and what they are told when they are wrong.
+
+mod mutation;
+mod refusals;
+
+use std::path::PathBuf;
+
+use super::*;
+
+const FIRST: &str = r#"[gauge]
+file = "weak_field.lime"
+
+[quark.light]
+kappa = 0.12
+csw = 1.0
+
+[source.origin]
+type = "point"
+
+[[mesons]]
+quarks = ["light", "light"]
+source = "origin"
+"#;
+
+/// Every table, with names out of alphabetical order and few keys left at their defaults.
+const FULL: &str = r#"
+run = { backend = "cpu", threads = 3, seed = 0x10, output = 'o "ü"', overwrite = true, gpu_memory = "1.5 GB" }
+lattice = { size = [4, 6, 8, 12], ranks = [1, 1, 2, 2], force_halos = ["t", "y"] }
+gauge = { start = "hot", format = "scidac", reunitarise = false }
+[generate]
+beta = 6
+overrelaxation = 0
+thermalize = 1_000
+separation = 2
+configurations = 3
+name = "run a"
+save = "none"
+[quark.strange]
+mass = -0.25
+csw = 1.5
+boundary = [1, 0, -1, 1]
+twist = [0.3, 0, 0, -1]
+anisotropy = { xi0 = 2.3 }
+solver = { method = "cg", tolerance = 1e-12, max_iterations = 5, precision = "half", columns = 5 }
+[quark."light.1"]
+kappa = 0.125
+[source.far]
+position = [3, 5, 7, 11]
+smear = { width = 2, steps = 20 }
+[sink.wide]
+smear = { width = 1.5, steps = 4 }
+[sink.bare]
+[[mesons]]
+quarks = ["strange", "light.1"]
+source = "far"
+sink = "wide"
+channels = ["a4p", "all", "g5/g5", "gamma_3"]
+momenta = [[0, 0, 0], [1, -2, 3], [0, 0, 0]]
+[[mesons]]
+quarks = ["strange", "strange"]
+source = "far"
+[[dslash_test]]
+clover = [false, true, "random"]
+boundary = [[1, 1, 1, 1], [1, 1, 1, 0]]
+[[dslash_test]]
+[coherency_test]
+[vector_test]
+[fill_test]
+[scratch_test]
+"#;
+
+fn parse(text: &str, overrides: &[&str]) -> Result<Deck, DeckError> {
+    Deck::parse(text, "deck.toml", &overrides.iter().map(|s| s.to_string()).collect::<Vec<_>>())
+}
+
+fn deck(text: &str, overrides: &[&str]) -> Deck {
+    parse(text, overrides).unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn examples() -> Vec<PathBuf> {
+    let folder = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("input")).unwrap();
+    let mut paths: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
+    paths.sort();
+    assert!(paths.len() >= 9);
+    paths
+}
+
+#[test]
+fn omitted_keys_take_their_documented_defaults() {
+    let spelt_out = r#"
+        run = { backend = "auto", threads = 0, seed = 1, output = "out", formats = ["json"], overwrite = false }
+        lattice = { time_boundary = "periodic", force_halos = [] }
+        gauge = { file = "weak_field.lime", format = "auto", reunitarise = true }
+        source.origin = { type = "point", position = [0, 0, 0, 0] }
+        [quark.light]
+        kappa = 0.12
+        csw = 1
+        boundary = [1, 1, 1, -1]
+        twist = [0, 0, 0, 0]
+        anisotropy = { xi0 = 1, nu = 1, csw_t = 1 }
+        solver = { method = "auto", tolerance = 1e-10, max_iterations = 20000, precision = "auto", columns = 12 }
+        [[mesons]]
+        quarks = ["light", "light"]
+        source = "origin"
+        sink = "point"
+        channels = ["pion"]
+        momenta = [[0, 0, 0]]
+    "#;
+    assert_eq!(deck(FIRST, &[]), deck(spelt_out, &[]));
+
+    let full = deck(FULL, &[]);
+    assert_eq!(
+        serde_json::to_value(full.dslash_tests[1].cases()).unwrap(),
+        serde_json::json!([{
+            "operator": "matpc", "clover": false, "precision": "single", "host_precision": "double",
+            "boundary": [1, 1, 1, -1], "threads_per_block": 0, "reconstruct": 12, "dagger": false,
+            "parity": "odd", "kappa": 0.12, "anisotropy": 1.0, "temporal_gauge": false,
+            "right_hand_sides": 1, "transfer": false, "repeats": 100
+        }])
+    );
+    let coherency = CoherencyCase { fields: 256, epochs: 100, steps: 10_000 };
+    assert_eq!(full.coherency_test.unwrap().cases(), [coherency]);
+    assert_eq!(full.vector_test.unwrap().cases().len(), 4 * 3 * 2);
+    assert_eq!(full.fill_test.unwrap().cases(), [FillCase { n: 10, repeats: 1 }]);
+    let scratch =
+        ScratchCase { streams: 4, teams: 10, team_size: 64, size: 150, iterations: 1_000_000 };
+    assert_eq!(full.scratch_test.unwrap().cases(), [scratch]);
+}
+
+#[test]
+fn values_reach_their_fields_in_the_order_of_the_deck() {
+    let full = deck(FULL, &[]);
+    assert_eq!((full.run.backend, full.run.threads, full.run.seed), (Backend::Cpu, 3, 16));
+    assert_eq!(full.lattice.force_halos, [false, true, false, true]);
+    let chain = full.generate.as_ref().unwrap();
+    assert_eq!((chain.beta, chain.overrelaxation, chain.save), (6.0, 0, Save::None));
+    assert_eq!((chain.thermalize, chain.separation, chain.configurations), (1000, 2, 3));
+    assert_eq!(full.quarks.names(), ["strange", "light.1"]);
+    let strange = &full.quarks["strange"];
+    assert_eq!((strange.m0(), full.quarks["light.1"].m0()), (-0.25, 0.0));
+    assert_eq!((strange.boundary, strange.twist), ([1, 0, -1, 1], [0.3, 0.0, 0.0, -1.0]));
+    assert_eq!(strange.anisotropy, Anisotropy { xi0: 2.3, nu: 1.0, csw_t: 1.5 });
+    assert_eq!(full.sources["far"].position, [3, 5, 7, 11]);
+    assert_eq!(full.sink(&full.mesons[0].sink).smear, Some(Smear { width: 1.5, steps: 4 }));
+    assert_eq!(full.sink(&full.mesons[1].sink).smear, None);
+    assert_eq!(full.mesons[0].channels.len(), 1 + 256 + 1);
+    assert_eq!(full.mesons[0].momenta, [[0, 0, 0], [1, -2, 3]]);
+}
+
+#[test]
+fn lists_run_every_combination() {
+    let cases = deck(FULL, &[]).dslash_tests[0].cases();
+    let found: Vec<_> = cases.iter().map(|case| (case.clover, case.boundary[3])).collect();
+    let expected = [Clover::Off, Clover::Links, Clover::Random].map(|c| [(c, 1), (c, 0)]);
+    assert_eq!(found, expected.concat());
+}
+
+#[test]
+fn tests_need_no_gauge_table() {
+    assert_eq!(deck("[fill_test]", &[]).gauge, None);
+    let gauge = deck("[[dslash_test]]", &["lattice.size=[4,4,4,4]"]).gauge.unwrap();
+    assert_eq!(gauge.links, Links::Start(Start::Hot));
+}
+
+#[test]
+fn the_deck_as_run_parses_to_an_equal_deck() {
+    for original in [deck(FIRST, &["run.output=2024"]), deck(FULL, &["quark.b.kappa=0.1"])] {
+        assert_eq!(deck(&original.as_run(), &[]), original, "{}", original.as_run());
+    }
+    assert!(deck(FIRST, &[]).as_run().contains("max_iterations = 20000"));
+    assert_ne!(deck(FIRST, &[]), deck(FIRST, &["run.seed=2"]));
+}
+
+#[test]
+fn every_example_deck_is_valid() {
+    for path in examples() {
+        let example = Deck::load(&path, &[]).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(deck(&example.as_run(), &[]), example, "{path:?}");
+    }
+}
+
+#[test]
+fn overrides_take_toml_or_bare_text() {
+    let output = |value: &str| deck(FIRST, &[&format!("run.output={value}")]).run.output;
+    for text in ["2024", "1.50", "1e3", "007", "true", "nan", "2024-01-01", "a b/c=d", "1#2", "[1]"]
+    {
+        assert_eq!(output(text), Path::new(text));
+    }
+    assert_eq!(output("99999999999999999999999"), Path::new("99999999999999999999999"));
+    assert_eq!(output("\"a b\""), Path::new("a b"));
+    assert_eq!(deck(FULL, &["generate.name=1.50"]).generate.unwrap().name, "1.50");
+    assert_eq!(deck(FIRST, &["run.backend=gpu", "run.backend = cpu"]).run.backend, Backend::Cpu);
+    assert_eq!(deck(FULL, &["lattice.size.3=16"]).lattice.size, Some([4, 6, 8, 16]));
+    let full = deck(FULL, &["quark.\"light.1\".solver.columns=1"]);
+    assert_eq!(full.quarks["light.1"].solver.columns, 1);
+}
+
+#[test]
+fn overrides_reach_one_entry_or_all() {
+    let sinks =
+        |set: &str| -> Vec<_> { deck(FULL, &[set]).mesons.into_iter().map(|m| m.sink).collect() };
+    assert_eq!(sinks("mesons.1.sink=bare"), ["wide", "bare"]);
+    assert_eq!(sinks("mesons.sink=bare"), ["bare", "bare"]);
+    for set in ["dslash_test.precision=half", "dslash_test.0.precision=half"] {
+        assert_eq!(deck(FIRST, &[set]).dslash_tests[0].cases()[0].precision, Precision::Half);
+    }
+}
+
+#[test]
+fn an_override_replaces_the_key_that_it_contradicts() {
+    let links = |text, sets| deck(text, sets).gauge.unwrap().links;
+    assert_eq!(links(FULL, &["gauge.file=a b/cfg.100"]), Links::File("a b/cfg.100".into()));
+    let cold = ["gauge.start=cold", "lattice.size=[4,4,4,4]"];
+    assert_eq!(links(FIRST, &cold), Links::Start(Start::Cold));
+    assert_eq!(deck(FIRST, &["quark.light.mass=1"]).quarks["light"].mass, Mass::Bare(1.0));
+    assert_eq!(deck(FULL, &["quark.strange.kappa=0.1"]).quarks["strange"].mass, Mass::Kappa(0.1));
+}
+
+#[test]
+fn memory_sizes_have_decimal_and_binary_units() {
+    let bytes =
+        |size: &str| parse(FIRST, &[&format!("run.gpu_memory={size}")]).map(|d| d.run.gpu_memory);
+    assert_eq!(bytes("20GiB"), Ok(Some(20 << 30)));
+    assert_eq!(bytes("1.5 GB"), Ok(Some(1_500_000_000)));
+    assert_eq!(bytes("0.5mib"), Ok(Some(1 << 19)));
+    assert_eq!(bytes("4096"), Ok(Some(4096)));
+    for bad in ["20G", "0", "-1GB", "1,5 GB", "1.5", "'1.5'", "GB", "inf", "nan GB", "1e30TB"] {
+        assert!(bytes(bad).is_err(), "{bad}");
+    }
+}
+
+#[test]
+fn a_byte_order_mark_and_crlf_change_nothing() {
+    let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    assert_eq!(deck(&windows(FULL), &[]), deck(FULL, &[]));
+    for (right, wrong) in [("[gauge]", "[guage]"), ("csw", "cws"), ("1.0", ""), ("lime\"", "lime")]
+    {
+        let text = FIRST.replace(right, wrong);
+        assert_eq!(parse(&windows(&text), &[]).unwrap_err(), parse(&text, &[]).unwrap_err());
+    }
+}

@@ -1,0 +1,155 @@
+//! TOML as a tree in which every key and value knows the text, deck or override, that it came from.
+
+use std::ops::Range;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::error::{Checked, Problem, Span, quote};
+use super::limits::{MAX_DEPTH, MAX_ENTRIES, MAX_NAME};
+
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub value: Value,
+    pub span: Span,
+    /// The value of an override as it was typed, unless it was a quoted string.
+    pub typed: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Value {
+    Text(String),
+    Integer(i64),
+    Real(f64),
+    Flag(bool),
+    List(Vec<Node>),
+    /// In the order of the deck.
+    Table(Vec<Entry>),
+    /// Valid TOML that no key takes, described for a message.
+    Other(&'static str),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Entry {
+    pub key: String,
+    pub span: Span,
+    pub node: Node,
+}
+
+/// Where a piece of TOML starts among the texts.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub text: usize,
+    pub offset: usize,
+}
+
+impl Place {
+    pub fn span(self, bytes: Range<usize>) -> Span {
+        Span { text: self.text, bytes: self.offset + bytes.start..self.offset + bytes.end }
+    }
+
+    /// Parses a whole document.
+    pub fn document(self, toml: &str) -> Checked<Node> {
+        let table = DeTable::parse(toml).map_err(|error| {
+            let bytes = error.span().unwrap_or(0..0);
+            let message = match (error.message(), toml.get(bytes.clone())) {
+                ("duplicate key", Some(key)) => format!("duplicate key {}", quote(key)),
+                (message, _) if message.contains("recurs") => too_deep(),
+                (message, _) => format!("not valid TOML: {message}"),
+            };
+            self.span(bytes).problem(message)
+        })?;
+        self.node(Spanned::new(0..0, DeValue::Table(table.into_inner())), 0)
+    }
+
+    /// Takes over a value that lies inside `depth` tables and lists.
+    pub fn node(self, value: Spanned<DeValue>, depth: usize) -> Checked<Node> {
+        let span = self.span(value.span());
+        let bounded = |entries: usize| {
+            if depth > MAX_DEPTH {
+                Err(span.problem(too_deep()))
+            } else if entries > MAX_ENTRIES {
+                Err(span.problem(format!("{entries} entries are past the limit of {MAX_ENTRIES}")))
+            } else {
+                Ok(())
+            }
+        };
+        let value = match value.into_inner() {
+            DeValue::String(text) => Value::Text(text.into_owned()),
+            DeValue::Integer(n) => i64::from_str_radix(n.as_str(), n.radix())
+                .map_or(Value::Other("an integer past 2^63 - 1"), Value::Integer),
+            DeValue::Float(x) => Value::Real(x.as_str().parse().unwrap_or(f64::NAN)),
+            DeValue::Boolean(flag) => Value::Flag(flag),
+            DeValue::Datetime(_) => Value::Other("a date or time"),
+            DeValue::Array(items) => {
+                bounded(items.len())?;
+                let items = items.into_iter().map(|item| self.node(item, depth + 1));
+                Value::List(items.collect::<Checked<_>>()?)
+            }
+            DeValue::Table(table) => {
+                bounded(table.len())?;
+                let mut pairs: Vec<_> = table.into_iter().collect();
+                pairs.sort_by_key(|(key, _)| key.span().start);
+                let entries = pairs.into_iter().map(|(key, value)| {
+                    let (span, key) = (self.span(key.span()), key.into_inner().into_owned());
+                    if key.len() > MAX_NAME {
+                        return Err(span.problem(format!("a key is limited to {MAX_NAME} bytes")));
+                    }
+                    Ok(Entry { key, span, node: self.node(value, depth + 1)? })
+                });
+                Value::Table(entries.collect::<Checked<_>>()?)
+            }
+        };
+        Ok(Node::new(value, span))
+    }
+}
+
+fn too_deep() -> String {
+    format!("tables and lists nest past the limit of {MAX_DEPTH} levels")
+}
+
+impl Node {
+    pub fn new(value: Value, span: Span) -> Self {
+        Self { value, span, typed: None }
+    }
+
+    /// The value at these keys of nested tables.
+    pub fn find(&self, path: &[&str]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, key| match &node.value {
+            Value::Table(entries) => entries.iter().find(|e| e.key == *key).map(|e| &e.node),
+            _ => None,
+        })
+    }
+
+    /// The items of a list; any other value is a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        self.span.problem(message)
+    }
+
+    /// The value is not what the key takes.
+    pub fn expected(&self, what: &str) -> Problem {
+        let found = match &self.value {
+            Value::Text(text) => format!("the text {}", quote(text)),
+            Value::Integer(n) => n.to_string(),
+            Value::Real(x) => format!("{x:?}"),
+            Value::Flag(flag) => flag.to_string(),
+            Value::List(items) => format!("a list of {}", items.len()),
+            Value::Table(_) => "a table".into(),
+            Value::Other(other) => other.to_string(),
+        };
+        let problem = self.problem(format!("expected {what}, found {found}"));
+        match (&self.value, &self.typed) {
+            (Value::Text(_), Some(typed)) if typed.starts_with(['[', '{']) => problem.help(
+                "this is not valid TOML; keep quotes from the shell, as in --set 'KEY=[\"a\", \"b\"]'",
+            ),
+            _ => problem,
+        }
+    }
+}
