@@ -1,11 +1,20 @@
 //! Lattice QCD on SIMD cores and GPUs, with the same bits on any number of ranks.
 
+mod math;
+
 mod comm;
 
+mod runtime;
+
 mod lattice;
+
+mod gauge;
 
 mod dirac;
 
 mod io;
 
 mod deck;
+
+#[cfg(test)]
+mod testing;

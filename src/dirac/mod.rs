@@ -1,3 +1,6 @@
 //! The Wilson and clover operators.
 
 pub(crate) mod reference;
+mod spinor;
+
+pub use spinor::{SPINOR_REALS, SiteSpinor, Spinor};

@@ -9,8 +9,8 @@ pub const AXES: [char; 4] = ['x', 'y', 'z', 't'];
 /// The largest global extent: a coordinate fits in 15 bits.
 pub const MAX_EXTENT: usize = 1 << 15;
 
-/// The most sites on one rank: a site's index, halos included, fits in 31 bits.
-const MAX_LOCAL_SITES: u64 = 1 << 30;
+/// The most sites on one rank, halos included: eight neighbours of each are indexed in 32 bits.
+const MAX_LOCAL_SITES: u64 = 1 << 28;
 
 /// Why a lattice cannot be split as asked.
 #[derive(Debug, thiserror::Error, PartialEq)]
@@ -43,7 +43,7 @@ pub enum GeometryError {
     )]
     NoGrid { size: [usize; 4], ranks: usize, nearest: usize },
     #[error(
-        "each rank would hold {sites} sites, past the limit of 2^30 with halos; use more ranks"
+        "each rank would hold {sites} sites, past the limit of 2^28 with halos; use more ranks"
     )]
     TooLarge { sites: u64 },
 }

@@ -1,6 +1,20 @@
-//! The distributed lattice and the fields on it.
+//! The distributed lattice, the fields on it, and kernels over its sites.
 
+mod distributed;
+mod field;
 mod geometry;
+mod halo;
+mod kernel;
+mod site;
+pub(crate) mod sitemap;
+#[cfg(test)]
+mod tests;
 
+pub use distributed::Lattice;
+pub(crate) use field::{Encoding, FIXED_ONE, SMALLEST_SCALED};
+pub use field::{Field, Parity, Sites};
 pub(crate) use geometry::{AXES, MAX_EXTENT, coordinates, natural};
 pub use geometry::{Geometry, GeometryError};
+pub(crate) use halo::Shift;
+pub use kernel::{FieldRef, FieldRefs, SiteKernel};
+pub use site::Site;

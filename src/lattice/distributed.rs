@@ -1,0 +1,124 @@
+//! One rank's part of the lattice, with its device, its ranks and its tables of sites.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::sitemap::{MAX_DEPTH, NO_SITE, SiteMap};
+use super::{Geometry, SiteKernel};
+use crate::comm::{Comm, Communicator};
+use crate::runtime::{Buffer, Device, Layout, Result, Storage, Stream};
+
+/// A shared handle to a lattice that is split over ranks.
+#[derive(Clone)]
+pub struct Lattice(Arc<Shared>);
+
+struct Shared {
+    geometry: Geometry,
+    comm: Comm,
+    map: SiteMap,
+    stream: Stream,
+    halo_stream: Stream,
+    tables: Tables,
+}
+
+/// What site kernels look up, for every index of the [`SiteMap`].
+pub(super) struct Tables {
+    /// Eight arrays of indices: forward and backward along x, then along y, and so on.
+    pub neighbours: Buffer,
+    /// Global coordinates in 16 bits each: x and y in one word, z and t in the next.
+    pub coordinates: Buffer,
+    /// For each index of the halo, the one from which the neighbouring rank takes it.
+    pub sources: Buffer,
+}
+
+impl Lattice {
+    /// The lattice of `geometry` on `device`, among the ranks of `comm`.
+    pub(crate) fn with_geometry(geometry: Geometry, comm: Comm, device: &Device) -> Result<Self> {
+        let lanes =
+            if device.is_gpu() { 1 } else { Layout::blocked(device, Storage::F32, 1).lanes };
+        let map = SiteMap::new(&geometry, lanes);
+        let tables = Tables::new(&geometry, &map, device)?;
+        let (stream, halo_stream) = (device.stream(), Stream::new(device)?);
+        Ok(Self(Arc::new(Shared { geometry, comm, map, stream, halo_stream, tables })))
+    }
+
+    /// The global lattice and this rank's box of it.
+    pub fn geometry(&self) -> &Geometry {
+        &self.0.geometry
+    }
+
+    /// Where the fields live and the kernels run.
+    pub fn device(&self) -> &Device {
+        self.0.stream.device()
+    }
+
+    /// Starts a site kernel. `name`, an identifier, shows in profiles and errors.
+    pub fn kernel(&self, name: &'static str) -> SiteKernel<'_> {
+        SiteKernel::new(self, name)
+    }
+
+    pub(crate) fn comm(&self) -> &dyn Communicator {
+        &*self.0.comm
+    }
+
+    pub(crate) fn map(&self) -> &SiteMap {
+        &self.0.map
+    }
+
+    pub(crate) fn stream(&self) -> &Stream {
+        &self.0.stream
+    }
+
+    /// This rank's sites of one parity.
+    pub(crate) fn half_volume(&self) -> usize {
+        self.geometry().local_volume() / 2
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(super) fn halo_stream(&self) -> &Stream {
+        &self.0.halo_stream
+    }
+
+    pub(super) fn tables(&self) -> &Tables {
+        &self.0.tables
+    }
+}
+
+impl Tables {
+    fn new(geometry: &Geometry, map: &SiteMap, device: &Device) -> Result<Self> {
+        let (count, size, origin) = (map.count(MAX_DEPTH), geometry.size(), geometry.origin());
+        let table = |words: usize, word: &(dyn Fn(usize) -> Option<u32> + Sync)| {
+            let mut buffer = Buffer::new(device, 4 * words);
+            let mut view = buffer.host_overwrite()?;
+            let words = bytemuck::cast_slice_mut::<u8, u32>(&mut view).par_iter_mut().enumerate();
+            device.install(|| words.for_each(|(i, to)| *to = word(i).unwrap_or(NO_SITE)));
+            drop(view);
+            Ok(buffer)
+        };
+        let neighbours = table(8 * count, &|i| {
+            let (direction, index) = (i / count, i % count);
+            Some(map.step(map.position(index)?, direction / 2, [1, -1][direction % 2]))
+        })?;
+        let coordinates = table(2 * count, &|i| {
+            let (x, mu) = (map.position(i / 2)?, i % 2 * 2);
+            let global =
+                |mu: usize| (origin[mu] as isize + x[mu]).rem_euclid(size[mu] as isize) as u32;
+            Some(global(mu) | global(mu + 1) << 16)
+        })?;
+        let sources = table(count - map.count(0), &|i| {
+            let index = map.count(0) + i;
+            let region = map.regions().iter().find(|region| region.sites.contains(&index))?;
+            let extent = geometry.local()[region.axis] as isize;
+            Some(map.step(
+                map.position(index)?,
+                region.axis,
+                if region.forward { -extent } else { extent },
+            ))
+        })?;
+        Ok(Self { neighbours, coordinates, sources })
+    }
+}

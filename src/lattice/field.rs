@@ -1,0 +1,230 @@
+//! Fields: so many reals on each site, in the layout that the device likes.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Lattice;
+use super::sitemap::MAX_DEPTH;
+use crate::math::simd::Element;
+use crate::runtime::{Buffer, Device, Layout, Result, Storage};
+
+/// The largest magnitude of a 16-bit number.
+pub const FIXED_ONE: f64 = 32767.0;
+
+/// A 16-bit site whose largest number is below this is stored as zero, or its scale would underflow.
+pub const SMALLEST_SCALED: f64 = 1e-30;
+
+/// Whether x + y + z + t is even or odd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Parity {
+    /// The sites with an even sum of coordinates.
+    Even,
+    /// The sites with an odd sum of coordinates.
+    Odd,
+}
+
+impl Parity {
+    /// Even, then odd.
+    pub const BOTH: [Self; 2] = [Self::Even, Self::Odd];
+
+    /// The parity of the neighbours.
+    pub fn other(self) -> Self {
+        Self::BOTH[1 - self as usize]
+    }
+}
+
+/// The sites on which a field lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sites {
+    /// Those of one parity.
+    Only(Parity),
+    /// All, so that kernels may also read the field up to `halo` steps away along each axis.
+    All {
+        /// 0, 1 or 2.
+        halo: usize,
+    },
+}
+
+/// How a field stores its numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Encoding {
+    Double,
+    Single,
+    /// 16-bit integers, and for each site a single-precision factor that makes the largest 32767.
+    Scaled,
+    /// 16-bit integers for numbers from −1 to 1.
+    Fixed,
+}
+
+impl Encoding {
+    /// The layout of the numbers, and of the sites' factors if there are any.
+    pub fn layouts(self, device: &Device, components: usize) -> (Layout, Option<Layout>) {
+        let storage = match self {
+            Self::Double => Storage::F64,
+            Self::Single => Storage::F32,
+            Self::Scaled | Self::Fixed => Storage::I16,
+        };
+        let numbers = Layout::blocked(device, storage, components);
+        if self != Self::Scaled {
+            return (numbers, None);
+        }
+        let factors = Layout::blocked(device, Storage::F32, 1);
+        let block_bytes = numbers.block_bytes + factors.block_bytes;
+        let factors = Layout { block_bytes, start: numbers.block_bytes, ..factors };
+        (Layout { block_bytes, ..numbers }, Some(factors))
+    }
+}
+
+/// Reals on the sites of a lattice. A new field is zero, and takes no memory until it is used.
+pub struct Field {
+    lattice: Lattice,
+    sites: Sites,
+    encoding: Encoding,
+    layout: Layout,
+    buffer: Buffer,
+    /// Whether the halo holds the neighbouring ranks' present values.
+    pub(super) halo_is_fresh: bool,
+}
+
+impl Field {
+    /// A field of `components` doubles on each site.
+    pub fn new(lattice: &Lattice, sites: Sites, components: usize) -> Self {
+        Self::encoded(lattice, sites, components, Encoding::Double)
+    }
+
+    pub(crate) fn encoded(
+        lattice: &Lattice,
+        sites: Sites,
+        components: usize,
+        encoding: Encoding,
+    ) -> Self {
+        assert!(components > 0, "a field has at least one component");
+        assert!(
+            !matches!(sites, Sites::All { halo } if halo > MAX_DEPTH),
+            "halos are at most 2 deep"
+        );
+        let (layout, _) = encoding.layouts(lattice.device(), components);
+        let buffer = Buffer::new(lattice.device(), layout.bytes(indices(lattice, sites).len()));
+        Self { lattice: lattice.clone(), sites, encoding, layout, buffer, halo_is_fresh: true }
+    }
+
+    /// A zero field of the same kind.
+    pub fn zeros_like(&self) -> Self {
+        Self::encoded(&self.lattice, self.sites, self.components(), self.encoding)
+    }
+
+    /// The lattice that it lives on.
+    pub fn lattice(&self) -> &Lattice {
+        &self.lattice
+    }
+
+    /// The sites that it lives on.
+    pub fn sites(&self) -> Sites {
+        self.sites
+    }
+
+    /// The reals on each site.
+    pub fn components(&self) -> usize {
+        self.layout.components
+    }
+
+    /// Sets the field to zero, and gives up its memory until it is next used.
+    pub fn clear(&mut self) {
+        self.buffer.clear();
+        self.halo_is_fresh = true;
+    }
+
+    pub(crate) fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub(crate) fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    pub(crate) fn buffer_mut(&mut self) -> &mut Buffer {
+        self.halo_is_fresh = false;
+        &mut self.buffer
+    }
+
+    /// The indices of the site map that the field holds.
+    pub(super) fn indices(&self) -> Range<usize> {
+        indices(&self.lattice, self.sites)
+    }
+
+    /// Sets each site from the host. `site` is given a site's number in the natural order of this
+    /// rank's box, and fills in its components. For fields of doubles or singles.
+    pub fn import(&mut self, site: impl Fn(usize, &mut [f64]) + Sync) -> Result<()> {
+        self.import_dyn(&site)
+    }
+
+    fn import_dyn(&mut self, site: &(dyn Fn(usize, &mut [f64]) + Sync)) -> Result<()> {
+        let (lattice, layout, first) = (self.lattice.clone(), self.layout, self.indices().start);
+        let (map, local) = (lattice.map(), lattice.geometry().local());
+        let offsets = self.component_offsets();
+        let fill = |numbers: &mut Vec<f64>, (block, bytes): (usize, &mut [u8])| {
+            for lane in 0..layout.lanes {
+                let index = first + block * layout.lanes + lane;
+                match map.position(index).filter(|_| index < map.count(0)) {
+                    Some(x) => site(super::natural(x.map(|x| x as usize), local), numbers),
+                    None => numbers.fill(0.0),
+                }
+                let item = &mut bytes[layout.item_offset(lane)..];
+                for (&offset, &number) in offsets.iter().zip(&*numbers) {
+                    match layout.storage {
+                        Storage::F64 => item[offset..][..8].copy_from_slice(&number.to_ne_bytes()),
+                        _ => item[offset..][..4].copy_from_slice(&number.to::<f32>().to_ne_bytes()),
+                    }
+                }
+            }
+        };
+        let mut view = self.buffer_mut().host_overwrite()?;
+        let blocks = view.par_chunks_mut(layout.block_bytes).enumerate();
+        lattice.device().install(|| blocks.for_each_init(|| vec![0.0; layout.components], fill));
+        Ok(())
+    }
+
+    /// Copies the field to the host. `numbers` has the same room for each site of this rank's box,
+    /// in natural order; a site's components go there from `first` on. Sites that the field lacks
+    /// are left alone. For fields of doubles or singles.
+    pub fn export(&self, numbers: &mut [f64], first: usize) -> Result<()> {
+        let (layout, indices, map) = (self.layout, self.indices(), self.lattice.map());
+        let (view, offsets) = (self.buffer.host()?, self.component_offsets());
+        let room = numbers.len() / self.lattice.geometry().local_volume();
+        let copy = |(site, numbers): (usize, &mut [f64])| {
+            let index = map.index_of_natural(site);
+            if !indices.contains(&index) {
+                return;
+            }
+            let item = &view[layout.item_offset(index - indices.start)..];
+            for (&offset, number) in
+                offsets.iter().zip(&mut numbers[first..first + layout.components])
+            {
+                *number = match layout.storage {
+                    Storage::F64 => *bytemuck::from_bytes(&item[offset..][..8]),
+                    _ => f64::from(*bytemuck::from_bytes::<f32>(&item[offset..][..4])),
+                };
+            }
+        };
+        self.lattice.device().install(|| numbers.par_chunks_mut(room).enumerate().for_each(copy));
+        Ok(())
+    }
+
+    fn component_offsets(&self) -> Vec<usize> {
+        assert_ne!(self.layout.storage, Storage::I16, "16-bit fields are converted on the device");
+        (0..self.components()).map(|component| self.layout.component_offset(component)).collect()
+    }
+}
+
+fn indices(lattice: &Lattice, sites: Sites) -> Range<usize> {
+    let stride = lattice.map().parity_stride();
+    match sites {
+        Sites::Only(parity) => parity as usize * stride..(parity as usize + 1) * stride,
+        Sites::All { halo } => 0..lattice.map().count(halo),
+    }
+}

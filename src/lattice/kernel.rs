@@ -1,0 +1,262 @@
+//! Site kernels: one function of a site, run on every site of the lattice or of one parity.
+
+use super::field::{FIXED_ONE, SMALLEST_SCALED};
+use super::sitemap::MAX_DEPTH;
+use super::{Encoding, Field, Lattice, Parity, Site, Sites};
+use crate::runtime::trace::{Array, Arrays, Int, Kernel, Real, Reductions, Value};
+use crate::runtime::{Access, Layout, Result, Storage, Totals};
+
+/// A site kernel in preparation: first name its fields, then run it.
+pub struct SiteKernel<'a> {
+    lattice: &'a Lattice,
+    kernel: Kernel<'a>,
+    /// Whether a field of both parities is overwritten, so that the kernel must run on both.
+    overwrites_all: bool,
+}
+
+impl<'a> SiteKernel<'a> {
+    pub(super) fn new(lattice: &'a Lattice, name: &'static str) -> Self {
+        Self { lattice, kernel: Kernel::new(lattice.stream(), name), overwrites_all: false }
+    }
+
+    /// A field to read.
+    pub fn read(&mut self, field: &'a Field) -> FieldRef {
+        self.read_each([field]).only()
+    }
+
+    /// A field to read and write, both on the kernel's own site only.
+    pub fn update(&mut self, field: &'a mut Field) -> FieldRef {
+        self.update_each([field]).only()
+    }
+
+    /// A field of which the kernel writes every component of every site.
+    pub fn overwrite(&mut self, field: &'a mut Field) -> FieldRef {
+        self.overwrite_each([field]).only()
+    }
+
+    /// Fields of one kind to read, among which the kernel may choose as it runs.
+    pub fn read_each(&mut self, fields: impl IntoIterator<Item = &'a Field>) -> FieldRefs {
+        let fields: Vec<&Field> = fields.into_iter().collect();
+        let kind = self.kind(fields.iter().copied());
+        let buffers = fields.iter().map(|field| field.buffer());
+        let numbers = self.kernel.read_each(buffers, kind.layout, kind.items);
+        self.refs(kind, numbers)
+    }
+
+    /// As [`SiteKernel::update`], for fields of one kind.
+    pub fn update_each(&mut self, fields: impl IntoIterator<Item = &'a mut Field>) -> FieldRefs {
+        self.write_each(fields.into_iter().collect(), Access::Write, false)
+    }
+
+    /// As [`SiteKernel::overwrite`], for fields of one kind.
+    pub fn overwrite_each(&mut self, fields: impl IntoIterator<Item = &'a mut Field>) -> FieldRefs {
+        self.write_each(fields.into_iter().collect(), Access::Overwrite, false)
+    }
+
+    /// As [`SiteKernel::update_each`], but other sites may be read too, provided that the kernel
+    /// changes none of the numbers that it reads there.
+    pub(crate) fn update_colour(
+        &mut self,
+        fields: impl IntoIterator<Item = &'a mut Field>,
+    ) -> FieldRefs {
+        self.write_each(fields.into_iter().collect(), Access::Write, true)
+    }
+
+    /// The kernel's reduction slots, numbered from 0.
+    pub fn reductions(&mut self, slots: usize) -> Reductions {
+        self.kernel.reductions(slots)
+    }
+
+    /// Runs `body` on every site, and returns the totals of all ranks. Collective.
+    pub fn run(self, body: impl FnOnce(Site)) -> Result<Totals> {
+        let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
+        let index = |thread: Int| {
+            let odd = thread + Int::parameter((stride - half) as u32);
+            thread.less(Int::parameter(half as u32)).select(thread, odd)
+        };
+        self.launch(2 * half, &index, Box::new(body))
+    }
+
+    /// Runs `body` on the sites of one parity, and returns the totals of all ranks. Collective.
+    pub fn run_on(self, parity: Parity, body: impl FnOnce(Site)) -> Result<Totals> {
+        assert!(!self.overwrites_all, "a kernel on one parity cannot overwrite both");
+        let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
+        self.launch(
+            half,
+            &|thread| thread + Int::parameter((parity as usize * stride) as u32),
+            Box::new(body),
+        )
+    }
+
+    fn launch(
+        mut self,
+        threads: usize,
+        index: &dyn Fn(Int) -> Int,
+        body: Box<dyn FnOnce(Site) + '_>,
+    ) -> Result<Totals> {
+        let (tables, count) = (self.lattice.tables(), self.lattice.map().count(MAX_DEPTH));
+        let neighbours =
+            self.kernel.read(&tables.neighbours, Layout::flat(Storage::U32, 1), 8 * count);
+        let coordinates =
+            self.kernel.read(&tables.coordinates, Layout::flat(Storage::U32, 2), count);
+        let totals = self.kernel.run(threads, |thread| {
+            let (index, count) = (index(thread), Int::parameter(count as u32));
+            body(Site { index, is_own: true, neighbours, coordinates, count });
+        })?;
+        Ok(totals.over_ranks(self.lattice.comm()))
+    }
+
+    fn write_each(
+        &mut self,
+        fields: Vec<&'a mut Field>,
+        access: Access,
+        shared: bool,
+    ) -> FieldRefs {
+        let mut kind = self.kind(fields.iter().map(|field| &**field));
+        kind.has_neighbours &= shared;
+        self.overwrites_all |=
+            access == Access::Overwrite && matches!(kind.sites, Sites::All { .. });
+        let buffers = fields.into_iter().map(|field| field.buffer_mut());
+        let numbers = self.kernel.write_each(buffers, access, kind.layout, kind.items);
+        self.refs(kind, numbers)
+    }
+
+    fn kind<'f>(&self, fields: impl Iterator<Item = &'f Field>) -> Kind {
+        let mut kinds = fields.map(|field| {
+            assert!(field.lattice().is(self.lattice), "a kernel's fields live on its lattice");
+            let (sites, indices) = (field.sites(), field.indices());
+            Kind {
+                sites,
+                encoding: field.encoding(),
+                layout: field.layout(),
+                first: indices.start,
+                items: indices.len(),
+                has_neighbours: field.halo_is_fresh && matches!(sites, Sites::All { halo: 1.. }),
+            }
+        });
+        let first = kinds.next().expect("a list of fields is not empty");
+        kinds.fold(first, |all, kind| {
+            let has_neighbours = all.has_neighbours && kind.has_neighbours;
+            let [all, kind] = [all, kind].map(|kind| Kind { has_neighbours, ..kind });
+            assert!(all == kind, "the fields of a list are of one kind");
+            all
+        })
+    }
+
+    fn refs(&mut self, kind: Kind, numbers: Arrays) -> FieldRefs {
+        let (_, factors) = kind.encoding.layouts(self.lattice.device(), kind.layout.components);
+        FieldRefs {
+            kind,
+            numbers,
+            factors: factors.map(|layout| self.kernel.alias(numbers, layout)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
+    sites: Sites,
+    encoding: Encoding,
+    layout: Layout,
+    first: usize,
+    items: usize,
+    has_neighbours: bool,
+}
+
+/// Fields of one kind in a kernel.
+#[derive(Clone, Copy)]
+pub struct FieldRefs {
+    kind: Kind,
+    numbers: Arrays,
+    factors: Option<Arrays>,
+}
+
+impl FieldRefs {
+    /// The field at this place of the list.
+    pub fn at(self, member: impl Into<Int>) -> FieldRef {
+        let member = member.into();
+        self.choose(|arrays| arrays.member(member))
+    }
+
+    fn only(self) -> FieldRef {
+        self.choose(Arrays::only)
+    }
+
+    fn choose(self, member: impl Fn(Arrays) -> Array) -> FieldRef {
+        FieldRef {
+            kind: self.kind,
+            numbers: member(self.numbers),
+            factor: self.factors.map(member),
+        }
+    }
+}
+
+/// A field in a kernel. Reaching a site that it lacks stops the program.
+#[derive(Clone, Copy)]
+pub struct FieldRef {
+    kind: Kind,
+    numbers: Array,
+    factor: Option<Array>,
+}
+
+impl FieldRef {
+    /// The field's value on a site.
+    pub fn load<V: Value>(self, site: Site) -> V {
+        self.load_from(site, 0)
+    }
+
+    /// The components from `first` on.
+    pub fn load_from<V: Value>(self, site: Site, first: usize) -> V {
+        assert!(
+            site.is_own || self.kind.has_neighbours,
+            "to be read on other sites, a field needs a halo, an exchange since it last changed, \
+             and a kernel that does not write it"
+        );
+        let item = self.item(site);
+        let factor: Option<Real> = match self.kind.encoding {
+            Encoding::Fixed => Some((1.0 / FIXED_ONE).into()),
+            _ => self.factor.map(|factor| factor.load(item, 0)),
+        };
+        let mut reals = self.numbers.load_reals(item, first..first + V::REALS).into_iter();
+        V::from_reals(&mut || {
+            let real = reals.next().expect("as many as were loaded");
+            factor.map_or(real, |factor| real * factor)
+        })
+    }
+
+    /// Sets the field's value on the kernel's own site.
+    pub fn store(self, site: Site, value: impl Value) {
+        self.store_from(site, 0, &value.reals());
+    }
+
+    /// Sets the components from `first` on.
+    pub fn store_from(self, site: Site, first: usize, reals: &[Real]) {
+        assert!(site.is_own, "a kernel stores on its own site only");
+        let item = self.item(site);
+        let reals: Vec<Real> = if let Some(factor) = self.factor {
+            assert_eq!(reals.len(), self.kind.layout.components, "a 16-bit site is stored whole");
+            let largest =
+                reals.iter().fold(Real::from(0.0), |largest, real| largest.max(real.abs()));
+            let negligible = largest.less(SMALLEST_SCALED);
+            // Veltkamp's split leaves 22 bits, as `kernels/spinor.cuh` expects of a factor.
+            let exact = largest * (1.0 / FIXED_ONE);
+            let split = exact * ((1u64 << 31) + 1) as f64;
+            let scale = split - (split - exact);
+            factor.store(item, 0, &[negligible.select(0.0.into(), scale)]);
+            let inverse = negligible.select(0.0.into(), 1.0 / scale);
+            reals.iter().map(|&real| real * inverse).collect()
+        } else if self.kind.encoding == Encoding::Fixed {
+            reals.iter().map(|real| real.max(-1.0).min(1.0) * FIXED_ONE).collect()
+        } else {
+            reals.to_vec()
+        };
+        self.numbers.store(item, first, &reals);
+    }
+
+    fn item(self, site: Site) -> Int {
+        match self.kind.sites {
+            Sites::Only(_) => site.index - Int::parameter(self.kind.first as u32),
+            Sites::All { .. } => site.index,
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The order in which a rank stores its sites.
+//!
+//! Even sites come first, then odd sites, then the halo. Within a parity, the box is cut into as
+//! many equal parts as a register has lanes, and consecutive indices hold the same site of each
+//! part: a register's neighbours are then another register, permuted where they cross a cut. Where
+//! the extents do not allow that many parts, there are fewer, and kernels gather. A GPU has one.
+//!
+//! The halo is two shells. Each is ordered by axis, and a region takes in the edges and corners of
+//! the earlier axes, so exchanging the regions in order fills the corners too.
+
+use std::ops::Range;
+
+use super::{Geometry, coordinates, natural};
+
+/// The depth of the deepest halo.
+pub const MAX_DEPTH: usize = 2;
+
+/// An index where there is no site.
+pub const NO_SITE: u32 = u32::MAX;
+
+/// Parities and halo regions start at multiples of this, which is a whole number of any blocks.
+pub const ALIGNMENT: usize = 32;
+
+/// The sites that one neighbouring rank provides to one shell.
+pub struct HaloRegion {
+    pub depth: usize,
+    pub axis: usize,
+    /// Whether it lies beyond the forward face.
+    pub forward: bool,
+    pub sites: Range<usize>,
+}
+
+pub struct SiteMap {
+    local: [usize; 4],
+    /// The halo's depth along each axis, and the extents of the box with it.
+    margin: [usize; 4],
+    padded: [usize; 4],
+    /// The index of each point of the padded box, in natural order.
+    indices: Vec<u32>,
+    /// The inverse of `indices`.
+    points: Vec<u32>,
+    /// The number of indices up to the end of the box, of the first shell and of the second.
+    ends: [usize; MAX_DEPTH + 1],
+    regions: Vec<HaloRegion>,
+}
+
+impl SiteMap {
+    pub fn new(geometry: &Geometry, lanes: usize) -> Self {
+        let local = geometry.local();
+        let margin: [usize; 4] =
+            std::array::from_fn(|mu| MAX_DEPTH * usize::from(geometry.has_halo(mu)));
+        let padded = std::array::from_fn(|mu| local[mu] + 2 * margin[mu]);
+        let stride = (geometry.local_volume() / 2).next_multiple_of(ALIGNMENT);
+        let mut map = Self {
+            local,
+            margin,
+            padded,
+            indices: vec![NO_SITE; padded.iter().product()],
+            points: vec![NO_SITE; 2 * stride],
+            ends: [2 * stride; MAX_DEPTH + 1],
+            regions: Vec::new(),
+        };
+        map.place_box(&cuts(geometry, lanes));
+        for depth in 1..=MAX_DEPTH {
+            for axis in (0..4).filter(|&mu| geometry.has_halo(mu)) {
+                map.place_region(depth, axis, true);
+                map.place_region(depth, axis, false);
+            }
+            map.ends[depth] = map.points.len();
+        }
+        for (index, &point) in map.points.iter().enumerate().filter(|(_, point)| **point != NO_SITE)
+        {
+            map.indices[point as usize] = index as u32;
+        }
+        map
+    }
+
+    fn place_box(&mut self, cuts: &[(usize, usize)]) {
+        let mut part = self.local;
+        let mut origins = vec![self.margin];
+        for &(axis, parts) in cuts {
+            part[axis] /= parts;
+            let shifted = |k: usize, mut origin: [usize; 4]| {
+                origin[axis] += k * part[axis];
+                origin
+            };
+            origins =
+                (0..parts).flat_map(|k| origins.iter().map(move |&o| shifted(k, o))).collect();
+        }
+        let origins: Vec<usize> = origins.into_iter().map(|o| natural(o, self.padded)).collect();
+        for site in 0..part.iter().product() {
+            let x = coordinates(site, part);
+            let first =
+                x.iter().sum::<usize>() % 2 * self.parity_stride() + site / 2 * origins.len();
+            for (lane, origin) in origins.iter().enumerate() {
+                self.points[first + lane] = (origin + natural(x, self.padded)) as u32;
+            }
+        }
+    }
+
+    fn place_region(&mut self, depth: usize, axis: usize, forward: bool) {
+        let span = |mu: usize| {
+            let (start, end) = (self.margin[mu], self.margin[mu] + self.local[mu]);
+            match (mu.cmp(&axis), forward) {
+                (std::cmp::Ordering::Less, _) if start > 0 => start - depth..end + depth,
+                (std::cmp::Ordering::Equal, true) => end..end + depth,
+                (std::cmp::Ordering::Equal, false) => start - depth..start,
+                _ => start..end,
+            }
+        };
+        let spans = [0, 1, 2, 3].map(span);
+        let extents = spans.clone().map(|span| span.len());
+        let start = self.points.len();
+        for site in 0..extents.iter().product() {
+            let x = coordinates(site, extents);
+            let x: [usize; 4] = std::array::from_fn(|mu| spans[mu].start + x[mu]);
+            let outside = |mu: usize| {
+                let below = self.margin[mu].saturating_sub(x[mu]);
+                below.max((x[mu] + 1).saturating_sub(self.margin[mu] + self.local[mu]))
+            };
+            if (0..4).any(|mu| outside(mu) == depth) {
+                self.points.push(natural(x, self.padded) as u32);
+            }
+        }
+        self.regions.push(HaloRegion { depth, axis, forward, sites: start..self.points.len() });
+        self.points.resize(self.points.len().next_multiple_of(ALIGNMENT), NO_SITE);
+    }
+
+    /// The index of the first odd site.
+    pub fn parity_stride(&self) -> usize {
+        self.ends[0] / 2
+    }
+
+    /// The number of indices of the box and a halo of this depth.
+    pub fn count(&self, depth: usize) -> usize {
+        self.ends[depth]
+    }
+
+    /// The regions of the halo, in the order of their exchange: forward and backward in pairs.
+    pub fn regions(&self) -> &[HaloRegion] {
+        &self.regions
+    }
+
+    /// A site's coordinates from the box's origin; `None` for padding.
+    pub fn position(&self, index: usize) -> Option<[isize; 4]> {
+        let point = Some(self.points[index]).filter(|&point| point != NO_SITE)?;
+        let x = coordinates(point as usize, self.padded);
+        Some(std::array::from_fn(|mu| x[mu] as isize - self.margin[mu] as isize))
+    }
+
+    /// The index of a position, which wraps around along axes without a halo.
+    pub fn index(&self, position: [isize; 4]) -> u32 {
+        let mut x = [0; 4];
+        for mu in 0..4 {
+            let (along, extent) =
+                (position[mu] + self.margin[mu] as isize, self.padded[mu] as isize);
+            x[mu] = match along {
+                _ if (0..extent).contains(&along) => along,
+                _ if self.margin[mu] == 0 => along.rem_euclid(extent),
+                _ => return NO_SITE,
+            } as usize;
+        }
+        self.indices[natural(x, self.padded)]
+    }
+
+    /// The index `steps` along `mu` from a position.
+    pub fn step(&self, mut position: [isize; 4], mu: usize, steps: isize) -> u32 {
+        position[mu] += steps;
+        self.index(position)
+    }
+
+    /// The index of the site with this number in the box's natural order.
+    pub fn index_of_natural(&self, site: usize) -> usize {
+        self.index(coordinates(site, self.local).map(|x| x as isize)) as usize
+    }
+}
+
+/// How to cut the box into at most `lanes` parts with even extents: each axis that is cut and its
+/// number of parts, from the fastest lanes to the slowest.
+fn cuts(geometry: &Geometry, lanes: usize) -> Vec<(usize, usize)> {
+    let (local, mut parts) = (geometry.local(), [1; 4]);
+    while parts.iter().product::<usize>() < lanes {
+        // A cut along an axis with a halo mixes local and remote neighbours in a register, and one
+        // along t doubles the time slice that must stay in the cache.
+        let cost = |&mu: &usize| (geometry.has_halo(mu), parts[mu], mu == 3, !local[mu]);
+        let possible = (0..4).filter(|&mu| local[mu].is_multiple_of(4 * parts[mu]));
+        let Some(axis) = possible.min_by_key(cost) else { break };
+        parts[axis] *= 2;
+    }
+    // A double-precision register holds half of the lanes: let a single cut separate the halves.
+    let mut cuts: Vec<_> =
+        (0..4).map(|mu| (mu, parts[mu])).filter(|&(_, parts)| parts > 1).collect();
+    cuts.sort_by_key(|&(mu, parts)| (geometry.has_halo(mu), !parts));
+    cuts
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(60))]
+
+        #[test]
+        fn every_site_has_one_index_of_its_parity_or_shell(
+            halves in prop::array::uniform4(1..5usize),
+            forced: [bool; 4],
+            log_lanes in 0..5u32,
+        ) {
+            let size = halves.map(|half| 2 * half);
+            let geometry = Geometry::new(size, None, 0, 1).unwrap().with_forced_halos(forced);
+            let map = SiteMap::new(&geometry, 2usize.pow(log_lanes));
+            prop_assert!(!map.indices.contains(&NO_SITE));
+            for index in 0..map.count(MAX_DEPTH) {
+                let Some(x) = map.position(index) else { continue };
+                prop_assert_eq!(map.index(x) as usize, index);
+                let depth = (0..4).map(|mu| (-x[mu]).max(x[mu] + 1 - size[mu] as isize)).max();
+                match depth.unwrap().max(0) as usize {
+                    0 => prop_assert_eq!(index / map.parity_stride(), x.iter().sum::<isize>() as usize % 2),
+                    depth => prop_assert!((map.count(depth - 1)..map.count(depth)).contains(&index)),
+                }
+            }
+        }
+    }
+}

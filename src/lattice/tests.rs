@@ -1,0 +1,111 @@
+//! Fields, halos and site kernels against arithmetic on global coordinates.
+
+use super::*;
+use crate::math::random::Key;
+use crate::runtime::trace::{Int, Real, repeat};
+use crate::testing::{Split, global_sites, on_lattices};
+
+fn exported(field: &Field) -> Vec<f64> {
+    let mut numbers = vec![0.0; field.lattice().geometry().local_volume() * field.components()];
+    field.export(&mut numbers, 0).unwrap();
+    numbers
+}
+
+#[test]
+fn halos_reach_two_steps_along_every_axis_at_once() {
+    let size = [6, 4, 8, 4];
+    let splits = [
+        Split::ranks([1, 1, 1, 1]),
+        Split::ranks([3, 1, 1, 1]),
+        Split::ranks([1, 2, 4, 1]),
+        Split { forced: [true; 4], ..Split::ranks([1, 1, 1, 2]) },
+    ];
+    for split in splits {
+        on_lattices(size, split, |lattice| {
+            let sites = global_sites(lattice.geometry());
+            let mut field = Field::new(lattice, Sites::All { halo: 2 }, 2);
+            field.import(|site, to| to.fill(natural(sites[site], size) as f64)).unwrap();
+            field.exchange().unwrap();
+            let mut far = Field::new(lattice, Sites::All { halo: 0 }, 3);
+            let mut kernel = lattice.kernel("corners");
+            let (from, to) = (kernel.read(&field), kernel.overwrite(&mut far));
+            let body = |x: Site| {
+                let ahead = repeat(8, x, |step, y| y.forward(step % 4));
+                let askew =
+                    x.backward(0).backward(0).forward(1).backward(2).backward(3).backward(3);
+                to.store(
+                    x,
+                    [
+                        from.load::<Real>(ahead),
+                        from.load_from(askew, 1),
+                        askew.coordinates()[3].to_real(),
+                    ],
+                );
+            };
+            kernel.run(body).unwrap();
+            for (x, far) in sites.iter().zip(exported(&far).chunks(3)) {
+                let [ahead, askew] = [[2; 4], [-2, 1, -1, -2]].map(|steps: [isize; 4]| {
+                    std::array::from_fn(|mu| {
+                        (x[mu] + size[mu]).wrapping_add_signed(steps[mu]) % size[mu]
+                    })
+                });
+                assert_eq!(
+                    far,
+                    [natural(ahead, size), natural(askew, size), askew[3]].map(|n| n as f64)
+                );
+            }
+        });
+    }
+}
+
+#[test]
+fn random_numbers_are_uniform_and_do_not_follow_the_split() {
+    let mut moments = Vec::new();
+    for grid in [[1, 1, 1, 1], [2, 1, 1, 3]] {
+        moments.extend(on_lattices([8, 10, 8, 12], Split::ranks(grid), |lattice| {
+            let mut kernel = lattice.kernel("moments");
+            let sums = kernel.reductions(4);
+            let body = |x: Site| {
+                let key = Key::new(1, "test", "");
+                let ([a, b], [c, _]) = (x.uniform(key, 3, 0), x.forward(2).uniform(key, 3, 0));
+                for (slot, term) in (0..).zip([a, b * b, a * b, a * c]) {
+                    sums.add(Int::from(slot), term);
+                }
+            };
+            let totals = kernel.run(body).unwrap();
+            [0, 1, 2, 3].map(|slot| totals.sum(slot) / 7680.0)
+        }));
+    }
+    assert!(moments.iter().all(|other| *other == moments[0]));
+    for (moment, exact) in moments[0].into_iter().zip([0.5, 1.0 / 3.0, 0.25, 0.25]) {
+        // No term has a standard deviation above 0.3.
+        assert!((moment - exact).abs() < 4.0 * 0.3 / 7680f64.sqrt(), "{moment} for {exact}");
+    }
+}
+
+#[test]
+fn sixteen_bits_keep_each_site_to_its_own_scale() {
+    on_lattices([2, 6, 2, 10], Split::ranks([1; 4]), |lattice| {
+        let sites = Sites::Only(Parity::Odd);
+        let value =
+            |site: usize, i: usize| ((site + 7 * i) as f64).sin() * 0.7f64.powi(site as i32);
+        let (mut field, mut half) =
+            (Field::new(lattice, sites, 8), Field::encoded(lattice, sites, 8, Encoding::Scaled));
+        field.import(|site, to| (0..8).for_each(|i| to[i] = value(site, i))).unwrap();
+        let before = exported(&field);
+        let copy = |to: &mut Field, from: &Field| {
+            let mut kernel = lattice.kernel("copy");
+            let (from, to) = (kernel.read(from), kernel.overwrite(to));
+            kernel.run_on(Parity::Odd, |x| to.store(x, from.load::<[Real; 8]>(x))).unwrap();
+        };
+        copy(&mut half, &field);
+        copy(&mut field, &half);
+        assert_eq!(before.iter().filter(|&&x| x != 0.0).count(), 120 * 8);
+        for (before, after) in before.chunks(8).zip(exported(&field).chunks(8)) {
+            let largest = before.iter().fold(0.0, |largest, x| x.abs().max(largest));
+            let allowed =
+                if largest < SMALLEST_SCALED { largest } else { 0.501 * largest / FIXED_ONE };
+            assert!(before.iter().zip(after).all(|(a, b)| (a - b).abs() <= allowed));
+        }
+    });
+}

@@ -1,0 +1,5 @@
+//! Arithmetic that needs no lattice, no I/O and no state.
+
+pub(crate) mod exact;
+pub(crate) mod random;
+pub(crate) mod simd;

@@ -1,0 +1,260 @@
+//! SIMD registers, and the choice among instruction sets at run time.
+//!
+//! The register types are private: code gets at them only through [`Level::run`], and a `Level`
+//! comes only from detection, so an instruction never runs on a processor that lacks it. Every
+//! operation is exactly rounded and `mul_add` always fuses, so all levels give the same bits.
+//!
+//! A function generic over [`Lanes`] must be `#[inline(always)]` and free of closures, or it is
+//! compiled without the instruction set and becomes very slow.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+/// The most lanes of any register.
+pub const MAX_LANES: usize = 16;
+
+/// A type in which fields store numbers.
+pub trait Element: Copy + Default + Send + Sync + 'static {
+    /// The nearest value of this type; for `i16`, `x` must lie in its range.
+    fn from_f32(x: f32) -> Self;
+    /// As [`Element::from_f32`].
+    fn from_f64(x: f64) -> Self;
+    /// The nearest value of another type.
+    fn to<T: Element>(self) -> T;
+}
+
+macro_rules! element {
+    ($type:ty, |$a:ident| $from_f32:expr, |$b:ident| $from_f64:expr, $via:ident) => {
+        impl Element for $type {
+            #[inline(always)]
+            fn from_f32($a: f32) -> Self {
+                $from_f32
+            }
+            #[inline(always)]
+            fn from_f64($b: f64) -> Self {
+                $from_f64
+            }
+            #[inline(always)]
+            fn to<T: Element>(self) -> T {
+                T::$via(self.into())
+            }
+        }
+    };
+}
+
+element!(f32, |x| x, |x| x as f32, from_f32);
+element!(f64, |x| x.into(), |x| x, from_f64);
+// Adding 1.5 × 2^(mantissa bits) leaves the rounded integer in the low bits, and vectorises.
+element!(
+    i16,
+    |x| (x + 12_582_912.0).to_bits() as i16,
+    |x| (x + 6_755_399_441_055_744.0).to_bits() as i16,
+    from_f32
+);
+
+/// A rearrangement of the lanes of a register, as the source of each 32-bit word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C, align(64))]
+pub struct Permutation([u32; MAX_LANES]);
+
+impl Permutation {
+    /// Lane `i` takes lane `sources[i]`, for lanes of `bytes` each.
+    pub fn new(sources: &[u32], bytes: usize) -> Self {
+        let words = bytes / 4;
+        Self(std::array::from_fn(|i| {
+            sources.get(i / words).map_or(0, |lane| lane * words as u32 + (i % words) as u32)
+        }))
+    }
+}
+
+/// A register of reals.
+pub trait Lanes:
+    Copy
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
+    /// The type of one lane.
+    type Scalar: Element;
+    /// The number of lanes.
+    const WIDTH: usize = size_of::<Self>() / size_of::<Self::Scalar>();
+
+    /// `x`, rounded to the lanes' type, in every lane.
+    fn splat(x: f64) -> Self;
+    /// `self * b + c`, rounded once.
+    fn mul_add(self, b: Self, c: Self) -> Self;
+    /// The square root.
+    fn sqrt(self) -> Self;
+    /// `self` where it is greater than `other`, else `other`.
+    fn max(self, other: Self) -> Self;
+    /// The absolute value.
+    fn abs(self) -> Self;
+    /// The bitwise exclusive or, which with −0.0 flips the sign.
+    fn xor(self, other: Self) -> Self;
+    /// `yes` where `self < bound`, else `no`.
+    fn if_less(self, bound: Self, yes: Self, no: Self) -> Self;
+    /// Whether any lane is non-zero or NaN.
+    fn any(self) -> bool;
+    /// The lanes rearranged.
+    fn permute(self, permutation: &Permutation) -> Self;
+
+    /// Stores past the caches. [`store_fence`] must follow before another thread reads.
+    ///
+    /// # Safety
+    /// `to` is aligned and valid for writes.
+    unsafe fn stream(self, to: *mut Self);
+
+    /// Loads and converts `WIDTH` consecutive numbers.
+    ///
+    /// # Safety
+    /// They are valid for reads.
+    #[inline(always)]
+    unsafe fn load<T: Element>(from: *const T) -> Self {
+        let mut lanes = [Self::Scalar::default(); MAX_LANES];
+        // SAFETY: the caller vouches for the numbers, and no register is wider than `lanes`.
+        unsafe {
+            for i in 0..Self::WIDTH {
+                lanes[i] = from.add(i).read().to();
+            }
+            lanes.as_ptr().cast::<Self>().read_unaligned()
+        }
+    }
+
+    /// Converts and stores `WIDTH` consecutive numbers.
+    ///
+    /// # Safety
+    /// They are valid for writes.
+    #[inline(always)]
+    unsafe fn store<T: Element>(self, to: *mut T) {
+        let lanes = (&raw const self).cast::<Self::Scalar>();
+        for i in 0..Self::WIDTH {
+            // SAFETY: the caller vouches for the numbers, and a register is an array of lanes.
+            unsafe { to.add(i).write(lanes.add(i).read().to()) };
+        }
+    }
+
+    /// The lanes, followed by zeros.
+    #[inline(always)]
+    fn to_array(self) -> [f64; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: no register is wider than `lanes`.
+        unsafe { self.store(lanes.as_mut_ptr()) };
+        lanes
+    }
+}
+
+/// The registers of one instruction set.
+pub trait Simd {
+    /// Single precision.
+    type F32: Lanes<Scalar = f32>;
+    /// Double precision, with half as many lanes.
+    type F64: Lanes<Scalar = f64>;
+}
+
+/// Work that is compiled once for each instruction set.
+pub trait Vectorised {
+    /// What the work returns.
+    type Output;
+    /// Does the work. Must be `#[inline(always)]`.
+    fn run<S: Simd>(self) -> Self::Output;
+}
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Level(Set);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Set {
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+}
+
+impl Level {
+    /// Every level that this processor has, the best last.
+    pub fn available() -> Vec<Self> {
+        #[allow(unused_mut, reason = "only x86 has more than one")]
+        let mut levels = vec![Self(Set::Portable)];
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            levels.push(Self(Set::Avx2));
+            if is_x86_feature_detected!("avx512f")
+                && is_x86_feature_detected!("avx512dq")
+                && is_x86_feature_detected!("avx512bw")
+                && is_x86_feature_detected!("avx512vl")
+            {
+                levels.push(Self(Set::Avx512));
+            }
+        }
+        levels
+    }
+
+    /// The best level of this processor.
+    pub fn best() -> Self {
+        Self::available().pop().unwrap_or(Self(Set::Portable))
+    }
+
+    /// The instruction set's usual name.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Set::Portable if cfg!(target_arch = "aarch64") => "NEON",
+            Set::Portable => "portable",
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx2 => "AVX2",
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx512 => "AVX-512",
+        }
+    }
+
+    /// The size of a register.
+    pub fn bytes(self) -> usize {
+        match self.0 {
+            Set::Portable => 16,
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx2 => 32,
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx512 => 64,
+        }
+    }
+
+    /// Runs `work` with this level's registers.
+    pub fn run<W: Vectorised>(self, work: W) -> W::Output {
+        match self.0 {
+            Set::Portable => portable::run(work),
+            // SAFETY: `available` detected the features.
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx2 => unsafe { x86::run_avx2(work) },
+            // SAFETY: `available` detected the features.
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx512 => unsafe { x86::run_avx512(work) },
+        }
+    }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Orders this thread's streaming stores before whatever it does next.
+#[inline(always)]
+pub fn store_fence() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;

@@ -1,0 +1,253 @@
+//! One card, through the CUDA driver API.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUevent_flags, CUstream_flags};
+
+use super::cache::Cache;
+use super::nvrtc::Nvrtc;
+use crate::runtime::driver::{Address, Driver, Grid, Handle, Launcher, Space};
+use crate::runtime::{Error, Result};
+
+/// Calls the driver, and names the call in its error.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: `Cuda::count` found the library. Handles come from earlier calls, results go to
+        // locals, and device addresses are vouched for by the callers of the unsafe methods.
+        unsafe { sys::$function($($argument),*) }.result().map_err(|cause| Error::Cuda {
+            call: stringify!($function),
+            cause: cause.to_string(),
+        })
+    };
+}
+
+/// A card as `latqcd info` shows it.
+pub struct Card {
+    pub name: String,
+    pub capability: [i32; 2],
+    pub bytes: usize,
+    device: sys::CUdevice,
+    multiprocessors: usize,
+}
+
+impl Card {
+    fn describe(ordinal: usize) -> Result<Self> {
+        let (mut device, mut name, mut bytes) = (0, [0u8; 256], 0);
+        call!(cuDeviceGet(&mut device, ordinal as i32))?;
+        call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        call!(cuDeviceTotalMem_v2(&mut bytes, device))?;
+        let attribute = |attribute| {
+            let mut value = 0;
+            call!(cuDeviceGetAttribute(&mut value, attribute, device)).map(|()| value)
+        };
+        Ok(Self {
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+            capability: [
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            ],
+            bytes,
+            device,
+            multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+                as usize,
+        })
+    }
+
+    fn architecture(&self) -> i32 {
+        10 * self.capability[0] + self.capability[1]
+    }
+}
+
+/// The cards of this node and the version of NVRTC, or the reason why no GPU can be used.
+pub fn cards() -> Result<(Vec<Card>, [i32; 2])> {
+    let cards = (0..Cuda::count()?).map(Card::describe).collect::<Result<Vec<_>>>()?;
+    let nvrtc = Nvrtc::get()?;
+    cards.iter().try_for_each(|card| nvrtc.check_supports(card.architecture()))?;
+    Ok((cards, nvrtc.version()))
+}
+
+/// A card's primary context.
+pub struct Cuda {
+    card: Card,
+    context: usize,
+    nvrtc: &'static Nvrtc,
+    cache: Cache,
+}
+
+impl Cuda {
+    /// The number of cards, which is at least one.
+    pub fn count() -> Result<usize> {
+        // SAFETY: loading the driver library has no preconditions.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(Error::NoGpu("the NVIDIA driver (libcuda.so) is not installed".into()));
+        }
+        let mut count = 0;
+        call!(cuInit(0))
+            .and_then(|()| call!(cuDeviceGetCount(&mut count)))
+            .map_err(|error| Error::NoGpu(error.to_string()))?;
+        match count {
+            0 => Err(Error::NoGpu("the NVIDIA driver sees no card".into())),
+            _ => Ok(count as usize),
+        }
+    }
+
+    /// Opens a card whose number is below [`Cuda::count`].
+    pub fn open(ordinal: usize) -> Result<Self> {
+        let (card, nvrtc) = (Card::describe(ordinal)?, Nvrtc::get()?);
+        nvrtc.check_supports(card.architecture())?;
+        let mut context = null_mut();
+        call!(cuDevicePrimaryCtxRetain(&mut context, card.device))?;
+        Ok(Self { card, context: context as usize, nvrtc, cache: Cache::from_environment() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.card.name
+    }
+
+    pub fn free_bytes(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        self.bind()?;
+        call!(cuMemGetInfo_v2(&mut free, &mut total))?;
+        Ok(free)
+    }
+
+    /// Makes the context current on the calling thread.
+    fn bind(&self) -> Result<()> {
+        call!(cuCtxSetCurrent(self.context as sys::CUcontext))
+    }
+
+    fn record(&self, stream: Handle, flags: CUevent_flags) -> Result<Event> {
+        let mut event = null_mut();
+        self.bind()?;
+        call!(cuEventCreate(&mut event, flags as u32))?;
+        let event = Event(event);
+        call!(cuEventRecord(event.0, raw(stream)))?;
+        Ok(event)
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        let _ = call!(cuDevicePrimaryCtxRelease_v2(self.card.device));
+    }
+}
+
+struct Event(sys::CUevent);
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // The driver keeps a pending event alive until it completes.
+        let _ = call!(cuEventDestroy_v2(self.0));
+    }
+}
+
+fn raw(stream: Handle) -> sys::CUstream {
+    stream.0 as sys::CUstream
+}
+
+impl Driver for Cuda {
+    fn allocate(&self, space: Space, bytes: usize) -> Result<Address> {
+        self.bind()?;
+        let (mut device, mut host) = (0, null_mut());
+        match space {
+            Space::Device => call!(cuMemAlloc_v2(&mut device, bytes)).map(|()| device as Address),
+            Space::Pinned => call!(cuMemHostAlloc(&mut host, bytes, 0)).map(|()| host as Address),
+        }
+    }
+
+    unsafe fn free(&self, space: Space, address: Address) {
+        let _ = self.bind().and_then(|()| match space {
+            Space::Device => call!(cuMemFree_v2(address as u64)),
+            Space::Pinned => call!(cuMemFreeHost(address as *mut c_void)),
+        });
+    }
+
+    unsafe fn copy(&self, stream: Handle, to: Address, from: Address, bytes: usize) -> Result<()> {
+        self.bind()?;
+        call!(cuMemcpyAsync(to as u64, from as u64, bytes, raw(stream)))
+    }
+
+    unsafe fn zero(&self, stream: Handle, to: Address, bytes: usize) -> Result<()> {
+        self.bind()?;
+        call!(cuMemsetD8Async(to as u64, 0, bytes, raw(stream)))
+    }
+
+    fn create_stream(&self) -> Result<Handle> {
+        let mut stream = null_mut();
+        self.bind()?;
+        call!(cuStreamCreate(&mut stream, CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+        Ok(Handle(stream as usize))
+    }
+
+    fn destroy_stream(&self, stream: Handle) {
+        let _ = self.bind().and_then(|()| call!(cuStreamDestroy_v2(raw(stream))));
+    }
+
+    fn synchronize(&self, stream: Handle) -> Result<()> {
+        self.bind()?;
+        call!(cuStreamSynchronize(raw(stream)))
+    }
+
+    fn wait(&self, stream: Handle, other: Handle) -> Result<()> {
+        let event = self.record(other, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        call!(cuStreamWaitEvent(raw(stream), event.0, 0))
+    }
+
+    fn time(&self, stream: Handle, work: &mut dyn FnMut() -> Result<()>) -> Result<f64> {
+        let start = self.record(stream, CUevent_flags::CU_EVENT_DEFAULT)?;
+        work()?;
+        let end = self.record(stream, CUevent_flags::CU_EVENT_DEFAULT)?;
+        let mut milliseconds = 0.0;
+        call!(cuEventSynchronize(end.0))?;
+        call!(cuEventElapsedTime(&mut milliseconds, start.0, end.0))?;
+        Ok(f64::from(milliseconds) * 1e-3)
+    }
+}
+
+impl Launcher for Cuda {
+    fn load(&self, name: &str, source: &str) -> Result<Handle> {
+        let architecture = self.card.architecture();
+        let key = format!("{}\n{source}", self.nvrtc.describe(architecture));
+        let image =
+            self.cache.get_or_make(&key, || self.nvrtc.compile(name, source, architecture))?;
+        let name = CString::new(name).expect("a kernel's name is an identifier");
+        let (mut module, mut function) = (null_mut(), null_mut());
+        self.bind()?;
+        // The module lives as long as the context.
+        call!(cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
+        call!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
+        Ok(Handle(function as usize))
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Handle,
+        kernel: Handle,
+        grid: Grid,
+        arguments: &[u64],
+    ) -> Result<()> {
+        let blocks = u32::try_from(grid.blocks).expect("a launch has under 2^32 blocks");
+        let (function, threads) = (kernel.0 as sys::CUfunction, grid.threads as u32);
+        let mut parameters = [arguments.as_ptr() as *mut c_void];
+        let (stream, parameters) = (raw(stream), parameters.as_mut_ptr());
+        self.bind()?;
+        call!(cuLaunchKernel(
+            function,
+            blocks,
+            1,
+            1,
+            threads,
+            1,
+            1,
+            0,
+            stream,
+            parameters,
+            null_mut()
+        ))
+    }
+
+    fn multiprocessors(&self) -> usize {
+        self.card.multiprocessors
+    }
+}

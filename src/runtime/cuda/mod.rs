@@ -1,0 +1,97 @@
+//! NVIDIA GPUs: the driver, the run-time compiler, and the cache between them.
+//!
+//! Both libraries are loaded at run time, so one binary serves machines with and without them.
+
+mod cache;
+mod card;
+#[cfg(test)]
+mod emulator;
+mod nvrtc;
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, Mutex};
+
+pub use card::{Card, Cuda, cards};
+#[cfg(test)]
+pub use emulator::Emulator;
+use rustc_hash::FxHashMap;
+
+use super::driver::{Grid, Handle, Launcher};
+use super::{Result, Stream, lock};
+
+/// What every kernel starts with.
+const PRELUDE: &str = include_str!("../../../kernels/prelude.cuh");
+
+/// Exact sums, for kernels that reduce.
+pub const EXACT: &str = include_str!("../../../kernels/exact.cuh");
+
+/// The kernels of one GPU.
+pub struct Gpu {
+    launcher: Arc<dyn Launcher>,
+    kernels: Mutex<FxHashMap<Identity, Handle>>,
+}
+
+/// Every byte that a key feeds to a hasher, so that unlike keys cannot collide.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct Identity(Vec<u8>);
+
+impl Hasher for Identity {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("an identity is compared whole")
+    }
+}
+
+impl Gpu {
+    pub(super) fn new(launcher: Arc<dyn Launcher>) -> Self {
+        Self { launcher, kernels: Mutex::default() }
+    }
+
+    /// The `extern "C"` kernel `name`, compiled from `source` on first use. `variant` holds all
+    /// that the source depends on.
+    pub fn kernel(
+        &self,
+        name: &str,
+        variant: &impl Hash,
+        source: impl FnOnce() -> String,
+    ) -> Result<Handle> {
+        let mut identity = Identity::default();
+        (name, variant).hash(&mut identity);
+        if let Some(&kernel) = lock(&self.kernels).get(&identity) {
+            return Ok(kernel);
+        }
+        let kernel = self.compile(name, &source())?;
+        lock(&self.kernels).insert(identity, kernel);
+        Ok(kernel)
+    }
+
+    pub(super) fn compile(&self, name: &str, source: &str) -> Result<Handle> {
+        self.launcher.load(name, &format!("{PRELUDE}{source}"))
+    }
+
+    /// Queues a kernel, whose only parameter is a structure of 8-byte words.
+    ///
+    /// # Safety
+    /// `arguments` is that structure, and all memory that the kernel touches is valid until it ends.
+    pub unsafe fn launch(
+        &self,
+        stream: &Stream,
+        kernel: Handle,
+        grid: Grid,
+        arguments: &[u64],
+    ) -> Result<()> {
+        if grid.blocks == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { self.launcher.launch(stream.queue().handle, kernel, grid, arguments) }
+    }
+
+    /// The number of multiprocessors.
+    pub fn multiprocessors(&self) -> usize {
+        self.launcher.multiprocessors()
+    }
+}

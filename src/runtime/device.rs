@@ -1,0 +1,174 @@
+//! The processor that a rank computes on: its cores, or a GPU.
+
+use std::sync::{Arc, Mutex};
+
+use super::cuda::{Cuda, Gpu};
+use super::driver::{Driver, Queue};
+use super::host::HostDriver;
+use super::memory::{Manager, Traffic};
+use super::stream::{Stream, StreamState};
+use super::trace::Plans;
+use super::workers::Workers;
+use super::{Error, Result};
+use crate::math::simd::Level;
+
+/// The share of a card's free memory that its ranks use unless told otherwise. The rest is for the
+/// driver's kernels, stacks and rounding.
+const DEFAULT_SHARE: f64 = 0.8;
+
+/// How to open a [`Device`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceOptions {
+    /// The number of CPU threads.
+    pub threads: usize,
+    /// The most device memory to use. On the CPU, a limit makes a second host arena the device.
+    pub memory: Option<usize>,
+    /// This rank's number on its node, which picks the card.
+    pub node_rank: usize,
+    /// The number of ranks on the node, which share its cards.
+    pub node_size: usize,
+}
+
+impl Default for DeviceOptions {
+    fn default() -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Self { threads, memory: None, node_rank: 0, node_size: 1 }
+    }
+}
+
+/// A shared handle to the CPU or to one GPU.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    level: Level,
+    workers: Arc<Workers>,
+    gpu: Option<Gpu>,
+    manager: Arc<Manager>,
+    stream: Arc<StreamState>,
+    plans: Mutex<Plans>,
+}
+
+impl Device {
+    /// The CPU, with its best SIMD instructions.
+    pub fn cpu(options: &DeviceOptions) -> Result<Self> {
+        Self::cpu_at(Level::best(), options)
+    }
+
+    pub(crate) fn cpu_at(level: Level, options: &DeviceOptions) -> Result<Self> {
+        let workers = Arc::new(Workers::new(options.threads.max(1))?);
+        let driver = Arc::new(HostDriver::new(workers.clone()));
+        Self::assemble(
+            format!("CPU ({})", level.name()),
+            level,
+            workers,
+            driver,
+            None,
+            options.memory,
+        )
+    }
+
+    /// This rank's GPU, or the reason why there is none.
+    pub fn gpu(options: &DeviceOptions) -> Result<Self> {
+        let cards = Cuda::count()?;
+        let ordinal = options.node_rank % cards;
+        let cuda = Arc::new(Cuda::open(ordinal)?);
+        let sharing = options.node_size.saturating_sub(ordinal).div_ceil(cards).max(1);
+        let free = cuda.free_bytes()?;
+        let share = (DEFAULT_SHARE * free as f64) as usize / sharing;
+        if let Some(asked) = options.memory.filter(|&asked| asked > free) {
+            tracing::warn!("the GPU has {free} bytes free, not the {asked} allowed; using {share}");
+        }
+        let capacity = options.memory.filter(|&asked| asked <= free).unwrap_or(share);
+        let workers = Arc::new(Workers::new(options.threads.max(1))?);
+        let (name, gpu) = (cuda.name().to_owned(), Gpu::new(cuda.clone()));
+        Self::assemble(name, Level::best(), workers, cuda, Some(gpu), Some(capacity))
+    }
+
+    /// A stand-in for a GPU, whose kernels run through the host's C++ compiler.
+    #[cfg(test)]
+    pub(crate) fn emulated(options: &DeviceOptions) -> Result<Self> {
+        let workers = Arc::new(Workers::new(1)?);
+        let driver = Arc::new(HostDriver::new(workers.clone()));
+        let gpu = Gpu::new(Arc::new(super::cuda::Emulator));
+        let capacity = options.memory.or(Some(1 << 40));
+        Self::assemble("emulated GPU".into(), Level::best(), workers, driver, Some(gpu), capacity)
+    }
+
+    fn assemble(
+        name: String,
+        level: Level,
+        workers: Arc<Workers>,
+        driver: Arc<dyn Driver>,
+        gpu: Option<Gpu>,
+        capacity: Option<usize>,
+    ) -> Result<Self, Error> {
+        let queue = Queue::new(&driver)?;
+        let manager = Arc::new(Manager::new(queue.clone(), capacity));
+        let stream = Arc::new(StreamState::new(queue));
+        let plans = Mutex::default();
+        Ok(Self(Arc::new(Shared { name, level, workers, gpu, manager, stream, plans })))
+    }
+
+    /// The card's name, or the CPU's instruction set.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Whether kernels run on a GPU.
+    pub fn is_gpu(&self) -> bool {
+        self.0.gpu.is_some()
+    }
+
+    /// The number of CPU threads.
+    pub fn threads(&self) -> usize {
+        self.0.workers.count()
+    }
+
+    /// Runs `work` among the device's CPU threads, from where CPU kernels start fastest.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.0.workers.install(work)
+    }
+
+    /// The stream on which fields do their work.
+    pub fn stream(&self) -> Stream {
+        Stream::from_state(self.clone(), self.0.stream.clone())
+    }
+
+    /// The limit on device memory; `None` where the device's memory is the host's.
+    pub fn capacity(&self) -> Option<usize> {
+        self.0.manager.capacity()
+    }
+
+    /// What the coherency manager has moved so far.
+    pub fn traffic(&self) -> Traffic {
+        self.0.manager.traffic()
+    }
+
+    /// Checks the coherency manager's books, at a moment when no view should be open.
+    pub fn audit(&self) -> Result<(), String> {
+        self.0.manager.audit()
+    }
+
+    pub(crate) fn level(&self) -> Level {
+        self.0.level
+    }
+
+    pub(crate) fn workers(&self) -> &Workers {
+        &self.0.workers
+    }
+
+    pub(crate) fn cuda(&self) -> Option<&Gpu> {
+        self.0.gpu.as_ref()
+    }
+
+    pub(super) fn manager(&self) -> &Arc<Manager> {
+        &self.0.manager
+    }
+
+    pub(super) fn plans(&self) -> &Mutex<Plans> {
+        &self.0.plans
+    }
+}

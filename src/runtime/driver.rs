@@ -1,0 +1,111 @@
+//! What the runtime needs of a device: memory, queues of work, and on a GPU, kernels.
+
+use std::sync::Arc;
+
+use super::Result;
+
+/// An address on the host or on a device.
+pub type Address = usize;
+
+/// A driver's name for one of its streams or kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle(pub usize);
+
+/// Where an allocation lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// On the device.
+    Device,
+    /// On the host, page-locked, where kernels and asynchronous copies reach it too.
+    Pinned,
+}
+
+/// The extents of a kernel launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub blocks: usize,
+    pub threads: usize,
+}
+
+/// The memory and streams of one device. Any thread may call any method.
+pub trait Driver: Send + Sync {
+    /// Memory of unspecified content, aligned for every register type.
+    fn allocate(&self, space: Space, bytes: usize) -> Result<Address>;
+
+    /// # Safety
+    /// `address` came from `allocate` with this space, and nothing uses it any more.
+    unsafe fn free(&self, space: Space, address: Address);
+
+    /// Queues a copy between any two places of host and device.
+    ///
+    /// # Safety
+    /// The ranges are disjoint, and valid until the stream has done the copy.
+    unsafe fn copy(&self, stream: Handle, to: Address, from: Address, bytes: usize) -> Result<()>;
+
+    /// Queues the zeroing of device memory.
+    ///
+    /// # Safety
+    /// The range is valid until the stream has zeroed it.
+    unsafe fn zero(&self, stream: Handle, to: Address, bytes: usize) -> Result<()>;
+
+    fn create_stream(&self) -> Result<Handle>;
+
+    fn destroy_stream(&self, stream: Handle);
+
+    /// Blocks until the stream is idle.
+    fn synchronize(&self, stream: Handle) -> Result<()>;
+
+    /// Makes later work on `stream` wait for all that `other` has queued so far.
+    fn wait(&self, stream: Handle, other: Handle) -> Result<()>;
+
+    /// The seconds that the stream takes for what `work` queues.
+    fn time(&self, stream: Handle, work: &mut dyn FnMut() -> Result<()>) -> Result<f64>;
+}
+
+/// Compiles and launches CUDA.
+pub trait Launcher: Send + Sync {
+    /// Builds the kernel `name` of `source`.
+    fn load(&self, name: &str, source: &str) -> Result<Handle>;
+
+    /// Queues a kernel, whose only parameter is a structure of 8-byte words.
+    ///
+    /// # Safety
+    /// `arguments` is that structure, and all memory that the kernel touches is valid until it ends.
+    unsafe fn launch(
+        &self,
+        stream: Handle,
+        kernel: Handle,
+        grid: Grid,
+        arguments: &[u64],
+    ) -> Result<()>;
+
+    /// The number of multiprocessors.
+    fn multiprocessors(&self) -> usize;
+}
+
+/// A driver's stream, destroyed with its last reference.
+pub struct Queue {
+    pub driver: Arc<dyn Driver>,
+    pub handle: Handle,
+}
+
+impl Queue {
+    pub fn new(driver: &Arc<dyn Driver>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { handle: driver.create_stream()?, driver: driver.clone() }))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.driver.synchronize(self.handle)
+    }
+
+    /// Makes later work wait for all that `other` has queued so far.
+    pub fn wait(&self, other: &Self) -> Result<()> {
+        if std::ptr::eq(self, other) { Ok(()) } else { self.driver.wait(self.handle, other.handle) }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.driver.destroy_stream(self.handle);
+    }
+}

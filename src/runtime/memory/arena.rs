@@ -1,0 +1,111 @@
+//! Blocks of device memory: their reuse, and the order of the streams that touch them.
+
+use std::sync::Arc;
+
+use crate::runtime::Result;
+use crate::runtime::driver::{Address, Driver, Queue, Space};
+
+/// An allocation on the device.
+///
+/// A view closes when its kernel is queued, not when it ends, so a block remembers the streams
+/// that may still be using it. It keeps them in the pool too, and its next owner waits for them.
+pub struct Block {
+    pub address: Address,
+    pub bytes: usize,
+    /// The stream that wrote last, then those that have read since.
+    users: Vec<Arc<Queue>>,
+}
+
+impl Block {
+    /// Orders a read on `queue` after the last write.
+    pub fn read_on(&mut self, queue: &Arc<Queue>) -> Result<()> {
+        if !self.users.iter().any(|user| Arc::ptr_eq(user, queue)) {
+            self.users.first().map_or(Ok(()), |writer| queue.wait(writer))?;
+            self.users.push(queue.clone());
+        }
+        Ok(())
+    }
+
+    /// Orders a write on `queue` after every earlier use.
+    pub fn write_on(&mut self, queue: &Arc<Queue>) -> Result<()> {
+        self.users.iter().try_for_each(|user| queue.wait(user))?;
+        self.users.clear();
+        self.users.push(queue.clone());
+        Ok(())
+    }
+
+    /// The stream that wrote last.
+    pub fn writer(&self) -> &Queue {
+        self.users.first().expect("a block that is read back has been written")
+    }
+}
+
+/// Hands out blocks and keeps returned ones for reuse, without ever raising the peak by doing so.
+pub struct Arena {
+    driver: Arc<dyn Driver>,
+    /// The oldest first.
+    pool: Vec<Block>,
+    pooled: usize,
+    /// The bytes handed out.
+    pub used: usize,
+    /// The most bytes ever handed out at once.
+    pub peak: usize,
+}
+
+impl Arena {
+    pub fn new(driver: Arc<dyn Driver>) -> Self {
+        Self { driver, pool: Vec::new(), pooled: 0, used: 0, peak: 0 }
+    }
+
+    pub fn take(&mut self, bytes: usize) -> Result<Block> {
+        let peak = self.peak.max(self.used + bytes);
+        let block = match self.pool.iter().rposition(|block| block.bytes == bytes) {
+            Some(position) => {
+                self.pooled -= bytes;
+                self.pool.remove(position)
+            }
+            None => {
+                self.shrink_pool(peak - self.used - bytes);
+                let address = self.driver.allocate(Space::Device, bytes.max(1))?;
+                Block { address, bytes, users: Vec::new() }
+            }
+        };
+        self.used += bytes;
+        self.peak = peak;
+        Ok(block)
+    }
+
+    pub fn give_back(&mut self, block: Block) {
+        self.used -= block.bytes;
+        self.pooled += block.bytes;
+        self.pool.push(block);
+    }
+
+    /// Whether the pool's total is the sum of its blocks.
+    pub fn is_consistent(&self) -> bool {
+        self.pooled == self.pool.iter().map(|block| block.bytes).sum::<usize>()
+    }
+
+    fn shrink_pool(&mut self, bytes: usize) {
+        while self.pooled > bytes {
+            self.free_oldest();
+        }
+    }
+
+    fn free_oldest(&mut self) {
+        let block = self.pool.remove(0);
+        self.pooled -= block.bytes;
+        // A stream that fails to finish has lost its device, which its next call reports.
+        block.users.iter().for_each(|user| drop(user.synchronize()));
+        // SAFETY: the block came from this driver, and its users have finished.
+        unsafe { self.driver.free(Space::Device, block.address) };
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        while !self.pool.is_empty() {
+            self.free_oldest();
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! The coherency manager: every buffer has a host copy, a device copy or both, and moves on demand.
+//!
+//! A buffer's state names its valid copies. Opening a view brings the copy on that side up to date:
+//!
+//! | View             | From Host      | From Both | From Device    |
+//! |------------------|----------------|-----------|----------------|
+//! | host read        | Host           | Both      | download, Both |
+//! | host write       | Host           | Host      | download, Host |
+//! | host overwrite   | Host           | Host      | Host           |
+//! | device read      | upload, Both   | Both      | Device         |
+//! | device write     | upload, Device | Device    | Device         |
+//! | device overwrite | Device         | Device    | Device         |
+//!
+//! A new buffer is in state Host and reads as zeros, but takes memory only on the side where it is
+//! opened. When the device is full, the buffers that have been closed longest are evicted.
+//!
+//! [`Buffer`] and its guards are the safe face; `table` holds the states and the eviction queue,
+//! and `arena` the device's memory and the order of the streams that use it.
+
+mod arena;
+mod buffer;
+mod table;
+
+pub use buffer::{Buffer, DeviceView, HostView, HostViewMut};
+pub use table::{Access, Manager, Traffic};

@@ -1,0 +1,28 @@
+//! Devices, their memory and their kernels. Nothing here knows of a lattice.
+
+pub(crate) mod cuda;
+mod device;
+pub(crate) mod driver;
+mod error;
+mod host;
+mod layout;
+mod memory;
+pub(crate) mod reduction;
+mod stream;
+pub(crate) mod trace;
+mod workers;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use device::{Device, DeviceOptions};
+pub use error::{Error, Result};
+pub(crate) use layout::{Layout, Storage};
+pub(crate) use memory::{Access, DeviceView};
+pub use memory::{Buffer, HostView, HostViewMut, Traffic};
+pub use reduction::Totals;
+pub use stream::Stream;
+
+/// Locks without regard to poison: guards must still close while a panic unwinds.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,123 @@
+//! The results of reductions, from threads to blocks to ranks, all in integers.
+
+use super::cuda::{EXACT, Gpu};
+use super::driver::Grid;
+use super::{Result, Stream};
+use crate::comm::Communicator;
+use crate::math::exact::{ExactSum, WORDS};
+
+/// A slot on the device: an exact sum, then a maximum.
+const SLOT_WORDS: usize = WORDS + 1;
+
+/// The exact sums and the maxima of a kernel's reduction slots.
+#[derive(Clone, Debug)]
+pub struct Totals {
+    pub(crate) sums: Vec<ExactSum>,
+    /// In the order of [`ordered`]. Empty unless the kernel takes maxima.
+    pub(super) maxima: Vec<u64>,
+}
+
+/// Doubles as integers of the same order, with NaN above all and 0 below all.
+#[inline(always)]
+pub(super) fn ordered(x: f64) -> u64 {
+    match x.to_bits() {
+        _ if x.is_nan() => u64::MAX,
+        bits if bits >> 63 == 1 => !bits,
+        bits => bits | 1 << 63,
+    }
+}
+
+impl Totals {
+    pub(crate) fn new(slots: usize, maxima: bool) -> Self {
+        Self {
+            sums: vec![ExactSum::default(); slots],
+            maxima: vec![0; slots * usize::from(maxima)],
+        }
+    }
+
+    /// The totals of several threads, of which there is at least one.
+    pub(crate) fn merged(parts: Vec<Self>) -> Self {
+        let merge = |mut all: Self, part: Self| {
+            all.sums.iter_mut().zip(&part.sums).for_each(|(all, part)| all.merge(part));
+            all.maxima.iter_mut().zip(part.maxima).for_each(|(all, part)| *all = part.max(*all));
+            all
+        };
+        parts.into_iter().reduce(merge).expect("at least one thread ran")
+    }
+
+    /// The totals of all ranks. Collective.
+    pub(crate) fn over_ranks(mut self, comm: &dyn Communicator) -> Self {
+        if comm.size() == 1 || self.sums.is_empty() {
+            return self;
+        }
+        self.sums.iter_mut().for_each(ExactSum::carry);
+        let mut words: Vec<i64> = self.sums.iter().flat_map(|sum| sum.0).collect();
+        comm.sum(&mut words);
+        self.sums = words.as_chunks().0.iter().copied().map(ExactSum).collect();
+        if !self.maxima.is_empty() {
+            let mut keys: Vec<i64> = self.maxima.iter().map(|&key| key as i64 ^ i64::MIN).collect();
+            comm.max(&mut keys);
+            self.maxima = keys.iter().map(|key| (key ^ i64::MIN) as u64).collect();
+        }
+        self
+    }
+
+    /// The sum of a slot's terms, rounded once.
+    pub fn sum(&self, slot: usize) -> f64 {
+        self.sums[slot].value()
+    }
+
+    /// The largest value offered to a slot: NaN if any was NaN, and −∞ if there was none.
+    pub fn maximum(&self, slot: usize) -> f64 {
+        match self.maxima.get(slot).copied().unwrap_or(0) {
+            0 => f64::NEG_INFINITY,
+            key if key >> 63 == 1 => f64::from_bits(key ^ 1 << 63),
+            key => f64::from_bits(!key),
+        }
+    }
+}
+
+/// Enough copies of `slots` accumulators that their atomics do not queue up, within a few megabytes.
+pub(crate) fn copies_for(slots: usize) -> usize {
+    (4096 / slots.max(1)).clamp(1, 32)
+}
+
+impl Gpu {
+    /// Runs a kernel that reduces into `copies` of `slots` accumulators in the stream's scratch,
+    /// and waits for the totals. `launch` receives the `Accumulators` of `kernels/exact.cuh`.
+    pub(crate) fn reduce(
+        &self,
+        stream: &Stream,
+        slots: usize,
+        copies: usize,
+        launch: impl FnOnce([u64; 2]) -> Result<()>,
+    ) -> Result<Totals> {
+        if slots == 0 {
+            return launch([0; 2]).map(|()| Totals::new(0, false));
+        }
+        let source = || format!("{EXACT}{}", include_str!("../../kernels/fold.cu"));
+        let fold = self.kernel("fold", &(), source)?;
+        let words = slots * SLOT_WORDS;
+        stream.with_pinned(8 * words, |result| {
+            stream.with_scratch(8 * words * copies, |scratch| {
+                let [address, shape] = [scratch as u64, slots as u64 | (copies as u64) << 32];
+                let grid = Grid { blocks: words.div_ceil(64), threads: 64 };
+                // SAFETY: the scratch holds every copy and the pinned memory one, and both stay
+                // with this stream.
+                unsafe {
+                    stream.zero(scratch, 8 * words * copies)?;
+                    launch([address, shape])?;
+                    self.launch(stream, fold, grid, &[address, shape, result as u64])
+                }
+            })?;
+            stream.synchronize()?;
+            // SAFETY: `fold` has written every slot, and nothing else uses the memory.
+            let slots =
+                unsafe { std::slice::from_raw_parts(result as *const [i64; SLOT_WORDS], slots) };
+            Ok(Totals {
+                sums: slots.iter().map(|[sum @ .., _]| ExactSum(*sum)).collect(),
+                maxima: slots.iter().map(|&[.., maximum]| maximum as u64).collect(),
+            })
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! Queues of work on a device, each with scratch memory of its own.
+
+use std::sync::{Arc, Mutex};
+
+use super::driver::{Address, Queue, Space};
+use super::{Buffer, Device, Result, lock};
+
+/// A queue of work on a device. Work on one stream runs in order; buffers that pass between
+/// streams order them as far as they need. On the CPU, work is done as it is queued.
+#[derive(Clone)]
+pub struct Stream {
+    device: Device,
+    state: Arc<StreamState>,
+}
+
+pub(super) struct StreamState {
+    queue: Arc<Queue>,
+    scratch: Mutex<Option<Buffer>>,
+    pinned: Mutex<Option<Pinned>>,
+}
+
+impl StreamState {
+    pub(super) fn new(queue: Arc<Queue>) -> Self {
+        Self { queue, scratch: Mutex::default(), pinned: Mutex::default() }
+    }
+}
+
+impl Stream {
+    /// A further stream of `device`.
+    pub fn new(device: &Device) -> Result<Self> {
+        let queue = Queue::new(&device.stream().queue().driver)?;
+        Ok(Self::from_state(device.clone(), Arc::new(StreamState::new(queue))))
+    }
+
+    pub(super) fn from_state(device: Device, state: Arc<StreamState>) -> Self {
+        Self { device, state }
+    }
+
+    /// The device that does the work.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Blocks until all queued work is done.
+    pub fn synchronize(&self) -> Result<()> {
+        self.queue().synchronize()
+    }
+
+    /// The seconds that the device takes for what `work` queues on this stream.
+    pub fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+        self.queue().driver.time(self.queue().handle, &mut work)
+    }
+
+    /// Makes later work wait for all that `other` has queued so far.
+    pub(crate) fn wait(&self, other: &Self) -> Result<()> {
+        self.queue().wait(other.queue())
+    }
+
+    /// Queues a copy between any two places of host and device.
+    ///
+    /// # Safety
+    /// The ranges are disjoint, and valid until the stream has done the copy.
+    pub(crate) unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { self.queue().driver.copy(self.queue().handle, to, from, bytes) }
+    }
+
+    /// Queues the zeroing of device memory.
+    ///
+    /// # Safety
+    /// The range is valid until the stream has zeroed it.
+    pub(crate) unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe { self.queue().driver.zero(self.queue().handle, to, bytes) }
+    }
+
+    /// Lends `queue_work` at least `bytes` of device memory of unspecified content.
+    ///
+    /// The memory belongs to this stream alone, and threads that share the stream take turns from
+    /// the resize until their work is queued. An outgrown buffer goes back to the pool, whose next
+    /// taker waits for that work.
+    pub(crate) fn with_scratch<T>(
+        &self,
+        bytes: usize,
+        queue_work: impl FnOnce(Address) -> Result<T>,
+    ) -> Result<T> {
+        let mut scratch = lock(&self.state.scratch);
+        scratch.take_if(|buffer| buffer.bytes() < bytes);
+        let buffer = scratch.get_or_insert_with(|| Buffer::new(&self.device, bytes));
+        let view = buffer.device_overwrite(self)?;
+        queue_work(view.address())
+    }
+
+    /// Lends `work` at least `bytes` of page-locked host memory that this stream alone uses.
+    pub(crate) fn with_pinned<T>(
+        &self,
+        bytes: usize,
+        work: impl FnOnce(Address) -> Result<T>,
+    ) -> Result<T> {
+        let mut pinned = lock(&self.state.pinned);
+        pinned.take_if(|pinned| pinned.bytes < bytes);
+        let address = match &*pinned {
+            Some(pinned) => pinned.address,
+            None => pinned.insert(Pinned::new(self.queue(), bytes)?).address,
+        };
+        work(address)
+    }
+
+    pub(super) fn queue(&self) -> &Arc<Queue> {
+        &self.state.queue
+    }
+}
+
+struct Pinned {
+    queue: Arc<Queue>,
+    address: Address,
+    bytes: usize,
+}
+
+impl Pinned {
+    fn new(queue: &Arc<Queue>, bytes: usize) -> Result<Self> {
+        let address = queue.driver.allocate(Space::Pinned, bytes.max(1))?;
+        Ok(Self { queue: queue.clone(), address, bytes })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // A stream that fails to finish has lost its device, which its next call reports.
+        let _ = self.queue.synchronize();
+        // SAFETY: the memory came from this driver, and its only stream has finished.
+        unsafe { self.queue.driver.free(Space::Pinned, self.address) };
+    }
+}

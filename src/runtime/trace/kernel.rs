@@ -1,0 +1,283 @@
+//! Launching a traced kernel: its operands, its reductions and its shape.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::program::{Code, Id, Kind, Operand, Program, Recorder, effect, emit, emit_many};
+use super::schedule::Schedule;
+use super::{Int, Real, Value, lanes, print};
+use crate::runtime::driver::{Grid, Handle};
+use crate::runtime::reduction::copies_for;
+use crate::runtime::{Access, Buffer, Layout, Result, Storage, Stream, Totals, lock};
+
+/// The most threads of one launch: a thread's index is an [`Int`].
+const MAX_THREADS: usize = 1 << 31;
+
+/// The programs that a device has compiled.
+#[derive(Default)]
+pub struct Plans {
+    cpu: FxHashMap<Program, Arc<Schedule>>,
+    gpu: FxHashMap<(Program, usize, bool), Handle>,
+}
+
+/// How a GPU runs a kernel. No shape changes a result, and the CPU ignores it.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// The threads of a block, a multiple of 32.
+    pub block: usize,
+    /// With a number, that many blocks stride over the items; without, each item has a thread.
+    pub blocks: Option<usize>,
+    /// The copies of the accumulators over which blocks spread their atomics.
+    pub copies: Option<usize>,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self { block: 128, blocks: None, copies: None }
+    }
+}
+
+/// A launch in preparation. It borrows its buffers, and opens them when it runs.
+pub struct Kernel<'a> {
+    stream: &'a Stream,
+    name: &'static str,
+    pub shape: Shape,
+    recorder: Recorder,
+    /// Each buffer, and the parameter that receives its address.
+    buffers: Vec<(&'a Buffer, Access, usize)>,
+    slots: usize,
+}
+
+impl<'a> Kernel<'a> {
+    /// `name`, an identifier, shows in profiles and errors.
+    pub fn new(stream: &'a Stream, name: &'static str) -> Self {
+        let (shape, recorder) = Default::default();
+        Self { stream, name, shape, recorder, buffers: Vec::new(), slots: 0 }
+    }
+
+    pub fn read(&mut self, buffer: &'a Buffer, layout: Layout, items: usize) -> Array {
+        self.operand([buffer], Access::Read, layout, items).only()
+    }
+
+    /// No thread may read an item that another writes.
+    pub fn write(
+        &mut self,
+        buffer: &'a mut Buffer,
+        access: Access,
+        layout: Layout,
+        items: usize,
+    ) -> Array {
+        self.operand([&*buffer], access, layout, items).only()
+    }
+
+    pub fn read_each(
+        &mut self,
+        buffers: impl IntoIterator<Item = &'a Buffer>,
+        layout: Layout,
+        items: usize,
+    ) -> Arrays {
+        self.operand(buffers, Access::Read, layout, items)
+    }
+
+    /// No thread may read an item that another writes.
+    pub fn write_each(
+        &mut self,
+        buffers: impl IntoIterator<Item = &'a mut Buffer>,
+        access: Access,
+        layout: Layout,
+        items: usize,
+    ) -> Arrays {
+        self.operand(buffers.into_iter().map(|buffer| &*buffer), access, layout, items)
+    }
+
+    /// The buffers of `arrays`, seen through another layout.
+    pub fn alias(&mut self, arrays: Arrays, layout: Layout) -> Arrays {
+        let operand = self.recorder.program.operands[arrays.operand];
+        let items = self.recorder.parameters[operand.parameter] as usize;
+        let members = operand.parameter + 1..=operand.parameter + operand.members;
+        for (buffer, _, parameter) in &self.buffers {
+            let is_member = members.contains(parameter);
+            assert!(!is_member || layout.bytes(items) <= buffer.bytes(), "a buffer is too short");
+        }
+        self.recorder.program.operands.push(Operand { layout, ..operand });
+        Arrays { operand: self.recorder.program.operands.len() - 1, layout, ..arrays }
+    }
+
+    /// The kernel's reduction slots, numbered from 0.
+    pub fn reductions(&mut self, slots: usize) -> Reductions {
+        self.slots = slots;
+        Reductions(())
+    }
+
+    fn operand(
+        &mut self,
+        buffers: impl IntoIterator<Item = &'a Buffer>,
+        access: Access,
+        layout: Layout,
+        items: usize,
+    ) -> Arrays {
+        let Recorder { program, parameters, .. } = &mut self.recorder;
+        let parameter = parameters.len();
+        parameters.push(u32::try_from(items).expect("an item's index is an Int").into());
+        for buffer in buffers {
+            assert!(layout.bytes(items) <= buffer.bytes(), "a buffer is too short for its items");
+            self.buffers.push((buffer, access, parameters.len()));
+            parameters.push(0);
+        }
+        let members = parameters.len() - parameter - 1;
+        assert!(members > 0, "an operand has at least one buffer");
+        program.operands.push(Operand { layout, members, parameter });
+        Arrays { operand: program.operands.len() - 1, layout, writable: access != Access::Read }
+    }
+
+    /// Runs `body` for each index below `threads`, and returns this rank's totals. A kernel with
+    /// reductions waits for them; any other is only queued.
+    pub fn run(mut self, threads: usize, body: impl FnOnce(Int)) -> Result<Totals> {
+        let recorder = std::mem::take(&mut self.recorder);
+        self.recorder = recorder.record(|| body(Int(emit(Code::Thread, &[], Kind::Int))));
+        self.launch(threads)
+    }
+
+    fn launch(mut self, threads: usize) -> Result<Totals> {
+        assert!(threads <= MAX_THREADS, "a launch has at most 2^31 threads");
+        let Recorder { mut program, mut parameters, .. } = self.recorder;
+        program.parameters = parameters.len();
+        self.buffers.sort_by_key(|&(_, access, _)| access != Access::Read);
+        let mut views = Vec::with_capacity(self.buffers.len());
+        for (buffer, access, place) in &self.buffers {
+            let view = buffer.open_device(*access, self.stream)?;
+            parameters[*place] = view.address() as u64;
+            views.push(view);
+        }
+        let device = self.stream.device();
+        let Some(gpu) = device.cuda() else {
+            let schedule = {
+                let mut plans = lock(device.plans());
+                let plan = |program: &Program| Arc::new(Schedule::new(program));
+                plans.cpu.entry(program).or_insert_with_key(plan).clone()
+            };
+            // SAFETY: the views keep every operand in place, and `operand` checked their lengths.
+            return Ok(unsafe { lanes::run(device, &schedule, &parameters, threads, self.slots) });
+        };
+
+        let Shape { block, blocks, copies } = self.shape;
+        let takes_maxima = program.ops.iter().any(|op| op.code == Code::Maximum);
+        let key = (program, block, blocks.is_some());
+        let known = lock(device.plans()).gpu.get(&key).copied();
+        let name = format!("traced_{}", self.name);
+        let kernel = match known {
+            Some(kernel) => kernel,
+            None => {
+                let kernel = gpu.compile(&name, &print::cuda(&name, &key.0, key.1, key.2))?;
+                lock(device.plans()).gpu.insert(key, kernel);
+                kernel
+            }
+        };
+        let blocks = threads.div_ceil(block).min(blocks.unwrap_or(usize::MAX));
+        let copies = copies.unwrap_or(copies_for(self.slots)).min(blocks).max(1);
+        let mut totals = gpu.reduce(self.stream, self.slots, copies, |[address, shape]| {
+            let arguments = [&[address, shape, threads as u64], &parameters[..], &[0]].concat();
+            // SAFETY: `print` declares these arguments, and the kernel checks every index against
+            // the lengths that `operand` checked.
+            unsafe { gpu.launch(self.stream, kernel, Grid { blocks, threads: block }, &arguments) }
+        })?;
+        if !takes_maxima {
+            totals.maxima.clear();
+        }
+        Ok(totals)
+    }
+}
+
+/// Buffers of one layout, among which a kernel chooses as it runs.
+#[derive(Clone, Copy)]
+pub struct Arrays {
+    operand: usize,
+    layout: Layout,
+    writable: bool,
+}
+
+impl Arrays {
+    pub fn member(self, member: impl Into<Int>) -> Array {
+        Array { arrays: self, member: Some(member.into()) }
+    }
+
+    /// The first member. Unlike [`Arrays::member`], it may be named before tracing starts.
+    pub fn only(self) -> Array {
+        Array { arrays: self, member: None }
+    }
+}
+
+/// A buffer in a kernel. An index past its end stops the program.
+#[derive(Clone, Copy)]
+pub struct Array {
+    arrays: Arrays,
+    member: Option<Int>,
+}
+
+impl Array {
+    /// The components of `item` from `first` on.
+    pub fn load<V: Value>(self, item: Int, first: usize) -> V {
+        let mut reals = self.load_reals(item, first..first + V::REALS).into_iter();
+        V::from_reals(&mut || reals.next().expect("as many as were loaded"))
+    }
+
+    /// These components of `item`.
+    pub fn load_reals(self, item: Int, components: Range<usize>) -> Vec<Real> {
+        self.load_ids(item, components.start, Kind::Real, components.len()).map(Real).collect()
+    }
+
+    /// One component of an item of integers.
+    pub fn load_int(self, item: Int, component: usize) -> Int {
+        Int(self.load_ids(item, component, Kind::Int, 1).next().expect("one was loaded"))
+    }
+
+    /// Sets the components of `item` from `first` on, rounding to the stored type. Values for
+    /// 16-bit integers must lie in their range.
+    pub fn store(self, item: Int, first: usize, values: &[Real]) {
+        assert!(self.arrays.writable, "a kernel stores to a buffer that it only reads");
+        let mut inputs = self.place(item, first + values.len(), Kind::Real).to_vec();
+        inputs.extend(values.iter().map(|value| value.0));
+        effect(Code::Store { operand: self.arrays.operand, first }, &inputs);
+    }
+
+    fn load_ids(
+        self,
+        item: Int,
+        first: usize,
+        kind: Kind,
+        count: usize,
+    ) -> impl Iterator<Item = Id> {
+        let code = Code::Load { operand: self.arrays.operand, first };
+        emit_many(code, &self.place(item, first + count, kind), kind, count)
+    }
+
+    fn place(self, item: Int, end: usize, kind: Kind) -> [Id; 2] {
+        let Layout { components, storage, .. } = self.arrays.layout;
+        assert!(end <= components, "an item has {components} components, not {end}");
+        assert_eq!(kind == Kind::Int, storage == Storage::U32, "integers and reals are mixed up");
+        let known = Recorder::with(|recorder| {
+            let operand = recorder.program.operands.get(self.arrays.operand);
+            operand.is_some_and(|operand| operand.layout == self.arrays.layout)
+        });
+        assert!(known, "a buffer is used outside the kernel that opened it");
+        [self.member.unwrap_or_else(|| 0.into()).0, item.0]
+    }
+}
+
+/// A kernel's reduction slots. Each has an exact sum and a maximum.
+#[derive(Clone, Copy)]
+pub struct Reductions(());
+
+impl Reductions {
+    /// Adds `term` to a slot's sum.
+    pub fn add(self, slot: impl Into<Int>, term: Real) {
+        effect(Code::Sum, &[slot.into().0, term.0]);
+    }
+
+    /// Raises a slot's maximum to `candidate`.
+    pub fn raise(self, slot: impl Into<Int>, candidate: Real) {
+        effect(Code::Maximum, &[slot.into().0, candidate.0]);
+    }
+}

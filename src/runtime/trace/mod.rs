@@ -1,0 +1,30 @@
+//! Kernels written once, as ordinary Rust over [`Real`], [`Int`] and [`Flag`].
+//!
+//! These types hold no numbers. Running a kernel's body *traces* it: each operation is recorded in
+//! a `program`. On a GPU the program is printed as CUDA and compiled; on the CPU its operations run
+//! on SIMD registers, a batch of threads at a time. Every operation is exactly rounded on both, so
+//! they give the same bits, and a body costs no build time for each instruction set.
+//!
+//! Rust's own `for` and `if` act while tracing, so they unroll and specialise. [`repeat`],
+//! [`repeat_until`] and [`Flag::select`] act when the kernel runs. A body is traced at every launch
+//! and compiled once for each distinct trace: a number that varies between launches should enter
+//! through [`Real::parameter`] or [`Int::parameter`], not as a constant.
+
+mod complex;
+mod control;
+mod kernel;
+mod lanes;
+mod number;
+mod print;
+mod program;
+mod schedule;
+#[cfg(test)]
+mod tests;
+
+pub use complex::Complex;
+pub use control::{State, Value, repeat, repeat_until};
+pub(super) use kernel::Plans;
+pub use kernel::Reductions;
+pub(crate) use kernel::{Array, Arrays, Kernel, Shape};
+pub use number::{Flag, Int, Real};
+pub(crate) use program::Id;
