@@ -16,5 +16,7 @@ mod io;
 
 mod deck;
 
+mod selftest;
+
 #[cfg(test)]
 mod testing;

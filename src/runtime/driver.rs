@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Result;
+use super::{Result, Stream};
 
 /// An address on the host or on a device.
 pub type Address = usize;
@@ -107,5 +107,37 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         self.driver.destroy_stream(self.handle);
+    }
+}
+
+/// Memory that one stream uses, outside the coherency manager and its limit.
+pub struct Allocation {
+    queue: Arc<Queue>,
+    space: Space,
+    address: Address,
+    bytes: usize,
+}
+
+impl Allocation {
+    pub fn new(stream: &Stream, space: Space, bytes: usize) -> Result<Self> {
+        let queue = stream.queue().clone();
+        Ok(Self { address: queue.driver.allocate(space, bytes.max(1))?, queue, space, bytes })
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // A stream that fails to finish has lost its device, which its next call reports.
+        let _ = self.queue.synchronize();
+        // SAFETY: the memory came from this driver, and its only stream has finished.
+        unsafe { self.queue.driver.free(self.space, self.address) };
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::driver::{Address, Queue, Space};
+use super::driver::{Address, Allocation, Queue, Space};
 use super::{Buffer, Device, Result, lock};
 
 /// A queue of work on a device. Work on one stream runs in order; buffers that pass between
@@ -16,7 +16,7 @@ pub struct Stream {
 pub(super) struct StreamState {
     queue: Arc<Queue>,
     scratch: Mutex<Option<Buffer>>,
-    pinned: Mutex<Option<Pinned>>,
+    pinned: Mutex<Option<Allocation>>,
 }
 
 impl StreamState {
@@ -98,37 +98,15 @@ impl Stream {
         work: impl FnOnce(Address) -> Result<T>,
     ) -> Result<T> {
         let mut pinned = lock(&self.state.pinned);
-        pinned.take_if(|pinned| pinned.bytes < bytes);
+        pinned.take_if(|pinned| pinned.bytes() < bytes);
         let address = match &*pinned {
-            Some(pinned) => pinned.address,
-            None => pinned.insert(Pinned::new(self.queue(), bytes)?).address,
+            Some(pinned) => pinned.address(),
+            None => pinned.insert(Allocation::new(self, Space::Pinned, bytes)?).address(),
         };
         work(address)
     }
 
     pub(super) fn queue(&self) -> &Arc<Queue> {
         &self.state.queue
-    }
-}
-
-struct Pinned {
-    queue: Arc<Queue>,
-    address: Address,
-    bytes: usize,
-}
-
-impl Pinned {
-    fn new(queue: &Arc<Queue>, bytes: usize) -> Result<Self> {
-        let address = queue.driver.allocate(Space::Pinned, bytes.max(1))?;
-        Ok(Self { queue: queue.clone(), address, bytes })
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // A stream that fails to finish has lost its device, which its next call reports.
-        let _ = self.queue.synchronize();
-        // SAFETY: the memory came from this driver, and its only stream has finished.
-        unsafe { self.queue.driver.free(Space::Pinned, self.address) };
     }
 }

@@ -1,0 +1,214 @@
+//! One result of a test, as `tests.json` holds it and as a table shows it.
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
+
+use crate::comm::Communicator;
+
+/// The outcome of one case. JSON has no NaN, so an error that is not finite is written as `null`,
+/// and its row has failed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Row {
+    /// The name of the deck's table.
+    pub test: &'static str,
+    /// What the case ran with, under the deck's keys.
+    pub options: Map<String, Value>,
+    pub passed: bool,
+    /// The worst deviation from what was expected.
+    pub error: f64,
+    /// The evictions during the case.
+    pub evictions: u64,
+    /// Per call.
+    pub seconds: Option<f64>,
+    pub gflops: Option<f64>,
+    pub gbytes_per_second: Option<f64>,
+    /// The machine's bandwidth in the same run.
+    pub stream_gbytes_per_second: Option<f64>,
+    /// Further fields of this test. Tables show all but lists and objects.
+    pub details: Map<String, Value>,
+}
+
+impl Row {
+    /// A row that has not yet passed, with the fields of `case` as its options.
+    pub fn new(test: &'static str, case: &impl Serialize) -> Self {
+        let Value::Object(options) = json!(case) else { panic!("a case is a structure") };
+        Self { test, options, ..Self::default() }
+    }
+
+    /// Adds a field that is particular to the test.
+    pub fn detail(&mut self, key: &str, value: impl Serialize) {
+        self.details.insert(key.into(), json!(value));
+    }
+
+    /// Records the error, and passes if it is within the tolerance.
+    pub fn judge(&mut self, error: f64, tolerance: f64) {
+        (self.error, self.passed) = (error, error <= tolerance);
+    }
+
+    /// Records the time of a call that moves `bytes` on all ranks together, beside the machine's
+    /// bandwidth in GB/s.
+    pub fn timed(&mut self, seconds: f64, bytes: f64, stream_bandwidth: f64) {
+        self.seconds = Some(seconds);
+        self.gbytes_per_second = Some(1e-9 * bytes / seconds);
+        self.stream_gbytes_per_second = Some(stream_bandwidth);
+    }
+
+    /// Passes only if every rank has, takes the worst error, and adds up the evictions. Collective.
+    pub fn agree(&mut self, comm: &dyn Communicator) {
+        // Doubles without a sign are ordered as their bits, with NaN last.
+        let mut worst = [i64::from(self.failed()), self.error.abs().to_bits() as i64];
+        let mut evictions = [self.evictions as i64];
+        comm.max(&mut worst);
+        comm.sum(&mut evictions);
+        (self.passed, self.error) = (worst[0] == 0, f64::from_bits(worst[1] as u64));
+        self.evictions = evictions[0] as u64;
+    }
+
+    /// Whether the row has not passed, or has an error that is not finite.
+    pub fn failed(&self) -> bool {
+        !self.passed || !self.error.is_finite()
+    }
+
+    /// The heading and the text of each figure.
+    fn figures(&self) -> Vec<(String, String)> {
+        let share = self.gbytes_per_second.zip(self.stream_gbytes_per_second);
+        let fixed = [
+            ("result", Some(if self.failed() { "FAILED" } else { "passed" }.into())),
+            ("error", Some(number(self.error))),
+            ("evictions", Some(self.evictions.to_string())),
+            ("seconds", self.seconds.map(|seconds| format!("{seconds:.2e}"))),
+            ("GFLOP/s", self.gflops.map(number)),
+            ("GB/s", self.gbytes_per_second.map(number)),
+            ("of stream", share.map(|(ours, stream)| format!("{:.0}%", 100.0 * ours / stream))),
+        ];
+        let fixed = fixed.into_iter().filter_map(|(key, text)| Some((key.into(), text?)));
+        let details = self.details.iter().filter(|(_, v)| !v.is_array() && !v.is_object());
+        let figure = |value: &Value| match value.as_f64() {
+            Some(x) if value.is_f64() => number(x),
+            _ => text(value),
+        };
+        fixed.chain(details.map(|(key, value)| (key.clone(), figure(value)))).collect()
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut row = Map::from_iter([("test".into(), json!(self.test))]);
+        row.extend(self.options.clone());
+        row.insert("passed".into(), json!(!self.failed()));
+        row.insert("error".into(), json!(self.error));
+        row.insert("evictions".into(), json!(self.evictions));
+        let timing = [
+            ("seconds", self.seconds),
+            ("gflops", self.gflops),
+            ("gbytes_per_second", self.gbytes_per_second),
+            ("stream_gbytes_per_second", self.stream_gbytes_per_second),
+        ];
+        row.extend(timing.into_iter().filter_map(|(key, x)| Some((key.into(), json!(x?)))));
+        row.extend(self.details.clone());
+        row.serialize(out)
+    }
+}
+
+fn number(x: f64) -> String {
+    match x.abs() {
+        0.0 => "0".into(),
+        0.1..10.0 => format!("{x:.2}"),
+        10.0..1e6 => format!("{x:.1}"),
+        _ => format!("{x:.1e}"),
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// An aligned table for each test. Options that all its rows share stand in its title.
+pub fn table(rows: &[Row]) -> String {
+    let of = |test| rows.iter().filter(|row| row.test == test).collect::<Vec<_>>();
+    let tests = distinct(rows.iter().map(|row| row.test));
+    tests.into_iter().map(|test| one_table(&of(test))).collect::<Vec<_>>().join("\n")
+}
+
+fn one_table(rows: &[&Row]) -> String {
+    let is_shared =
+        |key: &String| rows.iter().all(|row| row.options.get(key) == rows[0].options.get(key));
+    let shared = rows[0].options.iter().filter(|(key, _)| is_shared(key));
+    let mut title: Vec<String> = shared.map(|(key, v)| format!("{key} = {}", text(v))).collect();
+    if let Some(stream) = rows.iter().find_map(|row| row.stream_gbytes_per_second) {
+        title.push(format!("stream {} GB/s", number(stream)));
+    }
+
+    let cells_of = |row: &&Row| {
+        let varying = row.options.iter().filter(|(key, _)| !is_shared(key));
+        varying.map(|(key, value)| (key.clone(), text(value))).chain(row.figures()).collect()
+    };
+    let cells: Vec<Vec<(String, String)>> = rows.iter().map(cells_of).collect();
+    let mut lines = vec![String::new(); rows.len() + 1];
+    for heading in distinct(cells.iter().flatten().map(|(key, _)| key.as_str())) {
+        let found = cells.iter().map(|row| row.iter().find(|(key, _)| key == heading));
+        let texts = found.map(|cell| cell.map_or("-", |(_, text)| text));
+        let column: Vec<&str> = [heading].into_iter().chain(texts).collect();
+        let width = column.iter().map(|text| text.chars().count()).max().unwrap_or(0);
+        for (line, text) in lines.iter_mut().zip(column) {
+            *line += &format!("  {text:>width$}");
+        }
+    }
+    format!("[{}] {}\n{}\n", rows[0].test, title.join(", "), lines.join("\n"))
+}
+
+/// In the order of their first appearance.
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|name| seen.insert(*name)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::comm::on_threads;
+
+    fn row(length: usize, error: f64) -> Row {
+        let mut row = Row::new("vector_test", &json!({"length": length, "policy": "default"}));
+        row.judge(error, 1e-3);
+        row
+    }
+
+    #[test]
+    fn a_nan_is_written_and_fails() {
+        let mut row = Row { passed: true, ..row(3, f64::NAN) };
+        row.detail("steps", 7);
+        assert_eq!(
+            serde_json::to_string(&row).unwrap(),
+            r#"{"test":"vector_test","length":3,"policy":"default","passed":false,"error":null,"evictions":0,"steps":7}"#
+        );
+    }
+
+    #[test]
+    fn one_rank_fails_all() {
+        for bad in [0.5, -f64::NAN] {
+            for row in on_threads(3, |comm| {
+                let error = if comm.rank() == 1 { bad } else { 1e-9 };
+                let mut row = Row { evictions: 2, ..row(3, error) };
+                row.agree(&*comm);
+                row
+            }) {
+                assert_eq!((row.passed, row.evictions), (false, 6));
+                assert_eq!(row.error.to_string(), bad.to_string());
+            }
+        }
+    }
+
+    #[test]
+    fn tables_have_columns_for_what_varies() {
+        let mut rows = [row(3, 0.0), row(1000, 0.02)];
+        rows[1].timed(1e-3, 2e7, 40.0);
+        let expected = [
+            "[vector_test] policy = default, stream 40.0 GB/s",
+            "  length  result   error  evictions  seconds  GB/s  of stream",
+            "       3  passed       0          0        -     -          -",
+            "    1000  FAILED  2.0e-2          0  1.00e-3  20.0        50%",
+        ];
+        assert_eq!(table(&rows).lines().collect::<Vec<_>>(), expected);
+    }
+}
