@@ -37,6 +37,19 @@ pub enum Error {
     /// A buffer was opened on the host and on the device at once.
     #[error("a buffer cannot be open on the host and on the device at once")]
     OpenOnBothSides,
+    /// A team launch is past the limits of a GPU's block, which hold on the CPU too.
+    #[error(
+        "a team has 1 to 1024 members, up to 6144 words of level-0 scratch and under 2^40 of \
+         level 1, not {team_size}, {shared_words} and {scratch_words}"
+    )]
+    League {
+        /// The members.
+        team_size: usize,
+        /// Level 0.
+        shared_words: usize,
+        /// Level 1.
+        scratch_words: usize,
+    },
     /// The operating system refused memory or threads.
     #[error("cannot get {what}: {cause}")]
     Host {

@@ -9,7 +9,9 @@ mod layout;
 mod memory;
 pub(crate) mod reduction;
 mod stream;
+mod team;
 pub(crate) mod trace;
+mod view;
 mod workers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -21,6 +23,8 @@ pub(crate) use memory::{Access, DeviceView};
 pub use memory::{Buffer, HostView, HostViewMut, Traffic};
 pub use reduction::Totals;
 pub use stream::Stream;
+pub use team::{League, Team, TeamKernel};
+pub use view::{Mapping, Side, Slice, View, ViewError};
 
 /// Locks without regard to poison: guards must still close while a panic unwinds.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -4,7 +4,9 @@
 //! an `Err` means that the device failed. Every test is collective, and all ranks get the same rows.
 
 mod bench;
+mod fill;
 mod row;
+mod scratch;
 
 pub use bench::Bench;
 pub use row::{Row, table};
@@ -14,7 +16,12 @@ use crate::runtime::Result;
 
 /// Runs the deck's tests of coherency, vectors, fills and scratch. Collective.
 pub fn runtime_tests(deck: &Deck, bench: &Bench) -> Result<Vec<Row>> {
-    let _ = (deck, bench);
-    let rows = Vec::new();
+    let mut rows = Vec::new();
+    for case in deck.fill_test.iter().flat_map(|test| test.cases()) {
+        rows.extend(fill::fill_test(&case, bench)?);
+    }
+    for case in deck.scratch_test.iter().flat_map(|test| test.cases()) {
+        rows.push(scratch::scratch_test(&case, bench)?);
+    }
     Ok(rows)
 }
