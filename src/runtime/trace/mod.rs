@@ -12,6 +12,7 @@
 
 mod complex;
 mod control;
+mod functions;
 mod kernel;
 mod lanes;
 mod number;

@@ -7,7 +7,7 @@ use crate::testing::devices;
 const FLAT: Layout = Layout::flat(Storage::F64, 1);
 
 /// Applies a traced function to each number.
-fn map<const N: usize>(
+pub(super) fn map<const N: usize>(
     device: &Device,
     x: &[f64],
     f: impl FnOnce(Real) -> [Real; N],
