@@ -2,8 +2,9 @@
 
 use super::su3::Matrix;
 use crate::lattice::{Field, FieldRefs, Lattice, Site, SiteKernel, Sites};
+use crate::math::random::Key;
 use crate::runtime::Result;
-use crate::runtime::trace::{Int, Value};
+use crate::runtime::trace::{Complex, Int, Real, Value, repeat};
 
 /// Links U_μ(x) in double precision, periodic in every direction, with a halo that is kept fresh.
 ///
@@ -21,6 +22,46 @@ impl Gauge {
                 Field::new(lattice, Sites::All { halo: 1 }, Matrix::REALS)
             }),
         }
+    }
+
+    /// Unit links. Collective.
+    pub fn cold(lattice: &Lattice) -> Result<Self> {
+        Self::from_fn(lattice.kernel("cold"), lattice, |_, _| Matrix::identity())
+    }
+
+    /// Independent links from the Haar measure. Collective.
+    pub fn hot(lattice: &Lattice, key: Key) -> Result<Self> {
+        Self::from_fn(lattice.kernel("hot"), lattice, |x, mu| {
+            // Gaussian rows favour no direction, so neither does the frame made of them.
+            let gaussian = |row: usize, column: usize| {
+                let [u, v] = x.uniform(key, 0, mu * 9 + (3 * row + column) as u32);
+                let (sin, cos) = (v * 2.0).sin_cos_pi();
+                Complex::new(cos, sin) * (-u.ln()).sqrt()
+            };
+            Matrix::from_fn(gaussian).reunitarised()
+        })
+    }
+
+    /// A copy. Collective.
+    pub fn duplicate(&self) -> Result<Self> {
+        let mut kernel = self.lattice().kernel("copy_links");
+        let links = self.read(&mut kernel);
+        Self::from_fn(kernel, self.lattice(), |x, mu| links.at(x, mu))
+    }
+
+    /// The links that `link` gives for each site and direction in `kernel`. Collective.
+    fn from_fn(
+        kernel: SiteKernel<'_>,
+        lattice: &Lattice,
+        link: impl FnOnce(Site, Int) -> Matrix,
+    ) -> Result<Self> {
+        let mut gauge = Self::zero(lattice);
+        // Rebinding shortens the kernel's borrows to this function.
+        let mut kernel = kernel;
+        let to = kernel.overwrite_each(&mut gauge.links);
+        kernel.run(|x| repeat(4, (), |mu, ()| to.at(mu).store(x, link(x, mu))))?;
+        gauge.exchange()?;
+        Ok(gauge)
     }
 
     /// The links of `numbers`: this rank's sites in natural order, with 72 numbers each. Collective.
@@ -50,6 +91,37 @@ impl Gauge {
     /// The links as an input of `kernel`.
     pub fn read<'a>(&'a self, kernel: &mut SiteKernel<'a>) -> Links {
         Links(kernel.read_each(&self.links))
+    }
+
+    /// The largest modulus among the elements of UU† − 1 and det U − 1, over all links of all
+    /// ranks. NaN if any of them is. Collective.
+    pub fn unitarity_error(&self) -> Result<f64> {
+        let mut kernel = self.lattice().kernel("unitarity_error");
+        let (links, worst) = (self.read(&mut kernel), kernel.reductions(1));
+        let totals = kernel.run(|x| {
+            repeat(4, (), |mu, ()| {
+                let u = links.at(x, mu);
+                let elements = (u * u.dagger() - Matrix::identity()).0.into_iter().flatten();
+                let determinant = (u.determinant() - Complex::new(1.0, 0.0)).norm2();
+                // `max` keeps a NaN on its left only.
+                let larger = |a: Real, b: Real| b.equals(b).select(a.max(b), b);
+                worst.raise(0, elements.map(Complex::norm2).fold(determinant, larger));
+            });
+        })?;
+        Ok(totals.maximum(0).sqrt())
+    }
+
+    /// Puts every link back on SU(3), by Gram–Schmidt on its first two rows. Collective.
+    pub fn reunitarise(&mut self) -> Result<()> {
+        let lattice = self.lattice().clone();
+        let mut kernel = lattice.kernel("reunitarise");
+        let links = kernel.update_each(&mut self.links);
+        kernel.run(|x| {
+            repeat(4, (), |mu, ()| {
+                links.at(mu).store(x, links.at(mu).load::<Matrix>(x).reunitarised());
+            });
+        })?;
+        self.exchange()
     }
 
     /// Refreshes the halo after the links have changed. Collective.

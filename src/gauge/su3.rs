@@ -8,6 +8,11 @@ use crate::runtime::trace::{Complex, Id, Real, State, Value};
 /// Three colours.
 pub type ColourVector = [Complex; 3];
 
+/// a†b.
+pub fn inner(a: ColourVector, b: ColourVector) -> Complex {
+    Complex::dot(a.map(Complex::conj).into_iter().zip(b))
+}
+
 /// A complex 3 × 3 matrix, by rows.
 #[derive(Clone, Copy)]
 pub struct Matrix(pub [ColourVector; 3]);
@@ -17,10 +22,30 @@ impl Matrix {
         Self(from_fn(|i| from_fn(|j| element(i, j))))
     }
 
+    pub fn identity() -> Self {
+        Self::from_fn(|i, j| Complex::new(f64::from(i == j), 0.0))
+    }
+
     /// The matrix of SU(3) that starts with these two orthonormal rows.
     pub fn from_rows(a: ColourVector, b: ColourVector) -> Self {
         let cross = |i: usize, j: usize| Complex::dot([(a[i], b[j]), (-a[j], b[i])]).conj();
         Self([a, b, [cross(1, 2), cross(2, 0), cross(0, 1)]])
+    }
+
+    /// The matrix of SU(3) that Gram–Schmidt makes of the first two rows.
+    pub fn reunitarised(self) -> Self {
+        let normalised = |row: ColourVector| {
+            let factor = 1.0 / inner(row, row).re.sqrt();
+            row.map(|z| z * factor)
+        };
+        let (a, b) = (normalised(self.0[0]), self.0[1]);
+        let overlap = inner(a, b);
+        Self::from_rows(a, normalised(from_fn(|i| b[i].plus_dot([(-overlap, a[i])]))))
+    }
+
+    pub fn determinant(self) -> Complex {
+        let [a, b, c] = self.0;
+        inner(Self::from_rows(a, b).0[2], c)
     }
 
     /// The Hermitian conjugate, which costs nothing.

@@ -1,0 +1,50 @@
+//! The plaquette and the link trace, of the links as they are stored.
+
+use super::Gauge;
+use crate::runtime::Result;
+use crate::runtime::trace::{Complex, Int, Real, Value, repeat};
+
+/// Means of Re tr U_μν / 3 over the sites and some planes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Plaquette {
+    /// Over all six planes.
+    pub total: f64,
+    /// Over xy, xz and yz.
+    pub spatial: f64,
+    /// Over xt, yt and zt.
+    pub temporal: f64,
+}
+
+impl Gauge {
+    /// Collective.
+    pub fn plaquette(&self) -> Result<Plaquette> {
+        let mut kernel = self.lattice().kernel("plaquette");
+        let (links, sums) = (self.read(&mut kernel), kernel.reductions(2));
+        let totals = kernel.run(|x| {
+            let plane = |mu: Int, nu: Int| {
+                let path = |mu, nu| (links.at(x, mu) * links.at(x.forward(mu), nu)).0;
+                let (there, back) = (path(mu, nu), path(nu, mu));
+                let back = back.into_iter().flatten().map(Complex::conj);
+                Complex::dot(there.into_iter().flatten().zip(back)).re
+            };
+            let [spatial, temporal] = repeat(3, <[Real; 2]>::zero(), |k, [spatial, temporal]| {
+                [spatial + plane(k, (k + 1) % 3), temporal + plane(k, 3.into())]
+            });
+            sums.add(0, spatial);
+            sums.add(1, temporal);
+        })?;
+        let terms = 9.0 * self.lattice().geometry().volume() as f64;
+        let [spatial, temporal] = [0, 1].map(|slot| totals.sum(slot) / terms);
+        Ok(Plaquette { total: 0.5 * (spatial + temporal), spatial, temporal })
+    }
+
+    /// The mean of Re tr U / 3 over all links. Collective.
+    pub fn link_trace(&self) -> Result<f64> {
+        let mut kernel = self.lattice().kernel("link_trace");
+        let (links, sum) = (self.read(&mut kernel), kernel.reductions(1));
+        let totals = kernel.run(|x| {
+            sum.add(0, repeat(4, Real::zero(), |mu, sum| sum + links.at(x, mu).trace().re));
+        })?;
+        Ok(totals.sum(0) / (12.0 * self.lattice().geometry().volume() as f64))
+    }
+}

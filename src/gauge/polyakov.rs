@@ -1,0 +1,73 @@
+//! The Polyakov loop.
+//!
+//! A product of matrices has the same bits on every split only if it is taken in one order. So
+//! the ranks along t take turns: each extends the lines of the one before by its own links.
+
+use super::Gauge;
+use super::su3::Matrix;
+use crate::comm::{Incoming, Outgoing};
+use crate::runtime::trace::{Int, Kernel, Value, repeat};
+use crate::runtime::{Access, Buffer, Layout, Result, Storage, Totals};
+
+impl Gauge {
+    /// The mean over space of tr[U_t(x, 0) ⋯ U_t(x, Lt − 1)] / 3, as real and imaginary part.
+    /// Collective.
+    pub fn polyakov(&self) -> Result<[f64; 2]> {
+        let (geometry, comm) = (self.lattice().geometry(), self.lattice().comm());
+        let (slices, turns) = (geometry.local()[3], geometry.grid()[3]);
+        let my_turn = geometry.origin()[3] / slices;
+        let unit: [f64; 18] = std::array::from_fn(|i| f64::from(i % 8 == 0));
+        let mut lines = vec![unit; geometry.local_volume() / slices];
+        for turn in 0..turns {
+            let (mut outgoing, mut incoming) = (None, None);
+            if turn == my_turn {
+                self.extend(&mut lines)?;
+            }
+            let bytes = bytemuck::cast_slice_mut(lines.as_flattened_mut());
+            if turn == my_turn && turn + 1 < turns {
+                outgoing = Some(Outgoing { to: geometry.neighbour_rank(3, true), tag: 0, bytes });
+            } else if turn + 1 == my_turn {
+                let from = geometry.neighbour_rank(3, false);
+                incoming = Some(Incoming { from, tag: 0, bytes });
+            }
+            comm.exchange(outgoing.as_slice(), incoming.as_mut_slice(), &mut || ());
+        }
+        let mut totals = Totals::new(2, false);
+        if my_turn + 1 == turns {
+            for (part, sum) in totals.sums.iter_mut().enumerate() {
+                lines
+                    .iter()
+                    .for_each(|line| sum.add(line[part] + line[8 + part] + line[16 + part]));
+            }
+        }
+        let (totals, terms) = (totals.over_ranks(comm), 3 * geometry.volume() / geometry.size()[3]);
+        Ok([0, 1].map(|part| totals.sum(part) / terms as f64))
+    }
+
+    /// Multiplies the matrix of each point of this rank's space by the time links above that point.
+    fn extend(&self, lines: &mut [[f64; 18]]) -> Result<()> {
+        let (lattice, field, points) = (self.lattice(), &self.links[3], lines.len());
+        let (map, volume) = (lattice.map(), lattice.geometry().local_volume());
+        let order: Vec<u32> = (0..volume).map(|site| map.index_of_natural(site) as u32).collect();
+        let order = Buffer::with(lattice.device(), &order)?;
+        let mut products = Buffer::with(lattice.device(), lines.as_flattened())?;
+
+        let mut kernel = Kernel::new(lattice.stream(), "polyakov");
+        let indices = kernel.read(&order, Layout::flat(Storage::U32, 1), volume);
+        let links = kernel.read(field.buffer(), field.layout(), map.count(0));
+        let reals = Layout::flat(Storage::F64, 1);
+        let numbers = kernel.write(&mut products, Access::Write, reals, Matrix::REALS * points);
+        kernel.run(points, |point| {
+            let place = |i: u32| point * Matrix::REALS as u32 + i;
+            let mut places = (0..).map(place);
+            let line = Matrix::from_reals(&mut || numbers.load(places.next().expect("endless"), 0));
+            let line = repeat((volume / points) as u32, line, |t, line| {
+                let index = indices.load_int(t * Int::parameter(points as u32) + point, 0);
+                line * links.load::<Matrix>(index, 0)
+            });
+            (0..).zip(line.reals()).for_each(|(i, real)| numbers.store(place(i), 0, &[real]));
+        })?;
+        bytemuck::cast_slice_mut(lines.as_flattened_mut()).copy_from_slice(&products.host()?);
+        Ok(())
+    }
+}
