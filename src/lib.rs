@@ -12,6 +12,10 @@ mod gauge;
 
 mod dirac;
 
+mod measure;
+
+mod update;
+
 mod io;
 
 mod deck;

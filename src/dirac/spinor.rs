@@ -36,6 +36,18 @@ impl Spinor {
         Ok(numbers)
     }
 
+    /// A copy.
+    pub fn duplicate(&self) -> Result<Self> {
+        let lattice = self.0[0].lattice();
+        let mut copy = Self::zero(lattice);
+        for parity in Parity::BOTH {
+            let mut kernel = lattice.kernel("copy_spinor");
+            let (from, to) = (kernel.read(self.on(parity)), kernel.overwrite(copy.on_mut(parity)));
+            kernel.run_on(parity, |x| to.store(x, from.load::<SiteSpinor>(x)))?;
+        }
+        Ok(copy)
+    }
+
     pub fn on(&self, parity: Parity) -> &Field {
         &self.0[parity as usize]
     }
