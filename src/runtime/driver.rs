@@ -18,6 +18,8 @@ pub enum Space {
     Device,
     /// On the host, page-locked, where kernels and asynchronous copies reach it too.
     Pinned,
+    /// Wherever it was last touched, at one address for host and device.
+    Managed,
 }
 
 /// The extents of a kernel launch.

@@ -34,6 +34,20 @@ pub enum Error {
         /// The limit.
         capacity: usize,
     },
+    /// More managed memory was asked for than the card has free.
+    #[error(
+        "{needed} bytes of managed memory were asked for, but the card has {free} bytes free; \
+         use separate host and device memory, which can be evicted, or more cards"
+    )]
+    Managed {
+        /// The bytes asked for.
+        needed: usize,
+        /// What the card has free.
+        free: usize,
+    },
+    /// Vectors do not fit together, or their options are out of range.
+    #[error("{0}")]
+    Vector(String),
     /// A buffer was opened on the host and on the device at once.
     #[error("a buffer cannot be open on the host and on the device at once")]
     OpenOnBothSides,

@@ -11,6 +11,7 @@ pub(crate) mod reduction;
 mod stream;
 mod team;
 pub(crate) mod trace;
+mod vector;
 mod view;
 mod workers;
 
@@ -20,10 +21,11 @@ pub use device::{Device, DeviceOptions};
 pub use error::{Error, Result};
 pub(crate) use layout::{Layout, Storage};
 pub(crate) use memory::{Access, DeviceView};
-pub use memory::{Buffer, HostView, HostViewMut, Traffic};
+pub use memory::{Allocator, Buffer, HostView, HostViewMut, Memory, Traffic};
 pub use reduction::Totals;
 pub use stream::Stream;
 pub use team::{League, Team, TeamKernel};
+pub use vector::{Elements, ElementsMut, Input, Policy, Vector, VectorOptions, VectorSpace};
 pub use view::{Mapping, Side, Slice, View, ViewError};
 
 /// Locks without regard to poison: guards must still close while a panic unwinds.

@@ -153,12 +153,21 @@ impl Driver for Cuda {
         match space {
             Space::Device => call!(cuMemAlloc_v2(&mut device, bytes)).map(|()| device as Address),
             Space::Pinned => call!(cuMemHostAlloc(&mut host, bytes, 0)).map(|()| host as Address),
+            // The driver would promise more than the card holds, and then page at a crawl.
+            Space::Managed => match self.free_bytes()? {
+                free if bytes > free => Err(Error::Managed { needed: bytes, free }),
+                _ => {
+                    let every_stream = sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32;
+                    call!(cuMemAllocManaged(&mut device, bytes, every_stream))
+                        .map(|()| device as Address)
+                }
+            },
         }
     }
 
     unsafe fn free(&self, space: Space, address: Address) {
         let _ = self.bind().and_then(|()| match space {
-            Space::Device => call!(cuMemFree_v2(address as u64)),
+            Space::Device | Space::Managed => call!(cuMemFree_v2(address as u64)),
             Space::Pinned => call!(cuMemFreeHost(address as *mut c_void)),
         });
     }

@@ -1,7 +1,9 @@
 //! Blocks of device memory: their reuse, and the order of the streams that touch them.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
+use super::source::{Allocator, Memory, Native};
 use crate::runtime::Result;
 use crate::runtime::driver::{Address, Driver, Queue, Space};
 
@@ -12,6 +14,7 @@ use crate::runtime::driver::{Address, Driver, Queue, Space};
 pub struct Block {
     pub address: Address,
     pub bytes: usize,
+    memory: Memory,
     /// The stream that wrote last, then those that have read since.
     users: Vec<Arc<Queue>>,
 }
@@ -57,33 +60,41 @@ impl Arena {
         Self { driver, pool: Vec::new(), pooled: 0, used: 0, peak: 0 }
     }
 
-    pub fn take(&mut self, bytes: usize) -> Result<Block> {
-        let peak = self.peak.max(self.used + bytes);
-        let block = match self.pool.iter().rposition(|block| block.bytes == bytes) {
+    pub fn take(&mut self, bytes: usize, memory: &Memory) -> Result<Block> {
+        let used = self.used.saturating_add(bytes);
+        let peak = self.peak.max(used);
+        let fits = |block: &Block| {
+            block.bytes == bytes && discriminant(&block.memory) == discriminant(memory)
+        };
+        let block = match self.pool.iter().rposition(fits) {
             Some(position) => {
                 self.pooled -= bytes;
                 self.pool.remove(position)
             }
             None => {
-                self.shrink_pool(peak - self.used - bytes);
-                let address = self.driver.allocate(Space::Device, bytes.max(1))?;
-                Block { address, bytes, users: Vec::new() }
+                self.shrink_pool(peak - used);
+                let address = self.allocator(memory).allocate(bytes.max(1))?;
+                Block { address, bytes, memory: memory.clone(), users: Vec::new() }
             }
         };
-        self.used += bytes;
-        self.peak = peak;
+        (self.used, self.peak) = (used, peak);
         Ok(block)
     }
 
+    /// Pools a block, unless it is a caller's: that may be wanted back.
     pub fn give_back(&mut self, block: Block) {
         self.used -= block.bytes;
+        if matches!(block.memory, Memory::Allocator(_)) {
+            return self.free(block);
+        }
         self.pooled += block.bytes;
         self.pool.push(block);
     }
 
-    /// Whether the pool's total is the sum of its blocks.
+    /// Whether the pool's total is the sum of its blocks, and keeps within the peak.
     pub fn is_consistent(&self) -> bool {
         self.pooled == self.pool.iter().map(|block| block.bytes).sum::<usize>()
+            && self.used + self.pooled <= self.peak
     }
 
     fn shrink_pool(&mut self, bytes: usize) {
@@ -95,10 +106,22 @@ impl Arena {
     fn free_oldest(&mut self) {
         let block = self.pool.remove(0);
         self.pooled -= block.bytes;
+        self.free(block);
+    }
+
+    fn free(&self, block: Block) {
         // A stream that fails to finish has lost its device, which its next call reports.
         block.users.iter().for_each(|user| drop(user.synchronize()));
-        // SAFETY: the block came from this driver, and its users have finished.
-        unsafe { self.driver.free(Space::Device, block.address) };
+        // SAFETY: the block came from this allocator, and its users have finished.
+        unsafe { self.allocator(&block.memory).free(block.address, block.bytes.max(1)) };
+    }
+
+    fn allocator(&self, memory: &Memory) -> Arc<dyn Allocator> {
+        match memory {
+            Memory::Separate => Arc::new(Native(self.driver.clone(), Space::Device)),
+            Memory::Managed => Arc::new(Native(self.driver.clone(), Space::Managed)),
+            Memory::Allocator(allocator) => allocator.clone(),
+        }
     }
 }
 

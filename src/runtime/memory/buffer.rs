@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use super::Memory;
 use super::table::{Access, Manager};
 use crate::runtime::driver::Address;
 use crate::runtime::{Device, Result, Stream};
@@ -20,8 +21,13 @@ pub struct Buffer {
 impl Buffer {
     /// A buffer of `bytes` zeros, which takes no memory until it is opened.
     pub fn new(device: &Device, bytes: usize) -> Self {
+        Self::in_memory(device, bytes, Memory::Separate)
+    }
+
+    /// As [`Buffer::new`], in a chosen kind of memory.
+    pub fn in_memory(device: &Device, bytes: usize, memory: Memory) -> Self {
         let manager = device.manager().clone();
-        Self { id: manager.create(bytes), manager, bytes }
+        Self { id: manager.create(bytes, memory), manager, bytes }
     }
 
     /// A buffer that holds `values`.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
+use super::Memory;
 use super::arena::{Arena, Block};
 use crate::runtime::driver::{Address, Queue};
 use crate::runtime::host::Pages;
@@ -42,7 +43,7 @@ pub struct Traffic {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+pub(super) enum State {
     Host,
     Both,
     Device,
@@ -50,6 +51,9 @@ enum State {
 
 struct Entry {
     bytes: usize,
+    memory: Memory,
+    /// Whether the host opens the device copy too, which then cannot be evicted.
+    unified: bool,
     state: State,
     /// A valid host copy that is absent holds zeros.
     host: Option<Pages>,
@@ -63,7 +67,7 @@ struct Entry {
 
 struct Table {
     entries: FxHashMap<u64, Entry>,
-    /// The buffers with a device copy and no device view, the next victim first.
+    /// The buffers with a device copy of its own and no device view, the next victim first.
     queue: BTreeMap<i64, u64>,
     /// The bytes in the queue.
     evictable: usize,
@@ -98,18 +102,24 @@ impl Manager {
         self.capacity
     }
 
+    fn limit(&self) -> usize {
+        self.capacity.unwrap_or(usize::MAX)
+    }
+
     pub fn traffic(&self) -> Traffic {
         let table = lock(&self.table);
         let peak_device_bytes = self.capacity.map_or(0, |_| table.arena.peak as u64);
         Traffic { peak_device_bytes, ..table.traffic }
     }
 
-    pub(super) fn create(&self, bytes: usize) -> u64 {
+    pub(super) fn create(&self, bytes: usize, memory: Memory) -> u64 {
         let mut table = lock(&self.table);
         table.clock += 1;
         let id = table.clock;
         let entry = Entry {
             bytes,
+            unified: self.capacity.is_none() || matches!(memory, Memory::Managed),
+            memory,
             state: State::Host,
             host: None,
             device: None,
@@ -144,9 +154,12 @@ impl Manager {
         if table.entry(id).device_views > 0 {
             return Err(Error::OpenOnBothSides);
         }
-        let address = match self.capacity {
-            None => table.make_device_valid(id, access, &self.queue, usize::MAX)?,
-            Some(_) => table.make_host_valid(id, access)?,
+        let address = if table.entry(id).unified {
+            let address = table.make_device_valid(id, access, &self.queue, self.limit())?;
+            self.queue.synchronize()?;
+            address
+        } else {
+            table.make_host_valid(id, access)?
         };
         table.entry(id).host_views += 1;
         Ok(address)
@@ -166,8 +179,7 @@ impl Manager {
         if table.entry(id).host_views > 0 {
             return Err(Error::OpenOnBothSides);
         }
-        let capacity = self.capacity.unwrap_or(usize::MAX);
-        let address = table.make_device_valid(id, access, queue, capacity)?;
+        let address = table.make_device_valid(id, access, queue, self.limit())?;
         table.dequeue(id);
         table.entry(id).device_views += 1;
         Ok(address)
@@ -177,9 +189,16 @@ impl Manager {
         let mut table = lock(&self.table);
         let entry = table.entry(id);
         entry.device_views -= 1;
-        if entry.device_views == 0 && self.capacity.is_some() {
+        if entry.device_views == 0 && !entry.unified {
             table.enqueue(id);
         }
+    }
+
+    /// A buffer's state, and all evictable buffers with the next victim first.
+    #[cfg(test)]
+    pub(super) fn inspect(&self, id: u64) -> (State, Vec<u64>) {
+        let table = lock(&self.table);
+        (table.entries[&id].state, table.queue.values().copied().collect())
     }
 
     /// Checks the manager's books at a moment when no view should be open.
@@ -194,7 +213,7 @@ impl Manager {
                 return Err(format!("buffer {id} is valid on the device but has no memory there"));
             }
             let in_queue = entry.age.is_some_and(|age| table.queue.get(&age) == Some(id));
-            if in_queue != (entry.device.is_some() && self.capacity.is_some()) {
+            if in_queue != (entry.device.is_some() && !entry.unified) {
                 return Err(format!("the eviction queue and the table disagree on buffer {id}"));
             }
             resident += entry.device.as_ref().map_or(0, |block| block.bytes);
@@ -209,7 +228,7 @@ impl Manager {
         match totals.into_iter().find(|(_, total, sum)| total != sum) {
             Some((what, total, sum)) => Err(format!("{total} {what} on the books, {sum} in fact")),
             None if !table.arena.is_consistent() => Err("the pool's total is wrong".into()),
-            None if resident > self.capacity.unwrap_or(usize::MAX) => {
+            None if resident > self.limit() => {
                 Err(format!("{resident} resident bytes exceed the capacity"))
             }
             None => Ok(()),
@@ -242,10 +261,10 @@ impl Table {
         capacity: usize,
     ) -> Result<Address> {
         if self.entry(id).device.is_none() {
-            let bytes = self.entry(id).bytes;
+            let (bytes, memory) = (self.entry(id).bytes, self.entry(id).memory.clone());
             self.make_room(bytes, capacity)?;
-            self.entry(id).device = Some(self.arena.take(bytes)?);
-            if capacity != usize::MAX {
+            self.entry(id).device = Some(self.arena.take(bytes, &memory)?);
+            if !self.entry(id).unified {
                 // Queued at once, so that the books stay right if a transfer fails.
                 self.enqueue(id);
             }

@@ -111,7 +111,9 @@ impl<'a> Kernel<'a> {
         Reductions(())
     }
 
-    fn operand(
+    /// For callers that hold a unique borrow whenever `access` writes. They may name one buffer as
+    /// both an input and an output.
+    pub(in crate::runtime) fn operand(
         &mut self,
         buffers: impl IntoIterator<Item = &'a Buffer>,
         access: Access,
