@@ -34,6 +34,12 @@ static int __double2int_rz(double a) {
 static int __dp2a_lo(int a, int b, int c) {
   return c + (short)a * (signed char)b + (short)(a >> 16) * (signed char)(b >> 8);
 }
+static unsigned __byte_perm(unsigned a, unsigned b, unsigned selectors) {
+  const unsigned long long bytes = (unsigned long long)b << 32 | a;
+  unsigned result = 0;
+  for (int i = 0; i < 4; i++) result |= (bytes >> 8 * (selectors >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
 static void __trap() { __builtin_trap(); }
 template <class T> static T atomicAdd(T* to, T a) { return __atomic_fetch_add(to, a, __ATOMIC_RELAXED); }
 template <class T> static void atomicMax(T* to, T a) { *to = a > *to ? a : *to; }

@@ -12,6 +12,8 @@ mod gauge;
 
 mod dirac;
 
+mod solver;
+
 mod measure;
 
 mod update;

@@ -1,6 +1,27 @@
-//! The Wilson and clover operators.
+//! The Wilson and clover operators, and the linear algebra of the fields that they act on.
 
+mod action;
+pub(crate) mod clover;
+pub(crate) mod fused;
+mod hop;
+mod links;
+mod operator;
+mod precision;
+mod projector;
 pub(crate) mod reference;
 mod spinor;
+#[cfg(test)]
+mod tests;
 
+pub use action::{Action, Dirac, DiracError};
+pub use clover::CLOVER_REALS;
+pub use hop::{HopOptions, Hopping};
+pub use links::Compression;
+pub use operator::{Operator, spinor_columns};
+pub use precision::Precision;
 pub use spinor::{SPINOR_REALS, SiteSpinor, Spinor};
+
+/// The most columns that a kernel takes at once.
+pub const MAX_COLUMNS: usize = 12;
+
+const SPINOR_CUDA: &str = include_str!("../../kernels/spinor.cuh");

@@ -1,5 +1,6 @@
 //! Gauge fields and what is computed from them alone.
 
+mod leaves;
 mod links;
 mod loops;
 mod polyakov;

@@ -5,6 +5,7 @@ mod field;
 mod geometry;
 mod halo;
 mod kernel;
+mod noise;
 mod site;
 pub(crate) mod sitemap;
 #[cfg(test)]

@@ -14,7 +14,7 @@ const SLOT_WORDS: usize = WORDS + 1;
 pub struct Totals {
     pub(crate) sums: Vec<ExactSum>,
     /// In the order of [`ordered`]. Empty unless the kernel takes maxima.
-    pub(super) maxima: Vec<u64>,
+    pub(crate) maxima: Vec<u64>,
 }
 
 /// Doubles as integers of the same order, with NaN above all and 0 below all.

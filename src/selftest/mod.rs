@@ -5,6 +5,7 @@
 
 mod bench;
 mod coherency;
+mod dslash;
 mod fill;
 mod noise;
 mod row;
@@ -12,6 +13,7 @@ mod scratch;
 mod vectors;
 
 pub use bench::Bench;
+pub use dslash::dslash_test;
 pub use row::{Row, table};
 
 use crate::deck::Deck;

@@ -43,13 +43,11 @@ macro_rules! element {
 
 element!(f32, |x| x, |x| x as f32, from_f32);
 element!(f64, |x| x.into(), |x| x, from_f64);
-// Adding 1.5 × 2^(mantissa bits) leaves the rounded integer in the low bits, and vectorises.
-element!(
-    i16,
-    |x| (x + 12_582_912.0).to_bits() as i16,
-    |x| (x + 6_755_399_441_055_744.0).to_bits() as i16,
-    from_f32
-);
+element!(i16, |x| (x + MAGIC_F32).to_bits() as i16, |x| (x + MAGIC_F64).to_bits() as i16, from_f32);
+
+/// Adding 1.5 × 2^(mantissa bits) leaves the nearest integer in the low bits, and vectorises.
+const MAGIC_F32: f32 = 12_582_912.0;
+const MAGIC_F64: f64 = 6_755_399_441_055_744.0;
 
 /// A rearrangement of the lanes of a register, as the source of each 32-bit word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,7 +74,7 @@ pub trait Lanes:
     + Neg<Output = Self>
 {
     /// The type of one lane.
-    type Scalar: Element;
+    type Scalar: Element + Add<Output = Self::Scalar> + Mul<Output = Self::Scalar>;
     /// The number of lanes.
     const WIDTH: usize = size_of::<Self>() / size_of::<Self::Scalar>();
 
@@ -131,6 +129,28 @@ pub trait Lanes:
         for i in 0..Self::WIDTH {
             // SAFETY: the caller vouches for the numbers, and a register is an array of lanes.
             unsafe { to.add(i).write(lanes.add(i).read().to()) };
+        }
+    }
+
+    /// Stores the integers nearest to `self * factor`, which must lie in their range.
+    ///
+    /// # Safety
+    /// `WIDTH` numbers are valid for writes.
+    #[inline(always)]
+    unsafe fn store_rounded_product(self, factor: Self, to: *mut i16) {
+        let single = size_of::<Self::Scalar>() == 4;
+        let shifted =
+            self.mul_add(factor, Self::splat(if single { MAGIC_F32.into() } else { MAGIC_F64 }));
+        for i in 0..Self::WIDTH {
+            // SAFETY: the caller vouches for the numbers, and a register is an array of lanes.
+            unsafe {
+                let lane = (&raw const shifted).cast::<Self::Scalar>().add(i);
+                to.add(i).write(if single {
+                    *lane.cast::<u32>() as i16
+                } else {
+                    *lane.cast::<u64>() as i16
+                });
+            }
         }
     }
 

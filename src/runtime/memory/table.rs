@@ -12,7 +12,7 @@ use crate::runtime::host::Pages;
 use crate::runtime::{Error, Result, lock};
 
 /// What a view is opened for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
     /// Reading only.
     Read,

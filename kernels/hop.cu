@@ -1,0 +1,112 @@
+// The hopping term on the sites of one parity, with the clover term and an axpy fused in.
+// src/dirac/hop/gpu.rs defines the constants.
+//
+// A block is a tile of RUN consecutive sites in TILE_Z x TILE_T planes, times COLUMN_THREADS; each
+// thread takes COLUMNS columns. Blocks walk along t within slabs of SLAB planes in z, so that the
+// three time slices that share a spinor are in the L2 cache together.
+struct Arguments {
+  u64 out[12], in[12], added[12];
+  u64 links, clover, halo[8];
+  const unsigned* boundary;
+  u64 boundary_sites, columns, parity;
+  Word<Real> bulk[8], edge[8], twist[4][2], added_factor;
+};
+
+constexpr unsigned TILE = RUN * TILE_Z * TILE_T;
+constexpr Hint SHARED_HINT = COLUMN_THREADS > 1 || MANY_COLUMNS ? REUSED : STREAMED;
+
+template <int D> INLINE void load_link(Real* u, const Arguments& a, unsigned index) {
+  const Site<P, 8 * LINK_REALS, false> links(a.links, index);
+  if constexpr (LINK_REALS == 8) {
+    Real stored[8];
+    links.template load<SHARED_HINT, 8 * D, 8>(stored);
+    rows_from_eight(u, stored);
+  } else {
+    links.template load<SHARED_HINT, LINK_REALS * D, LINK_REALS>(u);
+  }
+  if constexpr (LINK_REALS < 18) third_row(u);
+  if constexpr (TWISTS >> D / 2 & 1) {
+    const Real re = a.twist[D / 2][0].v, im = a.twist[D / 2][1].v;
+    UNROLL for (int i = 0; i < 18; i += 2) multiply(u + i, re, D % 2 ? -im : im, u + i);
+  }
+}
+
+template <int Q>
+INLINE void hop_along(Real (*sum)[24], const Arguments& a, const Position& x, unsigned index, const unsigned* columns) {
+  constexpr int D = Q ^ DAGGER, MU = D / 2;
+  const bool at_edge = x.at_edge(D);
+  const bool has_link = !(TEMPORAL_GAUGE && MU == 3) || at_edge;
+  const Real factor = at_edge ? a.edge[D].v : a.bulk[D].v;
+  Real u[18];
+  if (has_link) load_link<D>(u, a, index);
+  UNROLL for (int c = 0; c < COLUMNS; c++) {
+    Real half[12], moved[12];
+    if (BOUNDARY && has_halo(MU) && at_edge) {
+      HaloSite(a.halo[D], columns[c] * face_room(MU) + x.face_index(MU)).load<STREAMED>(half);
+    } else {
+      project<Q>(half, SpinorSite(a.in[columns[c]], x.neighbour(index, D)));
+    }
+    if (has_link) {
+      multiply_link(moved, u, half);
+    } else {
+      UNROLL for (int i = 0; i < 12; i++) moved[i] = half[i];
+    }
+    reconstruct<Q>(sum[c], moved, factor);
+  }
+}
+
+template <int CHIRALITY> INLINE void multiply_clover(Real (*psi)[24], const Arguments& a, unsigned index) {
+  Real block[36];
+  Site<P, 72>(a.clover, index).template load<SHARED_HINT, 36 * CHIRALITY, 36>(block);
+  UNROLL for (int c = 0; c < COLUMNS; c++) multiply_block(psi[c] + 12 * CHIRALITY, block);
+}
+
+INLINE void add(Real (*sum)[24], const Arguments& a, unsigned index, const unsigned* columns) {
+  Real added[COLUMNS][24];
+  UNROLL for (int c = 0; c < COLUMNS; c++) SpinorSite(a.added[columns[c]], index).load<STREAMED>(added[c]);
+  if constexpr (CLOVER == ON_ADDED) multiply_clover<0>(added, a, index), multiply_clover<1>(added, a, index);
+  UNROLL for (int c = 0; c < COLUMNS; c++)
+    UNROLL for (int i = 0; i < 24; i++) sum[c][i] = fma(a.added_factor.v, added[c][i], sum[c][i]);
+}
+
+// The index of this thread's site; SITES or more if it has none.
+INLINE unsigned site_index(const Arguments& a, unsigned tile) {
+  const unsigned thread = threadIdx.x % TILE;
+  if constexpr (BOUNDARY) {
+    return tile * TILE + thread < a.boundary_sites ? a.boundary[tile * TILE + thread] : SITES;
+  } else if constexpr (SLAB == 0) {
+    return tile * TILE + thread;
+  } else {
+    constexpr unsigned PLANE = LX / 2 * LY, RUNS = PLANE / RUN, ROWS = SLAB / TILE_Z, STEPS = LT / TILE_T;
+    const unsigned z = tile / (RUNS * ROWS * STEPS) * SLAB + tile / RUNS % ROWS * TILE_Z + thread / RUN % TILE_Z;
+    const unsigned t = tile / (RUNS * ROWS) % STEPS * TILE_T + thread / (RUN * TILE_Z);
+    return (t * LZ + z) * PLANE + tile % RUNS * RUN + thread % RUN;
+  }
+}
+
+KERNEL __launch_bounds__(TILE * COLUMN_THREADS, MIN_BLOCKS) hop(const __grid_constant__ Arguments a) {
+  constexpr unsigned PER_BLOCK = COLUMNS * COLUMN_THREADS;
+  const unsigned count = MANY_COLUMNS ? a.columns : 1, groups = (count + PER_BLOCK - 1) / PER_BLOCK;
+  const unsigned first = blockIdx.x % groups * PER_BLOCK + (COLUMN_THREADS > 1 ? threadIdx.x / TILE * COLUMNS : 0);
+  const unsigned index = site_index(a, blockIdx.x / groups);
+  if (index >= SITES || first >= count) return;
+  const Position x(index, a.parity);
+  if (HOPS && !BOUNDARY && x.needs_halo()) return;
+
+  // A thread with too few columns computes its first again, and stores it once.
+  unsigned columns[COLUMNS];
+  UNROLL for (int c = 0; c < COLUMNS; c++) columns[c] = first + c < count ? first + c : first;
+
+  Real sum[COLUMNS][24] = {};
+  if constexpr (HOPS) {
+    hop_along<0>(sum, a, x, index, columns), hop_along<1>(sum, a, x, index, columns);
+    hop_along<2>(sum, a, x, index, columns), hop_along<3>(sum, a, x, index, columns);
+    hop_along<4>(sum, a, x, index, columns), hop_along<5>(sum, a, x, index, columns);
+    hop_along<6>(sum, a, x, index, columns), hop_along<7>(sum, a, x, index, columns);
+  }
+  if constexpr (ADDS && CLOVER == ON_SUM) add(sum, a, index, columns);
+  if constexpr (CLOVER == ON_HOPS || CLOVER == ON_SUM) multiply_clover<0>(sum, a, index), multiply_clover<1>(sum, a, index);
+  if constexpr (ADDS && CLOVER != ON_SUM) add(sum, a, index, columns);
+  UNROLL for (int c = 0; c < COLUMNS; c++)
+    if (first + c < count) SpinorSite(a.out[first + c], index).store<STREAMED>(sum[c]);
+}

@@ -1,0 +1,93 @@
+//! Colour algebra on registers of sites. `kernels/wilson.cuh` does the same operations.
+
+use crate::dirac::clover::packed_position;
+use crate::dirac::links::TINY;
+use crate::math::simd::Lanes;
+
+/// A complex number in each lane.
+pub type Pair<V> = [V; 2];
+
+/// Repeats a block with `$i` as a constant, where the compiler might leave a loop.
+macro_rules! unroll {
+    ($i:ident in [$($value:literal),*] $body:block) => {$({
+        let $i: usize = $value;
+        $body
+    })*};
+}
+
+pub(super) use unroll;
+
+#[inline(always)]
+pub fn multiply<V: Lanes>([re, im]: Pair<V>, b: Pair<V>) -> Pair<V> {
+    [(-im).mul_add(b[1], re * b[0]), im.mul_add(b[0], re * b[1])]
+}
+
+#[inline(always)]
+pub fn multiply_add<V: Lanes>([re, im]: Pair<V>, b: Pair<V>, z: Pair<V>) -> Pair<V> {
+    [(-im).mul_add(b[1], re.mul_add(b[0], z[0])), im.mul_add(b[0], re.mul_add(b[1], z[1]))]
+}
+
+/// The conjugate of the cross product of the first two rows.
+#[inline(always)]
+pub fn third_row<V: Lanes>(rows: &[Pair<V>; 6]) -> [Pair<V>; 3] {
+    let mut third = [rows[0]; 3];
+    unroll!(k in [0, 1, 2] {
+        let (i, j) = ((k + 1) % 3, (k + 2) % 3);
+        let [re, im] = multiply_add([-rows[j][0], -rows[j][1]], rows[3 + i], multiply(rows[i], rows[3 + j]));
+        third[k] = [re, -im];
+    });
+    third
+}
+
+/// The point of a sphere that belongs to a point of the unit ball, and one plus its first coordinate.
+#[inline(always)]
+fn unfold<V: Lanes>(sphere: &mut [V], ball: &[V]) -> V {
+    let (one, mut norm) = (V::splat(1.0), ball[0] * ball[0]);
+    for &x in &ball[1..] {
+        norm = x.mul_add(x, norm);
+    }
+    let inverse = one / (one + norm);
+    let cosine = (one - norm) * inverse;
+    let (factor, one_plus_first) =
+        (V::splat(4.0) * cosine * inverse, V::splat(2.0) * cosine * cosine);
+    sphere[0] = one_plus_first - one;
+    for i in 0..ball.len() {
+        sphere[i + 1] = factor * ball[i];
+    }
+    one_plus_first
+}
+
+/// The first two rows of a link from its eight numbers; see `dirac::links`.
+#[inline(always)]
+pub fn rows_from_eight<V: Lanes>(stored: &[V]) -> [Pair<V>; 6] {
+    let mut u = [[V::splat(0.0); 2]; 6];
+    let shifted = [unfold(&mut u.as_flattened_mut()[..6], &stored[..5]), u[0][1]];
+    unfold(&mut u.as_flattened_mut()[8..], &stored[5..8]);
+    let w = multiply_add([u[2][0], -u[2][1]], u[5], multiply([u[1][0], -u[1][1]], u[4]));
+    let norm = shifted[1].mul_add(shifted[1], shifted[0].mul_add(shifted[0], V::splat(TINY)));
+    let inverse = V::splat(-1.0) / norm;
+    let z = multiply([shifted[0] * inverse, shifted[1] * inverse], w);
+    u[3] = multiply(z, shifted);
+    u[4] = multiply_add(z, u[1], u[4]);
+    u[5] = multiply_add(z, u[2], u[5]);
+    u
+}
+
+/// Multiplies a spinor by a packed clover term.
+#[inline(always)]
+pub fn multiply_clover<V: Lanes>(spinor: &mut [V; 24], clover: &[V; 72]) {
+    for (psi, block) in spinor.as_chunks_mut::<12>().0.iter_mut().zip(clover.as_chunks::<36>().0) {
+        let before = *psi;
+        unroll!(i in [0, 1, 2, 3, 4, 5] {
+            let mut z = [block[i] * before[2 * i], block[i] * before[2 * i + 1]];
+            unroll!(j in [0, 1, 2, 3, 4, 5] {
+                if j != i {
+                    let at = packed_position(i.max(j), i.min(j));
+                    let entry = [block[at], if j < i { block[at + 1] } else { -block[at + 1] }];
+                    z = multiply_add(entry, [before[2 * j], before[2 * j + 1]], z);
+                }
+            });
+            [psi[2 * i], psi[2 * i + 1]] = z;
+        });
+    }
+}

@@ -1,0 +1,104 @@
+//! The projected half spinors of a group's neighbours, from wherever they are.
+
+use std::mem::MaybeUninit;
+
+use super::algebra::unroll;
+use super::stencil::{IN_HALO, Source, Stencil};
+use crate::dirac::precision::Block;
+use crate::dirac::projector::partners;
+use crate::math::simd::{Element, Lanes};
+
+/// One column's input, and its halo for one hop.
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub field: usize,
+    pub halo: usize,
+}
+
+/// The two upper spins of projector `Q` times the spinors of `source`.
+///
+/// # Safety
+/// The column is valid for the sites that `source` names, and holds numbers of type `T`.
+#[inline(always)]
+pub unsafe fn half_spinor<V: Lanes, T: Element, const Q: usize>(
+    stencil: &Stencil,
+    source: Source,
+    column: Column,
+) -> [V; 12] {
+    let mut gathered = MaybeUninit::<[V; 12]>::uninit();
+    // SAFETY: the caller vouches for the column; the stencil's entries point into its own tables.
+    unsafe {
+        let projected: *const [V; 12] = match source {
+            Source::Group(group) | Source::Permuted(group, _) => {
+                let mut half =
+                    project::<V, T, Q>(Block::new(column.field, V::WIDTH, group as usize, 0));
+                if let Source::Permuted(_, entry) = source {
+                    let permutation = stencil.permutations.get_unchecked(usize::from(entry));
+                    unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
+                        half[i] = half[i].permute(permutation);
+                    });
+                }
+                return half;
+            }
+            Source::Halo(group) => (column.halo as *const [V; 12]).add(group as usize),
+            Source::Gather(start) => {
+                let sites = &stencil.gathers[start as usize..][..V::WIDTH];
+                gather::<V::Scalar, T>(
+                    gathered.as_mut_ptr().cast(),
+                    sites,
+                    column,
+                    &const { partners(Q) },
+                );
+                gathered.as_ptr()
+            }
+        };
+        *projected
+    }
+}
+
+#[inline(always)]
+unsafe fn project<V: Lanes, T: Element, const Q: usize>(block: Block<T, 24>) -> [V; 12] {
+    let mut half = [V::splat(0.0); 12];
+    unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
+        let (partner, negated) = const { partners(Q) }[i];
+        // SAFETY: the caller vouches for the block.
+        unsafe {
+            let (upper, lower) = (V::load(block.number(i)), V::load(block.number(partner)));
+            half[i] = if negated { upper - lower } else { upper + lower };
+            if Block::<T, 24>::SCALED {
+                half[i] = half[i] * V::load(block.factor());
+            }
+        }
+    });
+    half
+}
+
+/// Fills twelve registers of `R` lane by lane, with the arithmetic of [`project`].
+#[inline(never)]
+unsafe fn gather<R: Element + std::ops::Add<Output = R> + std::ops::Mul<Output = R>, T: Element>(
+    to: *mut R,
+    sites: &[u32],
+    column: Column,
+    partners: &[(usize, bool); 12],
+) {
+    let (lanes, shift) = (sites.len(), sites.len().trailing_zeros());
+    for (lane, &site) in sites.iter().enumerate() {
+        let (group, within) = ((site & !IN_HALO) as usize >> shift, site as usize & (lanes - 1));
+        let halo = Block::<R, 12>::new(column.halo, lanes, group, within);
+        let block = Block::<T, 24>::new(column.field, lanes, group, within);
+        for (i, &(partner, negated)) in partners.iter().enumerate() {
+            // SAFETY: the caller vouches for the sites, and `to` has twelve registers.
+            unsafe {
+                let number = if site & IN_HALO != 0 {
+                    *halo.number(i)
+                } else {
+                    let sign = R::from_f32(if negated { -1.0 } else { 1.0 });
+                    let sum =
+                        block.number(i).read().to::<R>() + sign * block.number(partner).read().to();
+                    if Block::<T, 24>::SCALED { sum * block.factor().read().to() } else { sum }
+                };
+                to.add(i * lanes + lane).write(number);
+            }
+        }
+    }
+}

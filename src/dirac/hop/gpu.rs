@@ -1,0 +1,228 @@
+//! Specialises and launches `kernels/hop.cu` and `kernels/hop_pack.cu`.
+
+use super::{Launch, Placement, Region};
+use crate::dirac::{Compression, MAX_COLUMNS, Precision, SPINOR_CUDA};
+use crate::lattice::{Lattice, Parity};
+use crate::runtime::cuda::Gpu;
+use crate::runtime::driver::{Address, Grid};
+use crate::runtime::{Buffer, Result};
+
+const WILSON: &str = include_str!("../../../kernels/wilson.cuh");
+const HOP: &str = include_str!("../../../kernels/hop.cu");
+const PACK: &str = include_str!("../../../kernels/hop_pack.cu");
+
+/// The indices of the sites of each parity that need a halo.
+pub struct Tables([Buffer; 2]);
+
+impl Tables {
+    pub fn new(lattice: &Lattice) -> Result<Self> {
+        let (geometry, map) = (lattice.geometry(), lattice.map());
+        let faces: Vec<(usize, isize)> = (0..4)
+            .filter(|&mu| geometry.has_halo(mu))
+            .flat_map(|mu| [(mu, 0), (mu, geometry.local()[mu] as isize - 1)])
+            .collect();
+        let [even, odd] = Parity::BOTH.map(|parity| {
+            let on_face = |&index: &u32| {
+                let x = map.position(parity as usize * map.parity_stride() + index as usize);
+                x.is_some_and(|x| faces.iter().any(|&(mu, at)| x[mu] == at))
+            };
+            let count = if faces.is_empty() { 0 } else { lattice.half_volume() as u32 };
+            Buffer::with(lattice.device(), &(0..count).filter(on_face).collect::<Vec<u32>>())
+        });
+        Ok(Self([even?, odd?]))
+    }
+}
+
+/// What both kernels are compiled for.
+#[derive(Clone, Copy, Debug, Hash)]
+struct Common {
+    precision: Precision,
+    local: [usize; 4],
+    halos: u32,
+    dagger: bool,
+}
+
+impl Common {
+    fn new(launch: &Launch) -> Self {
+        let geometry = launch.lattice.geometry();
+        Self {
+            precision: launch.options.precision,
+            local: geometry.local(),
+            halos: bits(|mu| geometry.has_halo(mu)),
+            dagger: launch.dagger,
+        }
+    }
+
+    fn source(self, constants: &str, kernel: &str) -> String {
+        let Self { precision, local: [x, y, z, t], halos, dagger } = self;
+        format!(
+            "{SPINOR_CUDA}constexpr Precision P = {};\n\
+             constexpr int LX = {x}, LY = {y}, LZ = {z}, LT = {t}, HALOS = {halos}, DAGGER = {dagger};\n\
+             {constants}\n{WILSON}{kernel}",
+            precision.cuda_name()
+        )
+    }
+}
+
+/// What the hopping kernel is compiled for, besides its shape.
+#[derive(Clone, Copy, Debug, Hash)]
+struct Variant {
+    common: Common,
+    compression: Compression,
+    twists: u32,
+    temporal_gauge: bool,
+    hops: bool,
+    adds: bool,
+    clover: Option<Placement>,
+    region: Region,
+    many_columns: bool,
+}
+
+/// How sites and columns are dealt to threads; see `kernels/hop.cu`. It never changes a result.
+#[derive(Clone, Copy, Debug, Hash)]
+struct Shape {
+    run: usize,
+    tile_z: usize,
+    tile_t: usize,
+    /// 0 if tiles are just runs, one after another.
+    slab: usize,
+    column_threads: usize,
+    columns: usize,
+    min_blocks: usize,
+}
+
+impl Shape {
+    fn new(variant: &Variant, threads: Option<usize>) -> Self {
+        if let Ok(text) = std::env::var("LATQCD_SHAPE")
+            && variant.region == Region::Interior
+        {
+            let n: Vec<usize> = text.split(',').map(|n| n.parse().unwrap()).collect();
+            return Self {
+                run: n[0],
+                tile_z: n[1],
+                tile_t: n[2],
+                slab: n[3],
+                column_threads: n[4],
+                columns: n[5],
+                min_blocks: n[6],
+            };
+        }
+        let [x, y, z, _] = variant.common.local;
+        let column_threads = if variant.many_columns && threads.is_none() { 4 } else { 1 };
+        let run = threads.unwrap_or(128) / column_threads;
+        let plain =
+            Self { run, tile_z: 1, tile_t: 1, slab: 0, column_threads, columns: 1, min_blocks: 1 };
+        let run = if variant.many_columns { 32 } else { 64 };
+        if threads.is_some()
+            || variant.region == Region::Boundary
+            || !(x * y / 2).is_multiple_of(run)
+        {
+            return plain;
+        }
+        let slab = if variant.many_columns && z.is_multiple_of(8) { 8 } else { z };
+        Self { run, tile_z: 2, slab, ..plain }
+    }
+
+    fn sites(self) -> usize {
+        self.run * self.tile_z * self.tile_t
+    }
+}
+
+impl Variant {
+    fn source(self, shape: Shape) -> String {
+        let Self { twists, temporal_gauge, hops, adds, many_columns, .. } = self;
+        let Shape { run, tile_z, tile_t, slab, column_threads, columns, min_blocks } = shape;
+        let (reals, boundary) = (self.compression as usize, self.region == Region::Boundary);
+        let clover = self.clover.map_or(0, |placement| placement as usize + 1);
+        let constants = format!(
+            "enum {{ NOWHERE, ON_HOPS, ON_SUM, ON_ADDED }};\n\
+             constexpr int CLOVER = {clover}, LINK_REALS = {reals}, TWISTS = {twists};\n\
+             constexpr bool TEMPORAL_GAUGE = {temporal_gauge}, HOPS = {hops}, ADDS = {adds};\n\
+             constexpr bool BOUNDARY = {boundary}, MANY_COLUMNS = {many_columns};\n\
+             constexpr unsigned RUN = {run}, TILE_Z = {tile_z}, TILE_T = {tile_t}, SLAB = {slab};\n\
+             constexpr unsigned COLUMN_THREADS = {column_threads}, COLUMNS = {columns};\n\
+             constexpr unsigned MIN_BLOCKS = {min_blocks};"
+        );
+        self.common.source(&constants, HOP)
+    }
+}
+
+fn bits(is_set: impl Fn(usize) -> bool) -> u32 {
+    (0..4).map(|mu| u32::from(is_set(mu)) << mu).sum()
+}
+
+fn gpu<'a>(launch: &Launch<'a>) -> &'a Gpu {
+    launch.lattice.device().cuda().expect("these tables are made for a GPU")
+}
+
+fn push_columns(arguments: &mut Vec<u64>, columns: &[Address]) {
+    arguments.extend((0..MAX_COLUMNS).map(|column| columns.get(column).map_or(0, |&at| at as u64)));
+}
+
+/// # Safety
+/// The launch's fields and halos are open, and fit the operator.
+pub unsafe fn compute(tables: &Tables, launch: &Launch, region: Region) -> Result<()> {
+    let (lattice, options, columns) = (launch.lattice, launch.options, launch.out.len());
+    let variant = Variant {
+        common: Common::new(launch),
+        compression: options.compression,
+        twists: bits(|mu| launch.twist(mu).is_some()),
+        temporal_gauge: options.temporal_gauge,
+        hops: !launch.input.is_empty(),
+        adds: !launch.added.is_empty(),
+        clover: launch.clover.map(|(_, placement)| placement),
+        region,
+        many_columns: columns > 1,
+    };
+    let shape = Shape::new(&variant, options.threads_per_block);
+    let kernel = gpu(launch).kernel("hop", &(variant, shape), || variant.source(shape))?;
+
+    let table = &tables.0[launch.parity as usize];
+    let boundary =
+        (region == Region::Boundary).then(|| table.device(lattice.stream())).transpose()?;
+    let sites = if boundary.is_some() { table.bytes() / 4 } else { lattice.half_volume() };
+    let mut arguments = Vec::with_capacity(80);
+    for fields in [&launch.out, &launch.input, &launch.added] {
+        push_columns(&mut arguments, fields);
+    }
+    let clover = launch.clover.map_or(0, |(address, _)| address);
+    let table = boundary.as_ref().map_or(0, |view| view.address());
+    let words = [launch.links, clover].into_iter().chain(launch.halo);
+    arguments.extend(
+        words.chain([table, sites, columns, launch.parity as usize]).map(|word| word as u64),
+    );
+    let factors = [0, 1].into_iter().flat_map(|edge| (0..8).map(move |d| launch.factors(d)[edge]));
+    let twists = (0..4).map(|mu| launch.twist(mu).unwrap_or_default()).flat_map(|z| [z.re, z.im]);
+    let reals = factors.chain(twists).chain([launch.added_factor]);
+    arguments.extend(reals.map(|x| options.precision.cuda_word(x)));
+
+    let groups = columns.div_ceil(shape.columns * shape.column_threads);
+    let grid = Grid {
+        blocks: sites.div_ceil(shape.sites()) * groups,
+        threads: shape.sites() * shape.column_threads,
+    };
+    // SAFETY: these are the `Arguments` of `hop.cu`, and the caller vouches for the fields.
+    unsafe { gpu(launch).launch(lattice.stream(), kernel, grid, &arguments) }
+}
+
+/// # Safety
+/// As for [`compute`].
+pub unsafe fn pack(launch: &Launch) -> Result<()> {
+    let common = Common::new(launch);
+    let kernel = gpu(launch).kernel("hop_pack", &common, || common.source("", PACK))?;
+    let mut arguments = Vec::new();
+    push_columns(&mut arguments, &launch.input);
+    arguments.extend(launch.sent.map(|address| address as u64));
+    arguments.push(launch.parity.other() as u64);
+    let axes = (0..4).filter(|&mu| launch.lattice.geometry().has_halo(mu));
+    let blocks = launch.input.len() * axes.map(|mu| 2 * launch.face_room(mu) / 128).sum::<usize>();
+    // SAFETY: these are the `Arguments` of `hop_pack.cu`, and the caller vouches for the fields.
+    unsafe {
+        gpu(launch).launch(
+            launch.lattice.stream(),
+            kernel,
+            Grid { blocks, threads: 128 },
+            &arguments,
+        )
+    }
+}

@@ -1,0 +1,270 @@
+//! The hopping term H, with the clover term and an axpy fused in, on up to twelve columns.
+//!
+//! Hψ(x) = Σ_μ c_μ [(1 − γ_μ) U_μ(x) ψ(x + μ) + (1 + γ_μ) U_μ(x − μ)† ψ(x − μ)]
+//!
+//! Hop d = 2μ goes forward along μ and d + 1 backward; it meets projector d, or d xor 1 in H†.
+//! Faces travel as projected half spinors while the interior is computed, and the boundary sites
+//! are then computed whole. A site's arithmetic is the same wherever its neighbours came from.
+
+mod cpu;
+mod gpu;
+
+use std::sync::Arc;
+
+use num_complex::Complex64;
+
+use super::links::{Compression, hop_links};
+use super::{MAX_COLUMNS, Precision, SPINOR_REALS};
+use crate::gauge::Gauge;
+use crate::lattice::{Field, Lattice, Parity, Shift, Sites};
+use crate::runtime::driver::Address;
+use crate::runtime::{Buffer, Result};
+
+/// What multiplies the links of the hopping term, and how they are stored.
+#[derive(Clone, Copy, Debug)]
+pub struct HopOptions {
+    pub precision: Precision,
+    pub compression: Compression,
+    /// c_μ of the three spatial directions; that of time is 1.
+    pub spatial_factor: f64,
+    /// The factors of hops across the global boundary.
+    pub boundary: [f64; 4],
+    /// The total angles, in units of π.
+    pub twist: [f64; 4],
+    /// Promises that time links are unit matrices except on the last slice, so they are skipped.
+    pub temporal_gauge: bool,
+    /// The size of a GPU's blocks, if not the tuned one.
+    pub threads_per_block: Option<usize>,
+}
+
+/// Where the clover term C enters a [`Hop`], whose hopping part is h and whose added part is y.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Placement {
+    /// C h + y.
+    OnHops,
+    /// C (h + y).
+    OnSum,
+    /// h + C y.
+    OnAdded,
+}
+
+/// The terms of one application, all on the parity of the result but `hopped`.
+#[derive(Clone, Copy, Default)]
+pub struct Hop<'a> {
+    /// A factor, and the columns on the other parity to which H is applied.
+    pub hopped: Option<(f64, &'a [Field])>,
+    pub dagger: bool,
+    /// A factor, and the columns that are added.
+    pub added: Option<(f64, &'a [Field])>,
+    pub clover: Option<(&'a Field, Placement)>,
+}
+
+/// H on one gauge field, in one precision.
+pub struct Hopping {
+    /// Holding the links keeps anyone from changing them under us.
+    gauge: Arc<Gauge>,
+    options: HopOptions,
+    links: [Field; 2],
+    backend: Backend,
+}
+
+enum Backend {
+    Cpu(Box<[cpu::Stencil; 2]>),
+    Gpu(gpu::Tables),
+}
+
+/// Which sites a kernel computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Region {
+    /// Those that need no halo.
+    Interior,
+    Boundary,
+}
+
+/// An application with its fields open on the device.
+struct Launch<'a> {
+    lattice: &'a Lattice,
+    options: &'a HopOptions,
+    /// That of the result.
+    parity: Parity,
+    dagger: bool,
+    out: Vec<Address>,
+    /// Empty without the hopping part.
+    input: Vec<Address>,
+    /// Empty without an added part.
+    added: Vec<Address>,
+    hop_factor: f64,
+    added_factor: f64,
+    links: Address,
+    clover: Option<(Address, Placement)>,
+    /// For each hop, the half spinors that go to the neighbouring rank and those that come from it.
+    sent: [Address; 8],
+    halo: [Address; 8],
+}
+
+impl Hopping {
+    pub fn new(gauge: &Arc<Gauge>, options: HopOptions) -> Result<Self> {
+        let lattice = gauge.lattice();
+        let backend = if lattice.device().is_gpu() {
+            Backend::Gpu(gpu::Tables::new(lattice)?)
+        } else {
+            Backend::Cpu(Box::new(
+                Parity::BOTH.map(|parity| cpu::Stencil::new(lattice, options.precision, parity)),
+            ))
+        };
+        let links = hop_links(gauge, options.precision, options.compression)?;
+        let options = HopOptions {
+            temporal_gauge: options.temporal_gauge && options.twist[3] == 0.0,
+            ..options
+        };
+        Ok(Self { gauge: gauge.clone(), options, links, backend })
+    }
+
+    pub fn gauge(&self) -> &Arc<Gauge> {
+        &self.gauge
+    }
+
+    pub fn options(&self) -> &HopOptions {
+        &self.options
+    }
+
+    /// Sets each column of `out` to the sum of the terms. Collective.
+    pub fn apply(&self, out: &mut [Field], terms: Hop) -> Result<()> {
+        let Some(parity) = self.check(out, &terms) else { return Ok(()) };
+        let (lattice, mut views) = (self.gauge.lattice(), Vec::new());
+        let stream = lattice.stream();
+        let mut open = |fields: Option<_>| -> Result<Vec<Address>> {
+            let (fields, first): (&[Field], _) = (fields.unwrap_or_default(), views.len());
+            for field in fields {
+                views.push(field.buffer().device(stream)?);
+            }
+            Ok(views[first..].iter().map(|view| view.address()).collect())
+        };
+        let input = open(terms.hopped.map(|(_, fields)| fields))?;
+        let added = open(terms.added.map(|(_, fields)| fields))?;
+        let links = open(terms.hopped.map(|_| std::slice::from_ref(&self.links[parity as usize])))?;
+        let clover = open(terms.clover.map(|(field, _)| std::slice::from_ref(field)))?;
+        let outputs = out.iter_mut().map(|field| field.buffer_mut().device_overwrite(stream));
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let mut launch = Launch {
+            lattice,
+            options: &self.options,
+            parity,
+            dagger: terms.dagger,
+            out: outputs.iter().map(|view| view.address()).collect(),
+            input,
+            added,
+            hop_factor: terms.hopped.map_or(0.0, |(factor, _)| factor),
+            added_factor: terms.added.map_or(0.0, |(factor, _)| factor),
+            links: links.first().copied().unwrap_or(0),
+            clover: terms.clover.map(|(_, placement)| (clover[0], placement)),
+            sent: [0; 8],
+            halo: [0; 8],
+        };
+        // SAFETY: `check` matched every field to the operator, and the views keep them open.
+        unsafe { self.run(&mut launch) }
+    }
+
+    /// # Safety
+    /// The launch's fields are open, and fit this operator.
+    unsafe fn run(&self, launch: &mut Launch) -> Result<()> {
+        let lattice = launch.lattice;
+        let face_bytes: [usize; 4] = std::array::from_fn(|mu| launch.face_bytes(mu));
+        let total = 2 * face_bytes.iter().sum::<usize>();
+        // SAFETY: the caller vouches for the fields, and the halo buffers below for themselves.
+        let compute = |launch: &Launch, region| unsafe {
+            match &self.backend {
+                Backend::Cpu(stencils) => {
+                    cpu::compute(&stencils[launch.parity as usize], launch, region)
+                }
+                Backend::Gpu(tables) => return gpu::compute(tables, launch, region),
+            }
+            Ok(())
+        };
+        if total == 0 {
+            return compute(launch, Region::Interior);
+        }
+
+        let mut buffers = Buffer::new(lattice.device(), 2 * total);
+        let buffers = buffers.device_overwrite(lattice.stream())?;
+        let (mut shifts, mut next) = (Vec::new(), buffers.address());
+        for d in (0..8).filter(|d| face_bytes[d / 2] > 0) {
+            let (axis, bytes) = (d / 2, face_bytes[d / 2]);
+            (launch.sent[d], launch.halo[d]) = (next, next + total);
+            shifts.push(Shift {
+                axis,
+                from_forward: d % 2 == 0,
+                send: next,
+                receive: next + total,
+                bytes,
+            });
+            next += bytes;
+        }
+        // SAFETY: each face has its own range of the open buffer, which the interior does not read.
+        unsafe {
+            match &self.backend {
+                Backend::Cpu(stencils) => cpu::pack(&stencils[launch.parity as usize], launch),
+                Backend::Gpu(_) => gpu::pack(launch)?,
+            }
+            lattice.shift(&shifts, &mut || compute(launch, Region::Interior))?;
+        }
+        compute(launch, Region::Boundary)
+    }
+
+    /// The parity of the result, unless there are no columns.
+    fn check(&self, out: &[Field], terms: &Hop) -> Option<Parity> {
+        let Sites::Only(parity) = out.first()?.sites() else {
+            panic!("the operator works on one parity")
+        };
+        let fits = |field: &Field, parity, reals| {
+            field.lattice().is(self.gauge.lattice())
+                && (field.sites(), field.components()) == (Sites::Only(parity), reals)
+                && field.encoding() == self.options.precision.encoding()
+        };
+        let columns = |fields: &[Field], parity| {
+            fields.len() == out.len()
+                && fields.iter().all(|field| fits(field, parity, SPINOR_REALS))
+        };
+        assert!(
+            out.len() <= MAX_COLUMNS
+                && columns(out, parity)
+                && terms.hopped.is_none_or(|(_, fields)| columns(fields, parity.other()))
+                && terms.added.is_none_or(|(_, fields)| columns(fields, parity))
+                && terms.clover.is_none_or(|(field, _)| fits(field, parity, super::CLOVER_REALS)),
+            "the fields do not fit the operator"
+        );
+        Some(parity)
+    }
+}
+
+impl Launch<'_> {
+    /// The sites that one column takes in the halo along `mu`: whole blocks of either back end.
+    fn face_room(&self, mu: usize) -> usize {
+        let sites = self.lattice.half_volume() / self.lattice.geometry().local()[mu];
+        sites.next_multiple_of(if self.lattice.device().is_gpu() { 128 } else { 16 })
+    }
+
+    /// The size of the message for each of the two hops along `mu`.
+    fn face_bytes(&self, mu: usize) -> usize {
+        let sites = self.input.len()
+            * self.face_room(mu)
+            * usize::from(self.lattice.geometry().has_halo(mu));
+        sites * 12 * self.options.precision.bytes().max(4)
+    }
+
+    /// The factor of hop `d` within the box, and where it leaves the box.
+    fn factors(&self, d: usize) -> [f64; 2] {
+        let (mu, geometry) = (d / 2, self.lattice.geometry());
+        let bulk = self.hop_factor * if mu < 3 { self.options.spatial_factor } else { 1.0 };
+        let (start, end) = (geometry.origin()[mu], geometry.origin()[mu] + geometry.local()[mu]);
+        let at_boundary = if d.is_multiple_of(2) { end == geometry.size()[mu] } else { start == 0 };
+        [bulk, if at_boundary { bulk * self.options.boundary[mu] } else { bulk }]
+    }
+
+    /// The phase of each forward link along `mu`, if it has one.
+    fn twist(&self, mu: usize) -> Option<Complex64> {
+        let angle = std::f64::consts::PI * self.options.twist[mu]
+            / self.lattice.geometry().size()[mu] as f64;
+        (angle != 0.0).then(|| Complex64::cis(angle))
+    }
+}

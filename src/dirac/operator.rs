@@ -1,0 +1,112 @@
+//! The operator A − κH in one precision, whole and even-odd preconditioned.
+//!
+//! A is the clover term, or 1. With p the parity of the result and q the other one, the
+//! preconditioned operator is M = 1 − κ² A_p⁻¹ H A_q⁻¹ H.
+
+use super::hop::{Hop, Hopping, Placement};
+use super::{Precision, SPINOR_REALS};
+use crate::lattice::{Field, Lattice, Parity, Sites};
+use crate::runtime::Result;
+
+/// Every method is collective, and takes up to twelve columns of one parity in this precision.
+pub struct Operator {
+    pub hopping: Hopping,
+    pub kappa: f64,
+    /// A on each parity. Only [`Operator::full`] needs it.
+    pub clover: Option<[Field; 2]>,
+    /// A⁻¹ on each parity; `None` for the Wilson operator.
+    pub inverse: Option<[Field; 2]>,
+}
+
+impl Operator {
+    pub fn lattice(&self) -> &Lattice {
+        self.hopping.gauge().lattice()
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.hopping.options().precision
+    }
+
+    /// Zero columns in this precision.
+    pub fn columns(&self, parity: Parity, count: usize) -> Vec<Field> {
+        spinor_columns(self.lattice(), parity, self.precision(), count)
+    }
+
+    /// out = A⁻¹ H ψ, or A⁻¹ H† ψ.
+    pub fn dslash(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
+        let clover = on(&self.inverse, out, Placement::OnHops);
+        self.hopping.apply(out, Hop { hopped: Some((1.0, psi)), dagger, added: None, clover })
+    }
+
+    /// out = M ψ, or M† ψ.
+    pub fn preconditioned(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
+        let Some(parity) = parity_of(out) else { return Ok(()) };
+        let mut between = self.columns(parity.other(), out.len());
+        let mut clover = on(&self.inverse, out, Placement::OnHops);
+        // M† = 1 − κ² H† A_q⁻¹ H† A_p⁻¹ has this inverse first.
+        if let Some((inverse, _)) = clover.take_if(|_| dagger) {
+            let clover = Some((inverse, Placement::OnAdded));
+            self.hopping.apply(out, Hop { added: Some((1.0, psi)), clover, ..Hop::default() })?;
+            self.dslash(&mut between, out, dagger)?;
+        } else {
+            self.dslash(&mut between, psi, dagger)?;
+        }
+        let hopped = Some((-self.kappa * self.kappa, &between[..]));
+        self.hopping.apply(out, Hop { hopped, dagger, added: Some((1.0, psi)), clover })
+    }
+
+    /// One parity of (A − κH) ψ or its adjoint, given ψ on the `same` parity and on the `other`.
+    pub fn full(
+        &self,
+        out: &mut [Field],
+        same: &[Field],
+        other: &[Field],
+        dagger: bool,
+    ) -> Result<()> {
+        assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
+        let clover = on(&self.clover, out, Placement::OnAdded);
+        self.hopping.apply(
+            out,
+            Hop { hopped: Some((-self.kappa, other)), dagger, added: Some((1.0, same)), clover },
+        )
+    }
+
+    /// Solves one parity of (A − κH) x = `factor` · b for x on that parity, given x on the `other`.
+    pub fn back_substitute(
+        &self,
+        x: &mut [Field],
+        factor: f64,
+        b: &[Field],
+        other: &[Field],
+    ) -> Result<()> {
+        let (clover, hopped) = (on(&self.inverse, x, Placement::OnSum), Some((self.kappa, other)));
+        self.hopping.apply(x, Hop { hopped, dagger: false, added: Some((factor, b)), clover })
+    }
+}
+
+/// Zero columns of one parity.
+pub fn spinor_columns(
+    lattice: &Lattice,
+    parity: Parity,
+    precision: Precision,
+    count: usize,
+) -> Vec<Field> {
+    let column =
+        |_| Field::encoded(lattice, Sites::Only(parity), SPINOR_REALS, precision.encoding());
+    (0..count).map(column).collect()
+}
+
+fn parity_of(columns: &[Field]) -> Option<Parity> {
+    Parity::BOTH
+        .into_iter()
+        .find(|&parity| columns.first().is_some_and(|field| field.sites() == Sites::Only(parity)))
+}
+
+/// The part of a clover term on the parity of `out`.
+fn on<'a>(
+    term: &'a Option<[Field; 2]>,
+    out: &[Field],
+    placement: Placement,
+) -> Option<(&'a Field, Placement)> {
+    Some((&term.as_ref()?[parity_of(out)? as usize], placement))
+}

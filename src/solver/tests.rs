@@ -1,0 +1,173 @@
+//! Solutions are judged by the plain reference operator.
+
+use std::sync::Arc;
+
+use super::*;
+use crate::dirac::Action;
+use crate::dirac::reference::Reference;
+use crate::gauge::Gauge;
+use crate::lattice::Lattice;
+use crate::math::simd::Level;
+use crate::testing::*;
+
+const SIZE: [usize; 4] = [4, 6, 4, 8];
+const BOUNDARY: [f64; 4] = [1.0, 1.0, 1.0, -1.0];
+const DEFAULT: Settings = Settings {
+    method: Method::Auto,
+    tolerance: 1e-11,
+    max_iterations: 5000,
+    precision: None,
+    columns: 12,
+};
+
+/// Noise, an even and an odd point source, zero, and noise too small for single precision.
+fn sources(lattice: &Lattice) -> Vec<Vec<f64>> {
+    let point = |at: [usize; 4]| {
+        let sites = global_sites(lattice.geometry()).into_iter();
+        sites.flat_map(|x| (0..24).map(move |i| f64::from(x == at && i == 2))).collect::<Vec<_>>()
+    };
+    let noise = noise(lattice.geometry(), 24, 7);
+    let scaled = |factor: f64| noise.iter().map(|x| factor * x).collect();
+    vec![scaled(1.0), point([0; 4]), point([1, 2, 3, 1]), scaled(0.0), scaled(1e-60)]
+}
+
+/// Solves for [`sources`] in batches, and on one rank checks each residual with the reference.
+fn solve(
+    lattice: &Lattice,
+    mass: f64,
+    csw: f64,
+    settings: Settings,
+) -> Result<(Vec<Vec<f64>>, Report), SolveError> {
+    let links = rough_links(lattice.geometry(), 0.25, 1);
+    let action =
+        Action { mass, csw, csw_t: csw, xi0: 1.0, nu: 1.0, boundary: BOUNDARY, twist: [0.0; 4] };
+    let dirac = Dirac::new(Arc::new(Gauge::import(lattice, &links)?), &action).unwrap();
+    let (solver, sources) = (Solver::new(&dirac, settings)?, sources(lattice));
+    let (mut solutions, mut reports) = (Vec::new(), Vec::new());
+    for batch in sources.chunks(solver.columns()) {
+        let batch: Vec<_> = batch.iter().map(|b| Spinor::import(lattice, b).unwrap()).collect();
+        let (batch, report) = solver.solve(&batch, &mut |_, _| ())?;
+        solutions.extend(batch.iter().map(|x| x.export().unwrap()));
+        reports.push(report);
+    }
+    let report = reports.into_iter().reduce(Report::merge).unwrap();
+    if lattice.comm().size() == 1 {
+        let reference =
+            Reference::new(lattice.geometry(), lattice.comm(), &links, BOUNDARY, [0.0; 4], 1.0);
+        let kappa = 0.5 / (4.0 + mass);
+        let clover = reference.clover(kappa * csw, kappa * csw);
+        let residual = |(x, b): (&Vec<f64>, &Vec<f64>)| {
+            let product = reference.mat(x, Some(&clover), kappa, 0, false);
+            let norm2 =
+                product.iter().zip(b).map(|(dx, b)| (b - dx / (2.0 * kappa)).powi(2)).sum::<f64>();
+            if norm2 == 0.0 { 0.0 } else { (norm2 / b.iter().map(|b| b * b).sum::<f64>()).sqrt() }
+        };
+        let worst = solutions.iter().zip(&sources).map(residual).max_by(f64::total_cmp).unwrap();
+        // The reported residual is the true one, up to the rounding of either operator.
+        assert!(
+            (worst - report.residual).abs() < 1e-14 && report.residual <= settings.tolerance,
+            "{worst} {report:?}"
+        );
+    }
+    Ok((solutions, report))
+}
+
+fn on_cpu<T: Send>(work: impl Fn(&Lattice) -> T + Sync) -> T {
+    on_lattice(Backend::Cpu(Level::best()), SIZE, Split::ranks([1; 4]), work).remove(0)
+}
+
+#[test]
+fn every_method_converges_in_every_precision_at_much_the_same_pace() {
+    for (method, csw) in
+        [(Method::BiCgStab, 0.0), (Method::BiCgStab, 1.0), (Method::Cg, 0.0), (Method::Cg, 1.0)]
+    {
+        let [double, single, half] =
+            [Precision::Double, Precision::Single, Precision::Half].map(|precision| {
+                let settings = Settings { method, precision: Some(precision), ..DEFAULT };
+                let (solutions, report) =
+                    on_cpu(|lattice| solve(lattice, -0.2, csw, settings).unwrap());
+                assert!(report.method == method && solutions[3].iter().all(|&x| x == 0.0));
+                report.iterations as f64
+            });
+        assert!(single.max(half) <= 1.2 * double, "{method:?}: {double}, {single}, {half}");
+    }
+}
+
+#[test]
+fn no_company_of_columns_and_no_back_end_changes_a_bit() {
+    for (method, precision) in
+        [(Method::BiCgStab, Precision::Half), (Method::Cg, Precision::Single)]
+    {
+        let settings = Settings { method, precision: Some(precision), tolerance: 1e-6, ..DEFAULT };
+        let alone = on_cpu(|lattice| {
+            solve(lattice, 0.3, 1.0, Settings { columns: 1, ..settings }).unwrap()
+        });
+        let together = on_lattices(SIZE, Split::ranks([1; 4]), |lattice| {
+            solve(lattice, 0.3, 1.0, settings).unwrap()
+        });
+        assert!(together.iter().all(|together| *together == alone));
+        let split =
+            on_lattice(Backend::Cpu(Level::best()), SIZE, Split::ranks([1, 3, 1, 1]), |lattice| {
+                solve(lattice, 0.3, 1.0, Settings { columns: 2, ..settings }).unwrap().1
+            });
+        assert_eq!(split, [alone.1; 3]);
+    }
+}
+
+#[test]
+fn auto_falls_back_to_cg_at_a_supercritical_mass() {
+    let stalled = on_cpu(|lattice| {
+        solve(lattice, -2.2, 0.0, Settings { method: Method::BiCgStab, ..DEFAULT })
+    });
+    assert!(
+        matches!(stalled, Err(SolveError::Stalled { .. })),
+        "{:?}",
+        stalled.map(|solved| solved.1)
+    );
+    assert_eq!(on_cpu(|lattice| solve(lattice, -2.2, 0.0, DEFAULT).unwrap()).1.method, Method::Cg);
+}
+
+#[test]
+fn a_miss_is_an_error() {
+    let capped = on_cpu(|lattice| {
+        solve(lattice, -0.2, 1.0, Settings { max_iterations: 5, ..DEFAULT }).err()
+    });
+    assert!(
+        matches!(capped, Some(SolveError::NotConverged { report, .. }) if report.iterations == 5),
+        "{capped:?}"
+    );
+    let too_fine =
+        on_cpu(|lattice| solve(lattice, -0.2, 1.0, Settings { tolerance: 1e-18, ..DEFAULT }).err());
+    assert!(
+        matches!(too_fine, Some(SolveError::Stalled { report, .. }) if report.residual < 1e-14),
+        "{too_fine:?}"
+    );
+}
+
+#[test]
+fn a_nan_never_converges() {
+    on_cpu(|lattice| {
+        let (mut links, mut b) =
+            (rough_links(lattice.geometry(), 0.25, 1), noise(lattice.geometry(), 24, 1));
+        links[100] = f64::NAN;
+        let action = Action {
+            mass: 0.1,
+            csw: 0.0,
+            csw_t: 0.0,
+            xi0: 1.0,
+            nu: 1.0,
+            boundary: BOUNDARY,
+            twist: [0.0; 4],
+        };
+        let dirac = Dirac::new(Arc::new(Gauge::import(lattice, &links).unwrap()), &action).unwrap();
+        let solver =
+            Solver::new(&dirac, Settings { precision: Some(Precision::Half), ..DEFAULT }).unwrap();
+        let solve =
+            |b: &[f64]| solver.solve(&[Spinor::import(lattice, b).unwrap()], &mut |_, _| ()).err();
+        assert!(
+            matches!(solve(&b), Some(SolveError::Stalled { report, .. }) if report.residual.is_infinite())
+        );
+        b[5] = f64::INFINITY;
+        assert!(matches!(solve(&b), Some(SolveError::NotFinite)));
+    });
+}
