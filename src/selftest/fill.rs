@@ -73,7 +73,8 @@ fn store(buffer: &mut Buffer, stream: &Stream) -> Result<()> {
     let Some(gpu) = device.cuda() else {
         // SAFETY: the buffer is open and holds `count` doubles, and the parts are disjoint.
         device.workers().split(count, 1 << 15, &|part| unsafe {
-            part.for_each(|i| *(to as *mut f64).add(i) = TIMED_VALUE);
+            let first = (to as *mut f64).add(part.start);
+            std::slice::from_raw_parts_mut(first, part.len()).fill(TIMED_VALUE);
         });
         return Ok(());
     };

@@ -29,7 +29,7 @@ fn count(team: Team<'_>) {
     for _ in 0..iterations {
         for entry in team.scratch.iter_mut().map(std::ptr::from_mut) {
             // SAFETY: the pointer comes from a reference.
-            unsafe { entry.write_volatile(entry.read_volatile() + 1) };
+            unsafe { entry.write_volatile(entry.read_volatile().wrapping_add(1)) };
         }
     }
 
