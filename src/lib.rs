@@ -24,5 +24,9 @@ mod deck;
 
 mod selftest;
 
+mod job;
+
+pub mod cli;
+
 #[cfg(test)]
 mod testing;

@@ -1,3 +1,5 @@
 //! The `latqcd` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    latqcd::cli::main()
+}

@@ -1,0 +1,117 @@
+//! The `latqcd` command line.
+
+mod info;
+mod log;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+
+use crate::comm::{Comm, World};
+use crate::job::{self, JobError};
+
+const AFTER_HELP: &str = "\
+Examples:
+  latqcd input/pion.toml
+  mpirun -n 4 latqcd input/pion.toml --set run.output=out4
+  latqcd inspect cfg.100
+
+Exit status: 0 done, 1 the run failed, 2 bad input. LATQCD_LOG=debug logs more.";
+
+/// Lattice QCD from a TOML deck, on CPUs and GPUs, alone or under mpirun
+#[derive(Parser)]
+#[command(name = "latqcd", version, after_help = AFTER_HELP, arg_required_else_help = true)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+struct Arguments {
+    /// The deck to run
+    #[arg(required = true)]
+    deck: Option<PathBuf>,
+    /// Overrides a key of the deck, as in --set run.backend=cpu; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Shows the version, the MPI library, the SIMD level and the GPUs
+    Info,
+    /// Verifies gauge files, and shows their format, size, precision and plaquette
+    Inspect {
+        /// The gauge files
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Prints one JSON object for each file, one to a line
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+/// Runs the command that the process was started with, and returns its exit status.
+pub fn main() -> ExitCode {
+    // The ranks come first, so that only one of them speaks, even of a bad command line.
+    let status = match World::start() {
+        Ok(world) => execute(&world.comm()),
+        Err(error) => {
+            complain(&error.to_string());
+            1
+        }
+    };
+    status.into()
+}
+
+fn execute(comm: &Comm) -> u8 {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(message) => {
+            if comm.rank() == 0 {
+                // There is nowhere else to say that this failed.
+                let _ = message.print();
+            }
+            return if message.use_stderr() { 2 } else { 0 };
+        }
+    };
+    if let Err(error) = log::start(&**comm) {
+        return conclude(Err(error), comm);
+    }
+    match arguments.command {
+        Some(Command::Info) => conclude(job::print(&**comm, &info::describe()), comm),
+        Some(Command::Inspect { files, json }) => {
+            // One bad file does not hide the others.
+            let statuses = files.iter().map(|file| conclude(job::inspect(file, json, comm), comm));
+            statuses.max().unwrap_or(0)
+        }
+        None => {
+            let deck = arguments.deck.expect("a deck is required without a subcommand");
+            conclude(job::run(&deck, &arguments.set, comm), comm)
+        }
+    }
+}
+
+/// Reports an error once, and returns the exit status. An error that other ranks may not know of
+/// ends them all.
+fn conclude(outcome: Result<(), JobError>, comm: &Comm) -> u8 {
+    let Err(error) = outcome else { return 0 };
+    let (rank, ranks) = (comm.rank(), comm.size());
+    if error.is_shared() || ranks == 1 {
+        if rank == 0 {
+            complain(&error.to_string());
+        }
+        return error.status();
+    }
+    if rank > 0 {
+        // If a lower rank has failed too, it speaks and ends this one first.
+        std::thread::sleep(Duration::from_secs_f64(1.0 + 2.0 * rank as f64 / ranks as f64));
+    }
+    complain(&format!("on rank {rank} of {ranks}: {error}"));
+    comm.abort(error.status())
+}
+
+/// Unlike `eprintln!`, this writes once and cannot panic.
+fn complain(message: &str) {
+    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+}

@@ -1,0 +1,83 @@
+//! A rank's share of its node's cores, whether or not the launcher has bound it to some.
+
+use serde::{Deserialize, Serialize};
+
+use crate::comm::Communicator;
+
+/// Where a rank may run.
+#[derive(Serialize, Deserialize)]
+struct Binding {
+    node: String,
+    /// Sorted.
+    cores: Vec<usize>,
+}
+
+/// The threads that this rank can run without taking another's cores. Collective.
+pub fn share(comm: &dyn Communicator) -> usize {
+    let usable = std::thread::available_parallelism().map_or(1, usize::from);
+    let mine = Binding {
+        node: std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default(),
+        cores: allowed_cores(std::process::id()).unwrap_or_else(|| (0..usable).collect()),
+    };
+    let all = comm.all_gather(&serde_json::to_vec(&mine).expect("a binding converts to JSON"));
+    let all = all.iter().map(|json| serde_json::from_slice(json).expect("every rank sends one"));
+    let on_node = all.filter(|other: &Binding| other.node == mine.node);
+    let on_node: Vec<_> = on_node.map(|other| other.cores).collect();
+
+    let launcher = allowed_cores(std::os::unix::process::parent_id()).unwrap_or_default();
+    let is_taken = |core: &&usize| on_node.iter().any(|cores| cores.contains(core));
+    let taken = launcher.iter().filter(is_taken).count();
+    if 2 * taken < launcher.len() {
+        tracing::warn!(
+            "the ranks of this node are bound to {taken} of its {} cores; to use all, pass \
+             --bind-to none to mpirun or --cpus-per-task to srun",
+            launcher.len()
+        );
+    }
+
+    // Fewer usable cores than allowed ones mean a container's quota, which the node's ranks share.
+    let quota = if usable < mine.cores.len() { usable / comm.node_size() } else { usable };
+    divide(&mine.cores, &on_node).min(quota).max(1)
+}
+
+/// Each of `mine` is divided among the ranks that may run on it, of which this is one.
+fn divide(mine: &[usize], on_node: &[Vec<usize>]) -> usize {
+    let users = |core| on_node.iter().filter(|cores| cores.binary_search(core).is_ok()).count();
+    let cores: f64 = mine.iter().map(|core| 1.0 / users(core) as f64).sum();
+    // Six sixths must not round down to nothing.
+    (cores + 1e-6) as usize
+}
+
+#[cfg(target_os = "linux")]
+fn allowed_cores(process: u32) -> Option<Vec<usize>> {
+    // SAFETY: a set of zeros is valid, the call is told its size, and the cores asked for lie in it.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        let known = libc::sched_getaffinity(process as _, size_of_val(&set), &mut set) == 0;
+        let cores = (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set));
+        known.then(|| cores.collect())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allowed_cores(_: u32) -> Option<Vec<usize>> {
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bound_cores_are_not_divided_again() {
+        let share = |ranks: &[std::ops::Range<usize>]| {
+            let on_node: Vec<Vec<_>> = ranks.iter().map(|cores| cores.clone().collect()).collect();
+            divide(&on_node[0], &on_node)
+        };
+        assert_eq!(share(&vec![0..48; 6]), 8);
+        assert_eq!(share(&vec![0..16; 3]), 5);
+        assert_eq!(share(&[0..8, 8..16]), 8);
+        // Bound to sockets, two ranks on each.
+        assert_eq!(share(&[0..24, 24..48, 0..24, 24..48]), 12);
+    }
+}

@@ -1,0 +1,59 @@
+//! Why a job ends early, which ranks know of it, and its exit status.
+
+use crate::deck::DeckError;
+use crate::io::{ReadError, WriteError};
+use crate::lattice::GeometryError;
+use crate::runtime;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JobError {
+    /// The deck, the command line or a gauge file is refused. Every rank knows.
+    #[error("{0}")]
+    Input(String),
+    /// The run failed. Every rank knows.
+    #[error("{0}")]
+    Failed(String),
+    /// This rank's device failed. The others may be waiting for it.
+    #[error(transparent)]
+    Device(#[from] runtime::Error),
+}
+
+pub type Result<T, E = JobError> = std::result::Result<T, E>;
+
+impl JobError {
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Input(_) | Self::Device(runtime::Error::Capacity { .. }) => 2,
+            Self::Failed(_) | Self::Device(_) => 1,
+        }
+    }
+
+    /// Whether every rank returns this error, so that all can end normally.
+    pub fn is_shared(&self) -> bool {
+        !matches!(self, Self::Device(_))
+    }
+}
+
+impl From<DeckError> for JobError {
+    fn from(error: DeckError) -> Self {
+        Self::Input(error.to_string().trim_start_matches("error: ").into())
+    }
+}
+
+impl From<GeometryError> for JobError {
+    fn from(error: GeometryError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+impl From<ReadError> for JobError {
+    fn from(error: ReadError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+impl From<WriteError> for JobError {
+    fn from(error: WriteError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

@@ -1,0 +1,130 @@
+//! The device that all ranks agree on, whether the job fits it, and what the job has used.
+
+use serde::Serialize;
+use tracing::info;
+
+use super::error::{JobError, Result};
+use super::{cores, plan};
+use crate::comm::{Communicator, agree};
+use crate::deck::{Backend, Deck};
+use crate::dirac::SPINOR_REALS;
+use crate::io::SITE_NUMBERS;
+use crate::lattice::Geometry;
+use crate::measure::COLUMNS;
+use crate::runtime::{Device, DeviceOptions};
+
+/// Opens the same kind of device on every rank. `threads` of 0 is the rank's share. Collective.
+pub fn open(
+    backend: Backend,
+    threads: usize,
+    memory: Option<usize>,
+    comm: &dyn Communicator,
+) -> Result<Device> {
+    let share = cores::share(comm);
+    let options = DeviceOptions {
+        threads: if threads == 0 { share } else { threads },
+        memory,
+        node_rank: comm.node_rank(),
+        node_size: comm.node_size(),
+    };
+    let on_all = |device: crate::runtime::Result<Device>| {
+        let place =
+            if comm.rank() == 0 { String::new() } else { format!("on rank {}, ", comm.rank()) };
+        agree(comm, device.map_err(|error| format!("{place}{error}")))
+    };
+    let device = match backend {
+        Backend::Cpu => on_all(Device::cpu(&options)),
+        Backend::Gpu => on_all(Device::gpu(&options))
+            .map_err(|reason| format!("run.backend is \"gpu\", but {reason}")),
+        Backend::Auto => on_all(Device::gpu(&options)).or_else(|reason| {
+            info!("taking the CPU, because {reason}");
+            on_all(Device::cpu(&options))
+        }),
+    };
+    device.map_err(JobError::Failed)
+}
+
+/// Refuses a job that is sure to run out of memory. The sizes are lower bounds, without halos and
+/// the solver's work space. Collective.
+pub fn check_memory(
+    deck: &Deck,
+    geometry: &Geometry,
+    device: &Device,
+    comm: &dyn Communicator,
+) -> Result<()> {
+    let links = 8 * SITE_NUMBERS * geometry.local_volume();
+    let propagator = 8 * SPINOR_REALS * COLUMNS * geometry.local_volume();
+    // A contraction takes one parity of its propagators at a time.
+    let contracted = deck.mesons.iter().map(|m| if m.quarks[0] == m.quarks[1] { 1 } else { 2 });
+    let operands = links.max(propagator / 2 * contracted.max().unwrap_or(0));
+    let fields = links + propagator * plan::most_propagators(&plan::steps(deck));
+
+    let on_card = device.capacity().filter(|_| device.is_gpu()).unwrap_or(0);
+    let (on_node, installed) = (fields.saturating_sub(on_card) * comm.node_size(), host_bytes());
+    let verdict = match (device.capacity(), installed) {
+        (Some(limit), _) if operands > limit => Err(format!(
+            "one kernel's operands need at least {operands} bytes of device memory, but the limit \
+             is {limit} bytes; raise run.gpu_memory or use more ranks"
+        )),
+        (_, Some(installed)) if on_node > installed => Err(format!(
+            "the fields need at least {on_node} bytes of a node's memory, but it has {installed} \
+             bytes; use more nodes or a smaller lattice"
+        )),
+        _ => Ok(()),
+    };
+    agree(comm, verdict).map_err(JobError::Input)
+}
+
+/// The node's memory and swap space.
+fn host_bytes() -> Option<usize> {
+    Some(bytes_in("/proc/meminfo", "MemTotal:")? + bytes_in("/proc/meminfo", "SwapTotal:")?)
+}
+
+/// A figure that Linux gives in kB.
+fn bytes_in(file: &str, key: &str) -> Option<usize> {
+    let text = std::fs::read_to_string(file).ok()?;
+    let figure = text.lines().find_map(|line| line.strip_prefix(key))?;
+    Some(1024 * figure.trim_end_matches("kB").trim().parse::<usize>().ok()?)
+}
+
+/// The `run` object of result files.
+#[derive(Serialize)]
+pub struct RunRecord {
+    version: &'static str,
+    backend: Backend,
+    device: String,
+    /// A job without a lattice has its ranks in a row.
+    ranks: [usize; 4],
+    threads: usize,
+    deck: String,
+    peak_host_bytes: i64,
+    peak_gpu_bytes: i64,
+    evictions: i64,
+}
+
+impl RunRecord {
+    /// The job so far. Collective.
+    pub fn new(
+        deck: &Deck,
+        grid: Option<[usize; 4]>,
+        device: &Device,
+        comm: &dyn Communicator,
+    ) -> Self {
+        let (traffic, resident) = (device.traffic(), bytes_in("/proc/self/status", "VmHWM:"));
+        let mut peaks = [resident.unwrap_or(0) as i64, traffic.peak_device_bytes as i64];
+        let mut evictions = [traffic.evictions as i64];
+        comm.max(&mut peaks);
+        comm.sum(&mut evictions);
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            backend: if device.is_gpu() { Backend::Gpu } else { Backend::Cpu },
+            device: device.name().into(),
+            ranks: grid.unwrap_or([1, 1, 1, comm.size()]),
+            threads: device.threads(),
+            deck: deck.as_run(),
+            peak_host_bytes: peaks[0],
+            peak_gpu_bytes: peaks[1],
+            evictions: evictions[0],
+        }
+    }
+}
