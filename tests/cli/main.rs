@@ -1,0 +1,18 @@
+//! End-to-end tests: the real binary, run in scratch directories as a user would run it.
+//!
+//! They form one test binary, which needs no cargo and can be copied to a machine with a GPU.
+//!
+//! | Variable | Names | Default |
+//! |---|---|---|
+//! | `LATQCD_TEST_BINARY` | The program | The one that cargo built |
+//! | `LATQCD_TEST_BACKEND` | `cpu` or `gpu` | `cpu` |
+//! | `LATQCD_TEST_DATA` | The folder of `expected.json` and its gauge files | `../shared/data`; without it, the tests that need it are skipped |
+
+mod bad_input;
+mod chains;
+mod examples;
+mod files;
+mod free_field;
+mod harness;
+mod known_values;
+mod same_bits;

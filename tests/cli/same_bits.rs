@@ -1,0 +1,158 @@
+//! A Markov chain and its correlators have the same bits however the work is split or tuned.
+
+use serde_json::{Value, json};
+
+use crate::harness::{
+    CHAIN, MESONS, ONE_RANK, Outcome, Scratch, assert_same, backend, correlator, list, real, reals,
+};
+
+/// The lattice of the tests that do not vary it.
+const SIZE: [usize; 4] = [8, 4, 4, 8];
+
+/// What a run of the chain and its measurements left.
+struct Run {
+    label: String,
+    result: Value,
+    links: Vec<u8>,
+}
+
+impl Run {
+    fn new(size: [usize; 4], grid: [usize; 4], settings: &[&str]) -> Self {
+        let (scratch, lattice) = (Scratch::new(), format!("lattice.size={size:?}"));
+        let settings = [settings, &[&lattice]].concat();
+        let result = scratch.measure(grid, &[CHAIN, MESONS].concat(), &settings, "cfg.1");
+
+        // Runs that did nothing would agree too. A hot start has a plaquette near 0.
+        let plaquettes = reals(&result["chain"]["plaquette"]);
+        assert!(plaquettes.len() >= 3 && (0.4..0.7).contains(plaquettes.last().unwrap()));
+        assert!(correlator(&result, "pion", &json!([0, 0, 0])).iter().all(|c| c.re > 0.0));
+        let label = format!("the grid {grid:?} with {settings:?}");
+        Self { label, result, links: scratch.saved_configuration() }
+    }
+
+    #[track_caller]
+    fn assert_same_as(&self, other: &Self) {
+        let what = |part: &str| format!("{part} on {}", self.label);
+        let same = |part| assert_same(&self.result[part], &other.result[part], &what(part));
+        same("chain");
+        same("configuration");
+        assert!(self.links == other.links, "{} differs", what("the saved file"));
+        assert_same(&self.solves(), &other.solves(), &what("the solver's course"));
+        same("mesons");
+    }
+
+    fn solves(&self) -> Value {
+        let course =
+            |solve: &Value| json!([solve["method"], solve["iterations"], solve["residual"]]);
+        list(&self.result["solves"]).iter().map(course).collect()
+    }
+}
+
+/// Two ranks along an axis would hide a swap of forward and backward, so three and four run too.
+fn check_axis(mu: usize) {
+    let mut size = [24, 4, 2, 4];
+    size.rotate_right(mu);
+    let whole = Run::new(size, ONE_RANK, &[]);
+    for ranks in 2..=4 {
+        let mut grid = ONE_RANK;
+        grid[mu] = ranks;
+        Run::new(size, grid, &[]).assert_same_as(&whole);
+    }
+}
+
+#[test]
+fn on_ranks_along_x() {
+    check_axis(0);
+}
+
+#[test]
+fn on_ranks_along_y() {
+    check_axis(1);
+}
+
+#[test]
+fn on_ranks_along_z() {
+    check_axis(2);
+}
+
+#[test]
+fn on_ranks_along_t() {
+    check_axis(3);
+}
+
+#[test]
+fn on_a_grid_whose_halos_have_corners() {
+    Run::new(SIZE, [2, 1, 1, 2], &[]).assert_same_as(&Run::new(SIZE, ONE_RANK, &[]));
+}
+
+#[test]
+fn on_any_number_of_threads() {
+    let one = Run::new(SIZE, ONE_RANK, &["run.threads=1"]);
+    for threads in [2, 3] {
+        let run = Run::new(SIZE, ONE_RANK, &[&format!("run.threads={threads}")]);
+        assert_eq!(run.result["run"]["threads"], threads);
+        run.assert_same_as(&one);
+    }
+}
+
+#[test]
+fn with_forced_halos() {
+    let plain = Run::new(SIZE, ONE_RANK, &[]);
+    for axes in [&["x", "y", "z", "t"][..], &["y"]] {
+        Run::new(SIZE, ONE_RANK, &[&format!("lattice.force_halos={axes:?}")])
+            .assert_same_as(&plain);
+    }
+}
+
+#[test]
+fn with_any_number_of_columns_solved_together() {
+    let [one, five, twelve] = [1, 5, 12].map(|columns| {
+        Run::new(SIZE, ONE_RANK, &[&format!("quark.light.solver.columns={columns}")])
+    });
+    one.assert_same_as(&twelve);
+    five.assert_same_as(&twelve);
+}
+
+#[test]
+fn but_not_with_another_seed() {
+    let [one, two] = ["run.seed=1", "run.seed=2"].map(|seed| Run::new([4; 4], ONE_RANK, &[seed]));
+    assert_ne!(one.result["chain"]["plaquette"], two.result["chain"]["plaquette"]);
+    assert_ne!(one.result["mesons"], two.result["mesons"]);
+}
+
+#[test]
+fn when_fields_are_evicted() {
+    // The CPU back end keeps fields in a device's memory only when given its size.
+    let ample: &[&str] = if backend() == "cpu" { &["run.gpu_memory=1024GiB"] } else { &[] };
+    let free = Run::new(SIZE, ONE_RANK, ample);
+    assert_eq!(free.result["run"]["evictions"], 0);
+
+    let kibibytes = (real(&free.result["run"]["peak_gpu_bytes"]) / 2048.0).floor();
+    let tight = Run::new(SIZE, ONE_RANK, &[&format!("run.gpu_memory={kibibytes}KiB")]);
+    assert!(real(&tight.result["run"]["evictions"]) > 0.0);
+    assert!(real(&tight.result["run"]["peak_gpu_bytes"]) <= kibibytes * 1024.0);
+    tight.assert_same_as(&free);
+}
+
+/// The amounts of memory that the lines about `gpu_memory` name, in bytes.
+fn amounts(outcome: &Outcome) -> Vec<f64> {
+    let lines = outcome.stderr.lines().filter(|line| line.contains("gpu_memory"));
+    let words: Vec<_> = lines.flat_map(|line| line.split([' ', ',', ';', ':', '(', ')'])).collect();
+    let amount = |pair: &[&str]| {
+        let power = ["bytes", "KiB", "MiB", "GiB"].iter().position(|&u| pair[1].starts_with(u))?;
+        Some(pair[0].parse::<f64>().ok()? * 1024f64.powi(power as i32))
+    };
+    words.windows(2).filter_map(amount).collect()
+}
+
+#[test]
+fn but_too_little_gpu_memory_is_refused_with_both_sizes() {
+    let (scratch, size) = (Scratch::new(), format!("lattice.size={SIZE:?}"));
+    let outcome = scratch.run(1, &[CHAIN, MESONS].concat(), &[&size, "run.gpu_memory=4KiB"]);
+    let amounts = amounts(&outcome);
+    outcome
+        .ends_with(2)
+        .require(amounts.contains(&4096.0), "it does not name the memory given")
+        .require(amounts.iter().any(|&bytes| bytes > 4096.0), "it does not name the memory needed");
+    assert!(!scratch.result_path("cfg.1").exists());
+}
