@@ -1,4 +1,19 @@
 //! Lattice QCD on SIMD cores and GPUs, with the same bits on any number of ranks.
+//!
+//! Most users run the `latqcd` command on a deck. This library is the runtime under it:
+//!
+//! | For | Start at |
+//! |---|---|
+//! | Ranks, devices and queues of work | [`World`], [`Device`], [`Stream`] |
+//! | Memory that moves between host and device | [`Buffer`] |
+//! | Distributed vectors with exact sums | [`Vector`] |
+//! | Arrays of rank 1 to 8 | [`View`] |
+//! | Teams with barriers and scratch | [`TeamKernel`] |
+//! | Fields, and kernels written once for CPU and GPU | [`Lattice`], [`Field`], [`SiteKernel`], [`Real`] |
+//! | Links | [`Gauge`] |
+//!
+//! A function that is *collective* must be called by all ranks, in the same order.
+//! `examples/site_kernel.rs` is a whole program, and `docs/runtime/` the manual.
 
 mod math;
 
@@ -30,3 +45,28 @@ pub mod cli;
 
 #[cfg(test)]
 mod testing;
+
+pub use comm::{Ranks, StartError, World};
+pub use gauge::su3::{ColourVector, Matrix};
+pub use gauge::{Gauge, Links, Plaquette};
+pub use lattice::{
+    Field, FieldRef, FieldRefs, Geometry, GeometryError, Lattice, LatticeError, Parity, Site,
+    SiteKernel, Sites,
+};
+pub use math::random::Key;
+pub use runtime::trace::{
+    Complex, Flag, Int, Real, Reductions, State, Value, repeat, repeat_until,
+};
+pub use runtime::{
+    Allocator, Buffer, Device, DeviceOptions, Elements, ElementsMut, Error, HostView, HostViewMut,
+    Input, League, Mapping, Memory, Policy, Result, Side, Slice, Stream, Team, TeamKernel, Totals,
+    Traffic, Vector, VectorOptions, VectorSpace, View, ViewError,
+};
+
+/// The manual's programs run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/runtime/README.md")]
+#[doc = include_str!("../docs/runtime/teams.md")]
+#[doc = include_str!("../docs/runtime/vectors.md")]
+#[doc = include_str!("../docs/runtime/views.md")]
+struct Manual;

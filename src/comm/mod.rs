@@ -20,7 +20,7 @@ pub(crate) use agree::agree;
 pub(crate) use single::single;
 #[cfg(test)]
 pub(crate) use threads::on_threads;
-pub(crate) use world::{StartError, World};
+pub use world::{Ranks, StartError, World};
 
 /// A shared handle to the ranks of a job.
 pub type Comm = Arc<dyn Communicator>;

@@ -7,6 +7,8 @@ use super::{Comm, single};
 
 /// Why the ranks could not be started.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages document the variants")]
 pub enum StartError {
     #[error("MPI was already initialised in this process, and cannot be started twice")]
     Twice,
@@ -42,9 +44,29 @@ impl World {
         Ok(Self { session: Some(session) })
     }
 
-    /// The communicator of all ranks. It must not communicate after the world is dropped.
-    pub fn comm(&self) -> Comm {
+    /// All ranks. Collective work on them panics once the world is dropped.
+    pub fn ranks(&self) -> Ranks {
+        Ranks(self.comm())
+    }
+
+    pub(crate) fn comm(&self) -> Comm {
         self.session.as_ref().map_or_else(single, Session::comm)
+    }
+}
+
+/// A shared handle to the ranks of a job, over which lattices and vectors are split.
+#[derive(Clone)]
+pub struct Ranks(pub(crate) Comm);
+
+impl Ranks {
+    /// This rank's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.0.size()
     }
 }
 

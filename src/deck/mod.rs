@@ -82,6 +82,7 @@ impl std::fmt::Debug for Input {
 
 impl Deck {
     /// Reads and parses a file.
+    #[cfg(test)]
     pub fn load(path: impl AsRef<Path>, overrides: &[String]) -> Result<Self, DeckError> {
         let path = path.as_ref();
         Self::parse(&Self::read_text(path)?, &path.display().to_string(), overrides)

@@ -7,7 +7,7 @@ use crate::runtime::trace::Int;
 
 impl Links {
     /// Q_μν(x): the sum of the four plaquettes in the plane μν that start and end at x.
-    pub fn clover_leaves(self, x: Site, mu: Int, nu: Int) -> Matrix {
+    pub(crate) fn clover_leaves(self, x: Site, mu: Int, nu: Int) -> Matrix {
         let u = |y: Site, rho: Int| self.at(y, rho);
         let (ahead, above, behind, below) =
             (x.forward(mu), x.forward(nu), x.backward(mu), x.backward(nu));

@@ -6,10 +6,10 @@ use crate::math::random::Key;
 use crate::runtime::Result;
 use crate::runtime::trace::{Complex, Int, Real, Value, repeat};
 
-/// Links U_μ(x) in double precision, periodic in every direction, with a halo that is kept fresh.
-///
-/// Whatever is derived from links holds an `Arc<Gauge>`, and changing them needs `&mut Gauge`, so
-/// nothing derived can go stale.
+/// Links U_μ(x) in double precision, periodic in every direction, with a fresh halo of depth 1.
+//
+// Whatever is derived from links holds an `Arc<Gauge>`, and changing them needs `&mut Gauge`, so
+// nothing derived can go stale.
 pub struct Gauge {
     pub(super) links: [Field; 4],
 }
@@ -43,7 +43,8 @@ impl Gauge {
     }
 
     /// A copy. Collective.
-    pub fn duplicate(&self) -> Result<Self> {
+    #[cfg(test)]
+    pub(crate) fn duplicate(&self) -> Result<Self> {
         let mut kernel = self.lattice().kernel("copy_links");
         let links = self.read(&mut kernel);
         Self::from_fn(kernel, self.lattice(), |x, mu| links.at(x, mu))
@@ -64,8 +65,13 @@ impl Gauge {
         Ok(gauge)
     }
 
-    /// The links of `numbers`: this rank's sites in natural order, with 72 numbers each. Collective.
+    /// The links of `numbers`: this rank's sites with x fastest, each as `[μ][row][column][re, im]`.
+    /// Collective.
+    ///
+    /// # Panics
+    /// Unless there are 72 numbers for each site.
     pub fn import(lattice: &Lattice, numbers: &[f64]) -> Result<Self> {
+        assert_eq!(numbers.len(), 72 * lattice.geometry().local_volume(), "a site has 72 numbers");
         let mut gauge = Self::zero(lattice);
         for (mu, links) in gauge.links.iter_mut().enumerate() {
             links
@@ -84,6 +90,7 @@ impl Gauge {
         Ok(numbers)
     }
 
+    /// The lattice that the links live on.
     pub fn lattice(&self) -> &Lattice {
         self.links[0].lattice()
     }
@@ -95,7 +102,7 @@ impl Gauge {
 
     /// The largest modulus among the elements of UU† − 1 and det U − 1, over all links of all
     /// ranks. NaN if any of them is. Collective.
-    pub fn unitarity_error(&self) -> Result<f64> {
+    pub(crate) fn unitarity_error(&self) -> Result<f64> {
         let mut kernel = self.lattice().kernel("unitarity_error");
         let (links, worst) = (self.read(&mut kernel), kernel.reductions(1));
         let totals = kernel.run(|x| {
@@ -112,7 +119,7 @@ impl Gauge {
     }
 
     /// Puts every link back on SU(3), by Gram–Schmidt on its first two rows. Collective.
-    pub fn reunitarise(&mut self) -> Result<()> {
+    pub(crate) fn reunitarise(&mut self) -> Result<()> {
         let lattice = self.lattice().clone();
         let mut kernel = lattice.kernel("reunitarise");
         let links = kernel.update_each(&mut self.links);

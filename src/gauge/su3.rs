@@ -18,16 +18,18 @@ pub fn inner(a: ColourVector, b: ColourVector) -> Complex {
 pub struct Matrix(pub [ColourVector; 3]);
 
 impl Matrix {
+    /// The matrix with `element(row, column)` in each place.
     pub fn from_fn(element: impl Fn(usize, usize) -> Complex) -> Self {
         Self(from_fn(|i| from_fn(|j| element(i, j))))
     }
 
+    /// The unit matrix.
     pub fn identity() -> Self {
         Self::from_fn(|i, j| Complex::new(f64::from(i == j), 0.0))
     }
 
     /// The matrix of SU(3) that starts with these two orthonormal rows.
-    pub fn from_rows(a: ColourVector, b: ColourVector) -> Self {
+    pub(crate) fn from_rows(a: ColourVector, b: ColourVector) -> Self {
         let cross = |i: usize, j: usize| Complex::dot([(a[i], b[j]), (-a[j], b[i])]).conj();
         Self([a, b, [cross(1, 2), cross(2, 0), cross(0, 1)]])
     }
@@ -43,6 +45,7 @@ impl Matrix {
         Self::from_rows(a, normalised(from_fn(|i| b[i].plus_dot([(-overlap, a[i])]))))
     }
 
+    /// The determinant.
     pub fn determinant(self) -> Complex {
         let [a, b, c] = self.0;
         inner(Self::from_rows(a, b).0[2], c)
@@ -53,12 +56,13 @@ impl Matrix {
         Self::from_fn(|i, j| self.0[j][i].conj())
     }
 
+    /// The sum of the diagonal.
     pub fn trace(self) -> Complex {
         self.0[0][0] + self.0[1][1] + self.0[2][2]
     }
 
     /// `self + a b`.
-    pub fn plus_product(self, a: Self, b: Self) -> Self {
+    pub(crate) fn plus_product(self, a: Self, b: Self) -> Self {
         Self::from_fn(|i, j| self.0[i][j].plus_dot((0..3).map(|k| (a.0[i][k], b.0[k][j]))))
     }
 }

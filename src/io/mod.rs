@@ -30,7 +30,7 @@ pub(crate) use checksum::Checksum;
 pub(crate) use error::{ReadError, WriteError};
 pub(crate) use fingerprint::fingerprint;
 pub(crate) use format::{Format, Precision};
-pub(crate) use read::{GaugeFile, Links};
+pub(crate) use read::GaugeFile;
 pub(crate) use write::write_gauge;
 
 /// The real numbers in the four links of a site.

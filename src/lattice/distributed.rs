@@ -5,9 +5,21 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::sitemap::{MAX_DEPTH, NO_SITE, SiteMap};
-use super::{Geometry, SiteKernel};
-use crate::comm::{Comm, Communicator};
-use crate::runtime::{Buffer, Device, Layout, Result, Storage, Stream};
+use super::{Geometry, GeometryError, SiteKernel};
+use crate::comm::{Comm, Communicator, Ranks};
+use crate::runtime::{Buffer, Device, Error, Layout, Result, Storage, Stream};
+
+/// Why a [`Lattice`] could not be made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LatticeError {
+    /// The size does not fit the ranks.
+    #[error(transparent)]
+    Geometry(#[from] GeometryError),
+    /// The device failed, or is unlike another rank's.
+    #[error(transparent)]
+    Runtime(#[from] Error),
+}
 
 /// A shared handle to a lattice that is split over ranks.
 #[derive(Clone)]
@@ -33,10 +45,23 @@ pub(super) struct Tables {
 }
 
 impl Lattice {
-    /// The lattice of `geometry` on `device`, among the ranks of `comm`.
+    /// A periodic lattice with these even extents along x, y, z and t, split over `ranks` by the
+    /// grid with the least halo. All ranks pass the same kind of device. Collective.
+    pub fn new(size: [usize; 4], ranks: &Ranks, device: &Device) -> Result<Self, LatticeError> {
+        let geometry = Geometry::new(size, None, ranks.rank(), ranks.size())?;
+        Ok(Self::with_geometry(geometry, ranks.0.clone(), device)?)
+    }
+
+    /// The lattice of `geometry` on `device`, among the ranks of `comm`. Collective.
     pub(crate) fn with_geometry(geometry: Geometry, comm: Comm, device: &Device) -> Result<Self> {
         let lanes =
             if device.is_gpu() { 1 } else { Layout::blocked(device, Storage::F32, 1).lanes };
+        // Halos travel in the layout of their fields.
+        let mut extremes = [lanes as i64, -(lanes as i64)];
+        comm.max(&mut extremes);
+        if extremes[0] != -extremes[1] {
+            return Err(Error::UnlikeDevices(device.name().into()));
+        }
         let map = SiteMap::new(&geometry, lanes);
         let tables = Tables::new(&geometry, &map, device)?;
         let (stream, halo_stream) = (device.stream(), Stream::new(device)?);
@@ -53,7 +78,10 @@ impl Lattice {
         self.0.stream.device()
     }
 
-    /// Starts a site kernel. `name`, an identifier, shows in profiles and errors.
+    /// Starts a site kernel. `name` shows in profiles and errors.
+    ///
+    /// # Panics
+    /// If the name holds anything but ASCII letters, digits and underscores.
     pub fn kernel(&self, name: &'static str) -> SiteKernel<'_> {
         SiteKernel::new(self, name)
     }

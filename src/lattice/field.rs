@@ -15,6 +15,9 @@ pub const FIXED_ONE: f64 = 32767.0;
 /// A 16-bit site whose largest number is below this is stored as zero, or its scale would underflow.
 pub const SMALLEST_SCALED: f64 = 1e-30;
 
+/// The most reals on a site, which keeps every size and offset far from overflow.
+const MAX_COMPONENTS: usize = 1 << 16;
+
 /// Whether x + y + z + t is even or odd.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Parity {
@@ -89,6 +92,9 @@ pub struct Field {
 
 impl Field {
     /// A field of `components` doubles on each site.
+    ///
+    /// # Panics
+    /// Unless there are 1 to 65,536 components, and the halo is at most 2 deep.
     pub fn new(lattice: &Lattice, sites: Sites, components: usize) -> Self {
         Self::encoded(lattice, sites, components, Encoding::Double)
     }
@@ -99,7 +105,10 @@ impl Field {
         components: usize,
         encoding: Encoding,
     ) -> Self {
-        assert!(components > 0, "a field has at least one component");
+        assert!(
+            (1..=MAX_COMPONENTS).contains(&components),
+            "a field has 1 to {MAX_COMPONENTS} components, not {components}"
+        );
         assert!(
             !matches!(sites, Sites::All { halo } if halo > MAX_DEPTH),
             "halos are at most 2 deep"
@@ -158,7 +167,7 @@ impl Field {
     }
 
     /// Sets each site from the host. `site` is given a site's number in the natural order of this
-    /// rank's box, and fills in its components. For fields of doubles or singles.
+    /// rank's box, and fills in its components. Natural order has x fastest and t slowest.
     pub fn import(&mut self, site: impl Fn(usize, &mut [f64]) + Sync) -> Result<()> {
         self.import_dyn(&site)
     }
@@ -191,11 +200,19 @@ impl Field {
 
     /// Copies the field to the host. `numbers` has the same room for each site of this rank's box,
     /// in natural order; a site's components go there from `first` on. Sites that the field lacks
-    /// are left alone. For fields of doubles or singles.
+    /// are left alone.
+    ///
+    /// # Panics
+    /// If the room is uneven or too small.
     pub fn export(&self, numbers: &mut [f64], first: usize) -> Result<()> {
         let (layout, indices, map) = (self.layout, self.indices(), self.lattice.map());
         let (view, offsets) = (self.buffer.host()?, self.component_offsets());
-        let room = numbers.len() / self.lattice.geometry().local_volume();
+        let (given, sites) = (numbers.len(), self.lattice.geometry().local_volume());
+        let (room, needed) = (given / sites, first.saturating_add(layout.components));
+        assert!(
+            given == room * sites && room >= needed,
+            "{given} numbers do not give each of {sites} sites the same room for {needed}"
+        );
         let copy = |(site, numbers): (usize, &mut [f64])| {
             let index = map.index_of_natural(site);
             if !indices.contains(&index) {

@@ -59,7 +59,7 @@ pub struct Geometry {
 
 impl Geometry {
     /// Splits `size` over `ranks` ranks by `grid`, or by the grid with the least halo.
-    pub fn new(
+    pub(crate) fn new(
         size: [usize; 4],
         grid: Option<[usize; 4]>,
         rank: usize,
@@ -87,7 +87,7 @@ impl Geometry {
     }
 
     /// Exchanges halos along these axes even where a rank is its own neighbour.
-    pub fn with_forced_halos(self, forced: [bool; 4]) -> Self {
+    pub(crate) fn with_forced_halos(self, forced: [bool; 4]) -> Self {
         Self { forced, ..self }
     }
 
@@ -123,12 +123,12 @@ impl Geometry {
     }
 
     /// Whether neighbours along `mu` come through halos.
-    pub fn has_halo(&self, mu: usize) -> bool {
+    pub(crate) fn has_halo(&self, mu: usize) -> bool {
         self.grid[mu] > 1 || self.forced[mu]
     }
 
     /// The rank one box forward or backward along `mu`.
-    pub fn neighbour_rank(&self, mu: usize, forward: bool) -> usize {
+    pub(crate) fn neighbour_rank(&self, mu: usize, forward: bool) -> usize {
         let mut position = self.position;
         let step = if forward { 1 } else { self.grid[mu] - 1 };
         position[mu] = (position[mu] + step) % self.grid[mu];

@@ -7,6 +7,9 @@ use crate::runtime::trace::{Array, Arrays, Int, Kernel, Real, Reductions, Value}
 use crate::runtime::{Access, Layout, Result, Storage, Totals};
 
 /// A site kernel in preparation: first name its fields, then run it.
+///
+/// Its body runs once on the host, to record what every site is to do. It panics if it uses the
+/// fields or sites of another kernel, or launches one. Numbers too belong to one kernel.
 pub struct SiteKernel<'a> {
     lattice: &'a Lattice,
     kernel: Kernel<'a>,
@@ -62,7 +65,7 @@ impl<'a> SiteKernel<'a> {
         self.write_each(fields.into_iter().collect(), Access::Write, true)
     }
 
-    /// The kernel's reduction slots, numbered from 0.
+    /// The kernel's reduction slots, numbered from 0. There are up to 2²⁴, asked for in one call.
     pub fn reductions(&mut self, slots: usize) -> Reductions {
         self.kernel.reductions(slots)
     }
@@ -254,6 +257,8 @@ impl FieldRef {
     }
 
     fn item(self, site: Site) -> Int {
+        // Threads could share what another kernel calls its own site.
+        assert!(site.neighbours.is_in_its_kernel(), "a site is used outside its kernel");
         match self.kind.sites {
             Sites::Only(_) => site.index - Int::parameter(self.kind.first as u32),
             Sites::All { .. } => site.index,

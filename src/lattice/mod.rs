@@ -11,7 +11,7 @@ pub(crate) mod sitemap;
 #[cfg(test)]
 mod tests;
 
-pub use distributed::Lattice;
+pub use distributed::{Lattice, LatticeError};
 pub(crate) use field::{Encoding, FIXED_ONE, SMALLEST_SCALED};
 pub use field::{Field, Parity, Sites};
 pub(crate) use geometry::{AXES, MAX_EXTENT, coordinates, natural};

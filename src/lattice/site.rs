@@ -3,7 +3,8 @@
 use crate::math::random::Key;
 use crate::runtime::trace::{Array, Id, Int, Real, State};
 
-/// A site in a kernel.
+/// A site in a kernel. Along an axis that is split over ranks, a path must stay within two steps of
+/// the kernel's own site.
 #[derive(Clone, Copy)]
 pub struct Site {
     pub(super) index: Int,

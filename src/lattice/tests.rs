@@ -1,9 +1,13 @@
 //! Fields, halos and site kernels against arithmetic on global coordinates.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use super::*;
+use crate::comm::{Ranks, on_threads};
 use crate::math::random::Key;
+use crate::math::simd::Level;
 use crate::runtime::trace::{Int, Real, repeat};
-use crate::testing::{Split, global_sites, on_lattices};
+use crate::testing::{Backend, Split, global_sites, on_lattice, on_lattices};
 
 fn exported(field: &Field) -> Vec<f64> {
     let mut numbers = vec![0.0; field.lattice().geometry().local_volume() * field.components()];
@@ -108,4 +112,56 @@ fn sixteen_bits_keep_each_site_to_its_own_scale() {
             assert!(before.iter().zip(after).all(|(a, b)| (a - b).abs() <= allowed));
         }
     });
+}
+
+#[track_caller]
+fn assert_refused<T>(cause: &str, work: impl FnOnce() -> T) {
+    let panic = catch_unwind(AssertUnwindSafe(work)).err().expect("it is not refused");
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let message = text.or(panic.downcast_ref::<&str>().copied()).unwrap();
+    assert!(message.contains(cause), "{message}");
+}
+
+#[test]
+fn misuse_that_would_corrupt_memory_panics_before_the_launch() {
+    on_lattice(Backend::Cpu(Level::best()), [2; 4], Split::ranks([1; 4]), |lattice| {
+        let sites = Sites::All { halo: 0 };
+        let (mut field, mut kept) = (Field::new(lattice, sites, 1), None);
+        let mut kernel = lattice.kernel("first");
+        let writable = kernel.update(&mut field);
+        kernel.run(|x| kept = Some((x, Real::from(1.0)))).unwrap();
+        let (site, number) = kept.unwrap();
+
+        assert_refused("a field is used outside", || {
+            let mut kernel = lattice.kernel("reads");
+            kernel.read(&field);
+            kernel.run(|x| writable.store(x, Real::from(2.0)))
+        });
+        let mut refuse = |cause, body: &dyn Fn(FieldRef, Site)| {
+            let mut kernel = lattice.kernel("second");
+            let to = kernel.update(&mut field);
+            assert_refused(cause, || kernel.run(|x| body(to, x)));
+        };
+        refuse("a site is used outside", &|to, _| to.store(site, Real::from(2.0)));
+        refuse("a traced number is used outside", &|to, x| to.store(x, number));
+        refuse("an item has 1 components", &|to, x| to.store_from(x, usize::MAX, &[2.0.into()]));
+        refuse("launches no other", &|_, _| {
+            assert_refused("given up", || lattice.kernel("inner").run(|_| panic!("given up")));
+        });
+        assert_eq!(exported(&field), [0.0; 16]);
+
+        assert_refused("65536 components", || Field::new(lattice, sites, 1 << 61));
+        assert_refused("reduction slots", || lattice.kernel("many").reductions(1 << 32));
+        assert_refused("a kernel's name", || lattice.kernel("x() {} //"));
+    });
+}
+
+#[test]
+fn ranks_with_unlike_devices_make_no_lattice() {
+    for message in on_threads(2, |comm| {
+        let device = [Backend::Cpu(Level::best()), Backend::Gpu][comm.rank()].open(None);
+        Lattice::new([4; 4], &Ranks(comm), &device).err().map(|error| error.to_string())
+    }) {
+        assert!(message.unwrap().contains("different kind of device"));
+    }
 }

@@ -10,6 +10,7 @@ use super::stream::{Stream, StreamState};
 use super::trace::Plans;
 use super::workers::Workers;
 use super::{Error, Result};
+use crate::comm::Ranks;
 use crate::math::simd::Level;
 
 /// The share of a card's free memory that its ranks use unless told otherwise. The rest is for the
@@ -34,6 +35,15 @@ impl Default for DeviceOptions {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         Self { threads, memory: None, node_rank: 0, node_size: 1 }
+    }
+}
+
+impl DeviceOptions {
+    /// This rank's card, and an equal share of the cores that it may run on.
+    pub fn among(ranks: &Ranks) -> Self {
+        let (node_rank, node_size, alone) =
+            (ranks.0.node_rank(), ranks.0.node_size(), Self::default());
+        Self { threads: (alone.threads / node_size).max(1), node_rank, node_size, ..alone }
     }
 }
 

@@ -64,6 +64,12 @@ pub enum Error {
         /// Level 1.
         scratch_words: usize,
     },
+    /// The ranks of a lattice would lay out their fields differently.
+    #[error(
+        "this rank computes on {0}, and another on a different kind of device; run all ranks on \
+         GPUs, or all on CPUs whose SIMD registers are equally wide"
+    )]
+    UnlikeDevices(String),
     /// The operating system refused memory or threads.
     #[error("cannot get {what}: {cause}")]
     Host {

@@ -20,7 +20,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use device::{Device, DeviceOptions};
 pub use error::{Error, Result};
 pub(crate) use layout::{Layout, Storage};
-pub(crate) use memory::{Access, DeviceView};
+pub(crate) use memory::Access;
 pub use memory::{Allocator, Buffer, HostView, HostViewMut, Memory, Traffic};
 pub use reduction::Totals;
 pub use stream::Stream;

@@ -61,13 +61,13 @@ pub struct TeamKernel {
 }
 
 impl TeamKernel {
-    /// `name` is an identifier. `cuda` defines `INLINE void body(const Team& team)`, which every
-    /// member runs. That `Team` has the fields of [`Team`], with pointers for slices, and also
-    /// `member`, `shared_words`, `scratch_words` and `barrier()`.
+    /// `cuda` defines `INLINE void body(const Team& team)`, which every member runs. That `Team`
+    /// has the fields of [`Team`], with pointers for slices, and also `member`, `shared_words`,
+    /// `scratch_words` and `barrier()`.
     ///
     /// # Safety
-    /// In every launch, the CUDA body touches only the scratch, buffers and parameters that it is
-    /// given, and all members of a team reach the same barriers.
+    /// `name` is an identifier. In every launch, the CUDA body touches only the scratch, buffers
+    /// and parameters that it is given, and all members of a team reach the same barriers.
     pub const unsafe fn new(name: &'static str, cuda: &'static str, cpu: fn(Team<'_>)) -> Self {
         Self { name, cuda, cpu }
     }

@@ -10,6 +10,7 @@ use std::path::Path;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::error::Cause;
+use super::read::Links;
 use super::*;
 use crate::comm::{on_threads, single};
 use crate::lattice::{Geometry, coordinates, natural};

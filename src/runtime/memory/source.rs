@@ -23,7 +23,7 @@ pub enum Memory {
 ///
 /// # Safety
 /// `allocate` returns the address of so many bytes on the device, aligned to 64, that nothing else
-/// uses until they are freed.
+/// uses until they are freed. Bytes on the host are initialised.
 pub unsafe trait Allocator: Send + Sync {
     /// At least one byte is asked for. The coherency manager calls this and [`Allocator::free`]
     /// under its lock, so neither may use a buffer of the same device.

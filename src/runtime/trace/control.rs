@@ -4,7 +4,7 @@ use super::program::{Code, Id, Kind, Recorder, effect, emit, kind_of};
 use super::{Complex, Flag, Int, Real};
 
 /// Traced numbers that a loop can carry and a flag can choose between: reals, integers, flags, and
-/// arrays and tuples of them.
+/// arrays and tuples of them. Only this crate implements it.
 pub trait State: Copy {
     /// Visits each traced number, always in the same order.
     #[doc(hidden)]
@@ -51,6 +51,8 @@ impl Flag {
 }
 
 /// Applies `step` to the state `count` times, with a counter from 0. The body is traced once.
+///
+/// A number that `step` makes must leave it through the state alone.
 pub fn repeat<S: State>(count: u32, mut state: S, step: impl FnOnce(Int, S) -> S) -> S {
     let counter = begin(count, &mut state);
     assign(state, step(counter, state));

@@ -15,6 +15,9 @@ use crate::runtime::{Access, Buffer, Layout, Result, Storage, Stream, Totals, lo
 /// The most threads of one launch: a thread's index is an [`Int`].
 const MAX_THREADS: usize = 1 << 31;
 
+/// The most reduction slots: a GPU counts their words in 32 bits.
+const MAX_SLOTS: usize = 1 << 24;
+
 /// The programs that a device has compiled.
 #[derive(Default)]
 pub struct Plans {
@@ -53,7 +56,13 @@ pub struct Kernel<'a> {
 impl<'a> Kernel<'a> {
     /// `name`, an identifier, shows in profiles and errors.
     pub fn new(stream: &'a Stream, name: &'static str) -> Self {
-        let (shape, recorder) = Default::default();
+        // It becomes part of the CUDA source.
+        let is_identifier = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        assert!(
+            is_identifier,
+            "a kernel's name holds ASCII letters, digits and _, unlike {name:?}"
+        );
+        let (shape, recorder) = (Shape::default(), Recorder::new());
         Self { stream, name, shape, recorder, buffers: Vec::new(), slots: 0 }
     }
 
@@ -107,6 +116,8 @@ impl<'a> Kernel<'a> {
 
     /// The kernel's reduction slots, numbered from 0.
     pub fn reductions(&mut self, slots: usize) -> Reductions {
+        assert!(slots <= MAX_SLOTS, "a kernel has at most 2^24 reduction slots, not {slots}");
+        assert_eq!(self.slots, 0, "a kernel asks for its reduction slots once");
         self.slots = slots;
         Reductions(())
     }
@@ -120,7 +131,7 @@ impl<'a> Kernel<'a> {
         layout: Layout,
         items: usize,
     ) -> Arrays {
-        let Recorder { program, parameters, .. } = &mut self.recorder;
+        let Recorder { serial, program, parameters, .. } = &mut self.recorder;
         let parameter = parameters.len();
         parameters.push(u32::try_from(items).expect("an item's index is an Int").into());
         for buffer in buffers {
@@ -131,7 +142,8 @@ impl<'a> Kernel<'a> {
         let members = parameters.len() - parameter - 1;
         assert!(members > 0, "an operand has at least one buffer");
         program.operands.push(Operand { layout, members, parameter });
-        Arrays { operand: program.operands.len() - 1, layout, writable: access != Access::Read }
+        let (operand, writable) = (program.operands.len() - 1, access != Access::Read);
+        Arrays { kernel: *serial, operand, layout, writable }
     }
 
     /// Runs `body` for each index below `threads`, and returns this rank's totals. A kernel with
@@ -195,6 +207,8 @@ impl<'a> Kernel<'a> {
 /// Buffers of one layout, among which a kernel chooses as it runs.
 #[derive(Clone, Copy)]
 pub struct Arrays {
+    /// The serial number of the recorder that knows the operand.
+    kernel: u64,
     operand: usize,
     layout: Layout,
     writable: bool,
@@ -239,9 +253,14 @@ impl Array {
     /// 16-bit integers must lie in their range.
     pub fn store(self, item: Int, first: usize, values: &[Real]) {
         assert!(self.arrays.writable, "a kernel stores to a buffer that it only reads");
-        let mut inputs = self.place(item, first + values.len(), Kind::Real).to_vec();
+        let mut inputs = self.place(item, first.saturating_add(values.len()), Kind::Real).to_vec();
         inputs.extend(values.iter().map(|value| value.0));
         effect(Code::Store { operand: self.arrays.operand, first }, &inputs);
+    }
+
+    /// Whether the body that is being traced is that of the kernel that opened the buffer.
+    pub fn is_in_its_kernel(self) -> bool {
+        Recorder::with(|recorder| recorder.serial == self.arrays.kernel)
     }
 
     fn load_ids(
@@ -259,16 +278,13 @@ impl Array {
         let Layout { components, storage, .. } = self.arrays.layout;
         assert!(end <= components, "an item has {components} components, not {end}");
         assert_eq!(kind == Kind::Int, storage == Storage::U32, "integers and reals are mixed up");
-        let known = Recorder::with(|recorder| {
-            let operand = recorder.program.operands.get(self.arrays.operand);
-            operand.is_some_and(|operand| operand.layout == self.arrays.layout)
-        });
-        assert!(known, "a buffer is used outside the kernel that opened it");
+        assert!(self.is_in_its_kernel(), "a field is used outside the kernel that named it");
         [self.member.unwrap_or_else(|| 0.into()).0, item.0]
     }
 }
 
-/// A kernel's reduction slots. Each has an exact sum and a maximum.
+/// A kernel's reduction slots. Each has an exact sum and a maximum. A slot past the last stops
+/// the program.
 #[derive(Clone, Copy)]
 pub struct Reductions(());
 

@@ -1,7 +1,8 @@
 //! The record of a kernel's operations, and the recorder that builds it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
 
@@ -9,12 +10,23 @@ use crate::runtime::Layout;
 
 /// Names a traced value. The lowest bit negates a real, so that negation, conjugation and
 /// multiplication by i cost nothing.
+///
+/// In a kernel's body, the top byte is the recorder's mark, which exposes nearly any value of
+/// another kernel; one that slips through is a wrong number, but no danger to memory. In a program
+/// the byte is 0, so that equal traces are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(pub(super) u32);
+
+/// Where the mark starts in an [`Id`].
+const MARK_SHIFT: u32 = 24;
 
 impl Id {
     pub(super) fn new(index: usize) -> Self {
         Self((index as u32) << 1)
+    }
+
+    fn unmarked(self) -> Self {
+        Self(self.0 % (1 << MARK_SHIFT))
     }
 
     #[inline(always)]
@@ -181,6 +193,10 @@ impl Program {
 /// A program in the making.
 #[derive(Default)]
 pub struct Recorder {
+    /// No two kernels of a process share it.
+    pub serial: u64,
+    /// Counts the kernels of a thread, and wraps around.
+    mark: u8,
     pub program: Program,
     pub parameters: Vec<u64>,
     /// How many loops that threads leave at different times are open.
@@ -189,15 +205,24 @@ pub struct Recorder {
 }
 
 thread_local! {
+    static MARK: Cell<u8> = const { Cell::new(0) };
     static RECORDER: RefCell<Option<Recorder>> = const { RefCell::new(None) };
 }
 
 impl Recorder {
+    pub fn new() -> Self {
+        static SERIAL: AtomicU64 = AtomicU64::new(1);
+        let mark = MARK.replace(MARK.get().wrapping_add(1));
+        Self { serial: SERIAL.fetch_add(1, Ordering::Relaxed), mark, ..Self::default() }
+    }
+
     /// Records what `body` does on this thread.
     pub fn record(self, body: impl FnOnce()) -> Self {
+        let serial = self.serial;
         RECORDER.set(Some(self));
         body();
-        RECORDER.take().expect("a kernel's body launches no other kernel")
+        let recorder = RECORDER.take().filter(|recorder| recorder.serial == serial);
+        recorder.expect("a kernel's body launches no other kernel")
     }
 
     pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
@@ -206,28 +231,51 @@ impl Recorder {
         })
     }
 
-    /// Appends an operation with `count` outputs, and returns their indices.
-    pub fn push(&mut self, code: Code, inputs: &[Id], kind: Kind, count: usize) -> Range<usize> {
+    /// Appends an operation with `count` outputs, and returns them.
+    fn push(
+        &mut self,
+        code: Code,
+        inputs: &[Id],
+        kind: Kind,
+        count: usize,
+    ) -> impl Iterator<Item = Id> + use<> {
+        inputs.iter().for_each(|&id| self.check(id));
         let Program { ops, inputs: pool, kinds, .. } = &mut self.program;
-        let known = inputs.iter().all(|id| id.index() < kinds.len());
-        assert!(known, "a traced number is used outside the kernel that made it");
+        // A kernel checks its indices against upper bounds only.
+        let indices = match code {
+            Code::Load { .. } | Code::Store { .. } => &inputs[..2],
+            Code::Sum | Code::Maximum => &inputs[..1],
+            _ => &[],
+        };
+        assert!(
+            indices.iter().all(|id| kinds[id.unmarked().index()] == Kind::Int),
+            "an index is an integer"
+        );
         let writes = matches!(code, Code::Store { .. } | Code::Sum | Code::Maximum);
         assert!(!writes || self.divergent == 0, "repeat_until cannot store or reduce");
         let outputs = kinds.len()..kinds.len() + count;
+        assert!(outputs.end < 1 << (MARK_SHIFT - 1), "a kernel has under 2^23 values; use repeat");
         ops.push(Op {
             code,
             inputs: pool.len()..pool.len() + inputs.len(),
             outputs: outputs.clone(),
         });
-        pool.extend_from_slice(inputs);
+        pool.extend(inputs.iter().map(|id| id.unmarked()));
         kinds.resize(outputs.end, kind);
-        outputs
+        let mark = u32::from(self.mark) << MARK_SHIFT;
+        outputs.map(move |index| Id(Id::new(index).0 | mark))
+    }
+
+    fn check(&self, id: Id) {
+        let known = id.0 >> MARK_SHIFT == u32::from(self.mark)
+            && id.unmarked().index() < self.program.kinds.len();
+        assert!(known, "a traced number is used outside the kernel that made it");
     }
 }
 
 /// Records an operation with one output.
 pub fn emit(code: Code, inputs: &[Id], kind: Kind) -> Id {
-    Id::new(Recorder::with(|recorder| recorder.push(code, inputs, kind, 1)).start)
+    emit_many(code, inputs, kind, 1).next().expect("one output")
 }
 
 /// Records an operation with several outputs, or none.
@@ -237,12 +285,12 @@ pub fn emit_many(
     kind: Kind,
     count: usize,
 ) -> impl Iterator<Item = Id> + use<> {
-    Recorder::with(|recorder| recorder.push(code, inputs, kind, count)).map(Id::new)
+    Recorder::with(|recorder| recorder.push(code, inputs, kind, count))
 }
 
 /// Records an operation without outputs.
 pub fn effect(code: Code, inputs: &[Id]) {
-    Recorder::with(|recorder| recorder.push(code, inputs, Kind::Int, 0));
+    let _ = emit_many(code, inputs, Kind::Int, 0);
 }
 
 pub fn constant(kind: Kind, bits: u64) -> Id {
@@ -250,7 +298,7 @@ pub fn constant(kind: Kind, bits: u64) -> Id {
         if let Some(&id) = recorder.constants.get(&(kind, bits)) {
             return id;
         }
-        let id = Id::new(recorder.push(Code::Constant(bits), &[], kind, 1).start);
+        let id = recorder.push(Code::Constant(bits), &[], kind, 1).next().expect("one output");
         recorder.constants.insert((kind, bits), id);
         id
     })
@@ -265,5 +313,8 @@ pub fn parameter(kind: Kind, bits: u64) -> Id {
 }
 
 pub fn kind_of(id: Id) -> Kind {
-    Recorder::with(|recorder| recorder.program.kinds[id.index()])
+    Recorder::with(|recorder| {
+        recorder.check(id);
+        recorder.program.kinds[id.unmarked().index()]
+    })
 }

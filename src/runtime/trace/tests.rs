@@ -37,7 +37,7 @@ fn arithmetic_has_the_bits_of_plain_rust() {
         let traced = map(&device, &samples(), |x| {
             let (a, b) = (Complex::new(x, x * x), Complex::new(Real::parameter(0.3), -x));
             let z = a.plus_dot([(a.conj(), -b)]);
-            let n = (x.abs().to_int() * 7 + 3) % 5 << 2;
+            let n = ((x.abs().to_int() * 7 + 3) % 5) << 2;
             let halved = x * Real::power_of_two(Int::from(0) - x.exponent());
             [-x / 3.0 - x.abs().sqrt(), z.re, z.im, x.round().max(1.0), n.to_real(), halved]
         });

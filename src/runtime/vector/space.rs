@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Vector, require};
-use crate::comm::Comm;
+use crate::comm::Ranks;
 use crate::runtime::trace::Shape;
 use crate::runtime::{Device, Memory, Result, Stream, Totals};
 
@@ -58,7 +58,7 @@ pub struct VectorSpace(Arc<Shared>);
 
 struct Shared {
     stream: Stream,
-    comm: Option<Comm>,
+    ranks: Option<Ranks>,
     length: usize,
     local: Range<usize>,
     options: VectorOptions,
@@ -74,20 +74,20 @@ impl VectorSpace {
     /// most one element and may be empty.
     pub fn distributed(
         device: &Device,
-        comm: &Comm,
+        ranks: &Ranks,
         length: usize,
         options: VectorOptions,
     ) -> Result<Self> {
-        Self::assemble(device, Some(comm.clone()), length, options)
+        Self::assemble(device, Some(ranks.clone()), length, options)
     }
 
     fn assemble(
         device: &Device,
-        comm: Option<Comm>,
+        among: Option<Ranks>,
         length: usize,
         options: VectorOptions,
     ) -> Result<Self> {
-        let (rank, ranks) = comm.as_ref().map_or((0, 1), |comm| (comm.rank(), comm.size()));
+        let (rank, ranks) = among.as_ref().map_or((0, 1), |all| (all.rank(), all.size()));
         require(length.div_ceil(ranks) <= MAX_LOCAL, || {
             let enough = length.div_ceil(MAX_LOCAL);
             format!(
@@ -104,7 +104,7 @@ impl VectorSpace {
         let local = start(rank)..start(rank + 1);
         let is_own = options.policy == Policy::OwnStream;
         let stream = if is_own { Stream::new(device)? } else { device.stream() };
-        Ok(Self(Arc::new(Shared { stream, comm, length, local, options })))
+        Ok(Self(Arc::new(Shared { stream, ranks: among, length, local, options })))
     }
 
     /// So many vectors of zeros.
@@ -123,8 +123,8 @@ impl VectorSpace {
     }
 
     /// The ranks that share the elements, unless they are all on this one by design.
-    pub fn comm(&self) -> Option<&Comm> {
-        self.0.comm.as_ref()
+    pub fn ranks(&self) -> Option<&Ranks> {
+        self.0.ranks.as_ref()
     }
 
     /// The device that holds the elements.
@@ -144,7 +144,7 @@ impl VectorSpace {
 
     /// Refuses vectors that cannot meet this space's in one kernel.
     pub(super) fn check<'a>(&self, vectors: impl IntoIterator<Item = &'a Vector>) -> Result<()> {
-        let ranks = |space: &Self| space.comm().map_or(1, |comm| comm.size());
+        let ranks = |space: &Self| space.ranks().map_or(1, Ranks::size);
         vectors.into_iter().map(Vector::space).try_for_each(|other| {
             require(self.length() == other.length(), || {
                 let (ours, theirs) = (self.length(), other.length());
@@ -161,8 +161,8 @@ impl VectorSpace {
 
     /// Collective.
     pub(super) fn over_ranks(&self, totals: Totals) -> Totals {
-        match self.comm() {
-            Some(comm) => totals.over_ranks(&**comm),
+        match self.ranks() {
+            Some(ranks) => totals.over_ranks(&*ranks.0),
             None => totals,
         }
     }

@@ -2,7 +2,7 @@
 //! `selftest::vectors`.
 
 use super::*;
-use crate::comm::on_threads;
+use crate::comm::{Ranks, on_threads};
 use crate::runtime::{Device, Memory};
 use crate::testing::{Backend, devices};
 
@@ -45,7 +45,8 @@ fn ranks_share_out_every_element_once() {
     let device = Backend::all()[0].open(None);
     for (length, parts) in [(2, [0..1, 1..2, 2..2]), (10, [0..4, 4..7, 7..10])] {
         let found = on_threads(3, |comm| {
-            let space = VectorSpace::distributed(&device, &comm, length, Default::default());
+            let space =
+                VectorSpace::distributed(&device, &Ranks(comm.clone()), length, Default::default());
             let x = Vector::new(&space.unwrap());
             assert!(complaint(x.dot(&ramp(&device, length))).contains("different ranks"));
             x.space().local()

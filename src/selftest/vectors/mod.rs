@@ -17,6 +17,7 @@ use checker::{Checker, Data, TOLERANCE, compensated};
 use serde_json::{Map, json};
 
 use super::{Bench, Row};
+use crate::comm::Ranks;
 use crate::deck::{self, VectorCase};
 use crate::runtime::{Allocator, Memory, Policy, Result, Vector, VectorOptions, VectorSpace};
 
@@ -67,7 +68,9 @@ pub fn vector_test(case: &VectorCase, bench: &Bench) -> Result<Row> {
     let Bench { device, comm, .. } = bench;
     let (inner, lent, returned) = (device.allocator(), 0.into(), 0.into());
     let allocator = Arc::new(Counting { inner, lent, returned });
-    let space = |length| VectorSpace::distributed(device, comm, length, options(case, &allocator));
+    let ranks = Ranks(comm.clone());
+    let space =
+        |length| VectorSpace::distributed(device, &ranks, length, options(case, &allocator));
     let (whole, checked) = (space(case.length)?, space(case.length.min(CHECKED_LENGTH))?);
     let (stream, before) = (bench.stream_bandwidth()?, device.traffic().evictions);
 
