@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::clover::{clover_inverse, clover_term, rounded};
-use super::hop::{HopOptions, Hopping};
+use super::hop::{Blocks, HopOptions, Hopping};
 use super::{Compression, Operator, Precision};
 use crate::gauge::Gauge;
 use crate::runtime::{self, Result};
@@ -62,7 +62,7 @@ impl Dirac {
             boundary,
             twist,
             temporal_gauge: false,
-            threads_per_block: None,
+            blocks: Blocks::Tuned,
         };
         Ok(Self {
             exact: Operator { hopping: Hopping::new(&gauge, options)?, kappa, clover, inverse },

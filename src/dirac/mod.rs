@@ -15,7 +15,7 @@ mod tests;
 
 pub use action::{Action, Dirac, DiracError};
 pub use clover::CLOVER_REALS;
-pub use hop::{HopOptions, Hopping};
+pub use hop::{Blocks, HopOptions, Hopping};
 pub use links::Compression;
 pub use operator::{Operator, spinor_columns};
 pub use precision::Precision;

@@ -34,7 +34,7 @@ impl Operator {
 
     /// out = A⁻¹ H ψ, or A⁻¹ H† ψ.
     pub fn dslash(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
-        let clover = on(&self.inverse, out, Placement::OnHops);
+        let clover = on(&self.inverse, out, Placement::Hops);
         self.hopping.apply(out, Hop { hopped: Some((1.0, psi)), dagger, added: None, clover })
     }
 
@@ -42,10 +42,10 @@ impl Operator {
     pub fn preconditioned(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
         let Some(parity) = parity_of(out) else { return Ok(()) };
         let mut between = self.columns(parity.other(), out.len());
-        let mut clover = on(&self.inverse, out, Placement::OnHops);
+        let mut clover = on(&self.inverse, out, Placement::Hops);
         // M† = 1 − κ² H† A_q⁻¹ H† A_p⁻¹ has this inverse first.
         if let Some((inverse, _)) = clover.take_if(|_| dagger) {
-            let clover = Some((inverse, Placement::OnAdded));
+            let clover = Some((inverse, Placement::Added));
             self.hopping.apply(out, Hop { added: Some((1.0, psi)), clover, ..Hop::default() })?;
             self.dslash(&mut between, out, dagger)?;
         } else {
@@ -64,7 +64,7 @@ impl Operator {
         dagger: bool,
     ) -> Result<()> {
         assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
-        let clover = on(&self.clover, out, Placement::OnAdded);
+        let clover = on(&self.clover, out, Placement::Added);
         self.hopping.apply(
             out,
             Hop { hopped: Some((-self.kappa, other)), dagger, added: Some((1.0, same)), clover },
@@ -79,7 +79,7 @@ impl Operator {
         b: &[Field],
         other: &[Field],
     ) -> Result<()> {
-        let (clover, hopped) = (on(&self.inverse, x, Placement::OnSum), Some((self.kappa, other)));
+        let (clover, hopped) = (on(&self.inverse, x, Placement::Sum), Some((self.kappa, other)));
         self.hopping.apply(x, Hop { hopped, dagger: false, added: Some((factor, b)), clover })
     }
 }

@@ -19,6 +19,7 @@ impl Spinor {
     }
 
     /// The spinor of `numbers`: this rank's sites in natural order.
+    #[cfg(test)]
     pub fn import(lattice: &Lattice, numbers: &[f64]) -> Result<Self> {
         let mut spinor = Self::zero(lattice);
         for part in &mut spinor.0 {
@@ -30,6 +31,7 @@ impl Spinor {
     }
 
     /// The inverse of [`Spinor::import`].
+    #[cfg(test)]
     pub fn export(&self) -> Result<Vec<f64>> {
         let mut numbers = vec![0.0; SPINOR_REALS * self.0[0].lattice().geometry().local_volume()];
         self.0.iter().try_for_each(|part| part.export(&mut numbers, 0))?;

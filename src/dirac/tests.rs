@@ -37,6 +37,7 @@ struct Case {
     twisted: bool,
     parity: Parity,
     columns: usize,
+    blocks: Blocks,
 }
 
 /// Every combination of the first five fields, with the others varying alongside.
@@ -50,6 +51,7 @@ fn all_cases() -> Vec<Case> {
         twisted: i % 5 < 2,
         parity: Parity::BOTH[i / 7 % 2],
         columns: [1, 2, 1, 5, 1, 12, 1][i % 7],
+        blocks: Blocks::Candidate(i),
     };
     (0..108).map(case).collect()
 }
@@ -63,7 +65,7 @@ impl Case {
             boundary: [-1.0, 1.0, 0.0, -1.0],
             twist: if self.twisted { [0.3, 0.0, -0.7, 0.1] } else { [0.0; 4] },
             temporal_gauge: false,
-            threads_per_block: None,
+            blocks: self.blocks,
         }
     }
 
@@ -169,7 +171,7 @@ fn every_variant_agrees_with_the_reference_on_the_gpu() {
         for cases in cases.chunks(7) {
             let check = |lattice: &Lattice| cases.iter().for_each(|case| drop(case.check(lattice)));
             scope.spawn(move || {
-                on_lattice(Backend::Gpu, [16, 8, 6, 4], Split::ranks([1; 4]), check)
+                on_lattice(Backend::Gpu, [16, 8, 12, 4], Split::ranks([1; 4]), check)
             });
         }
     });

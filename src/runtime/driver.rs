@@ -81,6 +81,9 @@ pub trait Launcher: Send + Sync {
         arguments: &[u64],
     ) -> Result<()>;
 
+    /// What `measure` gave for this key on this model of card, in this run or an earlier one.
+    fn remember(&self, key: &str, measure: &mut dyn FnMut() -> Result<Vec<u8>>) -> Result<Vec<u8>>;
+
     /// The number of multiprocessors.
     fn multiprocessors(&self) -> usize;
 }

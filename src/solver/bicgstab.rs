@@ -25,10 +25,6 @@ impl BiCgStab {
     }
 }
 
-fn limit() -> f64 {
-    std::env::var("OMEGA").map_or(0.0, |x| x.parse().unwrap())
-}
-
 impl Krylov for BiCgStab {
     fn restart(&self, vectors: &mut Vectors, column: usize) -> Result<()> {
         let mut pass = Fused::new(1);
@@ -76,13 +72,9 @@ impl Krylov for BiCgStab {
         let mut pass = Fused::new(columns);
         let (shadow, s, product) = (pass.read(&self.shadow), pass.read(r), pass.read(&t));
         let (t_s, t_t) = (pass.dot(product, s), pass.norm2(product));
-        let s_s = pass.norm2(s);
         let (shadow_s, shadow_t) = (pass.dot(shadow, s), pass.dot(shadow, product));
         let sums = pass.run()?;
-        let omega = each(&|c| {
-            let cos = sums.dot(t_s, c).norm() / (sums.norm2(t_t, c) * sums.norm2(s_s, c)).sqrt();
-            sums.dot(t_s, c) / sums.norm2(t_t, c) * (limit() / cos).max(1.0)
-        });
+        let omega = each(&|c| sums.dot(t_s, c) / sums.norm2(t_t, c));
         // The next ρ is known before the next r, so the rest is a single pass.
         *rho = each(&|c| sums.dot(shadow_s, c) - omega[c] * sums.dot(shadow_t, c));
         let beta = each(&|c| rho[c] / (first.dot(shadow_v, c) * omega[c]));

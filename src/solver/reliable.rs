@@ -28,14 +28,7 @@ const DIVERGED: f64 = 1e8;
 
 /// The fall of the residual between reliable updates.
 fn update_interval(precision: Precision) -> f64 {
-    if let Ok(x) = std::env::var("DELTA") {
-        return x.parse().unwrap();
-    }
-    match precision {
-        Precision::Double => 1e-8,
-        Precision::Single => 1e-3,
-        Precision::Half => 0.1,
-    }
+    if precision == Precision::Double { 1e-8 } else { 0.02 }
 }
 
 /// One column's solve, in double precision. It outlasts a change of method.

@@ -1,9 +1,10 @@
 //! Specialises and launches `kernels/hop.cu` and `kernels/hop_pack.cu`.
 
+use super::shape::Shape;
 use super::{Launch, Placement, Region};
 use crate::dirac::{Compression, MAX_COLUMNS, Precision, SPINOR_CUDA};
 use crate::lattice::{Lattice, Parity};
-use crate::runtime::cuda::Gpu;
+use crate::runtime::cuda::{Candidates, Gpu};
 use crate::runtime::driver::{Address, Grid};
 use crate::runtime::{Buffer, Result};
 
@@ -78,56 +79,6 @@ struct Variant {
     many_columns: bool,
 }
 
-/// How sites and columns are dealt to threads; see `kernels/hop.cu`. It never changes a result.
-#[derive(Clone, Copy, Debug, Hash)]
-struct Shape {
-    run: usize,
-    tile_z: usize,
-    tile_t: usize,
-    /// 0 if tiles are just runs, one after another.
-    slab: usize,
-    column_threads: usize,
-    columns: usize,
-    min_blocks: usize,
-}
-
-impl Shape {
-    fn new(variant: &Variant, threads: Option<usize>) -> Self {
-        if let Ok(text) = std::env::var("LATQCD_SHAPE")
-            && variant.region == Region::Interior
-        {
-            let n: Vec<usize> = text.split(',').map(|n| n.parse().unwrap()).collect();
-            return Self {
-                run: n[0],
-                tile_z: n[1],
-                tile_t: n[2],
-                slab: n[3],
-                column_threads: n[4],
-                columns: n[5],
-                min_blocks: n[6],
-            };
-        }
-        let [x, y, z, _] = variant.common.local;
-        let column_threads = if variant.many_columns && threads.is_none() { 4 } else { 1 };
-        let run = threads.unwrap_or(128) / column_threads;
-        let plain =
-            Self { run, tile_z: 1, tile_t: 1, slab: 0, column_threads, columns: 1, min_blocks: 1 };
-        let run = if variant.many_columns { 32 } else { 64 };
-        if threads.is_some()
-            || variant.region == Region::Boundary
-            || !(x * y / 2).is_multiple_of(run)
-        {
-            return plain;
-        }
-        let slab = if variant.many_columns && z.is_multiple_of(8) { 8 } else { z };
-        Self { run, tile_z: 2, slab, ..plain }
-    }
-
-    fn sites(self) -> usize {
-        self.run * self.tile_z * self.tile_t
-    }
-}
-
 impl Variant {
     fn source(self, shape: Shape) -> String {
         let Self { twists, temporal_gauge, hops, adds, many_columns, .. } = self;
@@ -174,9 +125,6 @@ pub unsafe fn compute(tables: &Tables, launch: &Launch, region: Region) -> Resul
         region,
         many_columns: columns > 1,
     };
-    let shape = Shape::new(&variant, options.threads_per_block);
-    let kernel = gpu(launch).kernel("hop", &(variant, shape), || variant.source(shape))?;
-
     let table = &tables.0[launch.parity as usize];
     let boundary =
         (region == Region::Boundary).then(|| table.device(lattice.stream())).transpose()?;
@@ -196,13 +144,27 @@ pub unsafe fn compute(tables: &Tables, launch: &Launch, region: Region) -> Resul
     let reals = factors.chain(twists).chain([launch.added_factor]);
     arguments.extend(reals.map(|x| options.precision.cuda_word(x)));
 
-    let groups = columns.div_ceil(shape.columns * shape.column_threads);
-    let grid = Grid {
-        blocks: sites.div_ceil(shape.sites()) * groups,
-        threads: shape.sites() * shape.column_threads,
+    let tiled = region == Region::Interior && variant.hops;
+    let shapes = Shape::candidates(variant.common.local, options, variant.many_columns, tiled);
+    let queue = |number: usize, kernel| {
+        let shape: Shape = shapes[number];
+        let groups = columns.div_ceil(shape.columns * shape.column_threads);
+        let grid =
+            Grid { blocks: sites.div_ceil(shape.sites()) * groups, threads: shape.threads() };
+        // SAFETY: these are the `Arguments` of `hop.cu`, and the caller vouches for the fields.
+        unsafe { gpu(launch).launch(lattice.stream(), kernel, grid, &arguments) }
     };
-    // SAFETY: these are the `Arguments` of `hop.cu`, and the caller vouches for the fields.
-    unsafe { gpu(launch).launch(lattice.stream(), kernel, grid, &arguments) }
+    let candidates = || Candidates {
+        sources: shapes
+            .iter()
+            .map(|&shape| (format!("{shape:?}"), variant.source(shape)))
+            .collect(),
+        circumstances: format!("{columns} columns"),
+        launch: &queue,
+    };
+    let (number, kernel) =
+        gpu(launch).tuned(lattice.stream(), "hop", &(variant, options.blocks), candidates)?;
+    queue(number, kernel)
 }
 
 /// # Safety

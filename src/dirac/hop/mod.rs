@@ -8,10 +8,12 @@
 
 mod cpu;
 mod gpu;
+mod shape;
 
 use std::sync::Arc;
 
 use num_complex::Complex64;
+pub use shape::Blocks;
 
 use super::links::{Compression, hop_links};
 use super::{MAX_COLUMNS, Precision, SPINOR_REALS};
@@ -33,19 +35,18 @@ pub struct HopOptions {
     pub twist: [f64; 4],
     /// Promises that time links are unit matrices except on the last slice, so they are skipped.
     pub temporal_gauge: bool,
-    /// The size of a GPU's blocks, if not the tuned one.
-    pub threads_per_block: Option<usize>,
+    pub blocks: Blocks,
 }
 
 /// Where the clover term C enters a [`Hop`], whose hopping part is h and whose added part is y.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Placement {
     /// C h + y.
-    OnHops,
+    Hops,
     /// C (h + y).
-    OnSum,
+    Sum,
     /// h + C y.
-    OnAdded,
+    Added,
 }
 
 /// The terms of one application, all on the parity of the result but `hopped`.

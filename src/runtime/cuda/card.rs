@@ -256,6 +256,11 @@ impl Launcher for Cuda {
         ))
     }
 
+    fn remember(&self, key: &str, measure: &mut dyn FnMut() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+        let compiler = self.nvrtc.describe(self.card.architecture());
+        self.cache.get_or_make(&format!("{}\n{compiler}\n{key}", self.card.name), measure)
+    }
+
     fn multiprocessors(&self) -> usize {
         self.card.multiprocessors
     }

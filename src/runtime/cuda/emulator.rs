@@ -72,6 +72,10 @@ impl Launcher for Emulator {
         Ok(())
     }
 
+    fn remember(&self, _: &str, measure: &mut dyn FnMut() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+        measure()
+    }
+
     fn multiprocessors(&self) -> usize {
         2
     }

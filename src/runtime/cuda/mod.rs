@@ -7,14 +7,16 @@ mod card;
 #[cfg(test)]
 mod emulator;
 mod nvrtc;
+mod tuner;
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
-pub use card::{Card, Cuda, cards};
+pub use card::{Cuda, cards};
 #[cfg(test)]
 pub use emulator::Emulator;
 use rustc_hash::FxHashMap;
+pub use tuner::Candidates;
 
 use super::driver::{Grid, Handle, Launcher};
 use super::{Result, Stream, lock};
@@ -28,12 +30,21 @@ pub const EXACT: &str = include_str!("../../../kernels/exact.cuh");
 /// The kernels of one GPU.
 pub struct Gpu {
     launcher: Arc<dyn Launcher>,
-    kernels: Mutex<FxHashMap<Identity, Handle>>,
+    /// With each kernel, its number among the candidates that it was chosen from.
+    kernels: Mutex<FxHashMap<Identity, (usize, Handle)>>,
 }
 
 /// Every byte that a key feeds to a hasher, so that unlike keys cannot collide.
 #[derive(Default, PartialEq, Eq, Hash)]
 struct Identity(Vec<u8>);
+
+impl Identity {
+    fn of(name: &str, variant: &impl Hash) -> Self {
+        let mut identity = Self::default();
+        (name, variant).hash(&mut identity);
+        identity
+    }
+}
 
 impl Hasher for Identity {
     fn write(&mut self, bytes: &[u8]) {
@@ -58,13 +69,12 @@ impl Gpu {
         variant: &impl Hash,
         source: impl FnOnce() -> String,
     ) -> Result<Handle> {
-        let mut identity = Identity::default();
-        (name, variant).hash(&mut identity);
-        if let Some(&kernel) = lock(&self.kernels).get(&identity) {
+        let identity = Identity::of(name, variant);
+        if let Some(&(_, kernel)) = lock(&self.kernels).get(&identity) {
             return Ok(kernel);
         }
         let kernel = self.compile(name, &source())?;
-        lock(&self.kernels).insert(identity, kernel);
+        lock(&self.kernels).insert(identity, (0, kernel));
         Ok(kernel)
     }
 

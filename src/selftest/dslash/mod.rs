@@ -14,7 +14,8 @@ use crate::dirac::clover::{clover_inverse, clover_term, rounded};
 use crate::dirac::fused::convert;
 use crate::dirac::reference::Reference;
 use crate::dirac::{
-    CLOVER_REALS, Compression, DiracError, HopOptions, Hopping, Operator, Precision, SPINOR_REALS,
+    Blocks, CLOVER_REALS, Compression, DiracError, HopOptions, Hopping, Operator, Precision,
+    SPINOR_REALS,
 };
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Lattice, Parity, Sites};
@@ -247,7 +248,11 @@ fn options(case: &DslashCase) -> HopOptions {
         boundary: case.boundary.map(f64::from),
         twist: [0.0; 4],
         temporal_gauge: case.temporal_gauge,
-        threads_per_block: Some(case.threads_per_block).filter(|&threads| threads > 0),
+        blocks: if case.threads_per_block == 0 {
+            Blocks::Tuned
+        } else {
+            Blocks::Threads(case.threads_per_block)
+        },
     }
 }
 

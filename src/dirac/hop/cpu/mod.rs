@@ -337,7 +337,7 @@ unsafe fn finish<V: Lanes, T: Element>(
     column: usize,
 ) {
     let Some((_, placement)) =
-        launch.clover.or(launch.added.get(column).map(|_| (0, Placement::OnSum)))
+        launch.clover.or(launch.added.get(column).map(|_| (0, Placement::Sum)))
     else {
         return;
     };
@@ -348,17 +348,17 @@ unsafe fn finish<V: Lanes, T: Element>(
         if adds {
             Block::<T, 24>::new(launch.added[column], V::WIDTH, group, 0).load(&mut added);
         }
-        if adds && placement == Placement::OnSum {
+        if adds && placement == Placement::Sum {
             add_scaled(sum, factor, &added);
         }
         if !clover.is_null() {
             multiply_clover(
-                if placement == Placement::OnAdded { &mut added } else { &mut *sum },
+                if placement == Placement::Added { &mut added } else { &mut *sum },
                 &*clover,
             );
         }
     }
-    if adds && placement != Placement::OnSum {
+    if adds && placement != Placement::Sum {
         add_scaled(sum, factor, &added);
     }
 }

@@ -6,7 +6,7 @@ use crate::runtime::trace::program::{Id, Operand};
 use crate::runtime::trace::schedule::DISCARD;
 use crate::runtime::{Layout, Storage};
 
-/// Where each lane's item starts.
+/// Where each lane's item starts. Of a vector whose lanes are adjacent, only the first is given.
 struct Places {
     addresses: [usize; BATCH],
     /// A bit for each vector whose lanes are not adjacent in memory.
@@ -25,35 +25,34 @@ impl Places {
         let (members, items) = (registers.ints(inputs[0]), registers.ints(inputs[1]));
         let Operand { layout, parameter, .. } = *operand;
         let bases = &parameters[parameter + 1..][..operand.members];
-        let (mut last, mut spread, mut addresses) = (0, 0, [0; BATCH]);
-        let (shift, mask) = (layout.lanes.trailing_zeros(), (layout.lanes - 1) as u64);
-        let (block, lane_bytes) =
-            (layout.block_bytes as u32, (layout.chunk * layout.storage.bytes()) as u32);
-        let base = bases[members[0] as usize] + layout.start as u64;
+        let (mut last, mut spread, mut gaps) = (0, 0, [0; BATCH]);
         for lane in 0..BATCH {
-            let item = u64::from(items[lane]);
             last = items[lane].max(last);
             spread |= members[lane] ^ members[0];
-            let offset = (item >> shift) * u64::from(block) + (item & mask) * u64::from(lane_bytes);
-            addresses[lane] = (base + offset) as usize;
+            gaps[lane] = items[lane].wrapping_sub(lane as u32);
         }
         assert!(
             u64::from(last) < parameters[parameter],
             "a kernel reaches past the end of a buffer"
         );
-        if spread != 0 {
-            for lane in 0..BATCH {
-                addresses[lane] = bases[members[lane] as usize] as usize
-                    + layout.item_offset(items[lane] as usize);
-            }
-        }
-        let (mut scattered, bytes) = (0, layout.storage.bytes());
+        let (mut addresses, mut scattered) = ([0; BATCH], 0);
+        let base = bases[members[0] as usize] as usize;
         for k in 0..BATCH / V::WIDTH {
-            let mut gaps = 0;
-            for lane in 0..V::WIDTH {
-                gaps |= addresses[k * V::WIDTH + lane] ^ (addresses[k * V::WIDTH] + lane * bytes);
+            let (start, mut uneven) = (k * V::WIDTH, spread);
+            for lane in start..start + V::WIDTH {
+                uneven |= gaps[lane] ^ gaps[start];
             }
-            scattered |= u32::from(gaps != 0) << k;
+            let first = items[start] as usize;
+            let in_one_block = (first & (layout.lanes - 1)) + V::WIDTH <= layout.lanes;
+            if uneven == 0 && in_one_block && layout.chunk == 1 && layout.storage != Storage::U32 {
+                addresses[start] = base + layout.item_offset(first);
+                continue;
+            }
+            scattered |= 1 << k;
+            for lane in start..start + V::WIDTH {
+                let base = if spread == 0 { base } else { bases[members[lane] as usize] as usize };
+                addresses[lane] = base + layout.item_offset(items[lane] as usize);
+            }
         }
         Self { addresses, scattered }
     }
