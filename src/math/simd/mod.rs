@@ -170,6 +170,9 @@ pub trait Simd {
     type F32: Lanes<Scalar = f32>;
     /// Double precision, with half as many lanes.
     type F64: Lanes<Scalar = f64>;
+
+    /// Runs `work` in a function of its own, where it has the processor's registers to itself.
+    fn apart<W: Vectorised>(work: W) -> W::Output;
 }
 
 /// Work that is compiled once for each instruction set.

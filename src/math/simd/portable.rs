@@ -9,6 +9,11 @@ struct Portable;
 impl Simd for Portable {
     type F32 = F32x4;
     type F64 = F64x2;
+
+    #[inline(always)]
+    fn apart<W: Vectorised>(work: W) -> W::Output {
+        run(work)
+    }
 }
 
 #[inline(never)]

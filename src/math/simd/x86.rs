@@ -11,18 +11,32 @@ struct Avx512;
 impl Simd for Avx2 {
     type F32 = F32x8;
     type F64 = F64x4;
+
+    #[inline(always)]
+    fn apart<W: Vectorised>(work: W) -> W::Output {
+        // SAFETY: this type is named only below `run_avx2`.
+        unsafe { run_avx2(work) }
+    }
 }
 
 impl Simd for Avx512 {
     type F32 = F32x16;
     type F64 = F64x8;
+
+    #[inline(always)]
+    fn apart<W: Vectorised>(work: W) -> W::Output {
+        // SAFETY: this type is named only below `run_avx512`.
+        unsafe { run_avx512(work) }
+    }
 }
 
+#[inline(never)]
 #[target_feature(enable = "avx2,fma")]
 pub(super) fn run_avx2<W: Vectorised>(work: W) -> W::Output {
     work.run::<Avx2>()
 }
 
+#[inline(never)]
 #[target_feature(enable = "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")]
 pub(super) fn run_avx512<W: Vectorised>(work: W) -> W::Output {
     work.run::<Avx512>()

@@ -4,7 +4,7 @@
 use super::program::{Code, Id, Kind, Op, Operand, Program};
 
 /// The register of an output that nothing reads.
-pub const DISCARD: usize = 0;
+const DISCARD: usize = 0;
 
 pub struct Step {
     pub code: Code,

@@ -24,6 +24,9 @@ use crate::math::simd::{Element, Lanes, Simd, Vectorised, prefetch, store_fence}
 /// Results larger than this would not stay in the cache, so they are not read into it either.
 const STREAMING_BYTES: usize = 8 << 20;
 
+/// With smaller results everything is in the cache already, and prefetching only costs time.
+const PREFETCH_BYTES: usize = 1 << 20;
+
 /// # Safety
 /// The launch's fields and halos are open, and fit the stencil.
 pub unsafe fn compute(stencil: &Stencil, launch: &Launch, region: Region) {
@@ -147,6 +150,8 @@ impl Typed for Sweep<'_> {
         let (zero, hops) = (V::splat(0.0), !launch.input.is_empty());
         let stream =
             launch.out.len() * stencil.groups.len() * size_of::<[V; 24]>() > STREAMING_BYTES;
+        let from_memory =
+            launch.out.len() * stencil.groups.len() * size_of::<[V; 24]>() > PREFETCH_BYTES;
         let mut links = Link::all(launch);
         let mut decoded_clover = [zero; 72];
         for (position, &group) in groups.iter().enumerate() {
@@ -173,7 +178,9 @@ impl Typed for Sweep<'_> {
                     if hops {
                         each_projector!(Q => {
                             let d = Q ^ usize::from(launch.dagger);
-                            prefetch_ahead::<V, T>(stencil, launch, next, column, Q);
+                            if from_memory {
+                                prefetch_ahead::<V, T>(stencil, launch, next, column, Q);
+                            }
                             let halo = launch.halo[d] + column * links[d].halo_stride;
                             let column = Column { field: launch.input[column], halo };
                             let half = half_spinor::<V, T, Q>(stencil, neighbours.sources[d], column);

@@ -1,181 +1,174 @@
 //! A batch's loads and stores: whole vectors where its items are adjacent, else lane by lane.
 
 use super::registers::{BATCH, Registers};
-use crate::math::simd::{Element, Lanes};
+use crate::math::simd::{Element, Lanes, MAX_LANES, Simd, Vectorised};
+use crate::runtime::Storage;
 use crate::runtime::trace::program::{Id, Operand};
-use crate::runtime::trace::schedule::DISCARD;
-use crate::runtime::{Layout, Storage};
 
-/// Where each lane's item starts. Of a vector whose lanes are adjacent, only the first is given.
-struct Places {
-    addresses: [usize; BATCH],
-    /// A bit for each vector whose lanes are not adjacent in memory.
-    scattered: u32,
+/// A load or, with `STORES`, a store. Panics if a member or an item is out of bounds.
+///
+/// Whoever runs it vouches that the operand's addresses are valid for its length.
+pub struct Transfer<'a, const STORES: bool> {
+    pub registers: &'a Registers,
+    pub operand: &'a Operand,
+    pub parameters: &'a [u64],
+    /// The first component.
+    pub first: usize,
+    /// The registers of the member and the item, then those of the components.
+    pub ids: &'a [Id],
+    /// The lanes that count. The others repeat the last of them.
+    pub active: usize,
 }
 
-impl Places {
-    /// Panics if a member or an item is out of bounds.
+impl<const STORES: bool> Vectorised for &Transfer<'_, STORES> {
+    type Output = ();
+
     #[inline(always)]
-    fn new<V: Lanes<Scalar = f64>>(
-        registers: &Registers<V>,
-        operand: &Operand,
-        parameters: &[u64],
-        inputs: &[Id],
-    ) -> Self {
-        let (members, items) = (registers.ints(inputs[0]), registers.ints(inputs[1]));
-        let Operand { layout, parameter, .. } = *operand;
-        let bases = &parameters[parameter + 1..][..operand.members];
-        let (mut last, mut spread, mut gaps) = (0, 0, [0; BATCH]);
+    fn run<S: Simd>(self) {
+        match self.operand.layout.storage {
+            Storage::F64 => self.reals::<S::F64, f64>(),
+            Storage::F32 => self.reals::<S::F64, f32>(),
+            Storage::I16 => self.reals::<S::F64, i16>(),
+            Storage::U32 => self.load_ints(),
+        }
+    }
+}
+
+/// The checked places of a batch.
+struct Places<'a> {
+    items: &'a [u32; BATCH],
+    members: &'a [u32; BATCH],
+    bases: &'a [u64],
+    one_member: bool,
+    /// Whether the items of the whole batch count up by one.
+    consecutive: bool,
+}
+
+impl<const STORES: bool> Transfer<'_, STORES> {
+    #[inline(always)]
+    fn places(&self) -> Places<'_> {
+        // SAFETY: no output of a step shares a register with its inputs.
+        let [members, items]: [&[u32; BATCH]; 2] = unsafe {
+            [
+                &*self.registers.address(self.ids[0]).cast(),
+                &*self.registers.address(self.ids[1]).cast(),
+            ]
+        };
+        let (mut last, mut spread, mut gaps) = (0, 0, 0);
         for lane in 0..BATCH {
             last = items[lane].max(last);
             spread |= members[lane] ^ members[0];
-            gaps[lane] = items[lane].wrapping_sub(lane as u32);
+            gaps |= items[lane].wrapping_sub(lane as u32) ^ items[0];
         }
-        assert!(
-            u64::from(last) < parameters[parameter],
-            "a kernel reaches past the end of a buffer"
-        );
-        let (mut addresses, mut scattered) = ([0; BATCH], 0);
-        let base = bases[members[0] as usize] as usize;
-        for k in 0..BATCH / V::WIDTH {
-            let (start, mut uneven) = (k * V::WIDTH, spread);
-            for lane in start..start + V::WIDTH {
-                uneven |= gaps[lane] ^ gaps[start];
-            }
-            let first = items[start] as usize;
-            let in_one_block = (first & (layout.lanes - 1)) + V::WIDTH <= layout.lanes;
-            if uneven == 0 && in_one_block && layout.chunk == 1 && layout.storage != Storage::U32 {
-                addresses[start] = base + layout.item_offset(first);
-                continue;
-            }
-            scattered |= 1 << k;
-            for lane in start..start + V::WIDTH {
-                let base = if spread == 0 { base } else { bases[members[lane] as usize] as usize };
-                addresses[lane] = base + layout.item_offset(items[lane] as usize);
-            }
-        }
-        Self { addresses, scattered }
+        let Operand { parameter, members: count, .. } = *self.operand;
+        let within = u64::from(last) < self.parameters[parameter];
+        assert!(within, "a kernel reaches past the end of a buffer");
+        let bases = &self.parameters[parameter + 1..][..count];
+        Places { items, members, bases, one_member: spread == 0, consecutive: gaps == 0 }
     }
-}
 
-/// # Safety
-/// The operand's addresses are valid for reading its length.
-#[inline(always)]
-pub unsafe fn load<V: Lanes<Scalar = f64>>(
-    registers: &Registers<V>,
-    operand: &Operand,
-    parameters: &[u64],
-    first: usize,
-    inputs: &[Id],
-    outputs: &[Id],
-) {
-    let (places, layout) = (Places::new(registers, operand, parameters, inputs), &operand.layout);
-    // SAFETY: `Places` checked the items, and tracing checked the components.
-    unsafe {
-        match layout.storage {
-            Storage::F64 => load_reals::<V, f64>(registers, &places, layout, first, outputs),
-            Storage::F32 => load_reals::<V, f32>(registers, &places, layout, first, outputs),
-            Storage::I16 => load_reals::<V, i16>(registers, &places, layout, first, outputs),
-            Storage::U32 => {
-                let (mut ints, offset) = ([0; BATCH], layout.component_offset(first));
-                for lane in 0..BATCH {
-                    ints[lane] = ((places.addresses[lane] + offset) as *const u32).read();
+    /// Where the first component of a lane's item is.
+    #[inline(always)]
+    fn address(&self, places: &Places, lane: usize, offset: usize) -> usize {
+        let item = self.operand.layout.item_offset(places.items[lane] as usize);
+        places.bases[places.members[lane] as usize] as usize + item + offset
+    }
+
+    #[inline(always)]
+    fn load_ints(&self) {
+        assert!(!STORES, "kernels store only reals");
+        let (places, layout) = (self.places(), &self.operand.layout);
+        assert!(layout.is_flat() && places.one_member, "integers are in plain tables");
+        let base = places.bases[places.members[0] as usize] as usize + layout.start;
+        let (table, to) = (base as *const u32, self.registers.address(self.ids[2]).cast::<u32>());
+        for lane in 0..BATCH {
+            let word = places.items[lane] as usize * layout.components + self.first;
+            // SAFETY: `places` checked the items, and tracing the component.
+            unsafe { to.add(lane).write(table.add(word).read()) };
+        }
+    }
+
+    #[inline(always)]
+    fn reals<V: Lanes<Scalar = f64>, T: Element>(&self) {
+        let (places, layout, values) = (self.places(), &self.operand.layout, &self.ids[2..]);
+        // On the CPU an item's components are evenly spaced: a row of lanes apart, or adjacent.
+        let stride = if layout.is_flat() { size_of::<T>() } else { layout.lanes * size_of::<T>() };
+        assert!(layout.is_flat() || layout.chunk == 1, "this is the layout of a GPU");
+        let (offset, side_by_side) = (self.first * stride, layout.chunk == 1 && places.one_member);
+        // SAFETY: `places` checked the items, and tracing the components. Idle lanes repeat an
+        // item, so a vector that has any is not taken for adjacent.
+        unsafe {
+            if side_by_side && places.consecutive && layout.is_flat() {
+                let start = self.address(&places, 0, offset) as *mut T;
+                for k in 0..BATCH / V::WIDTH {
+                    self.vector::<V, T>(values[0], k, start.add(k * V::WIDTH));
                 }
-                registers.set_ints(outputs[0], ints);
+                return;
             }
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn load_reals<V: Lanes<Scalar = f64>, T: Element>(
-    registers: &Registers<V>,
-    places: &Places,
-    layout: &Layout,
-    first: usize,
-    outputs: &[Id],
-) {
-    for (component, &output) in (first..).zip(outputs) {
-        if output.index() == DISCARD {
-            continue;
-        }
-        let (offset, to) = (layout.component_offset(component), registers.address(output));
-        for k in 0..BATCH / V::WIDTH {
-            let lanes = k * V::WIDTH..(k + 1) * V::WIDTH;
-            // SAFETY: the caller vouches for the places, and the lanes lie within the register.
-            unsafe {
-                let vector = if places.scattered >> k & 1 == 0 {
-                    V::load((places.addresses[lanes.start] + offset) as *const T)
-                } else {
-                    let mut gathered = [T::default(); BATCH];
-                    for lane in lanes.clone() {
-                        gathered[lane] = ((places.addresses[lane] + offset) as *const T).read();
-                    }
-                    V::load(gathered.as_ptr().add(lanes.start))
-                };
-                to.cast::<V>().add(k).write(vector);
-            }
-        }
-    }
-}
-
-/// Stores the first `active` lanes.
-///
-/// # Safety
-/// The operand's addresses are valid for writing its length.
-#[inline(always)]
-pub unsafe fn store<V: Lanes<Scalar = f64>>(
-    registers: &Registers<V>,
-    operand: &Operand,
-    parameters: &[u64],
-    first: usize,
-    inputs: &[Id],
-    active: usize,
-) {
-    let (places, layout) = (Places::new(registers, operand, parameters, inputs), &operand.layout);
-    let values = &inputs[2..];
-    // SAFETY: `Places` checked the items, and tracing checked the components.
-    unsafe {
-        match layout.storage {
-            Storage::F64 => {
-                store_reals::<V, f64>(registers, &places, layout, first, values, active)
-            }
-            Storage::F32 => {
-                store_reals::<V, f32>(registers, &places, layout, first, values, active)
-            }
-            Storage::I16 => {
-                store_reals::<V, i16>(registers, &places, layout, first, values, active)
-            }
-            Storage::U32 => unreachable!("kernels store only reals"),
-        }
-    }
-}
-
-#[inline(always)]
-unsafe fn store_reals<V: Lanes<Scalar = f64>, T: Element>(
-    registers: &Registers<V>,
-    places: &Places,
-    layout: &Layout,
-    first: usize,
-    values: &[Id],
-    active: usize,
-) {
-    for (component, &value) in (first..).zip(values) {
-        let (offset, from) = (layout.component_offset(component), registers.reader(value));
-        for k in 0..BATCH / V::WIDTH {
-            let start = k * V::WIDTH;
-            // SAFETY: the caller vouches for the places. Idle lanes repeat an item, so a vector
-            // that has any is scattered.
-            unsafe {
-                if places.scattered >> k & 1 == 0 {
-                    from.get(k).store((places.addresses[start] + offset) as *mut T);
-                } else {
-                    let reals = from.get(k).to_array();
-                    for lane in start..active.min(start + V::WIDTH) {
-                        ((places.addresses[lane] + offset) as *mut T)
-                            .write(reals[lane - start].to());
-                    }
+            for k in 0..BATCH / V::WIDTH {
+                let (first, mut gaps) = (k * V::WIDTH, 0);
+                for lane in 1..V::WIDTH {
+                    gaps |=
+                        places.items[first + lane] ^ places.items[first].wrapping_add(lane as u32);
                 }
+                let room = layout.lanes - (places.items[first] as usize & (layout.lanes - 1));
+                if side_by_side && gaps == 0 && room >= V::WIDTH {
+                    let start = self.address(&places, first, offset);
+                    for (component, &value) in values.iter().enumerate() {
+                        self.vector::<V, T>(value, k, (start + component * stride) as *mut T);
+                    }
+                    continue;
+                }
+                let mut starts = [0; MAX_LANES];
+                for lane in 0..V::WIDTH {
+                    starts[lane] = self.address(&places, first + lane, offset);
+                }
+                for (component, &value) in values.iter().enumerate() {
+                    self.lanes::<V, T>(value, k, &starts, component * stride);
+                }
+            }
+        }
+    }
+
+    /// Moves vector `k` of a register, whose numbers are adjacent in memory.
+    #[inline(always)]
+    unsafe fn vector<V: Lanes<Scalar = f64>, T: Element>(&self, value: Id, k: usize, at: *mut T) {
+        // SAFETY: the caller vouches for the memory.
+        unsafe {
+            if STORES {
+                self.registers.reader::<V>(value).get(k).store(at);
+            } else {
+                self.registers.writer(value).set(k, V::load(at));
+            }
+        }
+    }
+
+    /// Moves vector `k` of a register, whose numbers are `offset` past `starts`.
+    #[inline(always)]
+    unsafe fn lanes<V: Lanes<Scalar = f64>, T: Element>(
+        &self,
+        value: Id,
+        k: usize,
+        starts: &[usize; MAX_LANES],
+        offset: usize,
+    ) {
+        let mut reals = if STORES {
+            self.registers.reader::<V>(value).get(k).to_array()
+        } else {
+            [0.0; MAX_LANES]
+        };
+        // SAFETY: the caller vouches for the memory, and no register is wider than `reals`.
+        unsafe {
+            for lane in 0..V::WIDTH {
+                let at = (starts[lane] + offset) as *mut T;
+                if !STORES {
+                    reals[lane] = at.read().to();
+                } else if k * V::WIDTH + lane < self.active {
+                    at.write(reals[lane].to());
+                }
+            }
+            if !STORES {
+                self.registers.writer(value).set(k, V::load(reals.as_ptr()));
             }
         }
     }

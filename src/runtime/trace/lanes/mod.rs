@@ -9,7 +9,8 @@ mod registers;
 
 use std::ops::Range;
 
-use registers::{BATCH, Registers};
+use memory::Transfer;
+use registers::{BATCH, ComplexDot, Philox, Registers};
 
 use super::program::{Code, IntOp, Kind};
 use super::schedule::{Schedule, Step};
@@ -68,7 +69,7 @@ impl Vectorised for Part<'_> {
             machine.registers.fill(register, kind, bits);
         }
         for first in threads.clone().step_by(BATCH) {
-            machine.batch(first, BATCH.min(threads.end - first));
+            machine.batch::<S>(first, BATCH.min(threads.end - first));
         }
         let Machine { bins, mut totals, .. } = machine;
         for (bins, &slot) in bins.into_iter().zip(&schedule.binned) {
@@ -81,7 +82,7 @@ impl Vectorised for Part<'_> {
 struct Machine<'a, V> {
     schedule: &'a Schedule,
     parameters: &'a [u64],
-    registers: Registers<V>,
+    registers: Registers,
     bins: Vec<Bins<V>>,
     totals: Totals,
     /// The round of each open loop.
@@ -91,7 +92,7 @@ struct Machine<'a, V> {
 /// Computes an output vector by vector from real inputs.
 macro_rules! vectors {
     ($registers:expr, $out:expr, |$($name:ident = $ids:ident[$n:literal]),*| $value:expr) => {{
-        $(let $name = $registers.reader($ids[$n]);)*
+        $(let $name = $registers.reader::<V>($ids[$n]);)*
         let out = $registers.writer($out);
         for k in 0..BATCH / V::WIDTH {
             $(let $name = $name.get(k);)*
@@ -102,8 +103,10 @@ macro_rules! vectors {
 
 /// Computes an output lane by lane, in a form that the compiler vectorises.
 macro_rules! lanes {
+    (@reals $registers:expr, $id:expr) => { $registers.reals::<V>($id) };
+    (@ints $registers:expr, $id:expr) => { $registers.ints($id) };
     ($registers:expr, $set:ident $out:expr, |$($name:ident = $get:ident $ids:ident[$n:literal]),*| $value:expr) => {{
-        $(let $name = $registers.$get($ids[$n]);)*
+        $(let $name = lanes!(@$get $registers, $ids[$n]);)*
         let mut out = [Default::default(); BATCH];
         for lane in 0..BATCH {
             $(let $name = $name[lane];)*
@@ -116,12 +119,12 @@ macro_rules! lanes {
 impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
     /// Runs `active` threads from `first` on. The other lanes repeat the last, without effect.
     #[inline(always)]
-    fn batch(&mut self, first: usize, active: usize) {
+    fn batch<S: Simd>(&mut self, first: usize, active: usize) {
         let Schedule { steps, registers: ids, operands, .. } = self.schedule;
         let mut position = 0;
         while let Some(&Step { code, bounds, link }) = steps.get(position) {
             let [start, middle, end] = [bounds[0] as usize, bounds[1] as usize, bounds[2] as usize];
-            let (i, o, r) = (&ids[start..middle], &ids[middle..end], &mut self.registers);
+            let (i, o, r) = (&ids[start..middle], &ids[middle..end], &self.registers);
             let link = link.unwrap_or(u32::MAX) as usize;
             match code {
                 Code::Constant(_) | Code::Parameter(_) => unreachable!("filled once"),
@@ -148,7 +151,7 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                 Code::Equal => {
                     lanes!(r, set_ints o[0], |a = reals i[0], b = reals i[1]| u32::from(a == b));
                 }
-                Code::Select(Kind::Real) => r.select(i[0], i[1], i[2], o[0]),
+                Code::Select(Kind::Real) => r.select::<V>(i[0], i[1], i[2], o[0]),
                 Code::Select(Kind::Int) => {
                     lanes!(r, set_ints o[0], |f = ints i[0], a = ints i[1], b = ints i[2]| {
                         b ^ (a ^ b) & f.wrapping_neg()
@@ -183,18 +186,33 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                 Code::PowerOfTwo => lanes!(r, set_reals o[0], |n = ints i[0]| {
                     f64::from_bits(u64::from(n.wrapping_add(1023) & 0x7ff) << 52)
                 }),
-                Code::ComplexDot => r.complex_dot(i, o),
-                Code::Philox => r.philox(i, o),
-                // SAFETY: the caller of `run` vouches for the operands.
-                Code::Load { operand, first } => unsafe {
-                    memory::load(r, &operands[operand], self.parameters, first, i, o);
-                },
-                // SAFETY: the caller of `run` vouches for the operands.
-                Code::Store { operand, first } => unsafe {
-                    memory::store(r, &operands[operand], self.parameters, first, i, active);
-                },
+                Code::ComplexDot => S::apart(ComplexDot(r, &ids[start..end])),
+                Code::Philox => S::apart(Philox(r, &ids[start..end])),
+                Code::Load { operand, first } | Code::Store { operand, first } => {
+                    let (registers, operand, ids) = (r, &operands[operand], &ids[start..end]);
+                    let parameters = self.parameters;
+                    if o.is_empty() {
+                        S::apart(&Transfer::<true> {
+                            registers,
+                            operand,
+                            parameters,
+                            first,
+                            ids,
+                            active,
+                        });
+                    } else {
+                        S::apart(&Transfer::<false> {
+                            registers,
+                            operand,
+                            parameters,
+                            first,
+                            ids,
+                            active,
+                        });
+                    }
+                }
                 Code::Sum if link < self.bins.len() && active == BATCH => {
-                    let (terms, mut bins) = (r.reader(i[1]), self.bins[link]);
+                    let (terms, mut bins) = (r.reader::<V>(i[1]), self.bins[link]);
                     let sum = &mut self.totals.sums[self.schedule.binned[link]];
                     for k in 0..BATCH / V::WIDTH {
                         bins.add(terms.get(k), sum);
@@ -202,12 +220,12 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                     self.bins[link] = bins;
                 }
                 Code::Sum => {
-                    let (slots, terms) = (r.ints(i[0]), r.reals(i[1]));
+                    let (slots, terms) = (r.ints(i[0]), r.reals::<V>(i[1]));
                     for lane in 0..active {
                         self.totals.sums[slots[lane] as usize].add(terms[lane]);
                     }
                 }
-                Code::Maximum => raise(&mut self.totals.maxima, r.ints(i[0]), r.reals(i[1])),
+                Code::Maximum => raise(&mut self.totals.maxima, r.ints(i[0]), r.reals::<V>(i[1])),
                 Code::Variable(Kind::Real) => vectors!(r, o[0], |a = i[0]| a),
                 Code::Variable(Kind::Int) => r.set_ints(o[0], r.ints(i[0])),
                 Code::Assign(Kind::Real) => vectors!(r, i[0], |a = i[1]| a),

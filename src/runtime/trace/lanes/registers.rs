@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 
-use crate::math::simd::Lanes;
+use crate::math::simd::{Lanes, Simd, Vectorised};
 use crate::runtime::trace::program::{Id, Kind};
 
 /// The threads that run side by side.
@@ -13,10 +13,8 @@ pub const BATCH: usize = 32;
 #[repr(C, align(64))]
 struct Register(UnsafeCell<[f64; BATCH]>);
 
-pub struct Registers<V> {
-    registers: Vec<Register>,
-    vector: PhantomData<V>,
-}
+/// The registers of one schedule, which alone names them.
+pub struct Registers(Vec<Register>);
 
 /// Reads a register as vectors, with the sign that its name carries.
 #[derive(Clone, Copy)]
@@ -47,10 +45,16 @@ impl<V: Lanes<Scalar = f64>> Writer<'_, V> {
     }
 }
 
-impl<V: Lanes<Scalar = f64>> Registers<V> {
+impl Registers {
     pub fn new(count: usize) -> Self {
-        let registers = (0..count).map(|_| Register([0.0; BATCH].into())).collect();
-        Self { registers, vector: PhantomData }
+        Self((0..count).map(|_| Register([0.0; BATCH].into())).collect())
+    }
+
+    #[inline(always)]
+    fn get(&self, id: Id) -> &Register {
+        debug_assert!(id.index() < self.0.len());
+        // SAFETY: a schedule names no register past its count.
+        unsafe { self.0.get_unchecked(id.index()) }
     }
 
     pub fn fill(&self, register: usize, kind: Kind, bits: u64) {
@@ -61,25 +65,25 @@ impl<V: Lanes<Scalar = f64>> Registers<V> {
     }
 
     #[inline(always)]
-    pub fn reader(&self, id: Id) -> Reader<'_, V> {
+    pub fn reader<V: Lanes<Scalar = f64>>(&self, id: Id) -> Reader<'_, V> {
         let sign = V::splat(f64::from_bits(u64::from(id.is_negated()) << 63));
-        Reader { register: &self.registers[id.index()], sign }
+        Reader { register: self.get(id), sign }
     }
 
     #[inline(always)]
-    pub fn writer(&self, id: Id) -> Writer<'_, V> {
-        Writer(&self.registers[id.index()], PhantomData)
+    pub fn writer<V: Lanes<Scalar = f64>>(&self, id: Id) -> Writer<'_, V> {
+        Writer(self.get(id), PhantomData)
     }
 
     /// The register's reals, without the sign of its name.
     #[inline(always)]
     pub fn address(&self, id: Id) -> *mut f64 {
-        self.registers[id.index()].0.get().cast()
+        self.get(id).0.get().cast()
     }
 
     #[inline(always)]
-    pub fn reals(&self, id: Id) -> [f64; BATCH] {
-        let (reader, mut reals) = (self.reader(id), [0.0; BATCH]);
+    pub fn reals<V: Lanes<Scalar = f64>>(&self, id: Id) -> [f64; BATCH] {
+        let (reader, mut reals) = (self.reader::<V>(id), [0.0; BATCH]);
         for k in 0..BATCH / V::WIDTH {
             // SAFETY: the vector lies within `reals`.
             unsafe { reals.as_mut_ptr().cast::<V>().add(k).write_unaligned(reader.get(k)) };
@@ -106,12 +110,12 @@ impl<V: Lanes<Scalar = f64>> Registers<V> {
     }
 
     #[inline(always)]
-    pub fn select(&self, flag: Id, yes: Id, no: Id, out: Id) {
+    pub fn select<V: Lanes<Scalar = f64>>(&self, flag: Id, yes: Id, no: Id, out: Id) {
         let (flags, mut marks) = (self.ints(flag), [0.0; BATCH]);
         for lane in 0..BATCH {
             marks[lane] = f64::from(flags[lane] as i32);
         }
-        let (yes, no, out) = (self.reader(yes), self.reader(no), self.writer(out));
+        let (yes, no, out) = (self.reader::<V>(yes), self.reader::<V>(no), self.writer(out));
         for k in 0..BATCH / V::WIDTH {
             // SAFETY: the vector lies within `marks`.
             let mark = unsafe { marks.as_ptr().cast::<V>().add(k).read_unaligned() };
@@ -120,7 +124,7 @@ impl<V: Lanes<Scalar = f64>> Registers<V> {
     }
 
     #[inline(always)]
-    pub fn complex_dot(&self, inputs: &[Id], outputs: &[Id]) {
+    fn complex_dot<V: Lanes<Scalar = f64>>(&self, inputs: &[Id], outputs: &[Id]) {
         /// Two sums for each of four vectors keep the multiply-add units busy, and fit any level.
         const VECTORS: usize = 4;
         let (start, terms) = inputs.split_at(inputs.len() % 4);
@@ -129,15 +133,16 @@ impl<V: Lanes<Scalar = f64>> Registers<V> {
             let (mut re, mut im) = ([V::splat(-0.0); VECTORS], [V::splat(-0.0); VECTORS]);
             if let &[start_re, start_im] = start {
                 for k in 0..VECTORS {
-                    re[k] = self.reader(start_re).get(first + k);
-                    im[k] = self.reader(start_im).get(first + k);
+                    re[k] = self.reader::<V>(start_re).get(first + k);
+                    im[k] = self.reader::<V>(start_im).get(first + k);
                 }
             }
             for &[ar, ai, br, bi] in terms.as_chunks().0 {
                 // The sign of `br` moves to both parts of `a` and to `bi`, which saves its flip.
                 let flip = br.0 & 1;
-                let (ar, ai) = (self.reader(Id(ar.0 ^ flip)), self.reader(Id(ai.0 ^ flip)));
-                let (br, bi) = (self.address(br).cast::<V>(), self.reader(Id(bi.0 ^ flip)));
+                let (ar, ai) =
+                    (self.reader::<V>(Id(ar.0 ^ flip)), self.reader::<V>(Id(ai.0 ^ flip)));
+                let (br, bi) = (self.address(br).cast::<V>(), self.reader::<V>(Id(bi.0 ^ flip)));
                 for k in 0..VECTORS {
                     let (ar, ai, bi) = (ar.get(first + k), ai.get(first + k), bi.get(first + k));
                     // SAFETY: the vector lies within the register, as `get` has just checked.
@@ -155,7 +160,7 @@ impl<V: Lanes<Scalar = f64>> Registers<V> {
 
     /// Philox4x32-10 (Salmon et al., 2011), with the rounds outermost so that lanes vectorise.
     #[inline(always)]
-    pub fn philox(&self, inputs: &[Id], outputs: &[Id]) {
+    fn philox(&self, inputs: &[Id], outputs: &[Id]) {
         let mut words = [[0; BATCH]; 6];
         for i in 0..6 {
             words[i] = self.ints(inputs[i]);
@@ -175,5 +180,30 @@ impl<V: Lanes<Scalar = f64>> Registers<V> {
         for i in 0..4 {
             self.set_ints(outputs[i], words[i]);
         }
+    }
+}
+
+/// The step of that name, on its inputs and then its outputs.
+pub struct ComplexDot<'a>(pub &'a Registers, pub &'a [Id]);
+
+impl Vectorised for ComplexDot<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self) {
+        let (inputs, outputs) = self.1.split_at(self.1.len() - 2);
+        self.0.complex_dot::<S::F64>(inputs, outputs);
+    }
+}
+
+/// The step of that name, on its inputs and then its outputs.
+pub struct Philox<'a>(pub &'a Registers, pub &'a [Id]);
+
+impl Vectorised for Philox<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self) {
+        self.0.philox(&self.1[..6], &self.1[6..]);
     }
 }
