@@ -1,6 +1,7 @@
 # make          builds target/release/latqcd
 # make run      generates a small lattice and measures a pion on it
 # make test     runs the tests
+# make bench    times latqcd beside QUDA's and Grid's figures; ROWS=cpu picks rows by name
 # make lint     checks the formatting and runs clippy
 # make nvrtc    fetches NVRTC, so that the tests compile the CUDA kernels without a toolkit
 #
@@ -19,7 +20,7 @@ USE_NVRTC = if [ -z "$$LATQCD_NVRTC" ] && [ -f $(NVRTC) ]; then \
 	export LATQCD_NVRTC="$$PWD/$(NVRTC)"; \
 	export LD_LIBRARY_PATH="$$PWD/$(NVRTC_LIB)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"; fi
 
-.PHONY: build run test lint nvrtc
+.PHONY: build run test bench lint nvrtc
 # Two package installations cannot run at once, and cargo has its own parallelism.
 .NOTPARALLEL:
 
@@ -33,6 +34,10 @@ run: build
 test:
 	@$(NEED) cc mpi libclang mpirun c++
 	@$(USE_NVRTC); cargo test --release
+
+bench:
+	@$(NEED) cc mpi libclang
+	@$(USE_NVRTC); cargo bench --bench peers
 
 lint:
 	@$(NEED) cc mpi libclang rustfmt clippy

@@ -1,0 +1,189 @@
+//! Whole jobs on a GPU: a quenched chain at β = 6.0, and a clover propagator at κ = 0.1342.
+//!
+//! A first run thermalises 32³×64 with an empty cache of kernels and saves the links. Timings come
+//! from later runs on those links, and the first run's excess is the cost of compiling and tuning.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::Result;
+use crate::operator::{Size, volume};
+use crate::program::{Program, Run, number};
+use crate::table::{Figures, Table};
+
+const SMALL: Size = [32, 32, 32, 64];
+const LARGE: Size = [48, 48, 48, 64];
+const THERMALIZE: usize = 300;
+const TIMED_UPDATES: usize = 50;
+const TOLERANCE: f64 = 1e-10;
+const COLUMNS: f64 = 12.0;
+
+/// The mean plaquette at β = 6.0. On these volumes one configuration scatters by under 10⁻⁴, and
+/// the band leaves room for what remains of the cold start after 100 updates.
+const PLAQUETTE: f64 = 0.5937;
+const PLAQUETTE_BAND: f64 = 1e-3;
+
+const ITERATION: &str = "gpu job 32^3x64 bicgstab iteration, per column";
+const PROPAGATOR: &str = "gpu job 32^3x64 propagator";
+const MEMORY: &str = "gpu job 32^3x64 memory";
+const HEATBATH: &str = "gpu job 32^3x64 heatbath update";
+const COMPILING: &str = "gpu job 32^3x64 compiling and tuning";
+const ITERATIONS: &str = "gpu job 32^3x64 iterations against double";
+const LARGE_TIME: &str = "gpu job 48^3x64 time per site and iteration";
+const LARGE_MEMORY: &str = "gpu job 48^3x64 memory";
+
+pub fn jobs(program: &Program, table: &mut Table) {
+    let names =
+        [ITERATION, PROPAGATOR, MEMORY, HEATBATH, COMPILING, ITERATIONS, LARGE_TIME, LARGE_MEMORY];
+    if names.iter().any(|name| table.wants(name)) {
+        table.attempt("gpu job", |table| {
+            Jobs { program, cache: tempfile::tempdir()?.path() }.measure(table)
+        });
+    }
+}
+
+struct Jobs<'a> {
+    program: &'a Program,
+    cache: &'a Path,
+}
+
+/// A run whose propagator has reached the tolerance.
+struct Solved {
+    run: Run,
+    result: Value,
+    iterations: f64,
+    seconds: f64,
+}
+
+impl Jobs<'_> {
+    fn measure(&self, table: &mut Table) -> Result<()> {
+        let links = start("cold", SMALL) + &chain(THERMALIZE, "ildg");
+        let first = self.solve(&links, "cfg.1", "auto")?;
+        check_plaquette(&first.result)?;
+        let file = json!(first.run.path("configurations/cfg.1"));
+        let saved = format!("gauge = {{ file = {file}, reunitarise = false }}\n");
+        let cached = self.solve(&saved, "cfg.1", "auto")?;
+        if cached.result["mesons"] != first.result["mesons"] {
+            return Err("an empty and a filled cache gave different correlators".into());
+        }
+        let iteration = 1e3 * cached.seconds / (cached.iterations * COLUMNS);
+        table.row(ITERATION, timed(iteration, "ms", 1.28, 0.85));
+        // QUDA solves one column in 0.49 s.
+        table.row(PROPAGATOR, timed(cached.seconds, "s", COLUMNS * 0.49, 3.5));
+        table.row(MEMORY, memory(&cached.result, SMALL)?);
+
+        if table.wants(HEATBATH) || table.wants(COMPILING) {
+            let run = self.run(&(saved.clone() + &chain(TIMED_UPDATES, "none")))?;
+            check_plaquette(&run.json("results/cfg.1.json")?)?;
+            let update = run.seconds("updating to cfg.1")? / TIMED_UPDATES as f64;
+            table.row(HEATBATH, timed(1e3 * update, "ms", 390.0, 40.0));
+            let mut excess = first.run.seconds("updating to cfg.1")? - THERMALIZE as f64 * update;
+            for stage in ["up the operator", "up the solver", "solving", "contracting"] {
+                excess += first.run.seconds(stage)? - cached.run.seconds(stage)?;
+            }
+            let peer = Some("over 60 s".into());
+            table.row(COMPILING, Figures { peer, ..timed(excess, "s", 60.0, 20.0) });
+        }
+        if table.wants(ITERATIONS) {
+            let double = self.solve(&saved, "cfg.1", "double")?.iterations;
+            let figures = Figures {
+                ours: format!("{}, and {double} in double", cached.iterations),
+                target: "≤ 1.1 × double".into(),
+                met: cached.iterations <= 1.1 * double,
+                ..Figures::default()
+            };
+            table.row(ITERATIONS, figures);
+        }
+        if table.wants(LARGE_TIME) || table.wants(LARGE_MEMORY) {
+            self.large(table, &cached)?;
+        }
+        Ok(())
+    }
+
+    fn large(&self, table: &mut Table, small: &Solved) -> Result<()> {
+        // Kernels are compiled for each lattice. A solve on random links is short, and caches them.
+        self.solve(&start("hot", LARGE), "hot", "auto")?;
+        let large = self.solve(&(start("cold", LARGE) + &chain(100, "none")), "cfg.1", "auto")?;
+        check_plaquette(&large.result)?;
+        let cost = |solved: &Solved, size| solved.seconds / (solved.iterations * volume(size));
+        let (ours, factor) = (cost(&large, LARGE), cost(&large, LARGE) / cost(small, SMALL));
+        let figures = Figures {
+            ours: format!("{:.2} ns, {factor:.2} × 32^3x64", 1e9 * ours),
+            target: "≤ 1.15 ×".into(),
+            met: factor <= 1.15,
+            ..Figures::default()
+        };
+        table.row(LARGE_TIME, figures);
+        table.row(LARGE_MEMORY, memory(&large.result, LARGE)?);
+        Ok(())
+    }
+
+    fn run(&self, deck: &str) -> Result<Run> {
+        let deck = format!("run = {{ backend = 'gpu', seed = 1 }}\n{deck}");
+        self.program.run(&deck, Some(self.cache))
+    }
+
+    /// Measures the pion on `links`, whose configuration is called `name`.
+    fn solve(&self, links: &str, name: &str, precision: &str) -> Result<Solved> {
+        let run = self.run(&format!(
+            "{links}source.origin.type = 'point'\n\
+             [quark.light]\nkappa = 0.1342\ncsw = 1.769\n\
+             solver = {{ method = 'bicgstab', precision = '{precision}', tolerance = {TOLERANCE:e} }}\n\
+             [[mesons]]\nquarks = ['light', 'light']\nsource = 'origin'\n"
+        ))?;
+        let result = run.json(&format!("results/{name}.json"))?;
+        let residual = number(&result, "/solves/0/residual")?;
+        if residual > TOLERANCE {
+            return Err(format!("the residual {residual:e} is above {TOLERANCE:e}").into());
+        }
+        let iterations = number(&result, "/solves/0/iterations")?;
+        let seconds = number(&result, "/solves/0/seconds")?;
+        Ok(Solved { run, result, iterations, seconds })
+    }
+}
+
+fn start(kind: &str, size: Size) -> String {
+    format!("lattice.size = {size:?}\ngauge.start = '{kind}'\n")
+}
+
+fn chain(updates: usize, save: &str) -> String {
+    format!(
+        "generate = {{ beta = 6.0, thermalize = {updates}, separation = 50, configurations = 1, \
+         save = '{save}' }}\n"
+    )
+}
+
+fn check_plaquette(result: &Value) -> Result<()> {
+    let plaquette = number(result, "/configuration/plaquette")?;
+    if (plaquette - PLAQUETTE).abs() > PLAQUETTE_BAND {
+        let expected = format!("{PLAQUETTE} ± {PLAQUETTE_BAND}");
+        return Err(format!("the chain's plaquette is {plaquette}, not {expected}").into());
+    }
+    Ok(())
+}
+
+fn timed(ours: f64, unit: &str, quda: f64, target: f64) -> Figures {
+    Figures {
+        ours: format!("{ours:.2} {unit}"),
+        peer: Some(format!("{quda:.2} {unit}")),
+        ratio: (ours > 0.0).then_some(quda / ours),
+        target: format!("≤ {target} {unit}"),
+        met: ours <= target,
+        of_floor: None,
+    }
+}
+
+fn memory(result: &Value, size: Size) -> Result<Figures> {
+    let per_site = |pointer| number(result, pointer).map(|bytes| 1e-3 * bytes / volume(size));
+    let (device, host) = (per_site("/run/peak_gpu_bytes")?, per_site("/run/peak_host_bytes")?);
+    let evictions = number(result, "/run/evictions")?;
+    Ok(Figures {
+        ours: format!(
+            "{device:.2} kB a site on the GPU, {host:.2} on the host, {evictions} evicted"
+        ),
+        target: "≤ 10 kB, none evicted".into(),
+        met: device.max(host) <= 10.0 && evictions == 0.0,
+        ..Figures::default()
+    })
+}
