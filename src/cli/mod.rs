@@ -79,7 +79,7 @@ fn execute(comm: &Comm) -> u8 {
         return conclude(Err(error), comm);
     }
     match arguments.command {
-        Some(Command::Info) => conclude(job::print(&**comm, &info::describe()), comm),
+        Some(Command::Info) => conclude(job::print(&**comm, &info::describe(comm)), comm),
         Some(Command::Inspect { files, json }) => {
             // One bad file does not hide the others.
             let statuses = files.iter().map(|file| conclude(job::inspect(file, json, comm), comm));

@@ -1,8 +1,8 @@
 //! Communication between ranks.
 //!
-//! Every method but `rank`, `size`, the node queries and `abort` is collective: all ranks call it,
-//! in the same order. Only integers are reduced, so no result depends on the order of the ranks.
-//! A failure of the transport ends the job, so the methods return no errors.
+//! Every method but `rank`, `size`, the node queries, `check_gpu_aware` and `abort` is collective:
+//! all ranks call it, in the same order. Only integers are reduced, so no result depends on the order
+//! of the ranks. A failure of the transport ends the job, so the collective methods return no errors.
 
 mod agree;
 mod mpi;
@@ -58,6 +58,16 @@ pub trait Communicator: Send + Sync {
 
     /// The number of ranks on this rank's node.
     fn node_size(&self) -> usize;
+
+    /// The lowest rank on this rank's node.
+    fn node(&self) -> usize {
+        0
+    }
+
+    /// Says why not, unless `exchange` takes addresses on a GPU.
+    fn check_gpu_aware(&self) -> Result<(), String> {
+        Err("MPI runs only under a launcher such as mpirun".into())
+    }
 
     /// Replaces each value by its sum over all ranks.
     fn sum(&self, values: &mut [i64]);

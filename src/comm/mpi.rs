@@ -49,6 +49,8 @@ impl Session {
         let node = world.split_shared(world.rank());
         let (rank, size) = (world.rank() as usize, world.size() as usize);
         let (node_rank, node_size) = (node.rank() as usize, node.size() as usize);
+        let mut lowest = rank;
+        node.process_at_rank(0).broadcast_into(&mut lowest);
 
         let print = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
@@ -60,7 +62,8 @@ impl Session {
         }));
 
         let universe = Mutex::new(Some(universe));
-        let ranks = Arc::new(Mpi { universe, rank, size, node_rank, node_size, piece });
+        let ranks =
+            Arc::new(Mpi { universe, rank, size, node: lowest, node_rank, node_size, piece });
         Ok(Self { ranks, _thread: PhantomData })
     }
 
@@ -90,6 +93,7 @@ struct Mpi {
     universe: Mutex<Option<Universe>>,
     rank: usize,
     size: usize,
+    node: usize,
     node_rank: usize,
     node_size: usize,
     piece: usize,
@@ -169,6 +173,21 @@ impl Communicator for Mpi {
 
     fn node_size(&self) -> usize {
         self.node_size
+    }
+
+    fn node(&self) -> usize {
+        self.node
+    }
+
+    fn check_gpu_aware(&self) -> Result<(), String> {
+        // SAFETY: where a library has this extension it is `int (void)`, and MPI is initialised.
+        let aware = self.locked(|_| unsafe {
+            let query = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
+            let query: Option<unsafe extern "C" fn() -> c_int> = std::mem::transmute(query);
+            query.is_some_and(|query| query() == 1)
+        });
+        let reason = || format!("the MPI library ({}) reports no CUDA support", library_version());
+        aware.then_some(()).ok_or_else(reason)
     }
 
     fn sum(&self, values: &mut [i64]) {

@@ -21,7 +21,6 @@ pub const MAX_COUNT: usize = 1_000_000_000;
 const UNSUPPORTED: &[(&str, &[&str])] = &[
     ("run.formats", &["hdf5", "openqcd"]),
     ("run.wall_time", &[]),
-    ("run.transport", &[]),
     ("lattice.time_boundary", &["open"]),
     ("gauge.files", &[]),
     ("gauge.format", &["nersc", "milc", "openqcd", "ddalphaamg"]),

@@ -17,6 +17,10 @@ keywords! {
     Backend { Auto = "auto", Cpu = "cpu", Gpu = "gpu" }
 }
 keywords! {
+    /// How halos travel between GPUs.
+    Transport { Auto = "auto", Ipc = "ipc", Mpi = "mpi", Staged = "staged" }
+}
+keywords! {
     /// A kind of result file.
     ResultFormat { Json = "json" }
 }
@@ -34,6 +38,7 @@ pub struct Run {
     pub overwrite: bool,
     /// Bytes per rank; without it, this rank's share of what is free.
     pub gpu_memory: Option<usize>,
+    pub transport: Transport,
 }
 
 impl Run {
@@ -50,6 +55,7 @@ impl Run {
             formats: ResultFormat::ALL.iter().copied().filter(written).collect(),
             overwrite: t.get("overwrite", flag)?.unwrap_or(false),
             gpu_memory: t.get("gpu_memory", bytes)?,
+            transport: t.get("transport", Transport::read)?.unwrap_or(Transport::Auto),
         };
         t.finish().map(|()| run)
     }

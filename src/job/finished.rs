@@ -119,6 +119,7 @@ mod tests {
         for harmless in [
             "run.threads=3",
             "run.gpu_memory=1GiB",
+            "run.transport=staged",
             "lattice.ranks=[1,1,1,2]",
             "generate.configurations=9",
             "generate.separation=3",

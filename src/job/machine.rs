@@ -6,10 +6,10 @@ use tracing::info;
 use super::error::{JobError, Result};
 use super::{cores, plan};
 use crate::comm::{Communicator, agree};
-use crate::deck::{Backend, Deck};
+use crate::deck::{self, Backend, Deck};
 use crate::dirac::SPINOR_REALS;
 use crate::io::SITE_NUMBERS;
-use crate::lattice::Geometry;
+use crate::lattice::{Geometry, Transport, Transports};
 use crate::measure::COLUMNS;
 use crate::runtime::{Device, DeviceOptions};
 
@@ -42,6 +42,30 @@ pub fn open(
         }),
     };
     device.map_err(JobError::Failed)
+}
+
+/// The transports of the halos, or the refusal of the one that the deck asks for. Collective.
+pub fn transports(
+    asked: deck::Transport,
+    geometry: &Geometry,
+    device: &Device,
+    comm: &dyn Communicator,
+) -> Result<Transports> {
+    let wanted = match asked {
+        deck::Transport::Auto => None,
+        deck::Transport::Ipc => Some(Transport::Ipc),
+        deck::Transport::Mpi => Some(Transport::Mpi),
+        deck::Transport::Staged => Some(Transport::Staged),
+    };
+    let transports = Transports::choose(wanted, geometry, comm, device).map_err(|reason| {
+        JobError::Input(format!(
+            "run.transport is \"{asked}\", but {reason}; \"auto\" takes one that works"
+        ))
+    })?;
+    if let Some(list) = transports.describe() {
+        info!("halos travel by {list}");
+    }
+    Ok(transports)
 }
 
 /// Refuses a job that is sure to run out of memory. The sizes are lower bounds, without halos and

@@ -76,7 +76,9 @@ pub fn run(path: &Path, overrides: &[String], comm: &Comm) -> Result<()> {
     job.device.install(|| {
         let Some(origin) = origin else { return job.test(None) };
         machine::check_memory(deck, &origin.geometry, &job.device, &**comm)?;
-        let lattice = Lattice::with_geometry(origin.geometry.clone(), comm.clone(), &job.device)?;
+        let (geometry, device) = (origin.geometry.clone(), &job.device);
+        let transports = machine::transports(deck.run.transport, &geometry, device, &**comm)?;
+        let lattice = Lattice::with_transports(geometry, comm.clone(), device, transports)?;
         let geometry = lattice.geometry();
         info!("the lattice {:?} lies on the rank grid {:?}", geometry.size(), geometry.grid());
         info!("start-up took {:.2} s", start.elapsed().as_secs_f64());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::sitemap::{MAX_DEPTH, NO_SITE, SiteMap};
-use super::{Geometry, GeometryError, SiteKernel};
+use super::{Geometry, GeometryError, SiteKernel, Transports};
 use crate::comm::{Comm, Communicator, Ranks};
 use crate::runtime::{Buffer, Device, Error, Layout, Result, Storage, Stream};
 
@@ -31,6 +31,7 @@ struct Shared {
     map: SiteMap,
     stream: Stream,
     halo_stream: Stream,
+    transports: Transports,
     tables: Tables,
 }
 
@@ -54,6 +55,17 @@ impl Lattice {
 
     /// The lattice of `geometry` on `device`, among the ranks of `comm`. Collective.
     pub(crate) fn with_geometry(geometry: Geometry, comm: Comm, device: &Device) -> Result<Self> {
+        let best = Transports::choose(None, &geometry, &*comm, device);
+        Self::with_transports(geometry, comm, device, best.expect("halos can always be staged"))
+    }
+
+    /// The same with transports that were chosen for this geometry and device. Collective.
+    pub(crate) fn with_transports(
+        geometry: Geometry,
+        comm: Comm,
+        device: &Device,
+        transports: Transports,
+    ) -> Result<Self> {
         let lanes =
             if device.is_gpu() { 1 } else { Layout::blocked(device, Storage::F32, 1).lanes };
         // Halos travel in the layout of their fields.
@@ -64,8 +76,8 @@ impl Lattice {
         }
         let map = SiteMap::new(&geometry, lanes);
         let tables = Tables::new(&geometry, &map, device)?;
-        let (stream, halo_stream) = (device.stream(), Stream::new(device)?);
-        Ok(Self(Arc::new(Shared { geometry, comm, map, stream, halo_stream, tables })))
+        let (stream, halo_stream) = (device.stream(), Stream::urgent(device)?);
+        Ok(Self(Arc::new(Shared { geometry, comm, map, stream, halo_stream, transports, tables })))
     }
 
     /// The global lattice and this rank's box of it.
@@ -109,6 +121,10 @@ impl Lattice {
 
     pub(super) fn halo_stream(&self) -> &Stream {
         &self.0.halo_stream
+    }
+
+    pub(super) fn transports(&self) -> &Transports {
+        &self.0.transports
     }
 
     pub(super) fn tables(&self) -> &Tables {

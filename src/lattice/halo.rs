@@ -2,8 +2,8 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::{Encoding, Field, Lattice, Sites};
-use crate::comm::{Incoming, Outgoing};
+use super::{Encoding, Field, Geometry, Lattice, Sites};
+use crate::comm::{Communicator, Incoming, Outgoing};
 use crate::runtime::driver::Address;
 use crate::runtime::trace::{Int, Kernel, Real};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
@@ -25,63 +25,46 @@ impl Lattice {
     ///
     /// # Safety
     /// The ranges are disjoint, are open on the lattice's stream, and `meanwhile` leaves them alone.
+    /// An axis has a shift in both directions or in neither.
     pub(crate) unsafe fn shift(
         &self,
         shifts: &[Shift],
         meanwhile: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        if !self.device().is_gpu() {
-            // SAFETY: the CPU's device memory is host memory.
-            return unsafe { self.shift_on_host(shifts, meanwhile) };
-        }
-        let (stream, mut staged) = (self.halo_stream(), shifts.to_vec());
-        stream.with_pinned(shifts.iter().map(|shift| 2 * shift.bytes).sum(), |mut pinned| {
-            stream.wait(self.stream())?;
-            for (shift, host) in shifts.iter().zip(&mut staged) {
-                (host.send, host.receive) = (pinned, pinned + shift.bytes);
-                pinned += 2 * shift.bytes;
-                // SAFETY: the pinned memory has room for both directions of every shift.
-                unsafe { stream.copy(host.send, shift.send, shift.bytes)? };
-            }
-            meanwhile()?;
-            stream.synchronize()?;
-            // SAFETY: the pinned memory is idle, and the stream's next use waits for the uploads.
-            unsafe {
-                self.shift_on_host(&staged, &mut || Ok(()))?;
-                for (shift, host) in shifts.iter().zip(&staged) {
-                    stream.copy(shift.receive, host.receive, shift.bytes)?;
-                }
-            }
-            self.stream().wait(stream)
-        })
-    }
-
-    /// # Safety
-    /// The ranges are disjoint host memory that nothing else uses.
-    unsafe fn shift_on_host(
-        &self,
-        shifts: &[Shift],
-        meanwhile: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<()> {
-        let (mut outgoing, mut incoming) = (Vec::new(), Vec::new());
-        for &Shift { axis, from_forward, send, receive, bytes } in shifts {
-            let tag = 2 * axis as u16 + u16::from(from_forward);
-            let [to, from] = [!from_forward, from_forward]
-                .map(|forward| self.geometry().neighbour_rank(axis, forward));
+        if self.device().is_gpu() {
             // SAFETY: the caller vouches for the ranges.
-            unsafe {
-                outgoing.push(Outgoing { to, tag, bytes: from_raw_parts(send as _, bytes) });
-                incoming.push(Incoming {
-                    from,
-                    tag,
-                    bytes: from_raw_parts_mut(receive as _, bytes),
-                });
-            }
+            return unsafe { self.transports().shift(self, shifts, meanwhile) };
         }
         let mut result = Ok(());
-        self.comm().exchange(&outgoing, &mut incoming, &mut || result = meanwhile());
+        // SAFETY: the CPU's device memory is host memory.
+        unsafe { exchange(self.geometry(), self.comm(), shifts, &mut || result = meanwhile()) };
         result
     }
+}
+
+/// Hands the shifts to the communicator as they are. Collective.
+///
+/// # Safety
+/// The ranges are disjoint, and nothing else uses them. They are host memory, unless the
+/// communicator is GPU-aware and so only passes their addresses on.
+pub(super) unsafe fn exchange(
+    geometry: &Geometry,
+    comm: &dyn Communicator,
+    shifts: &[Shift],
+    meanwhile: &mut dyn FnMut(),
+) {
+    let (mut outgoing, mut incoming) = (Vec::new(), Vec::new());
+    for &Shift { axis, from_forward, send, receive, bytes } in shifts {
+        let tag = 2 * axis as u16 + u16::from(from_forward);
+        let [to, from] =
+            [!from_forward, from_forward].map(|forward| geometry.neighbour_rank(axis, forward));
+        // SAFETY: the caller vouches for the ranges.
+        unsafe {
+            outgoing.push(Outgoing { to, tag, bytes: from_raw_parts(send as _, bytes) });
+            incoming.push(Incoming { from, tag, bytes: from_raw_parts_mut(receive as _, bytes) });
+        }
+    }
+    comm.exchange(&outgoing, &mut incoming, meanwhile);
 }
 
 impl Field {

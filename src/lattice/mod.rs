@@ -10,6 +10,7 @@ mod site;
 pub(crate) mod sitemap;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 pub use distributed::{Lattice, LatticeError};
 pub(crate) use field::{Encoding, FIXED_ONE, SMALLEST_SCALED};
@@ -19,3 +20,4 @@ pub use geometry::{Geometry, GeometryError};
 pub(crate) use halo::Shift;
 pub use kernel::{FieldRef, FieldRefs, SiteKernel};
 pub use site::Site;
+pub(crate) use transport::{Transport, Transports};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Result, Stream};
+use super::{Error, Result, Stream};
 
 /// An address on the host or on a device.
 pub type Address = usize;
@@ -29,6 +29,15 @@ pub struct Grid {
     pub threads: usize,
 }
 
+/// Device memory that other processes of the node can open.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Export {
+    /// In the process that made it.
+    pub address: Address,
+    pub handle: [u8; 64],
+}
+
 /// The memory and streams of one device. Any thread may call any method.
 pub trait Driver: Send + Sync {
     /// Memory of unspecified content, aligned for every register type.
@@ -37,6 +46,18 @@ pub trait Driver: Send + Sync {
     /// # Safety
     /// `address` came from `allocate` with this space, and nothing uses it any more.
     unsafe fn free(&self, space: Space, address: Address);
+
+    /// Device memory that is never freed, since another process may have it open.
+    fn export(&self, bytes: usize) -> Result<Export>;
+
+    /// Maps what another process has exported.
+    fn import(&self, _: &Export) -> Result<Address> {
+        Err(Error::NoGpu("only a card's memory is shared between processes".into()))
+    }
+
+    /// # Safety
+    /// The address came from `import`, and nothing uses it any more.
+    unsafe fn close(&self, _: Address) {}
 
     /// Queues a copy between any two places of host and device.
     ///
@@ -51,6 +72,11 @@ pub trait Driver: Send + Sync {
     unsafe fn zero(&self, stream: Handle, to: Address, bytes: usize) -> Result<()>;
 
     fn create_stream(&self) -> Result<Handle>;
+
+    /// A stream whose work goes first, where the device has priorities.
+    fn create_urgent_stream(&self) -> Result<Handle> {
+        self.create_stream()
+    }
 
     fn destroy_stream(&self, stream: Handle);
 
@@ -144,5 +170,30 @@ impl Drop for Allocation {
         let _ = self.queue.synchronize();
         // SAFETY: the memory came from this driver, and its only stream has finished.
         unsafe { self.queue.driver.free(self.space, self.address) };
+    }
+}
+
+/// Another process's [`Export`], mapped until this is dropped and its stream has finished.
+pub struct Import {
+    queue: Arc<Queue>,
+    address: Address,
+}
+
+impl Import {
+    pub fn new(stream: &Stream, export: &Export) -> Result<Self> {
+        let queue = stream.queue().clone();
+        Ok(Self { address: queue.driver.import(export)?, queue })
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+}
+
+impl Drop for Import {
+    fn drop(&mut self) {
+        let _ = self.queue.synchronize();
+        // SAFETY: the mapping came from this driver, and its stream has finished.
+        unsafe { self.queue.driver.close(self.address) };
     }
 }

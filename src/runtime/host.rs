@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use memmap2::MmapMut;
 
-use super::driver::{Address, Driver, Handle, Space};
+use super::driver::{Address, Driver, Export, Handle, Space};
 use super::workers::Workers;
 use super::{Error, Result, lock};
 
@@ -62,6 +62,11 @@ impl Driver for HostDriver {
 
     unsafe fn free(&self, _: Space, address: Address) {
         lock(&self.allocations).remove(&address);
+    }
+
+    fn export(&self, bytes: usize) -> Result<Export> {
+        let pages = std::mem::ManuallyDrop::new(Pages::new(bytes)?);
+        Ok(Export { address: pages.address(), handle: [0; 64] })
     }
 
     // The coherency manager copies and zeroes under its lock. A pool thread that waited for the

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::driver::{Address, Allocation, Queue, Space};
+use super::driver::{Address, Allocation, Export, Queue, Space};
 use super::{Buffer, Device, Result, lock};
 
 /// A queue of work on a device. Work on one stream runs in order; buffers that pass between
@@ -29,6 +29,13 @@ impl Stream {
     /// A further stream of `device`.
     pub fn new(device: &Device) -> Result<Self> {
         let queue = Queue::new(&device.stream().queue().driver)?;
+        Ok(Self::from_state(device.clone(), Arc::new(StreamState::new(queue))))
+    }
+
+    /// A further stream, whose work goes before that of the others.
+    pub(crate) fn urgent(device: &Device) -> Result<Self> {
+        let driver = device.stream().queue().driver.clone();
+        let queue = Arc::new(Queue { handle: driver.create_urgent_stream()?, driver });
         Ok(Self::from_state(device.clone(), Arc::new(StreamState::new(queue))))
     }
 
@@ -72,6 +79,11 @@ impl Stream {
     pub(crate) unsafe fn zero(&self, to: Address, bytes: usize) -> Result<()> {
         // SAFETY: the caller vouches for the range.
         unsafe { self.queue().driver.zero(self.queue().handle, to, bytes) }
+    }
+
+    /// Device memory for other processes to open, outside the limit and never freed.
+    pub(crate) fn export(&self, bytes: usize) -> Result<Export> {
+        self.queue().driver.export(bytes)
     }
 
     /// Lends `queue_work` at least `bytes` of device memory of unspecified content.

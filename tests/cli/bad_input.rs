@@ -144,7 +144,7 @@ fn a_reader_that_leaves_does_not_stop_the_run() {
 fn info_describes_the_machine_without_a_deck() {
     let outcome = Scratch::new().latqcd(1, &["info"]);
     outcome.ends_with(0);
-    for topic in [env!("CARGO_PKG_VERSION"), "MPI", "SIMD", "GPU"] {
+    for topic in [env!("CARGO_PKG_VERSION"), "MPI", "SIMD", "GPU", "ipc", "mpi", "staged"] {
         outcome.require(outcome.stdout.contains(topic), &format!("it leaves out {topic}"));
     }
 }

@@ -1,5 +1,7 @@
 //! A Markov chain and its correlators have the same bits however the work is split or tuned.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 
 use crate::harness::{
@@ -14,6 +16,7 @@ struct Run {
     label: String,
     result: Value,
     links: Vec<u8>,
+    log: String,
 }
 
 impl Run {
@@ -27,7 +30,8 @@ impl Run {
         assert!(plaquettes.len() >= 3 && (0.4..0.7).contains(plaquettes.last().unwrap()));
         assert!(correlator(&result, "pion", &json!([0, 0, 0])).iter().all(|c| c.re > 0.0));
         let label = format!("the grid {grid:?} with {settings:?}");
-        Self { label, result, links: scratch.saved_configuration() }
+        let log = std::fs::read_to_string(scratch.path("stderr")).unwrap();
+        Self { label, result, links: scratch.saved_configuration(), log }
     }
 
     #[track_caller]
@@ -101,6 +105,33 @@ fn with_forced_halos() {
     for axes in [&["x", "y", "z", "t"][..], &["y"]] {
         Run::new(SIZE, ONE_RANK, &[&format!("lattice.force_halos={axes:?}")])
             .assert_same_as(&plain);
+    }
+}
+
+#[test]
+fn with_every_transport_that_the_machine_offers() {
+    let skip = |what: &str| writeln!(std::io::stderr(), "skipped {what}").unwrap();
+    if backend() != "gpu" {
+        return skip("the transports of halos: LATQCD_TEST_BACKEND is not gpu");
+    }
+    let (size, scratch) = ([4, 4, 4, 16], Scratch::new());
+    let (whole, info) = (Run::new(size, ONE_RANK, &[]), scratch.latqcd(4, &["info"]));
+    info.ends_with(0).require(info.stdout.contains("staged can be used"), "nothing is offered");
+    for transport in ["ipc", "mpi", "staged"] {
+        let setting = format!("run.transport={transport}");
+        let refusal = format!("{transport} cannot be used");
+        if let Some(line) = info.stdout.lines().find(|line| line.contains(&refusal)) {
+            let outcome = scratch.run(4, CHAIN, &[&setting, &format!("lattice.size={size:?}")]);
+            outcome.ends_with(2).says_once("run.transport");
+            skip(line);
+            continue;
+        }
+        for ranks in [2, 4] {
+            let run = Run::new(size, [1, 1, 1, ranks], &[&setting, r#"lattice.force_halos=["z"]"#]);
+            let named = format!("{transport} along z, {transport} along t");
+            assert!(run.log.contains(&named), "the log lacks {named:?}:\n{}", run.log);
+            run.assert_same_as(&whole);
+        }
     }
 }
 

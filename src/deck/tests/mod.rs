@@ -24,7 +24,7 @@ source = "origin"
 
 /// Every table, with names out of alphabetical order and few keys left at their defaults.
 const FULL: &str = r#"
-run = { backend = "cpu", threads = 3, seed = 0x10, output = 'o "ü"', overwrite = true, gpu_memory = "1.5 GB" }
+run = { backend = "cpu", threads = 3, seed = 0x10, output = 'o "ü"', overwrite = true, gpu_memory = "1.5 GB", transport = "staged" }
 lattice = { size = [4, 6, 8, 12], ranks = [1, 1, 2, 2], force_halos = ["t", "y"] }
 gauge = { start = "hot", format = "scidac", reunitarise = false }
 [generate]
@@ -89,7 +89,7 @@ fn examples() -> Vec<PathBuf> {
 #[test]
 fn omitted_keys_take_their_documented_defaults() {
     let spelt_out = r#"
-        run = { backend = "auto", threads = 0, seed = 1, output = "out", formats = ["json"], overwrite = false }
+        run = { backend = "auto", threads = 0, seed = 1, output = "out", formats = ["json"], overwrite = false, transport = "auto" }
         lattice = { time_boundary = "periodic", force_halos = [] }
         gauge = { file = "weak_field.lime", format = "auto", reunitarise = true }
         source.origin = { type = "point", position = [0, 0, 0, 0] }

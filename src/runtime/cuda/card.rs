@@ -2,13 +2,14 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
+use std::sync::Mutex;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUevent_flags, CUstream_flags};
 
 use super::cache::Cache;
 use super::nvrtc::Nvrtc;
-use crate::runtime::driver::{Address, Driver, Grid, Handle, Launcher, Space};
-use crate::runtime::{Error, Result};
+use crate::runtime::driver::{Address, Driver, Export, Grid, Handle, Launcher, Space};
+use crate::runtime::{Error, Result, lock};
 
 /// Calls the driver, and names the call in its error.
 macro_rules! call {
@@ -73,6 +74,8 @@ pub struct Cuda {
     context: usize,
     nvrtc: &'static Nvrtc,
     cache: Cache,
+    /// The event by which streams wait for each other, once one has.
+    order: Mutex<Option<Event>>,
 }
 
 impl Cuda {
@@ -98,7 +101,13 @@ impl Cuda {
         nvrtc.check_supports(card.architecture())?;
         let mut context = null_mut();
         call!(cuDevicePrimaryCtxRetain(&mut context, card.device))?;
-        Ok(Self { card, context: context as usize, nvrtc, cache: Cache::from_environment() })
+        Ok(Self {
+            card,
+            context: context as usize,
+            nvrtc,
+            cache: Cache::from_environment(),
+            order: Mutex::default(),
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -129,11 +138,16 @@ impl Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
+        // The event must go before its context.
+        *lock(&self.order) = None;
         let _ = call!(cuDevicePrimaryCtxRelease_v2(self.card.device));
     }
 }
 
 struct Event(sys::CUevent);
+
+// SAFETY: the driver lets any thread use an event.
+unsafe impl Send for Event {}
 
 impl Drop for Event {
     fn drop(&mut self) {
@@ -172,6 +186,26 @@ impl Driver for Cuda {
         });
     }
 
+    fn export(&self, bytes: usize) -> Result<Export> {
+        let address = self.allocate(Space::Device, bytes)?;
+        let mut handle = sys::CUipcMemHandle { reserved: [0; 64] };
+        call!(cuIpcGetMemHandle(&mut handle, address as u64))?;
+        Ok(Export { address, handle: bytemuck::cast(handle.reserved) })
+    }
+
+    fn import(&self, export: &Export) -> Result<Address> {
+        let handle = sys::CUipcMemHandle { reserved: bytemuck::cast(export.handle) };
+        let between_cards = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
+        let mut address = 0;
+        self.bind()?;
+        call!(cuIpcOpenMemHandle_v2(&mut address, handle, between_cards))?;
+        Ok(address as Address)
+    }
+
+    unsafe fn close(&self, address: Address) {
+        let _ = self.bind().and_then(|()| call!(cuIpcCloseMemHandle(address as u64)));
+    }
+
     unsafe fn copy(&self, stream: Handle, to: Address, from: Address, bytes: usize) -> Result<()> {
         self.bind()?;
         call!(cuMemcpyAsync(to as u64, from as u64, bytes, raw(stream)))
@@ -189,6 +223,15 @@ impl Driver for Cuda {
         Ok(Handle(stream as usize))
     }
 
+    fn create_urgent_stream(&self) -> Result<Handle> {
+        let (mut stream, mut least, mut greatest) = (null_mut(), 0, 0);
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        self.bind()?;
+        call!(cuCtxGetStreamPriorityRange(&mut least, &mut greatest))?;
+        call!(cuStreamCreateWithPriority(&mut stream, flags, greatest))?;
+        Ok(Handle(stream as usize))
+    }
+
     fn destroy_stream(&self, stream: Handle) {
         let _ = self.bind().and_then(|()| call!(cuStreamDestroy_v2(raw(stream))));
     }
@@ -199,7 +242,16 @@ impl Driver for Cuda {
     }
 
     fn wait(&self, stream: Handle, other: Handle) -> Result<()> {
-        let event = self.record(other, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        // A wait is for the record that precedes it, so one event serves them all.
+        let mut order = lock(&self.order);
+        let event = match &*order {
+            Some(event) => {
+                self.bind()?;
+                call!(cuEventRecord(event.0, raw(other)))?;
+                event
+            }
+            None => order.insert(self.record(other, CUevent_flags::CU_EVENT_DISABLE_TIMING)?),
+        };
         call!(cuStreamWaitEvent(raw(stream), event.0, 0))
     }
 

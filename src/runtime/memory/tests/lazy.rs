@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::runtime::driver::{Address, Driver, Handle, Space};
+use crate::runtime::driver::{Address, Driver, Export, Handle, Space};
 use crate::runtime::host::Pages;
 use crate::runtime::{Result, lock};
 
@@ -76,6 +76,10 @@ impl Driver for Lazy {
 
     unsafe fn zero(&self, stream: Handle, to: Address, bytes: usize) -> Result<()> {
         self.queue(stream, Work::Zero { to, bytes })
+    }
+
+    fn export(&self, _: usize) -> Result<Export> {
+        unreachable!("the manager exports nothing")
     }
 
     fn create_stream(&self) -> Result<Handle> {

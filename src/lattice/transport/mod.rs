@@ -1,0 +1,146 @@
+//! How halos travel between GPUs, and the choice among the ways.
+//!
+//! Every transport turns a [`Shift`] into a message for the communicator, with copies on the halo
+//! stream before and after it. Axes with different transports thus share one wait and one exchange.
+
+mod ipc;
+mod local;
+mod mpi;
+mod staged;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Mutex;
+
+use self::ipc::Peers;
+use super::halo::exchange;
+use super::{AXES, Geometry, Lattice, Shift};
+use crate::comm::Communicator;
+use crate::runtime::{Device, Result, lock};
+
+/// A way for halos to travel between GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// From card to card within a node.
+    Ipc,
+    /// Through an MPI library that takes device addresses.
+    Mpi,
+    /// Through page-locked host memory.
+    Staged,
+}
+
+impl Transport {
+    /// In the order of preference.
+    pub const ALL: [Self; 3] = [Self::Ipc, Self::Mpi, Self::Staged];
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(["ipc", "mpi", "staged"][*self as usize])
+    }
+}
+
+/// The transports of one lattice, the same on all its ranks.
+#[derive(Default)]
+pub struct Transports {
+    /// `None` without a halo, and on the CPU.
+    axes: [Option<Transport>; 4],
+    peers: Mutex<Peers>,
+}
+
+impl Transports {
+    /// Takes `wanted` along every axis, or else the best that works along each. If `wanted` cannot
+    /// be used, all ranks return the same reason. Collective.
+    pub fn choose(
+        wanted: Option<Transport>,
+        geometry: &Geometry,
+        comm: &dyn Communicator,
+        device: &Device,
+    ) -> Result<Self, String> {
+        let mut on_cpu = [i64::from(!device.is_gpu())];
+        comm.max(&mut on_cpu);
+        if on_cpu != [0] {
+            return Ok(Self::default());
+        }
+        let (mut axes, mut peers) = ([None; 4], Peers::default());
+        let aware = mpi::check(comm);
+        if wanted == Some(Transport::Mpi) {
+            aware.clone()?;
+        }
+        for axis in (0..4).filter(|&axis| geometry.has_halo(axis)) {
+            let mut check = |transport| match transport {
+                Transport::Ipc if geometry.grid()[axis] == 1 => Ok(()),
+                Transport::Ipc => peers.probe(axis, geometry, comm, device),
+                Transport::Mpi => aware.clone(),
+                Transport::Staged => Ok(()),
+            };
+            axes[axis] = match wanted {
+                Some(transport) => check(transport).map(|()| wanted)?,
+                None => Transport::ALL.into_iter().find(|&transport| {
+                    let tell = |why: &String| tracing::debug!("not taking {transport}: {why}");
+                    check(transport).inspect_err(tell).is_ok()
+                }),
+            };
+        }
+        Ok(Self { axes, peers: Mutex::new(peers) })
+    }
+
+    /// Such as "ipc along z, staged along t", unless none is in use.
+    pub fn describe(&self) -> Option<String> {
+        let along = |axis: usize| Some(format!("{} along {}", self.axes[axis]?, AXES[axis]));
+        (0..4).filter_map(along).reduce(|list, next| format!("{list}, {next}"))
+    }
+
+    /// [`Lattice::shift`] on a GPU.
+    ///
+    /// # Safety
+    /// As there.
+    pub(super) unsafe fn shift(
+        &self,
+        lattice: &Lattice,
+        shifts: &[Shift],
+        meanwhile: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let (stream, grid) = (lattice.halo_stream(), lattice.geometry().grid());
+        let (own, others): (Vec<Shift>, Vec<Shift>) = shifts.iter().partition(|shift| {
+            grid[shift.axis] == 1 && self.axes[shift.axis] == Some(Transport::Ipc)
+        });
+        stream.wait(lattice.stream())?;
+        // SAFETY: the caller vouches for the ranges, and their stream waits for the copies below.
+        let result = unsafe {
+            local::copy(stream, &own).and_then(|()| match others[..] {
+                [] => meanwhile(),
+                _ => self.communicate(lattice, &others, meanwhile),
+            })
+        };
+        result.and(lattice.stream().wait(stream))
+    }
+
+    /// # Safety
+    /// The ranges are disjoint, and the halo stream's alone until it has done what is queued here.
+    unsafe fn communicate(
+        &self,
+        lattice: &Lattice,
+        shifts: &[Shift],
+        meanwhile: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let [shared, direct, staged] = Transport::ALL.map(|transport| -> Vec<Shift> {
+            let takes_it = |shift: &&Shift| self.axes[shift.axis] == Some(transport);
+            shifts.iter().filter(takes_it).copied().collect()
+        });
+        let (stream, mut peers) = (lattice.halo_stream(), lock(&self.peers));
+        // SAFETY: the caller vouches for the ranges. The stream is idle during the exchange, so the
+        // faces are packed and the messages written, and the tokens outlive it.
+        stream.with_pinned(staged::room(&staged), |pinned| unsafe {
+            let mut tokens = peers.post(stream, &shared)?;
+            let on_host = staged::download(stream, pinned, &staged)?;
+            meanwhile()?;
+            stream.synchronize()?;
+            let messages = [&ipc::messages(&shared, &mut tokens)[..], &on_host, &direct].concat();
+            exchange(lattice.geometry(), lattice.comm(), &messages, &mut || ());
+            peers.pull(stream, &shared, &tokens)?;
+            staged::upload(stream, &on_host, &staged)
+        })
+    }
+}
