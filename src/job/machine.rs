@@ -78,9 +78,10 @@ pub fn check_memory(
 ) -> Result<()> {
     let links = 8 * SITE_NUMBERS * geometry.local_volume();
     let propagator = 8 * SPINOR_REALS * COLUMNS * geometry.local_volume();
-    // A contraction takes one parity of its propagators at a time.
+    // A contraction reads one parity of its propagators, and writes a complex field for each sink.
     let contracted = deck.mesons.iter().map(|m| if m.quarks[0] == m.quarks[1] { 1 } else { 2 });
-    let operands = links.max(propagator / 2 * contracted.max().unwrap_or(0));
+    let densities = 8 * 2 * 16 * geometry.local_volume();
+    let operands = links.max(contracted.max().map_or(0, |n| n * propagator / 2 + densities));
     let fields = links + propagator * plan::most_propagators(&plan::steps(deck));
 
     let on_card = device.capacity().filter(|_| device.is_gpu()).unwrap_or(0);

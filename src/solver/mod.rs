@@ -94,7 +94,7 @@ pub enum SolveError {
         }
     )]
     Stalled { report: Report, tolerance: f64 },
-    #[error("the source is not finite")]
+    #[error("the source is not finite; if it is smeared, take more steps or a smaller width")]
     NotFinite,
 }
 

@@ -187,3 +187,16 @@ fn but_too_little_gpu_memory_is_refused_with_both_sizes() {
         .require(amounts.iter().any(|&bytes| bytes > 4096.0), "it does not name the memory needed");
     assert!(!scratch.result_path("cfg.1").exists());
 }
+
+#[test]
+fn but_memory_that_fits_the_solve_and_not_the_contraction_is_refused_before_any_work() {
+    let (scratch, size) = (Scratch::new(), format!("lattice.size={SIZE:?}"));
+    // Half a propagator and sixteen complex fields, on each site.
+    let needed = (12 * 12 / 2 + 16) * 16 * SIZE.iter().product::<usize>();
+    let limit = format!("run.gpu_memory={}", needed - 1);
+    let outcome = scratch.run(1, &[CHAIN, MESONS].concat(), &[&size, &limit]);
+    outcome
+        .ends_with(2)
+        .says(&format!("at least {needed} bytes"))
+        .require(!outcome.stderr.contains("updating"), "it has run the chain first");
+}
