@@ -170,7 +170,7 @@ impl DslashTest {
 sweep! {
     /// `[coherency_test]`
     CoherencyTest, CoherencyCase {
-        fields: usize = [256], some(integer(1..=1 << 20));
+        fields: usize = [256], some(integer(1..=1 << 14));
         epochs: usize = [100], some(count);
         /// Per epoch.
         steps: usize = [10_000], some(count);

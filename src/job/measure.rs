@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use num_complex::Complex64;
 use serde::Serialize;
 
 use super::error::{JobError, Result};
@@ -14,6 +15,9 @@ use crate::gauge::Gauge;
 use crate::math::gamma::GammaProduct;
 use crate::measure::{COLUMNS, Smearing, mesons, point_source};
 use crate::solver::{Method, Report, Settings, SolveError, Solver};
+
+/// A slice whose share of the propagator is below this many tolerances earns a warning.
+const TAIL_MARGIN: f64 = 1e4;
 
 /// An entry of `solves` in a result file.
 #[derive(Serialize)]
@@ -110,6 +114,7 @@ impl<'a> Work<'a, '_> {
     fn solve(&self, dirac: &Dirac, wanted: Propagator<'a>) -> Result<(Vec<Spinor>, Solve<'a>)> {
         let (Propagator { quark, source, .. }, lattice) = (wanted, self.gauge.lattice());
         let deck::Source { position, smear, .. } = self.deck.sources[source];
+        check_stability(smear, source);
         let make_solver = || Ok(Solver::new(dirac, settings(&self.deck.quarks[quark].solver))?);
         let (solver, setup_seconds) =
             timed(lattice.device(), "setting up the solver", make_solver)?;
@@ -155,7 +160,9 @@ impl<'a> Work<'a, '_> {
 
     fn smear_sink(&self, wanted: Propagator, solution: &[Spinor]) -> Result<Vec<Spinor>> {
         let mut copy = solution.iter().map(Spinor::duplicate).collect::<Result<Vec<_>, _>>()?;
-        self.smear(wanted.sink.and_then(|sink| self.deck.sink(sink).smear), &mut copy)?;
+        let smear = wanted.sink.and_then(|sink| self.deck.sink(sink).smear);
+        check_stability(smear, wanted.sink.unwrap_or_default());
+        self.smear(smear, &mut copy)?;
         Ok(copy)
     }
 
@@ -190,11 +197,43 @@ impl<'a> Work<'a, '_> {
                         self.name
                     )));
                 }
+                if channel == "pion" && momentum == [0; 3] {
+                    self.check_tail(entry, &correlator);
+                }
                 let (re, im) = correlator.iter().map(|value| (value.re, value.im)).unzip();
                 records.push(Meson { quarks, source, position, sink, channel, momentum, re, im });
             }
         }
         Ok(records)
+    }
+
+    /// A solve bounds the error of the whole propagator, of which a far slice may be a tiny part.
+    fn check_tail(&self, entry: &Mesons, pion: &[Complex64]) {
+        let tolerances =
+            entry.quarks.iter().map(|quark| self.deck.quarks[quark.as_str()].solver.tolerance);
+        let peak = pion.iter().map(|value| value.norm()).fold(0.0, f64::max);
+        let resolved = peak * (TAIL_MARGIN * tolerances.fold(0.0, f64::max)).powi(2).min(1e-6);
+        if let Some(t) = pion.iter().position(|value| value.norm() < resolved) {
+            tracing::warn!(
+                "the pion of {} from {} on {} falls below what the solve resolves at t = {t}; such \
+                 slices may have fewer than four right digits, so lower the tolerance",
+                entry.quarks.join("-"),
+                entry.source,
+                self.name
+            );
+        }
+    }
+}
+
+/// A step multiplies the shortest wave by 1 − 3 width² / steps.
+fn check_stability(smear: Option<Smear>, name: &str) {
+    let Some(Smear { width, steps }) = smear else { return };
+    let needed = (1.5 * width * width).ceil();
+    if steps > 0 && (steps as f64) < needed {
+        tracing::warn!(
+            "the smearing of {name} can amplify short waves: a width of {width} needs {needed} \
+             steps, not {steps}"
+        );
     }
 }
 

@@ -93,3 +93,17 @@ fn correlators_do_not_depend_on_where_the_source_is() {
         }
     }
 }
+
+#[test]
+fn an_unresolved_tail_and_unstable_smearing_earn_warnings() {
+    let (tail, waves) = ("below what the solve resolves", "amplify short waves");
+    let heavy = ["lattice.size=[2,2,2,96]", "quark.light.kappa=0.08"];
+    Scratch::new().run(1, FREE, &heavy).ends_with(0).says_once(tail);
+    let smeared = |steps| {
+        let smear = format!("source.point.smear={{width=2,steps={steps}}}");
+        Scratch::new().run(1, FREE, &[&smear])
+    };
+    smeared(5).ends_with(0).says_once(waves);
+    let sound = smeared(6);
+    sound.ends_with(0).require(!sound.stderr.contains("WARN"), "it warns without cause");
+}
