@@ -39,6 +39,10 @@ mod deck;
 
 mod selftest;
 
+mod export;
+
+mod report;
+
 mod job;
 
 pub mod cli;

@@ -1,7 +1,10 @@
 //! The `latqcd` command line.
 
+mod check;
+mod convert;
 mod info;
 mod log;
+mod report;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -38,6 +41,14 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Validates a deck and the headers of its files; shows the plan, the rank grid and the memory
+    Check(check::Arguments),
+    /// Rewrites a gauge file in another format or precision
+    Convert(convert::Arguments),
+    /// Averages and fits the results in an output folder, into report.json and report.html
+    Report(report::Arguments),
+    /// Prints the JSON Schema of the deck, for editors
+    Schema,
     /// Shows the version, the MPI library, the SIMD level and the GPUs
     Info,
     /// Verifies gauge files, and shows their format, size, precision and plaquette
@@ -79,6 +90,10 @@ fn execute(comm: &Comm) -> u8 {
         return conclude(Err(error), comm);
     }
     match arguments.command {
+        Some(Command::Check(arguments)) => conclude(check::run(&arguments, comm), comm),
+        Some(Command::Convert(arguments)) => conclude(convert::run(&arguments, comm), comm),
+        Some(Command::Report(arguments)) => conclude(report::run(&arguments, comm), comm),
+        Some(Command::Schema) => conclude(check::schema(comm), comm),
         Some(Command::Info) => conclude(job::print(&**comm, &info::describe(comm)), comm),
         Some(Command::Inspect { files, json }) => {
             // One bad file does not hide the others.

@@ -5,7 +5,9 @@
 //! Then come the deck's tests, and then each configuration with its measurements.
 
 mod chain;
+pub mod check;
 mod configuration;
+pub mod convert;
 mod cores;
 mod error;
 mod finished;

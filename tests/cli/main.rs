@@ -9,10 +9,20 @@
 //! | `LATQCD_TEST_DATA` | The folder of `expected.json` and its gauge files | `../shared/data`; without it, the tests that need it are skipped |
 
 mod bad_input;
+mod campaign;
 mod chains;
+mod check;
+mod convert;
 mod examples;
+mod exports;
+mod failures;
 mod files;
 mod free_field;
+mod gauge_values;
 mod harness;
 mod known_values;
+mod measurements;
+mod report;
+mod resume;
 mod same_bits;
+mod saved_decks;

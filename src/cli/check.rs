@@ -1,0 +1,15 @@
+//! `latqcd check`.
+
+use crate::comm::Comm;
+use crate::job::JobError;
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn run(_: &Arguments, _: &Comm) -> Result<(), JobError> {
+    todo!()
+}
+
+pub fn schema(_: &Comm) -> Result<(), JobError> {
+    todo!()
+}

@@ -1,0 +1,1 @@
+//! Checking a deck without running it.

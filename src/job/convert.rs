@@ -1,0 +1,1 @@
+//! Rewriting a gauge file.

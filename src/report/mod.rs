@@ -1,0 +1,1 @@
+//! Averages, fits and plots of a run.
