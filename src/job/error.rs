@@ -13,6 +13,9 @@ pub enum JobError {
     /// The run failed. Every rank knows.
     #[error("{0}")]
     Failed(String),
+    /// The wall time is over or a signal came, and the same command continues. Every rank knows.
+    #[error("{0}")]
+    Stopped(String),
     /// This rank's device failed. The others may be waiting for it.
     #[error(transparent)]
     Device(#[from] runtime::Error),
@@ -25,6 +28,7 @@ impl JobError {
         match self {
             Self::Input(_) | Self::Device(runtime::Error::Capacity { .. }) => 2,
             Self::Failed(_) | Self::Device(_) => 1,
+            Self::Stopped(_) => 75,
         }
     }
 
