@@ -25,6 +25,13 @@ pub struct Channel {
     pub source: Gamma,
 }
 
+impl Channel {
+    /// The channel that results call `name`.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        CHANNELS.iter().find(|channel| channel.name == name)
+    }
+}
+
 /// In γμ γ₅ = γμ γx γy γz γt, γμ passes μ other matrices to meet its twin: the sign is (−1)^μ.
 const GAMMAS: [(&str, usize, i8); 16] = [
     ("1", 0, 1),

@@ -20,7 +20,7 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), WriteError> {
 }
 
 /// An empty hidden file beside `path`, which is removed when dropped.
-pub(super) fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
+pub fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new()
         .prefix(".latqcd-")
         .suffix(".tmp")
@@ -30,7 +30,7 @@ pub(super) fn temporary_for(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 /// Syncs `temporary` and renames it to `path`.
-pub(super) fn commit(temporary: NamedTempFile, path: &Path) -> io::Result<()> {
+pub fn commit(temporary: NamedTempFile, path: &Path) -> io::Result<()> {
     temporary.as_file().sync_all()?;
     temporary.persist(path)?;
     // The file is in place now, and some file systems cannot sync a folder.

@@ -25,7 +25,7 @@ mod tally;
 mod tests;
 mod write;
 
-pub(crate) use atomic::write_atomically;
+pub(crate) use atomic::{commit, temporary_for, write_atomically};
 pub(crate) use checksum::Checksum;
 pub(crate) use error::{ReadError, WriteError};
 pub(crate) use fingerprint::fingerprint;
