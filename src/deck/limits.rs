@@ -15,31 +15,20 @@ pub const MAX_NAME: usize = 64;
 pub const MAX_CASES: usize = 10_000;
 /// The largest count of updates, iterations or repeats. It fits in 31 bits.
 pub const MAX_COUNT: usize = 1_000_000_000;
+/// The most steps of one smearing.
+pub const MAX_SMEARING_STEPS: usize = 100_000;
+/// The most measurements along a flow, after the first.
+pub const MAX_FLOW_POINTS: usize = 100_000;
+/// The longest wall time.
+pub const MAX_WALL_DAYS: usize = 1000;
 
 /// Keys that are reserved but not built, or with values, only those values of them.
 /// `*` stands for any name.
 const UNSUPPORTED: &[(&str, &[&str])] = &[
-    ("run.formats", &["hdf5", "openqcd"]),
-    ("run.wall_time", &[]),
-    ("lattice.time_boundary", &["open"]),
-    ("gauge.files", &[]),
-    ("gauge.format", &["nersc", "milc", "openqcd", "ddalphaamg"]),
     ("generate.algorithm", &["hmc"]),
-    ("generate.action", &["symanzik", "iwasaki"]),
-    ("generate.save", &["nersc", "milc", "openqcd"]),
     ("generate.hmc", &[]),
-    ("quark.*.cf", &[]),
-    ("quark.*.links", &[]),
     ("quark.*.solver.method", &["multigrid"]),
     ("quark.*.solver.multigrid", &[]),
-    ("quark.*.solver.time_slice_tolerance", &[]),
-    ("source.*.type", &["wall", "z2"]),
-    ("source.*.position", &["random"]),
-    ("source.*.smear.links", &[]),
-    ("sink.*.smear.links", &[]),
-    ("baryons", &[]),
-    ("flow", &[]),
-    ("wilson_loops", &[]),
 ];
 
 /// Refuses the first thing in the deck that [`UNSUPPORTED`] lists.

@@ -6,16 +6,21 @@
 //! ranks that parse the same text get the same deck or the same error.
 
 mod channel;
+mod consistency;
 mod error;
 mod limits;
 mod measure;
+mod observables;
+mod quark;
 mod read;
 mod selftest;
 mod set;
 mod setup;
+mod smearing;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod units;
 
 use std::fs::File;
 use std::io::Read;
@@ -29,19 +34,21 @@ pub use self::error::DeckError;
 use self::error::{Checked, Text};
 use self::limits::MAX_BYTES;
 pub use self::measure::*;
+pub use self::observables::*;
+pub use self::quark::*;
 pub use self::read::Named;
 use self::read::{Table, tables};
 pub use self::selftest::*;
 pub use self::setup::*;
+pub use self::smearing::*;
 use self::tree::{Node, Place};
-use crate::lattice::AXES;
 
 /// What a run is asked to do. Decks that ask for the same are equal, however they were typed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Deck {
     pub run: Run,
     pub lattice: Lattice,
-    /// Present whenever there is a chain, a meson or an operator test.
+    /// Present whenever there is a chain, a measurement or an operator test.
     pub gauge: Option<Gauge>,
     pub generate: Option<Generate>,
     #[serde(rename = "quark", skip_serializing_if = "Named::is_empty")]
@@ -52,6 +59,10 @@ pub struct Deck {
     sinks: Named<Sink>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mesons: Vec<Mesons>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub baryons: Vec<Baryons>,
+    pub flow: Option<Flow>,
+    pub wilson_loops: Option<WilsonLoops>,
     #[serde(rename = "dslash_test", skip_serializing_if = "Vec::is_empty")]
     pub dslash_tests: Vec<DslashTest>,
     pub coherency_test: Option<CoherencyTest>,
@@ -139,31 +150,14 @@ impl Deck {
         if name == POINT_SINK { &Sink { smear: None } } else { &self.sinks[name] }
     }
 
+    /// Whether the deck asks for correlators, the flow or Wilson loops.
+    pub fn has_measurements(&self) -> bool {
+        self.first_measurement().is_some()
+    }
+
     /// Checks what depends on the lattice, whose size may come from a gauge file.
     pub fn check_against(&self, size: [usize; 4]) -> Result<(), DeckError> {
         self.fits(size).map_err(|problem| problem.render(&self.input.texts))
-    }
-
-    fn fits(&self, size: [usize; 4]) -> Checked<()> {
-        let root = &self.input.root;
-        if let Some(stated) = self.lattice.size.filter(|&stated| stated != size) {
-            let node = root.find(&["lattice", "size"]).unwrap_or(root);
-            return Err(node
-                .problem(format!("the deck says {stated:?}, but the gauge file holds {size:?}"))
-                .help("correct it, or remove it to take the size from the file")
-                .within("lattice.size"));
-        }
-        for (name, Source { position, .. }) in self.sources.iter() {
-            if let Some(mu) = (0..4).find(|&mu| position[mu] >= size[mu]) {
-                let (axis, x) = (AXES[mu], position[mu]);
-                let list = root.find(&["source", name, "position"]);
-                return Err((list.and_then(|list| list.items().get(mu)).unwrap_or(root))
-                    .problem(format!("{axis} = {x} lies outside the lattice {size:?}"))
-                    .help("coordinates start at 0, in the order x, y, z, t")
-                    .within(&format!("source.{name}.position")));
-            }
-        }
-        Ok(())
     }
 
     fn read(input: &Arc<Input>) -> Checked<Self> {
@@ -178,6 +172,9 @@ impl Deck {
             sources: t.section("source", Named::reader(Source::read))?,
             sinks: t.section("sink", Sink::read_all)?,
             mesons: Vec::new(),
+            baryons: Vec::new(),
+            flow: t.get("flow", Flow::read)?,
+            wilson_loops: t.get("wilson_loops", WilsonLoops::read)?,
             dslash_tests: t.get("dslash_test", DslashTest::read_all)?.unwrap_or_default(),
             coherency_test: t.get("coherency_test", CoherencyTest::read)?,
             vector_test: t.get("vector_test", VectorTest::read)?,
@@ -192,33 +189,12 @@ impl Deck {
         };
         // A misspelt [quark.NAME] comes before the references that it leaves undefined.
         let mesons = t.get("mesons", tables(|node: &Node| Mesons::read(node, &defined)));
+        let baryons = t.get("baryons", tables(|node: &Node| Baryons::read(node, &defined)));
         t.finish()?;
         deck.mesons = mesons?.unwrap_or_default();
-        deck.resolve_links(&t).map(|()| deck)
-    }
-
-    /// Makes sure that whatever needs links has them, on a lattice of known size.
-    fn resolve_links(&mut self, root: &Table) -> Checked<()> {
-        let needs_size = |key: &str| {
-            let help = "add [lattice] with a size such as [16, 16, 16, 32]";
-            Err(root.problem(key, "without a gauge file, lattice.size is needed").help(help))
-        };
-        let needs_gauge = |key: &str| {
-            let help = "add [gauge] with file = \"...\", or with start = \"cold\" or \"hot\"";
-            Err(root.problem(key, "there is no gauge field to work on").help(help))
-        };
-        match (self.gauge.as_ref().map(|gauge| &gauge.links), self.lattice.size) {
-            (Some(Links::Start(_)), None) => needs_size("gauge.start"),
-            (Some(_), _) => Ok(()),
-            (None, _) if self.generate.is_some() => needs_gauge("generate"),
-            (None, _) if !self.mesons.is_empty() => needs_gauge("mesons"),
-            (None, _) if self.dslash_tests.is_empty() => Ok(()),
-            (None, None) => needs_size("dslash_test"),
-            (None, Some(_)) => {
-                self.gauge = Some(Gauge::HOT);
-                Ok(())
-            }
-        }
+        deck.baryons = baryons?.unwrap_or_default();
+        deck.resolve_links(&t)?;
+        deck.agrees_with_itself(&t).map(|()| deck)
     }
 
     fn is_idle(&self) -> bool {

@@ -57,24 +57,28 @@ impl<'a> Table<'a> {
         value.ok_or_else(|| self.node.problem(format!("the key `{key}` is missing")))
     }
 
-    /// The value of whichever of two keys is present.
-    pub fn either<T>(&self, keys: [&str; 2], values: [Option<T>; 2]) -> Checked<T> {
-        let [a, b] = keys;
-        match values {
-            [Some(value), None] | [None, Some(value)] => Ok(value),
-            [None, None] => Err(self.node.problem(format!("one of `{a}` and `{b}` is needed"))),
-            [Some(_), Some(_)] => {
-                let later = self.entries.iter().rfind(|entry| keys.contains(&entry.key.as_str()));
-                let span = later.map_or(&self.node.span, |entry| &entry.span);
-                Err(span.problem(format!("both `{a}` and `{b}` are given")).help("remove one"))
-            }
+    /// The value of the one key of `keys` that is present.
+    pub fn either<T, const N: usize>(&self, keys: [&str; N], values: [Option<T>; N]) -> Checked<T> {
+        let mut given = self.entries.iter().filter(|entry| keys.contains(&entry.key.as_str()));
+        if let (Some(a), Some(b)) = (given.next(), given.next()) {
+            let message = format!("both `{}` and `{}` are given", a.key, b.key);
+            return Err(b.span.problem(message).help("remove one"));
         }
+        values.into_iter().flatten().next().ok_or_else(|| {
+            let (first, last) = (keys[..N - 1].join("`, `"), keys[N - 1]);
+            self.node.problem(format!("one of `{first}` and `{last}` is needed"))
+        })
     }
 
-    /// A problem with the value of a dotted key, or with this table if the key is absent.
+    /// [`Self::problem_at`] a dotted key.
     pub fn problem(&self, key: &str, message: impl Into<String>) -> Problem {
-        let path: Vec<_> = key.split('.').collect();
-        self.node.find(&path).unwrap_or(self.node).problem(message).within(key)
+        self.problem_at(&key.split('.').collect::<Vec<_>>(), message)
+    }
+
+    /// A problem with the value at `path`, or with as much of that path as the deck has.
+    pub fn problem_at(&self, path: &[&str], message: impl Into<String>) -> Problem {
+        let node = (0..=path.len()).rev().find_map(|depth| self.node.find(&path[..depth]));
+        node.unwrap_or(self.node).problem(message).within(&path.join("."))
     }
 }
 
@@ -82,7 +86,7 @@ impl<'a> Table<'a> {
 macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
         pub enum $name {
             $(#[doc = concat!("`\"", $word, "\"`")] #[serde(rename = $word)] $variant),+
         }

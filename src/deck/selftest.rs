@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::error::Checked;
 use super::limits::{MAX_CASES, MAX_COUNT};
-use super::measure::{ANTIPERIODIC_TIME, boundary};
+use super::quark::{ANTIPERIODIC_TIME, boundary};
 use super::read::{
     Table, choice, flag, integer, integer_where, keywords, positive, some, some_vectors, tables,
 };

@@ -8,11 +8,12 @@ use super::tree::{Entry, Node, Place, Value};
 
 const OPTION: &str = "--set ";
 
-/// Setting one key of a pair removes the other.
-const RIVALS: [[&str; 2]; 2] = [["file", "start"], ["kappa", "mass"]];
+/// Setting one key of a group removes the others.
+const RIVALS: [&[&str]; 3] =
+    [&["file", "files", "start"], &["kappa", "mass"], &["rho", "alpha", "alphas"]];
 
 /// The arrays of tables. One that is missing is created with one entry.
-const ARRAYS: [&str; 2] = ["mesons", "dslash_test"];
+const ARRAYS: [&str; 3] = ["mesons", "baryons", "dslash_test"];
 
 /// An override as messages show it.
 pub(super) fn text(assignment: &str) -> Text {
@@ -83,10 +84,10 @@ fn assign(
     let is_table = |node: &Node| matches!(node.value, Value::Table(_));
     match (&mut node.value, key.parse::<usize>()) {
         (Value::Table(entries), _) => {
-            if let Some(pair) = RIVALS.iter().find(|pair| pair.contains(&key.as_str()))
+            if let Some(group) = RIVALS.iter().find(|group| group.contains(&key.as_str()))
                 && rest.is_empty()
             {
-                entries.retain(|entry| entry.key == *key || !pair.contains(&entry.key.as_str()));
+                entries.retain(|entry| entry.key == *key || !group.contains(&entry.key.as_str()));
             }
             let at = entries.iter().position(|entry| entry.key == *key).unwrap_or_else(|| {
                 let mut node = Node::new(Value::Table(Vec::new()), span.clone());

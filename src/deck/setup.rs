@@ -1,15 +1,17 @@
 //! `[run]`, `[lattice]`, `[gauge]` and `[generate]`: where the job runs, and on which links.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
 use super::error::Checked;
 use super::limits::MAX_COUNT;
 use super::read::{
-    Table, any, choice, flag, integer, integer_where, keywords, name, path, positive, vector,
+    Table, any, choice, flag, integer, integer_where, keywords, name, path, positive, some, vector,
 };
 use super::tree::{Node, Value};
+use super::units::{self, bytes, duration};
 use crate::lattice::{AXES, MAX_EXTENT};
 
 keywords! {
@@ -22,7 +24,7 @@ keywords! {
 }
 keywords! {
     /// A kind of result file.
-    ResultFormat { Json = "json" }
+    ResultFormat { Json = "json", Hdf5 = "hdf5", Openqcd = "openqcd" }
 }
 
 /// `[run]`
@@ -36,6 +38,9 @@ pub struct Run {
     /// Always holds JSON.
     pub formats: Vec<ResultFormat>,
     pub overwrite: bool,
+    /// Above 0.
+    #[serde(serialize_with = "units::seconds")]
+    pub wall_time: Option<Duration>,
     /// Bytes per rank; without it, this rank's share of what is free.
     pub gpu_memory: Option<usize>,
     pub transport: Transport,
@@ -54,6 +59,7 @@ impl Run {
             output: t.get("output", path)?.unwrap_or("out".into()),
             formats: ResultFormat::ALL.iter().copied().filter(written).collect(),
             overwrite: t.get("overwrite", flag)?.unwrap_or(false),
+            wall_time: t.get("wall_time", duration)?,
             gpu_memory: t.get("gpu_memory", bytes)?,
             transport: t.get("transport", Transport::read)?.unwrap_or(Transport::Auto),
         };
@@ -61,43 +67,9 @@ impl Run {
     }
 }
 
-fn bytes(node: &Node) -> Checked<usize> {
-    const UNITS: [(&str, f64); 10] = [
-        ("", 1.0),
-        ("B", 1.0),
-        ("kB", 1e3),
-        ("MB", 1e6),
-        ("GB", 1e9),
-        ("TB", 1e12),
-        ("KiB", (1u64 << 10) as f64),
-        ("MiB", (1u64 << 20) as f64),
-        ("GiB", (1u64 << 30) as f64),
-        ("TiB", (1u64 << 40) as f64),
-    ];
-    let with_unit = |text: &str| {
-        let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        let unit =
-            UNITS.iter().find(|(unit, _)| unit.eq_ignore_ascii_case(&text[number.len()..]))?;
-        let bytes = number.trim().parse::<f64>().ok()? * unit.1;
-        // "1.5" has lost its unit; it does not mean two bytes.
-        (unit.1 > 1.0 || bytes.fract() == 0.0).then_some(bytes.round())
-    };
-    let bytes = match &node.value {
-        Value::Integer(bytes) => Some(*bytes as f64),
-        Value::Text(text) => with_unit(text.trim()),
-        _ => None,
-    };
-    bytes.filter(|bytes| (1.0..=1e15).contains(bytes)).map(|bytes| bytes as usize).ok_or_else(
-        || {
-            node.expected("a size from 1 byte to 1000 TB")
-                .help("write \"20GiB\", \"1.5 GB\" or a whole number of bytes")
-        },
-    )
-}
-
 keywords! {
     /// The boundary of the gauge field in time.
-    TimeBoundary { Periodic = "periodic" }
+    TimeBoundary { Periodic = "periodic", Open = "open" }
 }
 
 /// `[lattice]`
@@ -113,6 +85,11 @@ pub struct Lattice {
 }
 
 impl Lattice {
+    /// Whether the gauge field has open boundaries in time.
+    pub fn is_open(&self) -> bool {
+        self.time_boundary == TimeBoundary::Open
+    }
+
     pub(super) fn read(node: &Node) -> Checked<Self> {
         let mut t = Table::open(node)?;
         let forced = t.get("force_halos", any(axis))?.unwrap_or_default();
@@ -146,7 +123,43 @@ keywords! {
 }
 keywords! {
     /// The format of a gauge file to be read.
-    GaugeFormat { Auto = "auto", Ildg = "ildg", Scidac = "scidac" }
+    GaugeFormat {
+        Auto = "auto",
+        Ildg = "ildg",
+        Scidac = "scidac",
+        Nersc = "nersc",
+        Milc = "milc",
+        Openqcd = "openqcd",
+        Ddalphaamg = "ddalphaamg",
+    }
+}
+
+/// `gauge.files`, as the deck gives them.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Files {
+    /// With `*`, `?` and `[...]`. `glob::Pattern` accepts it.
+    Pattern(String),
+    /// At least one path.
+    List(Vec<PathBuf>),
+}
+
+impl Files {
+    fn read(node: &Node) -> Checked<Self> {
+        match node.value {
+            Value::List(ref items) if items.is_empty() => Err(node.problem("the list is empty")),
+            Value::List(_) => some(path)(node).map(Self::List),
+            _ => {
+                let pattern = path(node)?.to_string_lossy().into_owned();
+                match glob::Pattern::new(&pattern) {
+                    Ok(_) => Ok(Self::Pattern(pattern)),
+                    Err(error) => Err(node
+                        .problem(format!("this is no pattern of file names: {}", error.msg))
+                        .help("write [[] for a bracket in a name, or give a list of files")),
+                }
+            }
+        }
+    }
 }
 
 /// Where the links come from.
@@ -154,6 +167,8 @@ keywords! {
 #[serde(rename_all = "lowercase")]
 pub enum Links {
     File(PathBuf),
+    /// Never with `[generate]`.
+    Files(Files),
     Start(Start),
 }
 
@@ -174,11 +189,13 @@ impl Gauge {
     pub(super) fn read(node: &Node) -> Checked<Self> {
         let mut t = Table::open(node)?;
         let file = t.get("file", path)?.map(Links::File);
+        let files = t.get("files", Files::read)?.map(Links::Files);
         let start = t.get("start", Start::read)?.map(Links::Start);
         let format = t.get("format", GaugeFormat::read)?.unwrap_or(GaugeFormat::Auto);
         let reunitarise = t.get("reunitarise", flag)?.unwrap_or(true);
         t.finish()?;
-        Ok(Self { links: t.either(["file", "start"], [file, start])?, format, reunitarise })
+        let links = t.either(["file", "files", "start"], [file, files, start])?;
+        Ok(Self { links, format, reunitarise })
     }
 }
 
@@ -188,11 +205,18 @@ keywords! {
 }
 keywords! {
     /// The gauge action.
-    Action { Wilson = "wilson" }
+    Action { Wilson = "wilson", Symanzik = "symanzik", Iwasaki = "iwasaki" }
 }
 keywords! {
     /// The format in which generated configurations are kept, if they are.
-    Save { Ildg = "ildg", Scidac = "scidac", None = "none" }
+    Save {
+        Ildg = "ildg",
+        Scidac = "scidac",
+        Nersc = "nersc",
+        Milc = "milc",
+        Openqcd = "openqcd",
+        None = "none",
+    }
 }
 
 /// `[generate]`. The whole chain has at most 10⁹ updates.

@@ -22,6 +22,8 @@ pub(super) enum Value {
     Integer(i64),
     Real(f64),
     Flag(bool),
+    /// A date or a time of day, as TOML writes it.
+    Date(String),
     List(Vec<Node>),
     /// In the order of the deck.
     Table(Vec<Entry>),
@@ -80,7 +82,7 @@ impl Place {
                 .map_or(Value::Other("an integer past 2^63 - 1"), Value::Integer),
             DeValue::Float(x) => Value::Real(x.as_str().parse().unwrap_or(f64::NAN)),
             DeValue::Boolean(flag) => Value::Flag(flag),
-            DeValue::Datetime(_) => Value::Other("a date or time"),
+            DeValue::Datetime(date) => Value::Date(date.to_string()),
             DeValue::Array(items) => {
                 bounded(items.len())?;
                 let items = items.into_iter().map(|item| self.node(item, depth + 1));
@@ -113,10 +115,11 @@ impl Node {
         Self { value, span, typed: None }
     }
 
-    /// The value at these keys of nested tables.
+    /// The value at these keys of nested tables and numbers of items.
     pub fn find(&self, path: &[&str]) -> Option<&Node> {
         path.iter().try_fold(self, |node, key| match &node.value {
             Value::Table(entries) => entries.iter().find(|e| e.key == *key).map(|e| &e.node),
+            Value::List(items) => items.get(key.parse::<usize>().ok()?),
             _ => None,
         })
     }
@@ -140,6 +143,7 @@ impl Node {
             Value::Integer(n) => n.to_string(),
             Value::Real(x) => format!("{x:?}"),
             Value::Flag(flag) => flag.to_string(),
+            Value::Date(_) => "a date or time".into(),
             Value::List(items) => format!("a list of {}", items.len()),
             Value::Table(_) => "a table".into(),
             Value::Other(other) => other.to_string(),

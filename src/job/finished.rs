@@ -76,10 +76,10 @@ fn physics(deck: &Deck, number: usize) -> [(&'static str, Value); 6] {
     // A file may have moved: its links are known by their fingerprint.
     let start = deck.gauge.as_ref().map(|gauge| match gauge.links {
         Links::Start(start) => json!(start),
-        Links::File(_) => json!(gauge.reunitarise),
+        Links::File(_) | Links::Files(_) => json!(gauge.reunitarise),
     });
     let quark = |name: &String| {
-        let quark @ Quark { mass: _, csw, boundary, twist, anisotropy, solver } =
+        let quark @ Quark { mass: _, csw, boundary, twist, anisotropy, solver, .. } =
             &deck.quarks[name];
         let solver = json!([solver.method, solver.tolerance, solver.precision]);
         json!([quark.m0(), csw, boundary, twist, anisotropy, solver])

@@ -114,6 +114,7 @@ impl<'a> Work<'a, '_> {
     fn solve(&self, dirac: &Dirac, wanted: Propagator<'a>) -> Result<(Vec<Spinor>, Solve<'a>)> {
         let (Propagator { quark, source, .. }, lattice) = (wanted, self.gauge.lattice());
         let deck::Source { position, smear, .. } = self.deck.sources[source];
+        let deck::Position::Site(position) = position else { todo!() };
         check_stability(smear, source);
         let make_solver = || Ok(Solver::new(dirac, settings(&self.deck.quarks[quark].solver))?);
         let (solver, setup_seconds) =
@@ -167,7 +168,8 @@ impl<'a> Work<'a, '_> {
     }
 
     fn smear(&self, smear: Option<Smear>, columns: &mut [Spinor]) -> Result<()> {
-        let apply = |Smear { width, steps }| Smearing { width, steps }.apply(self.gauge, columns);
+        let apply =
+            |Smear { width, steps, .. }| Smearing { width, steps }.apply(self.gauge, columns);
         Ok(smear.map_or(Ok(()), apply)?)
     }
 
@@ -177,7 +179,9 @@ impl<'a> Work<'a, '_> {
         [first, second]: [&[Spinor]; 2],
     ) -> Result<Vec<Meson<'a>>> {
         let Mesons { quarks, source, sink, channels, momenta } = entry;
-        let position = self.deck.sources[source.as_str()].position;
+        let deck::Position::Site(position) = self.deck.sources[source.as_str()].position else {
+            todo!()
+        };
         let product = |gamma: deck::Gamma| GammaProduct {
             index: gamma.index as u8,
             negative: gamma.sign < 0,
@@ -227,7 +231,7 @@ impl<'a> Work<'a, '_> {
 
 /// A step multiplies the shortest wave by 1 − 3 width² / steps.
 fn check_stability(smear: Option<Smear>, name: &str) {
-    let Some(Smear { width, steps }) = smear else { return };
+    let Some(Smear { width, steps, .. }) = smear else { return };
     let needed = (1.5 * width * width).ceil();
     if steps > 0 && (steps as f64) < needed {
         tracing::warn!(
@@ -244,7 +248,7 @@ fn action(quark: &Quark) -> Action {
 }
 
 fn settings(solver: &deck::Solver) -> Settings {
-    let deck::Solver { method, tolerance, max_iterations, precision, columns } = *solver;
+    let deck::Solver { method, tolerance, max_iterations, precision, columns, .. } = *solver;
     let method = match method {
         deck::Method::Auto => Method::Auto,
         deck::Method::Bicgstab => Method::BiCgStab,

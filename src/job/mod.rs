@@ -115,10 +115,12 @@ impl<'a> Origin<'a> {
             GaugeFormat::Auto => None,
             GaugeFormat::Ildg => Some(Format::Ildg),
             GaugeFormat::Scidac => Some(Format::Scidac),
+            _ => todo!(),
         };
         let file = match &table.links {
             Links::File(path) => Some(GaugeFile::open(path, format, deck.lattice.size, &**comm)?),
             Links::Start(_) => None,
+            Links::Files(_) => todo!(),
         };
         let size = file.as_ref().map(GaugeFile::size).or(deck.lattice.size);
         let size = size.expect("a deck with a start has a size");
@@ -135,6 +137,7 @@ impl<'a> Origin<'a> {
                 let name = deck.generate.as_ref().map_or("hot", |chain| &chain.name);
                 Ok((Gauge::hot(lattice, Key::new(deck.run.seed, "hot start", name))?, None))
             }
+            Links::Files(_) => todo!(),
             Links::File(path) => {
                 let file = self.file.as_ref().expect("the file was opened");
                 let (mut gauge, stored) = Configuration::read(path, file, lattice)?;
@@ -151,6 +154,7 @@ impl<'a> Origin<'a> {
         match &self.table.links {
             Links::Start(start) => start.to_string(),
             Links::File(path) => path.display().to_string(),
+            Links::Files(_) => todo!(),
         }
     }
 }
@@ -204,6 +208,7 @@ impl Job<'_> {
             Save::Ildg => Some(Format::Ildg),
             Save::Scidac => Some(Format::Scidac),
             Save::None => None,
+            _ => todo!(),
         };
         for number in 1..=chain.configurations {
             let name = chain::name(chain, number);

@@ -141,8 +141,11 @@ fn values_reach_their_fields_in_the_order_of_the_deck() {
     assert_eq!((strange.m0(), full.quarks["light.1"].m0()), (-0.25, 0.0));
     assert_eq!((strange.boundary, strange.twist), ([1, 0, -1, 1], [0.3, 0.0, 0.0, -1.0]));
     assert_eq!(strange.anisotropy, Anisotropy { xi0: 2.3, nu: 1.0, csw_t: 1.5 });
-    assert_eq!(full.sources["far"].position, [3, 5, 7, 11]);
-    assert_eq!(full.sink(&full.mesons[0].sink).smear, Some(Smear { width: 1.5, steps: 4 }));
+    assert_eq!(full.sources["far"].position, Position::Site([3, 5, 7, 11]));
+    assert_eq!(
+        full.sink(&full.mesons[0].sink).smear,
+        Some(Smear { width: 1.5, steps: 4, links: None })
+    );
     assert_eq!(full.sink(&full.mesons[1].sink).smear, None);
     assert_eq!(full.mesons[0].channels.len(), 1 + 256 + 1);
     assert_eq!(full.mesons[0].momenta, [[0, 0, 0], [1, -2, 3]]);

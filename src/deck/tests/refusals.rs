@@ -116,19 +116,11 @@ fn faults_in_overrides_are_underlined() {
 
 #[test]
 fn reserved_keys_and_values_are_refused_as_unsupported() {
-    for (set, culprit) in [
-        ("gauge.files=ens/cfg.*", "files"),
-        ("run.wall_time=11:30:00", "wall_time"),
-        ("run.formats=['json','hdf5']", "'hdf5'"),
-        ("generate.algorithm=hmc", "hmc"),
-        ("quark.strange.solver.method=multigrid", "multigrid"),
-        ("source.far.position=random", "random"),
-        ("sink.wide.smear.links.type=stout", "links"),
-        ("flow.time=2", "flow"),
-    ] {
+    for (set, culprit) in
+        [("generate.algorithm=hmc", "hmc"), ("quark.strange.solver.method=multigrid", "multigrid")]
+    {
         assert_refused(parse(FULL, &[set]), culprit, "does not support");
     }
-    assert_refused(parse(&format!("{FIRST}[[baryons]]"), &[]), "baryons", "does not support");
 }
 
 #[test]

@@ -1,0 +1,139 @@
+//! `[quark.NAME]`: a Dirac operator and its solver.
+
+use serde::Serialize;
+
+use super::error::Checked;
+use super::limits::MAX_COUNT;
+use super::read::{Table, integer, integer_where, keywords, positive, real, real_where, vector};
+use super::smearing::LinkSmearing;
+use super::tree::Node;
+
+/// The quark's mass, in the form in which the deck gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Mass {
+    #[serde(rename = "kappa")]
+    Kappa(f64),
+    #[serde(rename = "mass")]
+    Bare(f64),
+}
+
+/// `[quark.NAME]`. Its diagonal 1 + 3ν/ξ₀ + m₀ is finite and positive.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Quark {
+    #[serde(flatten)]
+    pub mass: Mass,
+    pub csw: f64,
+    /// 1 periodic, -1 antiperiodic, 0 Dirichlet.
+    pub boundary: [i8; 4],
+    /// In units of π.
+    pub twist: [f64; 4],
+    /// 1 unless the lattice is open in time.
+    pub cf: f64,
+    pub anisotropy: Anisotropy,
+    /// The smearing of the links in the hopping and clover terms.
+    pub links: Option<LinkSmearing>,
+    pub solver: Solver,
+}
+
+pub(super) const ANTIPERIODIC_TIME: [i8; 4] = [1, 1, 1, -1];
+
+pub(super) fn boundary(node: &Node) -> Checked<[i8; 4]> {
+    let what = "1 (periodic), -1 (antiperiodic) or 0 (Dirichlet)";
+    vector(|node: &Node| integer_where(node, what, |sign| (-1..=1).contains(sign)))(node)
+}
+
+impl Quark {
+    /// The bare mass m₀ = 1/(2κ) − 4.
+    pub fn m0(&self) -> f64 {
+        match self.mass {
+            Mass::Kappa(kappa) => 1.0 / (2.0 * kappa) - 4.0,
+            Mass::Bare(m0) => m0,
+        }
+    }
+
+    pub(super) fn read(node: &Node) -> Checked<Self> {
+        let mut t = Table::open(node)?;
+        let kappa = t.get("kappa", positive)?.map(Mass::Kappa);
+        let bare = t.get("mass", real)?.map(Mass::Bare);
+        let csw = t.get("csw", real)?.unwrap_or(0.0);
+        let boundary = t.get("boundary", boundary)?.unwrap_or(ANTIPERIODIC_TIME);
+        let twist = t.get("twist", vector(real))?.unwrap_or([0.0; 4]);
+        let cf = t.get("cf", real)?.unwrap_or(1.0);
+        let links = t.get("links", LinkSmearing::read)?;
+        let anisotropy = t.section("anisotropy", |node: &Node| Anisotropy::read(node, csw))?;
+        let solver = t.section("solver", Solver::read)?;
+        t.finish()?;
+        let mass = t.either(["kappa", "mass"], [kappa, bare])?;
+        let quark = Self { mass, csw, boundary, twist, cf, anisotropy, links, solver };
+
+        // A diagonal that is only the rounding error of its terms counts as zero.
+        let (hops, m0) = (1.0 + 3.0 * anisotropy.nu / anisotropy.xi0, quark.m0());
+        let diagonal = hops + m0;
+        if !diagonal.is_finite() || diagonal <= 8.0 * f64::EPSILON * hops {
+            let message = format!(
+                "the operator's diagonal 1 + 3 nu/xi0 + m0 = {hops:?} + {m0:?} must be finite and \
+                 above 0"
+            );
+            return Err(t.problem(if kappa.is_some() { "kappa" } else { "mass" }, message));
+        }
+        Ok(quark)
+    }
+}
+
+/// The isotropic operator has ξ₀ = ν = 1 and `csw_t` = `csw`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Anisotropy {
+    pub xi0: f64,
+    pub nu: f64,
+    pub csw_t: f64,
+}
+
+impl Anisotropy {
+    fn read(node: &Node, csw: f64) -> Checked<Self> {
+        let mut t = Table::open(node)?;
+        let anisotropy = Self {
+            xi0: t.get("xi0", positive)?.unwrap_or(1.0),
+            nu: t.get("nu", positive)?.unwrap_or(1.0),
+            csw_t: t.get("csw_t", real)?.unwrap_or(csw),
+        };
+        t.finish().map(|()| anisotropy)
+    }
+}
+
+keywords! {
+    /// The Krylov method.
+    Method { Auto = "auto", Bicgstab = "bicgstab", Cg = "cg" }
+}
+keywords! {
+    /// The precision of a solver's inner iterations.
+    InnerPrecision { Auto = "auto", Double = "double", Single = "single", Half = "half" }
+}
+
+/// `[quark.NAME.solver]`
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Solver {
+    pub method: Method,
+    pub tolerance: f64,
+    pub max_iterations: usize,
+    pub precision: InnerPrecision,
+    /// The relative accuracy of every time slice, if the deck asks for one.
+    pub time_slice_tolerance: Option<f64>,
+    pub columns: usize,
+}
+
+impl Solver {
+    fn read(node: &Node) -> Checked<Self> {
+        let fraction =
+            |node: &Node| real_where(node, "a number above 0 and below 1", |x| 0.0 < x && x < 1.0);
+        let mut t = Table::open(node)?;
+        let solver = Self {
+            method: t.get("method", Method::read)?.unwrap_or(Method::Auto),
+            tolerance: t.get("tolerance", fraction)?.unwrap_or(1e-10),
+            max_iterations: t.get("max_iterations", integer(1..=MAX_COUNT))?.unwrap_or(20_000),
+            precision: t.get("precision", InnerPrecision::read)?.unwrap_or(InnerPrecision::Auto),
+            time_slice_tolerance: t.get("time_slice_tolerance", fraction)?,
+            columns: t.get("columns", integer(1..=12))?.unwrap_or(12),
+        };
+        t.finish().map(|()| solver)
+    }
+}
