@@ -47,7 +47,7 @@ pub struct LinkSmearing {
     #[serde(flatten)]
     pub scheme: LinkScheme,
     pub steps: usize,
-    /// Whether time links and temporal staples are left out. Never with HYP.
+    /// Whether time links and temporal staples are left out.
     pub spatial: bool,
 }
 
@@ -75,11 +75,6 @@ impl LinkSmearing {
         if let Some((owner, other)) = SCHEMES.into_iter().find(foreign) {
             let message = format!("`{other}` belongs to {owner} smearing, but the type is {word}");
             return Err(t.problem(other, message).help(format!("{word} smearing takes `{key}`")));
-        }
-        if word == "hyp" && spatial {
-            return Err(t
-                .problem("spatial", "HYP smearing is defined in four dimensions only")
-                .help("take type = \"ape\" or \"stout\" to smear the spatial links alone"));
         }
         let scheme = (rho.map(|rho| LinkScheme::Stout { rho }))
             .or(alpha.map(|alpha| LinkScheme::Ape { alpha, projection }))
