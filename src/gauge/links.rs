@@ -1,27 +1,34 @@
 //! The gauge field.
 
-use super::su3::Matrix;
-use crate::lattice::{Field, FieldRefs, Lattice, Site, SiteKernel, Sites};
+use super::su3::{ColourVector, Matrix};
+use super::sweep::Colours;
+use crate::lattice::{Field, FieldRef, FieldRefs, Lattice, Site, SiteKernel, Sites};
 use crate::math::random::Key;
 use crate::runtime::Result;
 use crate::runtime::trace::{Complex, Int, Real, Value, repeat};
 
 /// Links U_μ(x) in double precision, periodic in every direction, with a fresh halo of depth 1.
 //
+// Open boundaries in time are links that are zero: see `open`.
+//
 // Whatever is derived from links holds an `Arc<Gauge>`, and changing them needs `&mut Gauge`, so
 // nothing derived can go stale.
 pub struct Gauge {
     pub(super) links: [Field; 4],
+    pub(super) is_open: bool,
+    /// Made by the first sweep with rectangles, which also deepens the halo to 2.
+    pub(super) colours: Option<Colours>,
 }
 
 impl Gauge {
+    /// Links that miss SU(3) by no more than this lose nothing but rounding when their third row is
+    /// recomputed. Reunitarised links miss it by about 10⁻¹⁵.
+    pub(crate) const ROUNDING: f64 = 1e-14;
+
     /// Zero matrices, to be overwritten.
     pub(super) fn zero(lattice: &Lattice) -> Self {
-        Self {
-            links: std::array::from_fn(|_| {
-                Field::new(lattice, Sites::All { halo: 1 }, Matrix::REALS)
-            }),
-        }
+        let links = std::array::from_fn(|_| Rows::Three.field(lattice));
+        Self { links, is_open: false, colours: None }
     }
 
     /// Unit links. Collective.
@@ -43,11 +50,11 @@ impl Gauge {
     }
 
     /// A copy. Collective.
-    #[cfg(test)]
     pub(crate) fn duplicate(&self) -> Result<Self> {
         let mut kernel = self.lattice().kernel("copy_links");
         let links = self.read(&mut kernel);
-        Self::from_fn(kernel, self.lattice(), |x, mu| links.at(x, mu))
+        let copy = Self::from_fn(kernel, self.lattice(), |x, mu| links.at(x, mu))?;
+        Ok(Self { is_open: self.is_open, ..copy })
     }
 
     /// The links that `link` gives for each site and direction in `kernel`. Collective.
@@ -97,17 +104,17 @@ impl Gauge {
 
     /// The links as an input of `kernel`.
     pub fn read<'a>(&'a self, kernel: &mut SiteKernel<'a>) -> Links {
-        Links(kernel.read_each(&self.links))
+        Rows::Three.read(kernel, &self.links)
     }
 
     /// The largest modulus among the elements of UU† − 1 and det U − 1, over all links of all
-    /// ranks. NaN if any of them is. Collective.
+    /// ranks but those that open boundaries remove. NaN if any of them is. Collective.
     pub(crate) fn unitarity_error(&self) -> Result<f64> {
         let mut kernel = self.lattice().kernel("unitarity_error");
         let (links, worst) = (self.read(&mut kernel), kernel.reductions(1));
         let totals = kernel.run(|x| {
             repeat(4, (), |mu, ()| {
-                let u = links.at(x, mu);
+                let u = self.time().unless_absent(x, mu, links.at(x, mu), Matrix::identity());
                 let elements = (u * u.dagger() - Matrix::identity()).0.into_iter().flatten();
                 let determinant = (u.determinant() - Complex::new(1.0, 0.0)).norm2();
                 // `max` keeps a NaN on its left only.
@@ -120,12 +127,22 @@ impl Gauge {
 
     /// Puts every link back on SU(3), by Gram–Schmidt on its first two rows. Collective.
     pub(crate) fn reunitarise(&mut self) -> Result<()> {
-        let lattice = self.lattice().clone();
-        let mut kernel = lattice.kernel("reunitarise");
+        self.replace("reunitarise", Matrix::reunitarised)
+    }
+
+    /// Replaces each link by `new` of it, and each that open boundaries remove by zero. Collective.
+    pub(super) fn replace(
+        &mut self,
+        name: &'static str,
+        new: impl FnOnce(Matrix) -> Matrix,
+    ) -> Result<()> {
+        let (lattice, time) = (self.lattice().clone(), self.time());
+        let mut kernel = lattice.kernel(name);
         let links = kernel.update_each(&mut self.links);
         kernel.run(|x| {
             repeat(4, (), |mu, ()| {
-                links.at(mu).store(x, links.at(mu).load::<Matrix>(x).reunitarised());
+                let link = new(links.at(mu).load(x));
+                links.at(mu).store(x, time.unless_absent(x, mu, link, Matrix::zero()));
             });
         })?;
         self.exchange()
@@ -137,13 +154,64 @@ impl Gauge {
     }
 }
 
+/// How many rows of a link are read or stored. Two will do for a matrix of SU(3), and for zero.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Rows {
+    Two = 2,
+    Three = 3,
+}
+
+impl Rows {
+    /// The reals in so many rows.
+    pub const fn reals(self) -> usize {
+        self as usize * ColourVector::REALS
+    }
+
+    /// A field for the links of one direction.
+    pub fn field(self, lattice: &Lattice) -> Field {
+        Field::new(lattice, Sites::All { halo: 1 }, self.reals())
+    }
+
+    /// Fields of links as an input of `kernel`.
+    pub fn read<'a>(self, kernel: &mut SiteKernel<'a>, fields: &'a [Field]) -> Links {
+        Links { fields: kernel.read_each(fields), rows: self }
+    }
+
+    /// These rows of a link, and zeros below them.
+    pub fn load(self, field: FieldRef, x: Site) -> Matrix {
+        match self {
+            Self::Two => {
+                let [a, b]: [ColourVector; 2] = field.load(x);
+                Matrix([a, b, Value::zero()])
+            }
+            Self::Three => field.load(x),
+        }
+    }
+
+    /// The link of which these rows are right. Whatever computed only the other row is dropped
+    /// from the kernel.
+    pub fn complete(self, link: Matrix) -> Matrix {
+        match self {
+            Self::Two => Matrix::from_rows(link.0[0], link.0[1]),
+            Self::Three => link,
+        }
+    }
+
+    pub fn store(self, field: FieldRef, x: Site, link: Matrix) {
+        field.store_from(x, 0, &link.reals()[..self.reals()]);
+    }
+}
+
 /// A gauge field in a kernel.
 #[derive(Clone, Copy)]
-pub struct Links(pub(super) FieldRefs);
+pub struct Links {
+    pub(super) fields: FieldRefs,
+    pub(super) rows: Rows,
+}
 
 impl Links {
     /// U_μ(x).
     pub fn at(self, x: Site, mu: impl Into<Int>) -> Matrix {
-        self.0.at(mu).load(x)
+        self.rows.complete(self.rows.load(self.fields.at(mu), x))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Gauge;
 use crate::runtime::Result;
-use crate::runtime::trace::{Complex, Int, Real, Value, repeat};
+use crate::runtime::trace::{Int, Real, Value, repeat};
 
 /// Means of Re tr U_μν / 3 over the sites and some planes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,10 +22,8 @@ impl Gauge {
         let (links, sums) = (self.read(&mut kernel), kernel.reductions(2));
         let totals = kernel.run(|x| {
             let plane = |mu: Int, nu: Int| {
-                let path = |mu, nu| (links.at(x, mu) * links.at(x.forward(mu), nu)).0;
-                let (there, back) = (path(mu, nu), path(nu, mu));
-                let back = back.into_iter().flatten().map(Complex::conj);
-                Complex::dot(there.into_iter().flatten().zip(back)).re
+                let path = |mu, nu| links.at(x, mu) * links.at(x.forward(mu), nu);
+                path(mu, nu).overlap(path(nu, mu))
             };
             let [spatial, temporal] = repeat(3, <[Real; 2]>::zero(), |k, [spatial, temporal]| {
                 [spatial + plane(k, (k + 1) % 3), temporal + plane(k, 3.into())]

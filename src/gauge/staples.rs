@@ -1,53 +1,108 @@
-//! Sweeps that replace each link, given its staples.
+//! Staples: the paths that close a loop with a link.
 
-use super::Gauge;
-use super::su3::{ColourVector, Matrix};
-use crate::lattice::{FieldRef, Parity, Site};
-use crate::runtime::Result;
-use crate::runtime::trace::{Int, Value, repeat};
+use self::Step::{Down, Left, Right, Up};
+use super::Links;
+use super::links::Rows;
+use super::su3::Matrix;
+use crate::lattice::{FieldRef, Site};
+use crate::runtime::trace::{Int, Real};
 
-impl Gauge {
-    /// Replaces each link U_μ(x) by `new(x, μ, U, C)`, reunitarised. C is the sum of the six
-    /// staples from x to x + μ, so that Re tr UC† sums the link's plaquettes. Collective.
-    ///
-    /// Links of one direction and parity share no plaquette, whatever the even extents, and change
-    /// together. Only the first two rows of a link are read, which spares a third of the traffic.
-    pub(crate) fn sweep(
-        &mut self,
-        name: &'static str,
-        new: impl Fn(Site, Int, Matrix, Matrix) -> Matrix,
-    ) -> Result<()> {
-        let lattice = self.lattice().clone();
-        for mu in 0..4 {
-            let (before, rest) = self.links.split_at_mut(mu);
-            let (changing, after) = rest.split_first_mut().expect("mu is a direction");
-            for parity in Parity::BOTH {
-                let mut kernel = lattice.kernel(name);
-                let along = kernel.update_colour([&mut *changing]);
-                let across = kernel.read_each(after.iter().chain(&*before));
-                kernel.run_on(parity, |x| {
-                    let (mu, along) = (Int::parameter(mu as u32), along.at(0));
-                    let ahead = x.forward(mu);
-                    let staples = repeat(3, Matrix::zero(), |i, sum| {
-                        let (nu, across) = ((mu + i + 1) & 3, across.at(i));
-                        let (above, below) = (x.forward(nu), x.backward(nu));
-                        let upper = link(across, x) * link(along, above);
-                        let sum = sum.plus_product(upper, link(across, ahead).dagger());
-                        let lower = link(across, below).dagger() * link(along, below);
-                        sum.plus_product(lower, link(across, ahead.backward(nu)))
-                    });
-                    // Rebuilding third rows amplifies a link's distance from SU(3) from sweep to
-                    // sweep, so every sweep removes it.
-                    along.store(x, new(x, mu, link(along, x), staples).reunitarised());
-                })?;
-                changing.exchange()?;
-            }
-        }
-        Ok(())
+/// A step in the plane μν, in which μ points to the right and ν up.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Right,
+    Left,
+    Up,
+    Down,
+}
+
+/// The paths from x to x + μ that close a plaquette with U_μ(x)†.
+pub(super) const PLAQUETTES: [&[Step]; 2] = [&[Up, Right, Down], &[Down, Right, Up]];
+
+/// Those that close a rectangle of two plaquettes. They need a halo of depth 2.
+pub(super) const RECTANGLES: [&[Step]; 6] = [
+    &[Up, Up, Right, Down, Down],
+    &[Up, Right, Right, Down, Left],
+    &[Left, Up, Right, Right, Down],
+    &[Down, Down, Right, Up, Up],
+    &[Down, Right, Right, Up, Left],
+    &[Left, Down, Right, Right, Up],
+];
+
+/// The sites x − μ to x + 2μ. A kernel looks up only those that its paths reach.
+#[derive(Clone, Copy)]
+pub(super) struct Line([Site; 4]);
+
+impl Line {
+    pub fn new(x: Site, mu: Int) -> Self {
+        let ahead = x.forward(mu);
+        Self([x.backward(mu), x, ahead, ahead.forward(mu)])
+    }
+
+    /// The plane of this line and ν, with the links `along` μ and those `across`, along ν.
+    pub fn plane(self, nu: Int, [along, across]: [FieldRef; 2], rows: Rows) -> Plane {
+        let column = |x: Site| {
+            let (below, above) = (x.backward(nu), x.forward(nu));
+            [below.backward(nu), below, x, above, above.forward(nu)]
+        };
+        Plane { sites: self.0.map(column), along, across, rows }
     }
 }
 
-fn link(field: FieldRef, x: Site) -> Matrix {
-    let [a, b]: [ColourVector; 2] = field.load(x);
-    Matrix::from_rows(a, b)
+impl Links {
+    /// The plane of `line` and ν, with the links of the fields at these two places.
+    pub(super) fn plane(self, line: Line, nu: Int, places: [Int; 2]) -> Plane {
+        line.plane(nu, places.map(|place| self.fields.at(place)), self.rows)
+    }
+}
+
+/// The surroundings of a link in one plane.
+pub(super) struct Plane {
+    /// By column and then by row, with x at `[1][2]`.
+    sites: [[Site; 5]; 4],
+    along: FieldRef,
+    across: FieldRef,
+    rows: Rows,
+}
+
+impl Plane {
+    /// The links of a path from x, as its product takes them.
+    pub fn factors(&self, path: &[Step]) -> Vec<Matrix> {
+        let (mut column, mut row) = (1, 2);
+        let mut load = |step: &Step| {
+            let from = (column, row);
+            match step {
+                Right => column += 1,
+                Left => column -= 1,
+                Up => row += 1,
+                Down => row -= 1,
+            }
+            let field = if matches!(step, Right | Left) { self.along } else { self.across };
+            self.rows.load(field, self.sites[column.min(from.0)][row.min(from.1)])
+        };
+        // With all loads before any arithmetic, a GPU waits for memory once.
+        let loaded: Vec<Matrix> = path.iter().map(&mut load).collect();
+        let oriented = |(link, step): (Matrix, &Step)| match step {
+            Right | Up => self.rows.complete(link),
+            Left | Down => self.rows.complete(link).dagger(),
+        };
+        loaded.into_iter().zip(path).map(oriented).collect()
+    }
+
+    /// `sum` plus `weight` times the product along each path. Links of two rows have a product of
+    /// two rows, which spares a third of the multiplications.
+    pub fn add(&self, sum: Matrix, weight: Real, paths: &[&[Step]]) -> Matrix {
+        paths.iter().fold(sum, |sum, path| {
+            let product = self.factors(path).into_iter().reduce(|left, right| left * right);
+            sum.plus_multiple(weight, self.rows.complete(product.expect("a path has a step")))
+        })
+    }
+}
+
+/// The `i`th of the other directions than μ among the first three or four.
+///
+/// Among four, μ is the `i`th for that direction too: the threads of both work on their common
+/// plane at the same time, and find its links in the cache.
+pub(super) fn other_direction(mu: Int, i: Int, directions: u32) -> Int {
+    if directions == 4 { mu ^ (i + 1) } else { (mu + i + 1) % directions }
 }

@@ -61,6 +61,20 @@ impl Matrix {
         self.0[0][0] + self.0[1][1] + self.0[2][2]
     }
 
+    /// `self + factor a`.
+    pub(crate) fn plus_multiple(self, factor: Real, a: Self) -> Self {
+        Self::from_fn(|i, j| {
+            let (z, a) = (self.0[i][j], a.0[i][j]);
+            Complex::new(a.re.mul_add(factor, z.re), a.im.mul_add(factor, z.im))
+        })
+    }
+
+    /// Re tr(`self` `other`†).
+    pub(crate) fn overlap(self, other: Self) -> Real {
+        let conjugates = other.0.into_iter().flatten().map(Complex::conj);
+        Complex::dot(self.0.into_iter().flatten().zip(conjugates)).re
+    }
+
     /// `self + a b`.
     pub(crate) fn plus_product(self, a: Self, b: Self) -> Self {
         Self::from_fn(|i, j| self.0[i][j].plus_dot((0..3).map(|k| (a.0[i][k], b.0[k][j]))))

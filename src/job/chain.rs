@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::error::{JobError, Result};
 use super::progress::Progress;
 use crate::deck::Generate;
-use crate::gauge::Gauge;
+use crate::gauge::{Gauge, GaugeAction};
 use crate::math::random::Key;
 use crate::update::Heatbath;
 
@@ -35,7 +35,12 @@ pub fn updates(chain: &Generate, number: usize) -> RangeInclusive<usize> {
 /// Takes the links from the previous configuration to configuration `number`. Collective.
 pub fn advance(chain: &Generate, seed: u64, gauge: &mut Gauge, number: usize) -> Result<History> {
     let key = Key::new(seed, "heatbath", &chain.name);
-    let heatbath = Heatbath { beta: chain.beta, overrelaxation: chain.overrelaxation, key };
+    let heatbath = Heatbath {
+        action: GaugeAction::Wilson,
+        beta: chain.beta,
+        overrelaxation: chain.overrelaxation,
+        key,
+    };
     let updates = updates(chain, number);
     let title = format!("updating to {}", name(chain, number));
     let (mut progress, mut history) =

@@ -1,10 +1,19 @@
 //! Site kernels: one function of a site, run on every site of the lattice or of one parity.
 
+use std::ops::Range;
+
 use super::field::{FIXED_ONE, SMALLEST_SCALED};
 use super::sitemap::MAX_DEPTH;
 use super::{Encoding, Field, Lattice, Parity, Site, Sites};
 use crate::runtime::trace::{Array, Arrays, Int, Kernel, Real, Reductions, Value};
-use crate::runtime::{Access, Layout, Result, Storage, Totals};
+use crate::runtime::{Access, Buffer, Layout, Result, Storage, Totals};
+
+/// The most sites of one parity that a GPU takes from a time slice before it moves on to the next.
+/// A few such slabs of links fit the second-level cache together.
+const SLAB: usize = 4096;
+
+/// What a thread does, given its number and a way to make its own site from an index.
+type Body<'a> = Box<dyn FnOnce(Int, &dyn Fn(Int) -> Site) + 'a>;
 
 /// A site kernel in preparation: first name its fields, then run it.
 ///
@@ -77,34 +86,87 @@ impl<'a> SiteKernel<'a> {
             let odd = thread + Int::parameter((stride - half) as u32);
             thread.less(Int::parameter(half as u32)).select(thread, odd)
         };
-        self.launch(2 * half, &index, Box::new(body))
+        self.launch(2 * half, Box::new(|thread, site| body(site(index(thread)))))
     }
 
     /// Runs `body` on the sites of one parity, and returns the totals of all ranks. Collective.
     pub fn run_on(self, parity: Parity, body: impl FnOnce(Site)) -> Result<Totals> {
         assert!(!self.overwrites_all, "a kernel on one parity cannot overwrite both");
         let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
-        self.launch(
-            half,
-            &|thread| thread + Int::parameter((parity as usize * stride) as u32),
-            Box::new(body),
-        )
+        let index = |thread: Int| thread + Int::parameter((parity as usize * stride) as u32);
+        self.launch(half, Box::new(|thread, site| body(site(index(thread)))))
     }
 
-    fn launch(
+    /// Runs `body` on the sites whose indices stand at these `places` of `list`, which names none
+    /// twice. Collective.
+    pub(crate) fn run_on_list(
         mut self,
-        threads: usize,
-        index: &dyn Fn(Int) -> Int,
-        body: Box<dyn FnOnce(Site) + '_>,
+        list: &'a Buffer,
+        places: Range<usize>,
+        body: impl FnOnce(Site),
     ) -> Result<Totals> {
+        assert!(!self.overwrites_all, "a kernel on some sites cannot overwrite all");
+        let list = self.kernel.read(list, Layout::flat(Storage::U32, 1), places.end);
+        let index = |thread: Int| list.load_int(thread + Int::parameter(places.start as u32), 0);
+        self.launch(places.len(), Box::new(|thread, site| body(site(index(thread)))))
+    }
+
+    /// Runs `body` on every site for each of the first `directions`, of which no two may store to
+    /// one field. Collective.
+    ///
+    /// The order suits stencils over links. Both parities and all directions of a few rows of sites
+    /// follow each other, and on a GPU form a block, so they share links in the first-level cache.
+    pub(crate) fn run_on_links(
+        mut self,
+        directions: u32,
+        body: impl FnOnce(Site, Int),
+    ) -> Result<Totals> {
+        let lattice = self.lattice;
+        let (half, stride) = (lattice.half_volume(), lattice.map().parity_stride());
+        self.kernel.shape.block = 2 * 32 * directions as usize;
+        let number = |n: usize| Int::parameter(n as u32);
+        let split = |n: Int, divisor: Int| {
+            let quotient = n / divisor;
+            (quotient, n - quotient * divisor)
+        };
+        let link = |thread: Int| {
+            // A warp or a batch has one direction and parity, if 32 sites divide the box.
+            let bits = number(half.trailing_zeros().min(5) as usize);
+            let lane = thread - (thread >> bits << bits);
+            let (rest, mu) = split(thread >> bits, directions.into());
+            let mut place = (rest >> 1 << bits) + lane;
+            if lattice.device().is_gpu() {
+                let slices = lattice.geometry().local()[3];
+                let slice = half / slices;
+                let mut slabs = (32..=SLAB).rev().step_by(32);
+                let slab = slabs.find(|&slab| slice.is_multiple_of(slab)).unwrap_or(slice);
+                let (turn, within) = split(place, number(slab));
+                let (column, t) = split(turn, number(slices));
+                place = t * number(slice) + column * number(slab) + within;
+            }
+            (place + (rest & 1) * number(stride), mu)
+        };
+        let body = |thread, site: &dyn Fn(Int) -> Site| {
+            let (index, mu) = link(thread);
+            body(site(index), mu);
+        };
+        self.launch(2 * half * directions as usize, Box::new(body))
+    }
+
+    /// Has a GPU's compiler spare registers, so that a multiprocessor holds this many blocks.
+    pub(crate) fn keep_resident(&mut self, blocks: usize) {
+        self.kernel.shape.resident = Some(blocks);
+    }
+
+    fn launch(mut self, threads: usize, body: Body) -> Result<Totals> {
         let (tables, count) = (self.lattice.tables(), self.lattice.map().count(MAX_DEPTH));
         let neighbours =
             self.kernel.read(&tables.neighbours, Layout::flat(Storage::U32, 1), 8 * count);
         let coordinates =
             self.kernel.read(&tables.coordinates, Layout::flat(Storage::U32, 2), count);
         let totals = self.kernel.run(threads, |thread| {
-            let (index, count) = (index(thread), Int::parameter(count as u32));
-            body(Site { index, is_own: true, neighbours, coordinates, count });
+            let count = Int::parameter(count as u32);
+            body(thread, &|index| Site { index, is_own: true, neighbours, coordinates, count });
         })?;
         Ok(totals.over_ranks(self.lattice.comm()))
     }

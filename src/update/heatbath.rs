@@ -1,11 +1,11 @@
-//! The heatbath and overrelaxation of the Wilson action S = β Σ (1 − Re tr U_μν / 3), in three
-//! SU(2) subgroups (Cabibbo and Marinari, 1982).
+//! The heatbath and overrelaxation of a gauge action, in three SU(2) subgroups (Cabibbo and
+//! Marinari, 1982).
 
 use std::array::from_fn;
 
 use super::su2::{DRAWS, Su2};
-use crate::gauge::Gauge;
 use crate::gauge::su3::{Matrix, inner};
+use crate::gauge::{Gauge, GaugeAction};
 use crate::math::random::Key;
 use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real, repeat};
@@ -13,6 +13,8 @@ use crate::runtime::trace::{Int, Real, repeat};
 /// A quenched chain. It has no state but the links and the number of the update.
 #[derive(Clone, Copy, Debug)]
 pub struct Heatbath {
+    /// The lattice must be wide enough for it: see [`GaugeAction::smallest_extent`].
+    pub action: GaugeAction,
     /// The coupling, 0 or more.
     pub beta: f64,
     /// The overrelaxation sweeps after each heatbath sweep.
@@ -25,7 +27,7 @@ impl Heatbath {
     /// One heatbath sweep and its overrelaxation sweeps. Each update of a chain needs a `number` of
     /// its own, which selects the random numbers. Collective.
     pub fn update(&self, gauge: &mut Gauge, number: u32) -> Result<()> {
-        gauge.sweep("heatbath", |x, mu, link, staples| {
+        gauge.sweep("heatbath", self.action, |x, mu, link, staples| {
             let (coupling, number) = (Real::parameter(self.beta / 3.0), Int::parameter(number));
             in_subgroups(link, staples, |subgroup, k, v| {
                 let first = (mu * 3 + subgroup) * DRAWS;
@@ -33,19 +35,19 @@ impl Heatbath {
                 Su2::sample(coupling * k, v, uniform) * v.dagger()
             })
         })?;
-        (0..self.overrelaxation).try_for_each(|_| overrelax(gauge))
+        (0..self.overrelaxation).try_for_each(|_| overrelax(gauge, self.action))
     }
 }
 
 /// One sweep of reflections that keep the action. Collective.
-pub(super) fn overrelax(gauge: &mut Gauge) -> Result<()> {
-    gauge.sweep("overrelaxation", |_, _, link, staples| {
+pub(super) fn overrelax(gauge: &mut Gauge, action: GaugeAction) -> Result<()> {
+    gauge.sweep("overrelaxation", action, |_, _, link, staples| {
         in_subgroups(link, staples, |_, _, v| v.dagger() * v.dagger())
     })
 }
 
 /// Multiplies `link` from the left by R = `rotation(subgroup, k, V)` in each subgroup in turn. The
-/// link's plaquettes depend on R as k Re tr RV / 2.
+/// link's loops depend on R as k Re tr RV / 2.
 fn in_subgroups(
     link: Matrix,
     staples: Matrix,

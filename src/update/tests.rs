@@ -6,14 +6,17 @@ use super::Heatbath;
 use super::heatbath::overrelax;
 use super::su2::{SWITCH, Su2};
 use crate::gauge::Gauge;
-use crate::gauge::tests::{on_cpu, same_field};
+use crate::gauge::GaugeAction::{Iwasaki, Symanzik, Wilson};
+use crate::gauge::tests::action::Loops;
+use crate::gauge::tests::plain::{PlainGauge, product, ta, trace};
+use crate::gauge::tests::{assert_close, on_cpu, same_field, same_field_in, setups_with_gpu};
 use crate::lattice::Lattice;
 use crate::math::random::Key;
 use crate::runtime::trace::{Int, Real};
 use crate::testing::rough_links;
 
 fn chain(beta: f64, overrelaxation: usize) -> Heatbath {
-    Heatbath { beta, overrelaxation, key: Key::new(1, "heatbath", "test") }
+    Heatbath { action: Wilson, beta, overrelaxation, key: Key::new(1, "heatbath", "test") }
 }
 
 /// The mean plaquette of `measured` updates, after `skipped` ones from a cold start.
@@ -77,11 +80,11 @@ fn overrelaxation_moves_the_links_but_keeps_the_action_and_the_group() {
             let links = rough_links(lattice.geometry(), 0.6, 1);
             let mut gauge = Gauge::import(lattice, &links).unwrap();
             let before = gauge.plaquette().unwrap().total;
-            overrelax(&mut gauge).unwrap();
+            overrelax(&mut gauge, Wilson).unwrap();
             let moved = gauge.export().unwrap();
             let distance: f64 = links.iter().zip(moved).map(|(a, b)| (a - b).abs()).sum();
             assert!(distance > 0.1 * links.len() as f64);
-            (0..100).for_each(|_| overrelax(&mut gauge).unwrap());
+            (0..100).for_each(|_| overrelax(&mut gauge, Wilson).unwrap());
             assert!((gauge.plaquette().unwrap().total - before).abs() < 1e-14);
             assert!(gauge.unitarity_error().unwrap() < 2e-15);
         });
@@ -141,4 +144,87 @@ fn a_chain_has_the_same_bits_on_every_split_and_back_end() {
     let size = [6, 2, 8, 12];
     let links = same_field(size, |lattice| run(lattice, [0, 1]));
     assert!(on_cpu(size, |lattice| run(lattice, [0, 2])) != links);
+}
+
+#[test]
+fn overrelaxation_keeps_an_action_with_rectangles_or_open_boundaries() {
+    let size = [4, 6, 4, 6];
+    for (action, is_open) in [(Wilson, true), (Symanzik, false), (Iwasaki, true)] {
+        let before = PlainGauge::rough(size, 0.6, is_open);
+        let after = on_cpu(size, |lattice| {
+            let mut gauge = before.on(lattice);
+            overrelax(&mut gauge, action).unwrap();
+            PlainGauge::new(size, is_open, &gauge.export().unwrap())
+        });
+        let has_moved = |n: usize| before.links[n] != after.links[n];
+        assert!((0..after.links.len()).all(|n| has_moved(n) != before.is_absent(n / 4, n % 4)));
+        let loops = Loops::new(action, &before);
+        // The plain action, about 2000, rounds at each of its 10,000 terms.
+        assert_close(&[loops.action(&after)], &[loops.action(&before)], 1e-10);
+    }
+}
+
+#[test]
+fn chains_obey_the_schwinger_dyson_identity_inside_and_on_open_boundaries() {
+    // Integrating by parts over one link gives ⟨Re tr W⟩ = −(β/8) ⟨tr TA(W)²⟩ for the sum W of its
+    // loops. The square has eight degrees of freedom, and so scatters by half its mean.
+    const MEASURED: u32 = 60;
+    let size = [4; 4];
+    for (action, beta, is_open) in
+        [(Wilson, 6.0, true), (Symanzik, 4.2, false), (Iwasaki, 2.4, true)]
+    {
+        let (chain, start) =
+            (Heatbath { action, ..chain(beta, 0) }, PlainGauge::rough(size, 0.4, is_open));
+        let loops = Loops::new(action, &start);
+        // For links inside and within a boundary: their number, and the two sides.
+        let mut sums = [[0.0; 3]; 2];
+        let fields: Vec<Vec<f64>> = on_cpu(size, |lattice| {
+            let mut gauge = start.on(lattice);
+            let updated = |number| chain.update(&mut gauge, number).and_then(|()| gauge.export());
+            (0..20 + MEASURED).map(updated).map(Result::unwrap).collect()
+        });
+        for numbers in &fields[20..] {
+            let u = PlainGauge::new(size, is_open, numbers);
+            for (n, w) in loops.through_each_link(&u).into_iter().enumerate() {
+                let [count, left, right] =
+                    &mut sums[usize::from(n % 4 < 3 && u.is_on_boundary(n / 4))];
+                *count += f64::from(!u.is_absent(n / 4, n % 4));
+                *left += trace(w).re;
+                *right -= beta / 8.0 * trace(product([ta(w); 2])).re;
+            }
+        }
+        for [count, left, right] in sums.into_iter().take(1 + usize::from(is_open)) {
+            // Links share loops, which about doubles the variance.
+            let sigma = 0.5 * (2.0 / count).sqrt();
+            assert!((right / left - 1.0).abs() < 4.0 * sigma, "{action:?}: {}", right / left);
+        }
+    }
+}
+
+#[test]
+fn chains_with_rectangles_or_open_boundaries_have_the_same_bits_on_every_split() {
+    // Some ranks are two sites thick, and the extent 6 ends its colours in 012 012.
+    let size = [4, 4, 4, 6];
+    for (action, is_open) in [(Wilson, true), (Symanzik, false), (Iwasaki, true)] {
+        let start = PlainGauge::rough(size, 1.0, is_open);
+        let links = same_field_in(setups_with_gpu(action == Iwasaki), size, &|lattice| {
+            let mut gauge = start.on(lattice);
+            Heatbath { action, ..chain(3.0, 0) }.update(&mut gauge, 0).unwrap();
+            assert!(gauge.unitarity_error().unwrap() < 2e-15);
+            gauge.export().unwrap()
+        });
+        PlainGauge::new(size, is_open, &links).assert_absent_links_are_zero();
+    }
+}
+
+#[test]
+fn a_wilson_chain_has_the_bits_that_earlier_releases_gave() {
+    // A user's chain must go on after an upgrade as it would have without.
+    let chain = Heatbath { key: Key::new(1, "heatbath", "cfg"), ..chain(5.9, 1) };
+    let found = on_cpu([4; 4], |lattice| {
+        let mut gauge = Gauge::cold(lattice).unwrap();
+        (1..=5).for_each(|number| chain.update(&mut gauge, number).unwrap());
+        (gauge.plaquette().unwrap().total, gauge.polyakov().unwrap())
+    });
+    assert_eq!(found, (0.585012521935454, [0.26520706785124476, -0.02869294918236212]));
 }

@@ -3,7 +3,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E, PI, SQRT_2};
 
-use super::{Int, Real};
+use super::{Complex, Int, Real};
 
 /// What `LN_2` lacks of ln 2.
 const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
@@ -71,6 +71,25 @@ impl Real {
     fn polynomial(self, coefficients: impl DoubleEndedIterator<Item = f64>) -> Self {
         let from_highest = coefficients.rev().map(Self::from);
         from_highest.reduce(|sum, next| sum.mul_add(self, next)).expect("there is a coefficient")
+    }
+}
+
+impl Complex {
+    /// The argument of a finite number over π: above −1, at most 1, and 0 for zero.
+    pub(crate) fn arg_pi(self) -> Real {
+        let (x, y) = (self.re.abs(), self.im.abs());
+        let steep = x.less(y);
+        let (small, large) = steep.select((x, y), (y, x));
+        let ratio = small / large.equals(0.0).select(1.0.into(), large);
+        // Past tan(π/8), count back from the diagonal, so that the series is short.
+        let far = Real::from(SQRT_2 - 1.0).less(ratio);
+        let tangent = far.select((ratio - 1.0) / (ratio + 1.0), ratio);
+        let series =
+            (-(tangent * tangent)).polynomial((0..=20).map(|k| 1.0 / f64::from(2 * k + 1)));
+        let angle = (tangent * series).mul_add(1.0 / PI, Int::from(far).to_real() * 0.25);
+        let angle = steep.select(0.5 - angle, angle);
+        let angle = self.re.less(0.0).select(1.0 - angle, angle);
+        self.im.less(0.0).select(-angle, angle)
     }
 }
 

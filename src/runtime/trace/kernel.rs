@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::print::Form;
 use super::program::{Code, Id, Kind, Operand, Program, Recorder, effect, emit, emit_many};
 use super::schedule::Schedule;
 use super::{Int, Real, Value, lanes, print};
@@ -22,7 +23,7 @@ const MAX_SLOTS: usize = 1 << 24;
 #[derive(Default)]
 pub struct Plans {
     cpu: FxHashMap<Program, Arc<Schedule>>,
-    gpu: FxHashMap<(Program, usize, bool), Handle>,
+    gpu: FxHashMap<(Program, Form), Handle>,
 }
 
 /// How a GPU runs a kernel. No shape changes a result, and the CPU ignores it.
@@ -34,11 +35,13 @@ pub struct Shape {
     pub blocks: Option<usize>,
     /// The copies of the accumulators over which blocks spread their atomics.
     pub copies: Option<usize>,
+    /// The blocks that must fit on a multiprocessor together, which limits a thread's registers.
+    pub resident: Option<usize>,
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { block: 128, blocks: None, copies: None }
+        Self { block: 128, blocks: None, copies: None, resident: None }
     }
 }
 
@@ -176,15 +179,15 @@ impl<'a> Kernel<'a> {
             return Ok(unsafe { lanes::run(device, &schedule, &parameters, threads, self.slots) });
         };
 
-        let Shape { block, blocks, copies } = self.shape;
+        let Shape { block, blocks, copies, resident } = self.shape;
         let takes_maxima = program.ops.iter().any(|op| op.code == Code::Maximum);
-        let key = (program, block, blocks.is_some());
+        let key = (program, Form { block, resident, striding: blocks.is_some() });
         let known = lock(device.plans()).gpu.get(&key).copied();
         let name = format!("traced_{}", self.name);
         let kernel = match known {
             Some(kernel) => kernel,
             None => {
-                let kernel = gpu.compile(&name, &print::cuda(&name, &key.0, key.1, key.2))?;
+                let kernel = gpu.compile(&name, &print::cuda(&name, &key.0, key.1))?;
                 lock(device.plans()).gpu.insert(key, kernel);
                 kernel
             }

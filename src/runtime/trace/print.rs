@@ -9,9 +9,18 @@ use super::program::{Code, Id, IntOp, Kind, Op, Operand, Program};
 use crate::runtime::Storage;
 use crate::runtime::cuda::EXACT;
 
-/// The source of the kernel `name`, for blocks of `block` threads. With `striding`, a thread takes
-/// many items, and keeps the reductions whose slot is a constant in registers.
-pub fn cuda(name: &str, program: &Program, block: usize, striding: bool) -> String {
+/// The part of a launch's shape that enters the source.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Form {
+    pub block: usize,
+    pub resident: Option<usize>,
+    /// Whether a thread takes many items, and keeps the reductions whose slot is a constant in
+    /// registers.
+    pub striding: bool,
+}
+
+/// The source of the kernel `name`.
+pub fn cuda(name: &str, program: &Program, Form { block, resident, striding }: Form) -> String {
     let (ops, used) = program.live();
     let (constants, (sums, maxima)) = (program.constants(), Default::default());
     let mut printer = Printer { program, used, constants, striding, sums, maxima };
@@ -33,9 +42,10 @@ pub fn cuda(name: &str, program: &Program, block: usize, striding: bool) -> Stri
         "const u64 item = thread_index();\nif (item < a.items)"
     };
     let parameters = program.parameters + 1;
+    let bounds = resident.map_or(block.to_string(), |blocks| format!("{block}, {blocks}"));
     format!(
         "{EXACT}struct Arguments {{ Accumulators totals; u64 items, p[{parameters}]; }};\n\n\
-         KERNEL __launch_bounds__({block}) {name}(const __grid_constant__ Arguments a) {{\n\
+         KERNEL __launch_bounds__({bounds}) {name}(const __grid_constant__ Arguments a) {{\n\
          {before}{over_items} {{\n{body}}}\n{after}}}\n"
     )
 }

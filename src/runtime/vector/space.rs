@@ -179,6 +179,6 @@ impl VectorSpace {
             Policy::OwnStream => (Some(grid), Some(1)),
             Policy::BlockPartials => (Some(grid), Some(grid)),
         };
-        Shape { block, blocks, copies }
+        Shape { block, blocks, copies, resident: None }
     }
 }

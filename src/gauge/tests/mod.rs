@@ -1,39 +1,26 @@
-//! Gauge fields and their observables against plain scalar code and published values.
+//! Gauge fields and their observables against plain scalar code.
+
+pub mod action;
+mod flow;
+mod matrices;
+pub mod plain;
+mod smearing;
+mod wilson_loops;
 
 use std::array::from_fn;
-use std::io::Write;
-use std::path::Path;
 
 use num_complex::Complex64;
 
+use self::plain::{PlainGauge, product, trace};
+pub use self::plain::{dagger, link};
 use super::Gauge;
-use crate::io::GaugeFile;
 use crate::lattice::{Geometry, Lattice, coordinates, natural};
 use crate::math::random::Key;
-use crate::testing::{Backend, Split, global_sites, on_lattice, on_lattices, rough_links};
+use crate::testing::{
+    Backend, Split, global_sites, has_real_gpu, on_lattice, on_lattices, rough_links,
+};
 
 const SIZE: [usize; 4] = [6, 2, 4, 12];
-
-pub type Plain = [[Complex64; 3]; 3];
-
-pub fn link(links: &[f64], site: usize, mu: usize) -> Plain {
-    let reals = &links[72 * site + 18 * mu..];
-    from_fn(|i| from_fn(|j| Complex64::new(reals[6 * i + 2 * j], reals[6 * i + 2 * j + 1])))
-}
-
-pub fn dagger(u: Plain) -> Plain {
-    from_fn(|i| from_fn(|j| u[j][i].conj()))
-}
-
-fn product(factors: impl IntoIterator<Item = Plain>) -> Plain {
-    let times =
-        |a: Plain, b: Plain| from_fn(|i| from_fn(|j| (0..3).map(|k| a[i][k] * b[k][j]).sum()));
-    factors.into_iter().reduce(times).unwrap()
-}
-
-fn trace(u: Plain) -> Complex64 {
-    u[0][0] + u[1][1] + u[2][2]
-}
 
 /// The site so many steps along `mu` on a whole lattice.
 pub fn shifted(site: usize, mu: usize, steps: usize, size: [usize; 4]) -> usize {
@@ -61,9 +48,33 @@ pub fn setups(size: [usize; 4]) -> Vec<(Backend, Split)> {
     setups
 }
 
+/// The CPU on one rank, on three along t, on a grid with corners, and with forced halos. These
+/// compile nothing, which suits kernels with many variants.
+pub fn cpu_setups() -> Vec<(Backend, Split)> {
+    let forced = Split { grid: [1, 1, 2, 2], forced: [true; 4] };
+    let splits = [[1; 4], [1, 1, 1, 3], [2, 2, 1, 1]].map(Split::ranks).into_iter().chain([forced]);
+    splits.map(|split| (Backend::all()[0], split)).collect()
+}
+
+/// [`cpu_setups`], and a real GPU if there is one. An emulated one comes only on request.
+pub fn setups_with_gpu(even_emulated: bool) -> Vec<(Backend, Split)> {
+    let gpu = [[1; 4], [1, 1, 2, 2]].map(|grid| (Backend::Gpu, Split::ranks(grid)));
+    let count = if has_real_gpu() { 2 } else { usize::from(even_emulated) };
+    [&cpu_setups(), &gpu[..count]].concat()
+}
+
 /// The whole field of which `work` returns each rank's part. It must be the same in all setups.
 pub fn same_field(size: [usize; 4], work: impl Fn(&Lattice) -> Vec<f64> + Sync) -> Vec<f64> {
-    let mut fields = setups(size).into_iter().map(|(backend, split)| {
+    same_field_in(setups(size), size, &work)
+}
+
+/// [`same_field`] in these setups.
+pub fn same_field_in(
+    setups: Vec<(Backend, Split)>,
+    size: [usize; 4],
+    work: &(dyn Fn(&Lattice) -> Vec<f64> + Sync),
+) -> Vec<f64> {
+    let mut fields = setups.into_iter().map(|(backend, split)| {
         let parts = on_lattice(backend, size, split, |lattice| {
             let (sites, numbers) = (global_sites(lattice.geometry()), work(lattice));
             let values = numbers.chunks(numbers.len() / sites.len()).map(<[f64]>::to_vec);
@@ -75,6 +86,20 @@ pub fn same_field(size: [usize; 4], work: impl Fn(&Lattice) -> Vec<f64> + Sync) 
     });
     let (first, ..) = fields.next().unwrap();
     fields.for_each(|(field, backend, split)| assert!(field == first, "{backend:?} {split:?}"));
+    first
+}
+
+/// What `work` returns, which must be the same on all ranks of all setups.
+fn same_result<T: PartialEq + Send>(
+    setups: Vec<(Backend, Split)>,
+    size: [usize; 4],
+    work: impl Fn(&Lattice) -> T + Sync,
+) -> T {
+    let first = on_cpu(size, &work);
+    for (backend, split) in setups.into_iter().skip(1) {
+        let ranks = on_lattice(backend, size, split, &work);
+        assert!(ranks.iter().all(|result| *result == first), "{backend:?} {split:?}");
+    }
     first
 }
 
@@ -102,7 +127,8 @@ fn plain_observables(links: &[f64]) -> [f64; 6] {
     [(spatial + temporal) / 2.0, spatial, temporal, polyakov.re, polyakov.im, link_trace]
 }
 
-fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+#[track_caller]
+pub fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
     assert_eq!(found.len(), expected.len());
     for (found, expected) in found.iter().zip(expected) {
         assert!((found - expected).abs() <= tolerance, "{found} for {expected}");
@@ -115,17 +141,13 @@ pub fn on_cpu<T: Send>(size: [usize; 4], work: impl Fn(&Lattice) -> T + Sync) ->
 
 #[test]
 fn observables_are_those_of_plain_code_on_every_split() {
-    let found = setups(SIZE).into_iter().flat_map(|(backend, split)| {
-        on_lattice(backend, SIZE, split, |lattice| {
-            assert_eq!(observables(&Gauge::cold(lattice).unwrap()), [1., 1., 1., 1., 0., 1.]);
-            let gauge = Gauge::import(lattice, &rough_links(lattice.geometry(), 0.4, 1)).unwrap();
-            observables(&gauge.duplicate().unwrap())
-        })
+    let found = same_result(setups(SIZE), SIZE, |lattice| {
+        assert_eq!(observables(&Gauge::cold(lattice).unwrap()), [1., 1., 1., 1., 0., 1.]);
+        let gauge = Gauge::import(lattice, &rough_links(lattice.geometry(), 0.4, 1)).unwrap();
+        observables(&gauge.duplicate().unwrap())
     });
-    let found: Vec<_> = found.collect();
-    assert!(found.iter().all(|other| *other == found[0]));
     // The plain sums round at each of their 2,304 terms.
-    assert_close(&found[0], &plain_observables(&rough_links(&whole(SIZE), 0.4, 1)), 1e-14);
+    assert_close(&found, &plain_observables(&rough_links(&whole(SIZE), 0.4, 1)), 1e-14);
 }
 
 #[test]
@@ -188,36 +210,44 @@ fn one_bad_link_is_seen_by_all_ranks_and_reunitarising_mends_it() {
 }
 
 #[test]
-fn sample_files_give_their_known_observables() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
-    let Ok(json) = std::fs::read(folder.join("expected.json")) else {
-        let test = "sample_files_give_their_known_observables";
-        return writeln!(std::io::stderr(), "skipped {test}: there is no {folder:?}").unwrap();
-    };
-    let expected: serde_json::Value = serde_json::from_slice(&json).unwrap();
-    let mut checked = 0;
-    for sample in expected["files"].as_array().unwrap() {
-        if sample["format"] != "ildg" && sample["format"] != "scidac" {
-            continue;
+fn open_boundaries_remove_the_last_time_links_and_their_plaquettes() {
+    let size = [8, 8, 8, 16];
+    on_lattice(Backend::all()[0], size, Split::ranks([1, 1, 1, 4]), |lattice| {
+        let periodic = Gauge::cold(lattice).unwrap();
+        assert!(!periodic.is_open() && !periodic.looks_open().unwrap());
+        let open = periodic.opened().unwrap().duplicate().unwrap();
+        assert!(open.is_open() && open.looks_open().unwrap());
+        let expected = [31.0 / 32.0, 1.0, 15.0 / 16.0, 0.0, 0.0, 63.0 / 64.0];
+        assert_eq!(observables(&open), expected);
+
+        // As a file gives them, the links are zero but not yet known to be absent.
+        let mut numbers = open.export().unwrap();
+        let read = Gauge::import(lattice, &numbers).unwrap();
+        assert!(read.looks_open().unwrap() && read.unitarity_error().unwrap() == 1.0);
+        let mut read = read.opened().unwrap();
+        assert_eq!(read.unitarity_error().unwrap(), 0.0);
+        read.reunitarise().unwrap();
+        assert_eq!(observables(&read), expected);
+        if lattice.comm().rank() == 3 {
+            *numbers.last_mut().unwrap() = 1e-9;
         }
-        let found = on_cpu(serde_json::from_value(sample["lattice"].clone()).unwrap(), |lattice| {
-            let path = folder.join(sample["file"].as_str().unwrap());
-            let file = GaugeFile::open(&path, None, None, lattice.comm()).unwrap();
-            let links = file.read(lattice.geometry(), lattice.comm()).unwrap();
-            observables(&Gauge::import(lattice, &links.numbers).unwrap())
-        });
-        let records = expected["gauge"].as_array().unwrap().iter();
-        for record in records.filter(|r| r["file"] == sample["file"] && r["smearing"].is_null()) {
-            let found = match record["observable"].as_str().unwrap() {
-                "plaquettes" => &found[..3],
-                "polyakov" => &found[3..5],
-                "link_trace" => &found[5..],
-                _ => continue,
-            };
-            let values: Vec<f64> = serde_json::from_value(record["values"].clone()).unwrap();
-            assert_close(found, &values, record["tol"].as_f64().unwrap());
-            checked += 1;
-        }
-    }
-    assert!(checked >= 15, "only {checked} values were checked");
+        assert!(!Gauge::import(lattice, &numbers).unwrap().looks_open().unwrap());
+    });
+}
+
+#[test]
+fn clover_leaves_are_those_of_plain_code_across_corners() {
+    let size = [4, 4, 4, 6];
+    let plain = PlainGauge::rough(size, 0.5, false);
+    let planes = [(0, 1), (1, 2), (2, 3), (3, 0)];
+    let found = same_field_in(cpu_setups(), size, &|lattice| {
+        let (gauge, mut leaves) = (plain.on(lattice), Gauge::zero(lattice));
+        let mut kernel = lattice.kernel("leaves");
+        let (links, to) = (gauge.read(&mut kernel), kernel.overwrite_each(&mut leaves.links));
+        let store = |x, mu| to.at(mu).store(x, links.clover_leaves(x, mu, (mu + 1) & 3));
+        kernel.run_on_links(4, store).unwrap();
+        leaves.export().unwrap()
+    });
+    let expected = plain.map(|x, i| plain.leaves(x, planes[i].0, planes[i].1));
+    assert_close(&found, &expected.numbers(), 1e-14);
 }

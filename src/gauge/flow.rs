@@ -1,0 +1,91 @@
+//! The Wilson flow dU/dt = TA(CU†) U, by Lüscher's third-order Runge–Kutta scheme (2010).
+
+use std::array::from_fn;
+
+use super::algebra::Algebra;
+use super::links::Rows;
+use super::open::Time;
+use super::staples::{Line, PLAQUETTES, other_direction};
+use super::su3::Matrix;
+use super::{FlowObservables, Gauge};
+use crate::lattice::{Field, Sites};
+use crate::runtime::Result;
+use crate::runtime::trace::{Real, Value, repeat};
+
+/// Each stage is X ← aX + bεZ(U) and U ← exp(X) U, with this a and b.
+const STAGES: [[f64; 2]; 3] = [[0.0, 0.25], [-17.0 / 9.0, 8.0 / 9.0], [-1.0, 0.75]];
+
+/// A copy of a gauge field on its way along the flow.
+///
+/// A site takes 128 doubles, or 176 if the links are not in SU(3) to rounding.
+pub struct Flow {
+    links: [Field; 4],
+    next: [Field; 4],
+    /// The X of the last stage.
+    exponents: [Field; 4],
+    rows: Rows,
+    time: Time,
+    epsilon: f64,
+}
+
+impl Flow {
+    /// The flow at time 0, which advances in steps of `epsilon`. The scheme is stable up to 0.15.
+    /// Collective.
+    pub fn new(gauge: &Gauge, epsilon: f64) -> Result<Self> {
+        let lattice = gauge.lattice();
+        let rows =
+            if gauge.unitarity_error()? <= Gauge::ROUNDING { Rows::Two } else { Rows::Three };
+        let [mut links, next] = [(); 2].map(|()| from_fn(|_| rows.field(lattice)));
+        let mut kernel = lattice.kernel("start_flow");
+        let (from, to) = (gauge.read(&mut kernel), kernel.overwrite_each(&mut links));
+        kernel.run_on_links(4, |x, mu| rows.store(to.at(mu), x, from.at(x, mu)))?;
+        links.iter_mut().try_for_each(Field::exchange)?;
+        let exponents = from_fn(|_| Field::new(lattice, Sites::All { halo: 0 }, Algebra::REALS));
+        Ok(Self { links, next, exponents, rows, time: gauge.time(), epsilon })
+    }
+
+    /// Advances by one step. On a GPU this only queues three kernels and their halos. Collective.
+    pub fn step(&mut self) -> Result<()> {
+        (0..STAGES.len()).try_for_each(|stage| self.stage(stage))
+    }
+
+    /// The energies and the charge at the present time. Collective.
+    pub fn observables(&self) -> Result<FlowObservables> {
+        FlowObservables::of(&self.links, self.rows, self.time)
+    }
+
+    fn stage(&mut self, stage: usize) -> Result<()> {
+        let Self { links, next, exponents, rows, time, epsilon } = self;
+        let ([a, b], rows) = (STAGES[stage], *rows);
+        let mut kernel = links[0].lattice().kernel("flow");
+        kernel.keep_resident(2);
+        let (from, to) = (rows.read(&mut kernel, links), kernel.overwrite_each(&mut *next));
+        let exponents = match stage {
+            0 => kernel.overwrite_each(exponents),
+            _ => kernel.update_each(exponents),
+        };
+        kernel.run_on_links(4, |x, mu| {
+            // The loops within an open boundary have half the weight, and so has the metric.
+            let (line, temporal_weight) = (Line::new(x, mu), time.on_boundary(x, 2.0));
+            let staples = repeat(3, Matrix::zero(), |i, sum| {
+                let nu = other_direction(mu, i, 4);
+                let weight = nu.equals(3).select(temporal_weight, 1.0.into());
+                from.plane(line, nu, [mu, nu]).add(sum, weight, &PLAQUETTES)
+            });
+            let earlier = (stage > 0).then(|| exponents.at(mu).load::<Algebra>(x));
+            // In SU(3), U† obeys the same scheme with C†, because X commutes with exp X. Acting on
+            // U from the right keeps two rows orthonormal, whatever the third is.
+            let turn = |m: Matrix| if rows == Rows::Two { m.dagger() } else { m };
+            let link = turn(from.at(x, mu));
+            let own =
+                Algebra::part_of(turn(staples) * link.dagger(), Real::parameter(b * *epsilon));
+            let exponent = earlier.map_or(own, |earlier| own.plus_multiple(a.into(), earlier));
+            if stage + 1 < STAGES.len() {
+                exponents.at(mu).store(x, exponent);
+            }
+            rows.store(to.at(mu), x, turn(exponent.rotate(link)));
+        })?;
+        std::mem::swap(links, next);
+        links.iter_mut().try_for_each(Field::exchange)
+    }
+}
