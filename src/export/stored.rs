@@ -1,0 +1,165 @@
+//! Reading result files back.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::Deserialize;
+
+use crate::deck::Channel;
+
+/// The newest layout of result files that can be read.
+const FORMAT: u32 = 1;
+
+/// What exports and reports use of a result file. Its lists have the lengths that belong to them.
+#[derive(Deserialize)]
+pub struct Stored {
+    #[serde(default)]
+    pub run: Run,
+    pub configuration: Configuration,
+    #[serde(default)]
+    pub mesons: Vec<Correlator>,
+    #[serde(default)]
+    pub baryons: Vec<Correlator>,
+    pub flow: Option<Flow>,
+    #[serde(default)]
+    pub wilson_loops: Vec<WilsonLoop>,
+    pub chain: Option<Chain>,
+    format: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub deck: String,
+}
+
+#[derive(Deserialize)]
+pub struct Configuration {
+    pub name: String,
+    pub lattice: [usize; 4],
+    pub plaquette: f64,
+    pub polyakov: Option<[f64; 2]>,
+    pub fingerprint: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Correlator {
+    pub quarks: Vec<String>,
+    pub source: String,
+    #[serde(default)]
+    pub position: [usize; 4],
+    pub sink: String,
+    pub channel: String,
+    pub momentum: [i32; 3],
+    pub re: Vec<f64>,
+    pub im: Vec<f64>,
+}
+
+/// Lists other than `t` and `e_clover` may be empty.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Flow {
+    pub t: Vec<f64>,
+    pub e_plaquette: Vec<f64>,
+    pub e_clover: Vec<f64>,
+    pub q: Vec<f64>,
+    pub e_plaquette_slices: Vec<Vec<f64>>,
+    pub e_clover_slices: Vec<Vec<f64>>,
+    pub q_slices: Vec<Vec<f64>>,
+}
+
+#[derive(Deserialize)]
+pub struct WilsonLoop {
+    pub r: usize,
+    pub t: usize,
+    pub value: f64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Chain {
+    pub update: Vec<u64>,
+    pub plaquette: Vec<f64>,
+}
+
+impl Stored {
+    /// The error says what is wrong with the file, without naming it.
+    pub fn read(path: &Path) -> Result<Self, String> {
+        let bytes = fs::read(path).map_err(|error| format!("it cannot be read ({error})"))?;
+        let mut stored: Self = serde_json::from_slice(&bytes)
+            .map_err(|error| format!("it is damaged or no result ({error})"))?;
+        if stored.format > FORMAT {
+            return Err(format!("its format {} needs a newer latqcd", stored.format));
+        }
+        stored.flow.take_if(|flow| flow.t.is_empty());
+        stored.damage().map_or(Ok(stored), |what| Err(format!("it is damaged ({what})")))
+    }
+
+    fn damage(&self) -> Option<&'static str> {
+        let slices = self.configuration.lattice[3];
+        let whole = |c: &Correlator, quarks| {
+            (c.quarks.len(), c.re.len(), c.im.len()) == (quarks, slices, slices)
+                && c.position[3] < slices
+        };
+        if self.configuration.lattice.iter().any(|&extent| extent < 2) {
+            Some("an extent is below 2")
+        } else if !self.mesons.iter().all(|c| whole(c, 2))
+            || !self.baryons.iter().all(|c| whole(c, 3))
+        {
+            Some("a correlator does not fit the lattice")
+        } else if self.flow.as_ref().is_some_and(|flow| !flow.is_whole(slices)) {
+            Some("the lists of the flow do not fit each other")
+        } else if self.chain.as_ref().is_some_and(|c| c.update.len() != c.plaquette.len()) {
+            Some("the lists of the chain do not fit each other")
+        } else {
+            None
+        }
+    }
+}
+
+impl Correlator {
+    /// For a meson, n of Γ(n) at the sink and at the source, and the product of their signs.
+    pub fn gammas(&self) -> Option<([usize; 2], f64)> {
+        let Channel { sink, source, .. } = Channel::named(&self.channel)?;
+        Some(([sink.index, source.index], f64::from(sink.sign * source.sign)))
+    }
+}
+
+impl Flow {
+    pub fn tables(&self) -> [&Vec<Vec<f64>>; 3] {
+        [&self.e_plaquette_slices, &self.e_clover_slices, &self.q_slices]
+    }
+
+    fn is_whole(&self, slices: usize) -> bool {
+        let fits = |length: usize| length == 0 || length == self.t.len();
+        self.t.is_sorted_by(|a, b| a < b)
+            && self.e_clover.len() == self.t.len()
+            && fits(self.e_plaquette.len())
+            && fits(self.q.len())
+            && (self.tables().iter())
+                .all(|rows| fits(rows.len()) && rows.iter().all(|row| row.len() == slices))
+    }
+}
+
+pub fn path(output: &Path, name: &str) -> PathBuf {
+    output.join("results").join(format!("{name}.json"))
+}
+
+/// The names of the results in an output folder, in natural order.
+pub fn names(output: &Path) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(output.join("results"))? {
+        let file = entry?.file_name().to_string_lossy().into_owned();
+        // Copies from macOS come with hidden companions such as `._cfg.1.json`.
+        names.extend(file.strip_suffix(".json").filter(|n| !n.starts_with("._")).map(String::from));
+    }
+    names.sort_by(|a, b| natord::compare(a, b));
+    Ok(names)
+}
+
+/// The last digits in a name, with the text before and after them.
+pub fn split_name(name: &str) -> (&str, &str, &str) {
+    let end = name.trim_end_matches(|c: char| !c.is_ascii_digit()).len();
+    let start = name[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+    (&name[..start], &name[start..end], &name[end..])
+}
