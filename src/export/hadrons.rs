@@ -43,8 +43,9 @@ pub fn write(
     for meson in &result.mesons {
         let Correlator { quarks, source, sink, momentum: [x, y, z], .. } = meson;
         let stem = format!("{}_{source}_{sink}_p{x}_{y}_{z}", quarks.join("-"));
-        let differs =
-            |other: &&Correlator| (&other.quarks, &other.source, &other.sink) != (quarks, source, sink);
+        let differs = |other: &&Correlator| {
+            (&other.quarks, &other.source, &other.sink) != (quarks, source, sink)
+        };
         if stem.contains('/') || stems.get(&stem).and_then(|all| all.first()).is_some_and(differs) {
             return Err(ExportError::Unsuitable(format!(
                 "the HDF5 stem {stem} would not name one pair of quarks, source and sink; choose \
@@ -89,7 +90,11 @@ fn file(configuration: &str, mesons: &[&Correlator]) -> Result<Vec<u8>, hdf5_pur
         }
         let numbers = meson.re.iter().zip(&meson.im).flat_map(|(re, im)| [sign * re, sign * im]);
         let bytes = numbers.flat_map(f64::to_le_bytes).collect();
-        group.create_dataset("corr").with_compound_data(complex.clone(), bytes, meson.re.len() as u64);
+        group.create_dataset("corr").with_compound_data(
+            complex.clone(),
+            bytes,
+            meson.re.len() as u64,
+        );
         all.add_group(group.finish());
     }
     file.add_group(all.finish());

@@ -26,7 +26,8 @@ impl Header {
         let step = deck.get("flow")?.get("step")?.as_float()?;
         let every = deck["flow"].get("every")?.as_integer()?.try_into().ok()?;
         // A last measurement between two of the grid has no place in the layout.
-        let on_grid = |(k, t): &(usize, &f64)| (*t / step - *k as f64 * f64::from(every)).abs() < 1e-3;
+        let on_grid =
+            |(k, t): &(usize, &f64)| (*t / step - *k as f64 * f64::from(every)).abs() < 1e-3;
         let last = flow.t.iter().enumerate().take_while(on_grid).count().checked_sub(1)?;
         let whole = flow.tables().iter().all(|rows| !rows.is_empty());
         whole.then_some(Self { every, last, slices: result.configuration.lattice[3], step })
@@ -48,7 +49,10 @@ pub fn write(output: &Path, names: &BTreeMap<i32, String>) -> Result<Option<Path
         let result = read(output, name)?;
         let Some(flow) = &result.flow else { continue };
         let refuse = |why: String| {
-            ExportError::Unsuitable(format!("cannot export {}: the result {name} {why}", path.display()))
+            ExportError::Unsuitable(format!(
+                "cannot export {}: the result {name} {why}",
+                path.display()
+            ))
         };
         let header = Header::of(&result, flow)
             .ok_or_else(|| refuse("lacks the step or the time slices of its flow".into()))?;
@@ -60,7 +64,9 @@ pub fn write(output: &Path, names: &BTreeMap<i32, String>) -> Result<Option<Path
         bytes.extend(number.to_le_bytes());
         // openQCD's directions are t, x, y, z, so its charge is minus ours.
         for (rows, sign) in flow.tables().into_iter().zip([1.0, 1.0, -1.0]) {
-            bytes.extend(rows[..=header.last].iter().flatten().flat_map(|x| (sign * x).to_le_bytes()));
+            bytes.extend(
+                rows[..=header.last].iter().flatten().flat_map(|x| (sign * x).to_le_bytes()),
+            );
         }
         file.write_all(&bytes).map_err(failed)?;
     }

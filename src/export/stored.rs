@@ -17,6 +17,8 @@ pub struct Stored {
     pub run: Run,
     pub configuration: Configuration,
     #[serde(default)]
+    pub solves: Vec<Solve>,
+    #[serde(default)]
     pub mesons: Vec<Correlator>,
     #[serde(default)]
     pub baryons: Vec<Correlator>,
@@ -24,6 +26,7 @@ pub struct Stored {
     #[serde(default)]
     pub wilson_loops: Vec<WilsonLoop>,
     pub chain: Option<Chain>,
+    #[serde(default)]
     format: u32,
 }
 
@@ -40,6 +43,14 @@ pub struct Configuration {
     pub plaquette: f64,
     pub polyakov: Option<[f64; 2]>,
     pub fingerprint: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Solve {
+    pub quark: String,
+    pub source: String,
+    pub unresolved_slices: Vec<usize>,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +89,6 @@ pub struct WilsonLoop {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Chain {
-    pub update: Vec<u64>,
     pub plaquette: Vec<f64>,
 }
 
@@ -109,8 +119,6 @@ impl Stored {
             Some("a correlator does not fit the lattice")
         } else if self.flow.as_ref().is_some_and(|flow| !flow.is_whole(slices)) {
             Some("the lists of the flow do not fit each other")
-        } else if self.chain.as_ref().is_some_and(|c| c.update.len() != c.plaquette.len()) {
-            Some("the lists of the chain do not fit each other")
         } else {
             None
         }

@@ -1,0 +1,175 @@
+//! The report as one page that needs no other file and no script.
+//!
+//! All text goes through [`element`], which escapes it.
+
+use super::Report;
+use super::plot::{Plot, span};
+use super::scale::REFERENCE;
+use super::series::Estimate;
+use super::spectrum::{Entry, Outcome, PCAC};
+
+/// Further correlators are in the table only.
+const MOST_PLOTS: usize = 48;
+
+const HEAD: &str = concat!(
+    "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
+    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+    "<style>\n",
+    include_str!("page.css"),
+    "</style>\n",
+);
+
+impl Report {
+    pub fn page(&self, title: &str) -> String {
+        let about = format!(
+            "{}. All is in lattice units, and errors allow for autocorrelation. latqcd {}.",
+            self.ensemble(),
+            self.version
+        );
+        let notes: String = self.notes.iter().map(|note| element("li", note)).collect();
+        let deck = element("summary", "The deck as run") + &element("pre", &self.deck);
+        [
+            HEAD.into(),
+            element("title", &format!("latqcd report: {title}")),
+            element("h1", title),
+            element("p", &about),
+            around("ul", &notes),
+            self.gauge_section(),
+            self.mass_section(),
+            self.loop_section(),
+            around("details", &deck),
+        ]
+        .concat()
+    }
+
+    fn gauge_section(&self) -> String {
+        let rows =
+            self.averages().map(|(name, mean)| vec![name.into(), mean.to_string(), tau(mean)]);
+        let histories = &self.histories;
+        let history = |axis, values: &[f64]| {
+            let values: Vec<_> = values.iter().copied().map(Some).collect();
+            Plot::history([axis, "plaquette"], &values, self.plaquette)
+        };
+        let mut figures = figure("Plaquette", history("configuration", &histories.plaquette));
+        let settled = histories.updates.iter().skip(histories.updates.len() / 4).copied();
+        let view = span(settled).map(|r| 2.0 * r.start - r.end..2.0 * r.end - r.start);
+        figures += &figure(
+            "Plaquette after every update",
+            Plot { view, ..history("update", &histories.updates) },
+        );
+        if let (Some(mean), Some(end)) = (self.charge, self.flow.t.last()) {
+            let plot = Plot::history(["configuration", "Q"], &histories.charge, mean);
+            figures += &figure(&format!("Topological charge at flow time {end:.2}"), plot);
+        }
+        let reference = Estimate { value: REFERENCE, error: None, tau_int: None };
+        let band = self.t0.map(|_| (reference, None));
+        figures += &figure(
+            "Wilson flow",
+            Plot { band, joined: true, ..Plot::of(["flow time t", "t² E"], &self.flow) },
+        );
+        element("h2", "Gauge field")
+            + &table(&["", "Mean", "τ_int"], rows)
+            + &around("section", &figures)
+    }
+
+    fn mass_section(&self) -> String {
+        if self.entries().next().is_none() {
+            return String::new();
+        }
+        let row = |Entry { key, outcome, .. }: &Entry| {
+            let names = [&key.channel, &key.quarks.join("-"), &key.source, &key.sink];
+            let mut cells = Vec::from(names.map(String::clone));
+            cells.push(format!("{:?}", key.momentum));
+            match outcome {
+                Outcome::Fitted(fit) => cells.extend([
+                    fit.estimate.to_string(),
+                    format!("{} to {}", fit.window[0], fit.window[1]),
+                    format!("{:.2}", fit.chi2_per_dof),
+                    tau(fit.estimate),
+                ]),
+                Outcome::Unfitted { reason } => cells.push(format!("no fit: {reason}")),
+            }
+            cells
+        };
+        let head = [
+            "Channel",
+            "Quarks",
+            "Source",
+            "Sink",
+            "Momentum",
+            "Mass or energy",
+            "Window",
+            "χ²/dof",
+            "τ_int",
+        ];
+        let figures: String = self.entries().take(MOST_PLOTS).map(effective_mass).collect();
+        let mut html = element("h2", "Masses") + &table(&head, self.entries().map(row));
+        html += &around("section", &figures);
+        if self.entries().count() > MOST_PLOTS {
+            let text = format!("The first {MOST_PLOTS} are plotted; report.json holds them all.");
+            html += &element("p", &text);
+        }
+        html
+    }
+
+    fn loop_section(&self) -> String {
+        if self.wilson_loops.is_empty() {
+            return String::new();
+        }
+        let rows = (self.wilson_loops.iter()).map(|w| {
+            vec![w.r.to_string(), w.t.to_string(), w.estimate.to_string(), tau(w.estimate)]
+        });
+        element("h2", "Wilson loops") + &table(&["r", "t", "Mean", "τ_int"], rows)
+    }
+}
+
+fn effective_mass(entry: &Entry) -> String {
+    let is_pcac = entry.key.channel == PCAC;
+    let mut plot =
+        Plot::of(["t", if is_pcac { "PCAC mass" } else { "effective mass" }], &entry.effective);
+    // A mass from the slices t and t + 1 lies between them.
+    plot.points.iter_mut().filter(|_| !is_pcac).for_each(|point| point[0] += 0.5);
+    let Some(fit) = entry.fit() else {
+        // Points of pure noise would leave no room for the others.
+        let known = plot.points.iter().filter(|[_, y, error]| *error < 0.5 * y.abs());
+        plot.view = span(known.flat_map(|&[_, y, error]| [y - error, y + error]));
+        return figure(&format!("{}: no fit", entry.key), plot);
+    };
+    let (Estimate { value, error, .. }, [first, last]) = (fit.estimate, fit.window);
+    let reach = (0.15 * value.abs()).max(6.0 * error.unwrap_or(0.0));
+    plot.view = Some(value - reach..value + 2.0 * reach);
+    plot.band = Some((fit.estimate, Some(first as f64..last as f64)));
+    figure(&format!("{}: {}", entry.key, fit.estimate), plot)
+}
+
+fn tau(estimate: Estimate) -> String {
+    estimate.tau_int.map(|tau| format!("{tau:.1}")).unwrap_or_default()
+}
+
+fn figure(caption: &str, plot: Plot) -> String {
+    let figure = |svg: String| around("figure", &(element("figcaption", caption) + &svg));
+    plot.svg().map(figure).unwrap_or_default()
+}
+
+/// The last cell of a short row takes the remaining columns.
+fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut html = around("tr", &head.iter().map(|name| element("th", name)).collect::<String>());
+    for row in rows {
+        let (last, others) = row.split_last().expect("a row has a cell");
+        let cells: String = others.iter().map(|cell| element("td", cell)).collect();
+        let tag = format!("td colspan=\"{}\"", head.len() - others.len());
+        html += &around("tr", &(cells + &element(&tag, last)));
+    }
+    around("div", &around("table", &html))
+}
+
+/// An element that holds this text.
+fn element(tag: &str, text: &str) -> String {
+    around(tag, &html_escape::encode_text(text))
+}
+
+/// An element that holds this markup. The tag may have attributes.
+fn around(tag: &str, html: &str) -> String {
+    format!("<{tag}>{html}</{}>\n", tag.split(' ').next().unwrap_or(tag))
+}

@@ -1,0 +1,152 @@
+//! Errors of means and of functions of means, by the Γ method (Wolff, hep-lat/0306017).
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+/// Wolff's S: the assumed ratio of the slowest autocorrelation time to the integrated one.
+const S: f64 = 2.0;
+
+/// An estimate, and how each configuration deviates from it, to first order.
+#[derive(Clone)]
+pub struct Series {
+    pub value: f64,
+    pub deviations: Vec<f64>,
+    /// The lengths of the independent chains that follow each other in `deviations`.
+    chains: Arc<[usize]>,
+}
+
+/// A value with its standard error, and the integrated autocorrelation time in configurations.
+/// One configuration has neither.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    pub value: f64,
+    pub error: Option<f64>,
+    pub tau_int: Option<f64>,
+}
+
+/// Estimates as a function of time.
+#[derive(Default, Serialize)]
+pub struct Curve {
+    pub t: Vec<f64>,
+    pub value: Vec<f64>,
+    pub error: Vec<Option<f64>>,
+}
+
+impl Curve {
+    pub fn of<'a>(points: impl Iterator<Item = (f64, &'a Series)>) -> Self {
+        let (t, value, error) = points.map(|(t, y)| (t, y.value, y.estimate().error)).collect();
+        Self { t, value, error }
+    }
+}
+
+impl Series {
+    /// The mean of one or more samples.
+    pub fn new(samples: impl IntoIterator<Item = f64>, chains: &Arc<[usize]>) -> Self {
+        let mut deviations: Vec<f64> = samples.into_iter().collect();
+        assert_eq!(deviations.len(), chains.iter().sum::<usize>());
+        // Measured from the first, equal samples deviate by exactly zero.
+        let (first, count) = (deviations[0], deviations.len() as f64);
+        let value = first + deviations.iter().map(|x| x - first).sum::<f64>() / count;
+        deviations.iter_mut().for_each(|x| *x -= value);
+        Self { value, deviations, chains: chains.clone() }
+    }
+
+    /// A function of series on the same configurations, from its value and its partial derivatives.
+    pub fn derived<'a>(value: f64, slopes: impl IntoIterator<Item = (f64, &'a Self)>) -> Self {
+        let mut slopes = slopes.into_iter().peekable();
+        let (_, first) = slopes.peek().expect("a function has an argument");
+        let (mut deviations, chains) = (vec![0.0; first.len()], first.chains.clone());
+        for (slope, series) in slopes {
+            deviations.iter_mut().zip(&series.deviations).for_each(|(sum, x)| *sum += slope * x);
+        }
+        Self { value, deviations, chains }
+    }
+
+    pub fn len(&self) -> usize {
+        self.deviations.len()
+    }
+
+    /// Whether the value lies more than `sigmas` errors from zero. Without an error, any does.
+    pub fn exceeds(&self, sigmas: f64) -> bool {
+        self.value.abs() > sigmas * self.estimate().error.unwrap_or(0.0)
+    }
+
+    /// Whether a chain's first sample lies six standard deviations from its later half.
+    pub fn starts_far_off(&self) -> bool {
+        let mut rest = &self.deviations[..];
+        self.chains.iter().any(|&length| {
+            let chain = rest.split_off(..length).expect("the chains cover the samples");
+            let later = &chain[length / 2..];
+            let mean = later.iter().sum::<f64>() / later.len() as f64;
+            let variance = dot(later, later) / later.len() as f64 - mean * mean;
+            later.len() >= 8 && (chain[0] - mean).powi(2) > 36.0 * variance
+        })
+    }
+
+    pub fn estimate(&self) -> Estimate {
+        let (value, n) = (self.value, self.len() as f64);
+        if self.len() < 2 {
+            return Estimate { value, error: None, tau_int: None };
+        }
+        // The squares of a heavy quark's tail would underflow.
+        let scale = self.deviations.iter().fold(f64::MIN_POSITIVE, |most, x| most.max(x.abs()));
+        let scaled: Vec<f64> = self.deviations.iter().map(|x| x / scale).collect();
+        let gamma = |lag: usize| {
+            let (mut sum, mut pairs, mut rest) = (0.0, 0, &scaled[..]);
+            for &length in self.chains.iter() {
+                let chain = rest.split_off(..length).expect("the chains cover the samples");
+                sum += dot(chain, &chain[lag.min(length)..]);
+                pairs += length.saturating_sub(lag);
+            }
+            sum / pairs as f64
+        };
+        let (variance, longest) = (gamma(0), self.chains.iter().max().unwrap_or(&0));
+        let (mut sum, mut window) = (0.5, 0);
+        while variance > 0.0 && window + 1 < longest / 2 {
+            window += 1;
+            sum += gamma(window) / variance;
+            // Stop where the sum's statistical error grows faster than its truncation error falls.
+            let (w, slowest) = (window as f64, S / ((sum + 0.5) / (sum - 0.5)).ln());
+            if sum <= 0.5 || (-w / slowest).exp() < slowest / (w * n).sqrt() {
+                break;
+            }
+        }
+        // The factor undoes the bias of measuring from the sample's own mean.
+        let tau = sum.max(0.5) * (1.0 + (2 * window + 1) as f64 / n);
+        let error = scale * (2.0 * tau * variance / n).sqrt();
+        Estimate { value, error: Some(error), tau_int: Some(tau / (1.0 + 1.0 / n)) }
+    }
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// As 0.4122(18), with two digits of the error.
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let error = self.error.filter(|error| error.is_normal());
+        let size = self.value.abs().max(error.unwrap_or(0.0));
+        let plain = size == 0.0 || (1e-4..1e5).contains(&size);
+        let power = if plain { 0 } else { size.log10().floor() as i32 };
+        let (value, unit) = (self.value / 10f64.powi(power), 10f64.powi(power));
+        let mut text = match error.map(|error| error / unit) {
+            None => format!("{value:.6}"),
+            Some(error) => {
+                // An error of 0.0996 rounds to (10), not (100).
+                let places = (1.0 - (error / 0.995).log10().floor()).clamp(0.0, 16.0);
+                let (digits, places) = (error * 10f64.powf(places), places as usize);
+                match places {
+                    1 => format!("{value:.1}({error:.1})"),
+                    _ => format!("{value:.places$}({digits:.0})"),
+                }
+            }
+        };
+        if !plain {
+            text += &format!("e{power}");
+        }
+        f.pad(&text)
+    }
+}

@@ -1,0 +1,28 @@
+//! The report in a few lines, for standard output.
+
+use super::Report;
+use super::spectrum::{Fit, Outcome};
+
+/// The most correlators that are listed.
+const SHOWN: usize = 24;
+
+impl Report {
+    pub fn summary(&self) -> String {
+        let mut lines = vec![self.ensemble()];
+        lines.extend(self.averages().map(|(name, estimate)| format!("{name:15} {estimate}")));
+        let names: Vec<_> = self.entries().take(SHOWN).map(|entry| entry.key.to_string()).collect();
+        let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+        lines.extend(self.entries().zip(names).map(|(entry, name)| match &entry.outcome {
+            Outcome::Fitted(Fit { window: [first, last], estimate, .. }) => {
+                format!("{name:width$}  {estimate:11} from t = {first} to {last}")
+            }
+            Outcome::Unfitted { reason } => format!("{name:width$}  no fit: {reason}"),
+        }));
+        let more = self.entries().skip(SHOWN).count();
+        lines.extend((more > 0).then(|| format!("and {more} more")));
+        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        // A file's name must not steer the terminal.
+        let lines: Vec<_> = lines.iter().map(|line| line.replace(char::is_control, "?")).collect();
+        lines.join("\n  ") + "\n"
+    }
+}

@@ -1,0 +1,182 @@
+//! Errors and fits on synthetic data whose truth is known.
+
+use std::f64::consts::TAU;
+use std::sync::Arc;
+
+use super::effective::{Effective, Shape};
+use super::plateau::NoPlateau;
+use super::series::{Estimate, Series};
+
+/// Unit normal numbers from a seed.
+struct Normal(u32, u32);
+
+impl Normal {
+    fn next(&mut self) -> f64 {
+        self.1 += 1;
+        let [a, b, ..] = rand_philox::philox4x32_10([self.1, 0, 0, 0], [self.0, 0]);
+        let [u, v] = [a, b].map(|bits| (f64::from(bits) + 0.5) / 2f64.powi(32));
+        (-2.0 * u.ln()).sqrt() * (TAU * v).cos()
+    }
+
+    /// The successor of `x` in a process of unit variance whose neighbours have this correlation.
+    fn after(&mut self, x: f64, correlation: f64) -> f64 {
+        correlation * x + (1.0 - correlation * correlation).sqrt() * self.next()
+    }
+
+    fn process(&mut self, length: usize, correlation: f64) -> Vec<f64> {
+        let first = self.next();
+        std::iter::successors(Some(first), |&x| Some(self.after(x, correlation)))
+            .take(length)
+            .collect()
+    }
+}
+
+#[test]
+fn errors_match_those_of_processes_with_known_autocorrelation() {
+    for (correlation, chains) in [(0.0, vec![8000]), (0.8, vec![20000]), (0.8, vec![500; 40])] {
+        let mut normal = Normal(1, 0);
+        let samples: Vec<_> = chains.iter().flat_map(|&n| normal.process(n, correlation)).collect();
+        let (tau, n) = (0.5 * (1.0 + correlation) / (1.0 - correlation), samples.len() as f64);
+        // At this size, squares underflow.
+        let found = Series::new(samples.iter().map(|x| 1e-200 * x), &chains.into()).estimate();
+        // The error of the error is √(window / n), at most 4% here.
+        assert!((found.error.unwrap() / (1e-200 * (2.0 * tau / n).sqrt()) - 1.0).abs() < 0.1);
+        assert!((found.tau_int.unwrap() / tau - 1.0).abs() < 0.2, "{found:?}");
+    }
+}
+
+#[test]
+fn two_samples_have_the_textbook_error_and_one_has_none() {
+    let of = |samples: &[f64]| Series::new(samples.to_vec(), &[samples.len()].into()).estimate();
+    assert!((of(&[1.0, 3.0]).error.unwrap() - 1.0).abs() < 0.15);
+    assert_eq!(of(&[1.0]).error, None);
+    assert_eq!(of(&[0.1; 7]).error, Some(0.0));
+}
+
+#[test]
+fn estimates_print_two_digits_of_their_error() {
+    for (value, error, text) in [
+        (0.41223, Some(0.00182), "0.4122(18)"),
+        (0.41223, Some(0.00999), "0.412(10)"),
+        (-2.71, Some(1.44), "-2.7(1.4)"),
+        (1234.5, Some(120.0), "1234(120)"),
+        (3.216e-7, Some(1.1e-9), "3.216(11)e-7"),
+        (0.5, None, "0.500000"),
+        (0.0, Some(0.0), "0.000000"),
+    ] {
+        assert_eq!(Estimate { value, error, tau_int: None }.to_string(), text);
+    }
+}
+
+/// A correlator on 32 slices.
+#[derive(Clone, Copy, Debug)]
+struct Model {
+    shape: Shape,
+    /// Masses and amplitudes, the ground state first.
+    states: &'static [(f64, f64)],
+    /// One configuration's relative noise at t = 0, and the rate at which it grows.
+    noise: (f64, f64),
+    /// The correlation of neighbouring slices, and of consecutive configurations.
+    correlation: (f64, f64),
+    configurations: usize,
+}
+
+const PION: Model = Model {
+    shape: Shape::Even { middle: 16.0 },
+    states: &[(0.41, 1.0), (0.95, 1.5), (1.9, 6.0)],
+    noise: (0.12, 0.05),
+    correlation: (0.97, 0.3),
+    configurations: 200,
+};
+const NUCLEON: Model = Model {
+    shape: Shape::Forward { mirror: 16.0 },
+    states: &[(0.82, 1.0), (1.35, 0.9)],
+    noise: (0.08, 0.2),
+    correlation: (0.9, 0.3),
+    configurations: 200,
+};
+
+impl Model {
+    fn sample(&self, seed: u32) -> Vec<Series> {
+        let state = |m: f64, t: f64| match self.shape {
+            Shape::Even { .. } => (-m * t).exp() + (-m * (32.0 - t)).exp(),
+            Shape::Odd { .. } => (-m * t).exp() - (-m * (32.0 - t)).exp(),
+            Shape::Forward { .. } => (-m * t).exp() - (-(m + 0.3) * (32.0 - t)).exp(),
+        };
+        let (mut normal, chains) = (Normal(seed, 0), Arc::from([self.configurations]));
+        let mut noise = normal.process(self.configurations, self.correlation.1);
+        let slice = |t: f64| {
+            let (keep, fresh) =
+                (self.correlation.0, normal.process(noise.len(), self.correlation.1));
+            noise
+                .iter_mut()
+                .zip(fresh)
+                .for_each(|(x, y)| *x = keep * *x + (1.0 - keep * keep).sqrt() * y);
+            let mean: f64 = self.states.iter().map(|&(m, a)| a * state(m, t)).sum();
+            let size = self.noise.0 * (self.noise.1 * t).exp();
+            Series::new(noise.iter().map(|x| mean * (1.0 + size * x)), &chains)
+        };
+        (0..=16).map(f64::from).map(slice).collect()
+    }
+
+    fn fit(&self, seed: u32) -> Result<Estimate, NoPlateau> {
+        Ok(Effective::mass(&self.sample(seed), self.shape).fit()?.0.estimate)
+    }
+}
+
+#[test]
+fn one_state_has_its_mass_at_every_time() {
+    for shape in [PION.shape, Shape::Odd { middle: 16.0 }] {
+        for states in [&[(0.05, 1.0)], &[(0.7, -3.0)], &[(9.0, 1.0)]] {
+            let model = Model { shape, states, noise: (0.0, 0.0), configurations: 1, ..PION };
+            let found = Effective::mass(&model.sample(0), shape);
+            let masses: Vec<_> = found.points.iter().flatten().map(|m| m.value).collect();
+            assert!(masses.len() >= 14 && masses.iter().all(|m| (m - states[0].0).abs() < 1e-10));
+        }
+    }
+}
+
+#[test]
+fn fits_cover_the_true_mass_as_often_as_their_errors_claim() {
+    const TRIALS: u32 = 300;
+    for model in [
+        PION,
+        NUCLEON,
+        Model { configurations: 30, ..PION },
+        Model { configurations: 40, ..NUCLEON },
+        Model { correlation: (0.97, 0.8), configurations: 500, ..PION },
+        Model { correlation: (0.0, 0.0), noise: (0.02, 0.0), ..PION },
+        Model { states: &[(0.41, 1.0)], ..PION },
+        Model { states: &[(0.41, 1.0), (0.8, -0.4)], ..PION },
+        Model { shape: Shape::Odd { middle: 16.0 }, ..PION },
+        Model { states: &[(0.55, 1.0), (1.0, 2.0), (2.0, 8.0)], noise: (0.1, 0.14), ..PION },
+        Model { noise: (0.01, 0.0), ..NUCLEON },
+    ] {
+        let pull = |fit: Estimate| (fit.value - model.states[0].0) / fit.error.unwrap();
+        let pulls: Vec<_> = (0..TRIALS).filter_map(|seed| model.fit(seed).ok()).map(pull).collect();
+        let n = pulls.len() as f64;
+        let within = |sigmas: f64| pulls.iter().filter(|p| p.abs() < sigmas).count() as f64 / n;
+        let (bias, one, two) = (pulls.iter().sum::<f64>() / n, within(1.0), within(2.0));
+        let found =
+            format!("{n} fits, bias {bias:.2}, {one:.3} and {two:.3} within 1 and 2: {model:?}");
+        println!("{found}");
+        // Normal pulls give 0.683(27) and 0.954(12) in this many trials.
+        assert!(n > 0.9 * f64::from(TRIALS) && bias.abs() < 0.35, "{found}");
+        assert!((0.6..0.8).contains(&one) && two > 0.9, "{found}");
+    }
+}
+
+#[test]
+fn data_without_a_plateau_get_no_mass() {
+    let crowded = &[(0.3, 1.0), (0.42, 4.0), (0.6, 9.0), (0.9, 16.0)];
+    for (model, reason) in [
+        (Model { states: crowded, noise: (0.01, 0.0), ..PION }, NoPlateau::Unsettled),
+        (Model { noise: (100.0, 0.0), ..PION }, NoPlateau::Points),
+        (Model { configurations: 4, ..PION }, NoPlateau::Configurations),
+        (Model { noise: (0.0, 0.0), ..PION }, NoPlateau::Identical),
+    ] {
+        for seed in 0..20 {
+            assert_eq!(model.fit(seed).err().as_ref(), Some(&reason), "{model:?}, seed {seed}");
+        }
+    }
+}

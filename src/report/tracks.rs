@@ -1,0 +1,233 @@
+//! Each correlator over all configurations, as a function of the distance from its source.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::chains::Table;
+use super::effective::Shape;
+use crate::deck::{Deck, Quark, TimeBoundary};
+use crate::export::stored::{Correlator, Stored};
+
+/// What tells one correlator from the others.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Key {
+    pub quarks: Vec<String>,
+    pub source: String,
+    pub sink: String,
+    pub channel: String,
+    pub momentum: [i32; 3],
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { quarks, source, sink, channel, momentum } = self;
+        write!(f, "{channel} {} {source} to {sink} {momentum:?}", quarks.join("-"))
+    }
+}
+
+/// What the far end of a row is.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    /// The middle of a meson, about which it is even (1) or odd (−1).
+    Fold(f64),
+    /// A boundary, or the middle of a baryon.
+    Mirror,
+    /// The quarks' boundary factors in time do not cancel, so no decay is known.
+    Phase,
+}
+
+#[derive(Clone)]
+pub struct Track {
+    pub key: Key,
+    pub smeared_sink: bool,
+    /// The solves resolved all slices nearer to the source than this.
+    pub resolved: usize,
+    /// The key that it shares with the tracks that must have the same mean.
+    kin: Key,
+    end: End,
+    /// The real part and, where the matrices at sink and source differ, the imaginary part.
+    parts: [Table; 2],
+}
+
+/// In the order of the results.
+#[derive(Default)]
+pub struct Tracks {
+    pub all: Vec<Track>,
+    places: HashMap<Key, usize>,
+}
+
+impl Tracks {
+    pub fn add(&mut self, index: usize, result: &Stored, deck: Option<&Deck>) {
+        for c in result.mesons.iter().chain(&result.baryons) {
+            self.add_one(index, c, result, deck);
+        }
+    }
+
+    fn add_one(&mut self, index: usize, c: &Correlator, result: &Stored, deck: Option<&Deck>) {
+        let key = Key {
+            quarks: c.quarks.clone(),
+            source: c.source.clone(),
+            sink: c.sink.clone(),
+            channel: c.channel.clone(),
+            momentum: c.momentum,
+        };
+        let place = *self.places.entry(key).or_insert_with_key(|key| {
+            self.all.push(Track::new(key, c, result.configuration.lattice, deck));
+            self.all.len() - 1
+        });
+        let track = &mut self.all[place];
+        let mixed = c.gammas().is_some_and(|([sink, source], _)| sink != source);
+        for (table, values) in track.parts.iter_mut().zip([&c.re, &c.im]).take(1 + mixed as usize) {
+            table.insert(index, row(c, values, room(c, deck)));
+        }
+        let solves =
+            result.solves.iter().filter(|s| s.source == c.source && c.quarks.contains(&s.quark));
+        for &t in solves.flat_map(|solve| &solve.unresolved_slices) {
+            // Where time wraps around, a slice counts at its distance from the source.
+            let [ahead, _] = room(c, deck).unwrap_or([c.re.len() / 2; 2]);
+            let distance = if t <= ahead { t } else { c.re.len().saturating_sub(t) };
+            track.resolved = track.resolved.min(distance);
+        }
+    }
+
+    /// The means over sources that differ only in position, and over the rho's polarisations.
+    pub fn averages(&self) -> Vec<Track> {
+        let mut families: HashMap<&Key, Vec<&Track>> = HashMap::new();
+        for track in &self.all {
+            families.entry(&track.kin).or_default().push(track);
+        }
+        let families = self.all.iter().filter_map(|track| families.remove(&track.kin));
+        families.filter(|family| family.len() > 1).map(|family| Track::mean(&family)).collect()
+    }
+}
+
+impl Track {
+    fn new(key: &Key, c: &Correlator, lattice: [usize; 4], deck: Option<&Deck>) -> Self {
+        let quarks = quarks(c, deck);
+        let in_time = |quark: &&Quark| (quark.boundary[3], quark.twist[3]);
+        let phases: Vec<_> = quarks.iter().map(in_time).collect();
+        let (bounded, meson) = (room(c, deck).is_some(), c.quarks.len() == 2);
+        let end = match phases[..] {
+            [a, b] if a.1 != b.1 || (a.0 != b.0 && !bounded) => End::Phase,
+            [a, b, c] if a.1 + b.1 + c.1 != 0.0 => End::Phase,
+            _ if meson && !bounded => End::Fold(parity(c)),
+            _ => End::Mirror,
+        };
+
+        let mut kin = key.clone();
+        if let Some(source) = deck.and_then(|deck| deck.sources.get(&c.source)) {
+            kin.source = json!([source.kind, source.smear]).to_string();
+        }
+        let axis = |k: usize| {
+            let phases = quarks.iter().map(|quark| (quark.boundary[k], quark.twist[k]));
+            (lattice[k], c.momentum[k], phases.collect::<Vec<_>>())
+        };
+        if c.channel.starts_with("rho_") && axis(0) == axis(1) && axis(0) == axis(2) {
+            kin.channel = "rho".into();
+        }
+        let mut entries = deck.iter().flat_map(|deck| deck.mesons.iter().map(move |m| (deck, m)));
+        let smeared_sink =
+            entries.any(|(deck, m)| m.sink == c.sink && deck.sink(&m.sink).smear.is_some());
+        Self {
+            key: key.clone(),
+            smeared_sink,
+            resolved: usize::MAX,
+            kin,
+            end,
+            parts: Default::default(),
+        }
+    }
+
+    /// On each configuration, the mean of the members that were measured there.
+    fn mean(family: &[&Self]) -> Self {
+        let mut mean = Self { parts: Default::default(), ..family[0].clone() };
+        let mut sources: Vec<_> = family.iter().map(|track| track.key.source.as_str()).collect();
+        sources.sort_by(|a, b| natord::compare(a, b));
+        sources.dedup();
+        mean.key.source = sources.join("+");
+        mean.resolved = family.iter().fold(usize::MAX, |least, track| least.min(track.resolved));
+        if family.iter().any(|track| track.key.channel != mean.key.channel) {
+            mean.key.channel.clone_from(&mean.kin.channel);
+        }
+        for (part, table) in mean.parts.iter_mut().enumerate() {
+            let mut rows: HashMap<usize, Vec<&Vec<f64>>> = HashMap::new();
+            for (&index, row) in family.iter().flat_map(|track| &track.parts[part]) {
+                rows.entry(index).or_default().push(row);
+            }
+            for (index, rows) in rows {
+                let rows = long_rows(rows, |row| row.len());
+                let width = rows.iter().map(|row| row.len()).min().unwrap_or(0);
+                let at = |t| rows.iter().map(|row| row[t]).sum::<f64>() / rows.len() as f64;
+                table.insert(index, (0..width).map(at).collect());
+            }
+        }
+        mean
+    }
+
+    /// The part with the signal: the one whose mean is the larger next to the source.
+    pub fn table(&self) -> Table {
+        let size = |table: &Table| {
+            let sum = |t: usize| table.values().filter_map(|row| row.get(t)).sum::<f64>().abs();
+            sum(1) + sum(2)
+        };
+        let [re, im] = &self.parts;
+        let rows = (if size(im) > size(re) { im } else { re }).clone().into_iter().collect();
+        long_rows(rows, |(_, row)| row.len()).into_iter().collect()
+    }
+
+    /// How a state decays over rows of this length, if that is known.
+    pub fn shape(&self, length: usize) -> Option<Shape> {
+        let last = length as f64 - 1.0;
+        match self.end {
+            End::Fold(sign) if sign > 0.0 => Some(Shape::Even { middle: last }),
+            End::Fold(_) => Some(Shape::Odd { middle: last }),
+            End::Mirror => Some(Shape::Forward { mirror: last }),
+            End::Phase => None,
+        }
+    }
+}
+
+/// Leaves out the rows of sources so near a boundary that they would cut the others by half.
+fn long_rows<T>(mut rows: Vec<T>, length: impl Fn(&T) -> usize) -> Vec<T> {
+    let longest = rows.iter().map(&length).max().unwrap_or(0);
+    rows.retain(|row| 2 * length(row) >= longest);
+    rows
+}
+
+fn quarks<'a>(c: &Correlator, deck: Option<&'a Deck>) -> Vec<&'a Quark> {
+    c.quarks.iter().filter_map(|name| deck?.quarks.get(name)).collect()
+}
+
+/// Where time has boundaries, how many slices the quarks have after the source and before it.
+fn room(c: &Correlator, deck: Option<&Deck>) -> Option<[usize; 2]> {
+    let open = deck?.lattice.time_boundary == TimeBoundary::Open;
+    let bounded = open || quarks(c, deck).iter().any(|quark| quark.boundary[3] == 0);
+    let t0 = c.position[3];
+    bounded.then(|| [c.re.len() - 1 - t0, t0].map(|slices| slices.saturating_sub(open.into())))
+}
+
+/// C(−t) = ±C(t) for a meson: reflecting time gives a sign to each matrix that holds γ_t.
+fn parity(c: &Correlator) -> f64 {
+    match c.gammas() {
+        Some(([sink, source], _)) if (sink ^ source) & 8 != 0 => -1.0,
+        _ => 1.0,
+    }
+}
+
+/// One configuration's values. A meson takes the side of the source that has more room, or the mean
+/// of both; a baryon has another parity behind the source. The slice next to a boundary is left out.
+fn row(c: &Correlator, values: &[f64], room: Option<[usize; 2]>) -> Vec<f64> {
+    let slices = values.len();
+    let [ahead, behind] = room.unwrap_or([slices / 2 + 1; 2]);
+    let mirrored = |t: usize| parity(c) * values[(slices - t) % slices];
+    if c.quarks.len() == 3 || ahead > behind + 1 {
+        values[..ahead].to_vec()
+    } else if behind > ahead + 1 {
+        (0..behind).map(mirrored).collect()
+    } else {
+        (0..ahead.min(behind)).map(|t| (values[t] + mirrored(t)) / 2.0).collect()
+    }
+}
