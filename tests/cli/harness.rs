@@ -1,16 +1,17 @@
 //! Runs the program in a scratch directory and reads what it wrote.
 
-use std::fs::{self, File};
+mod running;
+
 use std::io::Write;
 use std::path::{self, Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::process::Command;
+use std::{env, fs};
 
 use num_complex::Complex64;
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use self::running::Running;
 
 /// Generates the configuration `cfg.1`.
 pub const CHAIN: &str = include_str!("decks/chain.toml");
@@ -21,22 +22,6 @@ pub const FREE: &str = include_str!("decks/free.toml");
 
 /// The rank grid of a run without a launcher.
 pub const ONE_RANK: [usize; 4] = [1; 4];
-
-/// A run that takes this long hangs.
-const WATCHDOG: Duration = Duration::from_secs(300);
-
-/// Open MPI's settings for tests in a container with few cores; other libraries ignore them.
-const OPEN_MPI: [(&str, &str); 6] = [
-    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
-    ("OMPI_MCA_mpi_yield_when_idle", "1"),
-];
-
-/// One MPI job at a time: waiting ranks spin, and would starve those of another job.
-static LAUNCHER: Mutex<()> = Mutex::new(());
 
 /// The program under test.
 pub fn binary() -> PathBuf {
@@ -49,6 +34,12 @@ pub fn backend() -> String {
     env::var("LATQCD_TEST_BACKEND").unwrap_or_else(|_| "cpu".into())
 }
 
+/// Says that something is skipped, and why.
+pub fn skip(what: &str) {
+    // Written directly, because the test runner hides what `eprintln!` prints.
+    std::io::stderr().write_all(format!("skipped {what}\n").as_bytes()).unwrap();
+}
+
 /// The folder of reference data and its `expected.json`. Without them, says that `test` is skipped.
 pub fn reference_data(test: &str) -> Option<(PathBuf, Value)> {
     let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
@@ -56,9 +47,7 @@ pub fn reference_data(test: &str) -> Option<(PathBuf, Value)> {
         Some(folder) => path::absolute(folder).unwrap(),
         None if default.exists() => default,
         None => {
-            // Written directly, because the test runner hides what `eprintln!` prints.
-            let note = format!("skipped {test}: {} is absent\n", default.display());
-            std::io::stderr().write_all(note.as_bytes()).unwrap();
+            skip(&format!("{test}: {} is absent", default.display()));
             return None;
         }
     };
@@ -78,35 +67,29 @@ impl Scratch {
         self.0.path().join(name)
     }
 
-    /// Runs `latqcd ARGUMENTS`, under `mpirun` for more than one rank.
-    pub fn latqcd(&self, ranks: usize, arguments: &[&str]) -> Outcome {
-        let binary = binary();
-        let mut command = Command::new(if ranks > 1 { Path::new("mpirun") } else { &binary });
-        let _turn = (ranks > 1).then(|| {
-            command.envs(OPEN_MPI).arg("-n").arg(ranks.to_string()).arg(&binary);
-            LAUNCHER.lock().unwrap_or_else(PoisonError::into_inner)
-        });
-        let child = command
-            .args(arguments)
-            .current_dir(self.0.path())
-            .stdin(Stdio::null())
-            .stdout(File::create(self.path("stdout")).unwrap())
-            .stderr(File::create(self.path("stderr")).unwrap())
-            .spawn()
-            .unwrap_or_else(|error| panic!("{command:?} does not start: {error}"));
-        let status = wait(child);
-        let outcome = Outcome {
-            command: format!("latqcd {arguments:?} on {ranks} rank(s)"),
-            status: status.and_then(|status| status.code()),
-            stdout: fs::read_to_string(self.path("stdout")).unwrap(),
-            stderr: fs::read_to_string(self.path("stderr")).unwrap(),
-        };
-        outcome.require(status.is_some(), "it hangs");
-        outcome
+    /// The program in this directory, under `mpirun` for more than one rank.
+    pub fn command(&self, ranks: usize) -> Command {
+        let mut command = Command::new(if ranks > 1 { "mpirun".into() } else { binary() });
+        if ranks > 1 {
+            command.arg("-n").arg(ranks.to_string()).arg(binary());
+        }
+        command.current_dir(self.0.path());
+        command
     }
 
-    /// Runs a deck with these `--set` overrides, on one thread unless they say otherwise.
-    pub fn run(&self, ranks: usize, deck: &str, settings: &[&str]) -> Outcome {
+    /// Starts any command in this directory, which also gets its `stdout` and `stderr`.
+    pub fn spawn(&self, command: &mut Command) -> Running {
+        Running::start(command, self.0.path())
+    }
+
+    /// Runs `latqcd ARGUMENTS`.
+    pub fn latqcd(&self, ranks: usize, arguments: &[&str]) -> Outcome {
+        self.spawn(self.command(ranks).args(arguments)).finish()
+    }
+
+    /// Saves a deck, and returns the arguments that run it with these `--set` overrides, on one
+    /// thread unless they say otherwise.
+    pub fn arguments(&self, deck: &str, settings: &[&str]) -> Vec<String> {
         fs::write(self.path("deck.toml"), deck).unwrap();
         let backend = format!("run.backend={}", backend());
         let mut settings = [&[backend.as_str()], settings].concat();
@@ -114,7 +97,17 @@ impl Scratch {
             settings.push("run.threads=1");
         }
         let overrides = settings.into_iter().flat_map(|setting| ["--set", setting]);
-        self.latqcd(ranks, &["deck.toml"].into_iter().chain(overrides).collect::<Vec<_>>())
+        ["deck.toml"].into_iter().chain(overrides).map(String::from).collect()
+    }
+
+    /// Starts a deck with these overrides.
+    pub fn start(&self, ranks: usize, deck: &str, settings: &[&str]) -> Running {
+        self.spawn(self.command(ranks).args(self.arguments(deck, settings)))
+    }
+
+    /// Runs a deck with these overrides.
+    pub fn run(&self, ranks: usize, deck: &str, settings: &[&str]) -> Outcome {
+        self.start(ranks, deck, settings).finish()
     }
 
     /// Runs a deck that must succeed on this rank grid, and returns the result called `name`.
@@ -136,27 +129,6 @@ impl Scratch {
     pub fn saved_configuration(&self) -> Vec<u8> {
         fs::read(self.path("out/configurations/cfg.1")).unwrap()
     }
-}
-
-/// The exit status, or `None` if the watchdog ended the child.
-fn wait(mut child: Child) -> Option<ExitStatus> {
-    let mut wait_for = |limit: Duration| {
-        let start = Instant::now();
-        while child.try_wait().unwrap().is_none() && start.elapsed() < limit {
-            thread::sleep(Duration::from_millis(5));
-        }
-        (child.try_wait().unwrap(), child.id())
-    };
-    let (status, id) = wait_for(WATCHDOG);
-    if status.is_none() {
-        // A killed mpirun would leave its ranks behind, so ask first.
-        // SAFETY: `kill` touches no memory, and the id is still that of our unreaped child.
-        unsafe { libc::kill(id as libc::pid_t, libc::SIGTERM) };
-        wait_for(Duration::from_secs(10));
-        child.kill().unwrap();
-        child.wait().unwrap();
-    }
-    status
 }
 
 /// How a run ended.

@@ -1,11 +1,10 @@
 //! A Markov chain and its correlators have the same bits however the work is split or tuned.
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
 use crate::harness::{
     CHAIN, MESONS, ONE_RANK, Outcome, Scratch, assert_same, backend, correlator, list, real, reals,
+    skip,
 };
 
 /// The lattice of the tests that do not vary it.
@@ -110,7 +109,6 @@ fn with_forced_halos() {
 
 #[test]
 fn with_every_transport_that_the_machine_offers() {
-    let skip = |what: &str| writeln!(std::io::stderr(), "skipped {what}").unwrap();
     if backend() != "gpu" {
         return skip("the transports of halos: LATQCD_TEST_BACKEND is not gpu");
     }
