@@ -6,14 +6,13 @@ mod info;
 mod log;
 mod report;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
-use crate::comm::{Comm, World};
+use crate::comm::{Comm, Failure, World, end_on_panic, is_first_task};
 use crate::job::{self, JobError};
 
 const AFTER_HELP: &str = "\
@@ -64,11 +63,22 @@ enum Command {
 
 /// Runs the command that the process was started with, and returns its exit status.
 pub fn main() -> ExitCode {
+    // Past a limit on the size of files, a write then fails with a message, as on a full disk.
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     // The ranks come first, so that only one of them speaks, even of a bad command line.
     let status = match World::start() {
-        Ok(world) => execute(&world.comm()),
-        Err(error) => {
-            complain(&error.to_string());
+        Ok(world) => {
+            end_on_panic(world.comm());
+            execute(&world.comm())
+        }
+        Err(error) if is_first_task() => {
+            Failure { status: 1, message: error.to_string() }.report();
+            1
+        }
+        Err(_) => {
+            // A launcher kills all tasks when one fails, and the first must have spoken by then.
+            std::thread::sleep(Duration::from_secs(3));
             1
         }
     };
@@ -107,26 +117,8 @@ fn execute(comm: &Comm) -> u8 {
     }
 }
 
-/// Reports an error once, and returns the exit status. An error that other ranks may not know of
-/// ends them all.
+/// Reports an error once, whichever ranks have it, and returns the exit status. Collective.
 fn conclude(outcome: Result<(), JobError>, comm: &Comm) -> u8 {
-    let Err(error) = outcome else { return 0 };
-    let (rank, ranks) = (comm.rank(), comm.size());
-    if error.is_shared() || ranks == 1 {
-        if rank == 0 {
-            complain(&error.to_string());
-        }
-        return error.status();
-    }
-    if rank > 0 {
-        // If a lower rank has failed too, it speaks and ends this one first.
-        std::thread::sleep(Duration::from_secs_f64(1.0 + 2.0 * rank as f64 / ranks as f64));
-    }
-    complain(&format!("on rank {rank} of {ranks}: {error}"));
-    comm.abort(error.status())
-}
-
-/// Unlike `eprintln!`, this writes once and cannot panic.
-fn complain(message: &str) {
-    let _ = std::io::stderr().write_all(format!("error: {message}\n").as_bytes());
+    let failure = |error: JobError| Failure { status: error.status(), message: error.to_string() };
+    comm.conclude(outcome.err().map(failure).as_ref())
 }

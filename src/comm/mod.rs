@@ -5,6 +5,7 @@
 //! of the ranks. A failure of the transport ends the job, so the collective methods return no errors.
 
 mod agree;
+mod ending;
 mod mpi;
 mod single;
 #[cfg(test)]
@@ -17,9 +18,11 @@ use std::sync::Arc;
 
 pub(crate) use self::mpi::library_version;
 pub(crate) use agree::agree;
+pub(crate) use ending::{Failure, STOPPED, end_on_panic};
 pub(crate) use single::single;
 #[cfg(test)]
 pub(crate) use threads::on_threads;
+pub(crate) use world::is_first_task;
 pub use world::{Ranks, StartError, World};
 
 /// A shared handle to the ranks of a job.
@@ -92,6 +95,14 @@ pub trait Communicator: Send + Sync {
         meanwhile: &mut dyn FnMut(),
     );
 
-    /// Ends every rank with this exit status.
-    fn abort(&self, status: u8) -> !;
+    /// Ends a piece of work, which may have failed on any ranks, and returns the exit status. The
+    /// lowest failed rank reports for all. If others do not arrive within seconds, it aborts.
+    fn conclude(&self, failure: Option<&Failure>) -> u8 {
+        failure.inspect(|failure| failure.report()).map_or(0, |failure| failure.status)
+    }
+
+    /// Ends every rank at once, with one message even if several ranks call it.
+    fn abort(&self, failure: &Failure) -> ! {
+        failure.exit()
+    }
 }

@@ -58,8 +58,4 @@ impl Communicator for Single {
         }
         assert!(waiting.is_empty(), "every sent message is awaited");
     }
-
-    fn abort(&self, status: u8) -> ! {
-        std::process::exit(status.into())
-    }
 }

@@ -89,16 +89,19 @@ fn the_library_is_named_without_starting_it() {
 /// Set in the copies of a test that run under `mpirun`.
 const CHILD: &str = "LATQCD_TEST_RANK";
 
-/// Runs the test `name` of this module on three processes, unless there is no `mpirun`.
+/// Runs the test `name` of this module on four processes, unless there is no `mpirun`.
 fn launch(name: &str) -> Option<Output> {
+    // Launchers that share a temporary folder race to make and remove it.
+    let session = tempfile::tempdir().unwrap();
     let output = Command::new("mpirun")
-        .args(["-n", "3"])
+        .args(["-n", "4"])
         .arg(std::env::current_exe().unwrap())
         .args(["--exact", &format!("comm::tests::{name}"), "--nocapture"])
-        .envs([(CHILD, "1"), ("MPIEXEC_TIMEOUT", "120")])
+        .envs([(CHILD, "1"), ("MPIEXEC_TIMEOUT", "120"), ("RUST_BACKTRACE", "0")])
         .envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")])
         .env("OMPI_MCA_rmaps_base_oversubscribe", "1")
         .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
+        .env("TMPDIR", session.path())
         .output();
     if let Err(error) = &output {
         writeln!(std::io::stderr(), "skipped {name}: cannot run mpirun: {error}").unwrap();
@@ -116,19 +119,63 @@ fn mpi_ranks_communicate_in_pieces() {
     } else if let Some(output) = launch("mpi_ranks_communicate_in_pieces") {
         assert!(output.status.success(), "{output:?}");
         let printed = String::from_utf8_lossy(&output.stdout);
-        assert_eq!(printed.matches("checked one of 3 ranks").count(), 3, "{output:?}");
+        assert_eq!(printed.matches("checked one of 4 ranks").count(), 4, "{output:?}");
     }
+}
+
+/// Runs `work` on four MPI ranks as the command line does, and requires that they end with this
+/// status and one message, which holds all of `words`.
+fn check_ending(name: &str, work: fn(&Comm) -> Option<u8>, status: i32, words: &[&str]) {
+    if std::env::var_os(CHILD).is_some() {
+        let world = World::start().unwrap();
+        let comm = world.comm();
+        let failure = work(&comm).map(|status| Failure { status, message: "the cause".into() });
+        let status = comm.conclude(failure.as_ref());
+        drop(world);
+        std::process::exit(status.into());
+    }
+    let Some(output) = launch(name) else { return };
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(status), "{said}");
+    assert_eq!(said.matches("the cause").count(), 1, "{said}");
+    assert!(words.iter().all(|word| said.contains(word)), "{said}");
+}
+
+/// Waits for every rank, as work does that has not failed.
+fn go_on(comm: &Comm) -> Option<u8> {
+    comm.barrier();
+    None
 }
 
 #[test]
 fn a_panic_on_one_mpi_rank_ends_them_all() {
-    if std::env::var_os(CHILD).is_some() {
-        let world = World::start().unwrap();
-        check(&*world.comm());
-        assert!(world.comm().rank() != 2, "the first cause");
-        world.comm().barrier();
-    } else if let Some(output) = launch("a_panic_on_one_mpi_rank_ends_them_all") {
-        assert_eq!(output.status.code(), Some(1), "{output:?}");
-        assert!(String::from_utf8_lossy(&output.stderr).contains("the first cause"), "{output:?}");
-    }
+    let work = |comm: &Comm| {
+        assert!(comm.rank() != 2, "the cause");
+        go_on(comm)
+    };
+    check_ending("a_panic_on_one_mpi_rank_ends_them_all", work, 1, &["rank 2 of 4", "panicked"]);
+}
+
+#[test]
+fn a_panic_on_every_thread_is_told_once() {
+    let work = |comm: &Comm| {
+        std::thread::scope(|scope| {
+            scope.spawn(|| panic!("the cause"));
+            scope.spawn(|| panic!("the cause"));
+        });
+        go_on(comm)
+    };
+    check_ending("a_panic_on_every_thread_is_told_once", work, 1, &["panicked"]);
+}
+
+#[test]
+fn errors_that_others_wait_for_end_them_all() {
+    let work = |comm: &Comm| if comm.rank() >= 2 { Some(2) } else { go_on(comm) };
+    check_ending("errors_that_others_wait_for_end_them_all", work, 2, &["error: on rank"]);
+}
+
+#[test]
+fn an_error_after_the_last_exchange_fails_the_job() {
+    let work = |comm: &Comm| (comm.rank() == 3).then_some(1);
+    check_ending("an_error_after_the_last_exchange_fails_the_job", work, 1, &["on rank 3 of 4"]);
 }

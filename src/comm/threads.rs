@@ -156,8 +156,4 @@ impl Communicator for ThreadRank {
             message.bytes.copy_from_slice(&self.receive(message.from, message.tag));
         }
     }
-
-    fn abort(&self, status: u8) -> ! {
-        panic!("rank {} aborted with status {status}", self.rank)
-    }
 }

@@ -3,7 +3,7 @@
 //! MPI is initialised only under a launcher: on its own it is slow to start and may need ssh.
 
 use super::mpi::{MAX_MESSAGE, Session};
-use super::{Comm, single};
+use super::{Comm, end_on_panic, single};
 
 /// Why the ranks could not be started.
 #[derive(Debug, thiserror::Error)]
@@ -18,8 +18,9 @@ pub enum StartError {
     )]
     Threads { library: String },
     #[error(
-        "the launcher started {tasks} tasks, but the MPI library ({library}) sees each alone; use \
-         that library's mpirun, or srun with --mpi=pmix or --mpi=pmi2"
+        "the launcher started {tasks} tasks, but the MPI library of this binary ({library}) sees \
+         each alone, so the launcher is another MPI's; use this library's mpirun, or srun with \
+         --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH"
     )]
     Unconnected { tasks: usize, library: String },
 }
@@ -34,13 +35,13 @@ impl World {
     ///
     /// Under MPI, a panic on any thread from now on ends all ranks with status 1.
     pub fn start() -> Result<Self, StartError> {
-        let Some(tasks) = launched_tasks(|name| std::env::var(name).ok()) else {
-            return Ok(Self { session: None });
-        };
+        let Some(task) = Task::of_this_process() else { return Ok(Self { session: None }) };
         let session = Session::start(MAX_MESSAGE)?;
-        if tasks > 1 && session.comm().size() == 1 {
-            return Err(StartError::Unconnected { tasks, library: super::library_version() });
+        if task.of > 1 && session.comm().size() == 1 {
+            let library = super::library_version();
+            return Err(StartError::Unconnected { tasks: task.of, library });
         }
+        end_on_panic(session.comm());
         Ok(Self { session: Some(session) })
     }
 
@@ -70,14 +71,46 @@ impl Ranks {
     }
 }
 
-/// Under a launcher, the number of tasks that it is known to have started at least.
-fn launched_tasks(variable: impl Fn(&str) -> Option<String>) -> Option<usize> {
-    let count = |name| variable(name)?.parse::<usize>().ok();
-    // A batch script has SLURM_NTASKS and SLURM_PROCID too; only srun sets the step's count.
-    count("OMPI_COMM_WORLD_SIZE")
-        .or_else(|| count("PMI_SIZE"))
-        .or_else(|| count("SLURM_STEP_NUM_TASKS").filter(|&tasks| tasks > 1))
-        .or_else(|| variable("PMIX_RANK").or_else(|| variable("PMI_RANK")).map(|_| 1))
+/// Whether no launcher started this process, or it is the launcher's first. This needs no MPI.
+pub fn is_first_task() -> bool {
+    Task::of_this_process().is_none_or(|task| task.number == 0)
+}
+
+/// The variables in which launchers give a task its number and the count of tasks. The one that
+/// runs inside another comes first.
+const LAUNCHERS: [(&str, Option<&str>); 7] = [
+    ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
+    ("MV2_COMM_WORLD_RANK", Some("MV2_COMM_WORLD_SIZE")),
+    ("PMI_RANK", Some("PMI_SIZE")),
+    ("PMI_ID", None),
+    ("PALS_RANKID", None),
+    // A batch script has SLURM_PROCID too; only srun sets the step's count.
+    ("SLURM_PROCID", Some(SLURM_TASKS)),
+    ("PMIX_RANK", None),
+];
+const SLURM_TASKS: &str = "SLURM_STEP_NUM_TASKS";
+
+/// A process's place among those that a launcher started.
+#[derive(Debug, PartialEq)]
+struct Task {
+    number: usize,
+    /// At least so many were started.
+    of: usize,
+}
+
+impl Task {
+    fn of_this_process() -> Option<Self> {
+        Self::from_variables(|name| std::env::var(name).ok()?.parse().ok())
+    }
+
+    fn from_variables(variable: impl Fn(&str) -> Option<usize>) -> Option<Self> {
+        LAUNCHERS.into_iter().find_map(|(number, count)| {
+            let number = variable(number)?;
+            let of = count.and_then(&variable).unwrap_or(number.saturating_add(1));
+            // A lone task of srun, such as an interactive shell, may have no MPI to join.
+            (count != Some(SLURM_TASKS) || of > 1).then_some(Self { number, of })
+        })
+    }
 }
 
 #[cfg(test)]
@@ -86,15 +119,18 @@ mod tests {
 
     #[test]
     fn launchers_are_told_from_batch_scripts() {
-        let tasks = |set: &[(&str, &str)]| {
-            launched_tasks(|name| set.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()))
+        let task = |set: &[(&str, usize)]| {
+            let variable = |name: &str| set.iter().find(|pair| pair.0 == name).map(|pair| pair.1);
+            Task::from_variables(variable).map(|task| [task.number, task.of])
         };
-        assert_eq!(tasks(&[]), None);
-        assert_eq!(tasks(&[("SLURM_NTASKS", "8"), ("SLURM_PROCID", "0")]), None);
-        assert_eq!(tasks(&[("SLURM_STEP_NUM_TASKS", "1")]), None);
-        assert_eq!(tasks(&[("SLURM_STEP_NUM_TASKS", "8")]), Some(8));
-        assert_eq!(tasks(&[("SLURM_STEP_NUM_TASKS", "2"), ("OMPI_COMM_WORLD_SIZE", "1")]), Some(1));
-        assert_eq!(tasks(&[("PMI_SIZE", "4")]), Some(4));
-        assert_eq!(tasks(&[("PMIX_RANK", "3")]), Some(1));
+        assert_eq!(task(&[]), None);
+        assert_eq!(task(&[("SLURM_PROCID", 0), ("SLURM_NTASKS", 8)]), None);
+        assert_eq!(task(&[("SLURM_PROCID", 0), (SLURM_TASKS, 1)]), None);
+        let step = [("SLURM_PROCID", 1), (SLURM_TASKS, 8)];
+        assert_eq!(task(&step), Some([1, 8]));
+        let inside = [("OMPI_COMM_WORLD_RANK", 0), ("OMPI_COMM_WORLD_SIZE", 1)];
+        assert_eq!(task(&[step, inside].concat()), Some([0, 1]));
+        assert_eq!(task(&[("PMI_RANK", 2), ("PMI_SIZE", 4)]), Some([2, 4]));
+        assert_eq!(task(&[("PMIX_RANK", 3)]), Some([3, 4]));
     }
 }

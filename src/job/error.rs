@@ -1,5 +1,9 @@
-//! Why a job ends early, which ranks know of it, and its exit status.
+//! Why a job ends early, and its exit status.
+//!
+//! A rank may return an error that the others know nothing of, and they are then ended by force.
+//! So nothing collective may run on the way up from one, except from a stop.
 
+use crate::comm::STOPPED;
 use crate::deck::DeckError;
 use crate::io::{ReadError, WriteError};
 use crate::lattice::GeometryError;
@@ -7,16 +11,16 @@ use crate::runtime;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JobError {
-    /// The deck, the command line or a gauge file is refused. Every rank knows.
+    /// The deck, the command line or a gauge file is refused.
     #[error("{0}")]
     Input(String),
-    /// The run failed. Every rank knows.
+    /// The run failed.
     #[error("{0}")]
     Failed(String),
     /// The wall time is over or a signal came, and the same command continues. Every rank knows.
     #[error("{0}")]
     Stopped(String),
-    /// This rank's device failed. The others may be waiting for it.
+    /// This rank's device failed.
     #[error(transparent)]
     Device(#[from] runtime::Error),
 }
@@ -28,13 +32,8 @@ impl JobError {
         match self {
             Self::Input(_) | Self::Device(runtime::Error::Capacity { .. }) => 2,
             Self::Failed(_) | Self::Device(_) => 1,
-            Self::Stopped(_) => 75,
+            Self::Stopped(_) => STOPPED,
         }
-    }
-
-    /// Whether every rank returns this error, so that all can end normally.
-    pub fn is_shared(&self) -> bool {
-        !matches!(self, Self::Device(_))
     }
 }
 

@@ -4,6 +4,8 @@
 //! `int`s, so long messages go in pieces, which arrive in order because they share a tag. MPI's
 //! default error handler ends the job, so return codes are not looked at.
 
+mod ending;
+
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -15,7 +17,7 @@ use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator as _, CommunicatorCollectives, Equivalence, Root};
 
-use super::{Comm, Communicator, Incoming, Outgoing, StartError};
+use super::{Comm, Communicator, Failure, Incoming, Outgoing, StartError};
 
 /// The most bytes handed to one MPI call.
 pub const MAX_MESSAGE: usize = 1 << 30;
@@ -37,7 +39,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Initialises MPI, and makes a panic end every rank. Messages go in pieces of `piece` bytes.
+    /// Initialises MPI. Messages go in pieces of `piece` bytes.
     pub fn start(piece: usize) -> Result<Self, StartError> {
         assert!((size_of::<i64>()..=MAX_MESSAGE).contains(&piece));
         let (universe, threading) =
@@ -52,18 +54,9 @@ impl Session {
         let mut lowest = rank;
         node.process_at_rank(0).broadcast_into(&mut lowest);
 
-        let print = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            print(panic);
-            // Unlike `eprintln!`, this cannot panic again.
-            let note = format!("rank {rank} panicked; ending all {size} ranks\n");
-            let _ = std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes());
-            abort(1);
-        }));
-
-        let universe = Mutex::new(Some(universe));
+        let library = Mutex::new(Some(Library { ending: world.duplicate(), universe }));
         let ranks =
-            Arc::new(Mpi { universe, rank, size, node: lowest, node_rank, node_size, piece });
+            Arc::new(Mpi { library, rank, size, node: lowest, node_rank, node_size, piece });
         Ok(Self { ranks, _thread: PhantomData })
     }
 
@@ -75,22 +68,22 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let mut universe = self.ranks.universe.lock().expect("a panic has ended the job");
-        *universe = None;
+        *self.ranks.library.lock().expect("a panic has ended the job") = None;
     }
 }
 
-/// Takes no lock, since its holder may be waiting for a message that will never come.
-fn abort(status: u8) -> ! {
-    if mpi::environment::is_finalized() {
-        std::process::exit(status.into());
-    }
-    SimpleCommunicator::world().abort(status.into())
+/// The fields are dropped in this order, and the universe finalises MPI.
+struct Library {
+    ending: SimpleCommunicator,
+    universe: Universe,
 }
+
+// SAFETY: at the serialised level of threading, any thread may use a communicator's handle.
+unsafe impl Send for Library {}
 
 struct Mpi {
     /// `None` once MPI is finalised.
-    universe: Mutex<Option<Universe>>,
+    library: Mutex<Option<Library>>,
     rank: usize,
     size: usize,
     node: usize,
@@ -100,9 +93,13 @@ struct Mpi {
 }
 
 impl Mpi {
+    fn with_library<T>(&self, calls: impl FnOnce(&Library) -> T) -> T {
+        let library = self.library.lock().expect("a panic has ended the job");
+        calls(library.as_ref().expect("nothing communicates after MPI is finalised"))
+    }
+
     fn locked<T>(&self, calls: impl FnOnce(&SimpleCommunicator) -> T) -> T {
-        let universe = self.universe.lock().expect("a panic has ended the job");
-        calls(&universe.as_ref().expect("nothing communicates after MPI is finalised").world())
+        self.with_library(|library| calls(&library.universe.world()))
     }
 
     fn reduce(&self, values: &mut [i64], operation: SystemOperation) {
@@ -247,7 +244,7 @@ impl Communicator for Mpi {
         // and aborts rather than unwind past it.
         let mut requests = unsafe { self.post(outgoing, incoming) };
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile)).is_err() {
-            abort(1);
+            self.abort(&Failure { status: 1, message: "a panic while halos travel".into() });
         }
         let count = requests.len() as c_int;
         // SAFETY: `requests` holds `count` active requests.
@@ -256,7 +253,17 @@ impl Communicator for Mpi {
         });
     }
 
-    fn abort(&self, status: u8) -> ! {
-        abort(status)
+    fn conclude(&self, failure: Option<&Failure>) -> u8 {
+        self.with_library(|library| ending::conclude(&library.ending, failure))
+    }
+
+    fn abort(&self, failure: &Failure) -> ! {
+        if self.size == 1 || mpi::environment::is_finalized() {
+            failure.exit();
+        }
+        // The lock's holder may be this very thread, or waiting for a message that never comes.
+        let library = self.library.try_lock().ok();
+        let library = library.as_deref().and_then(Option::as_ref);
+        ending::abort(library.map(|library| &library.ending), failure)
     }
 }
