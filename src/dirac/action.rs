@@ -2,12 +2,15 @@
 //!
 //! D = (A − κH) / 2κ, where 1 / 2κ is the diagonal 1 + 3ν/ξ₀ + m₀. With anisotropy this κ is not the
 //! deck's, which only stands for m₀.
+//!
+//! With open boundaries, no hop starts or ends on the first or the last time slice. So a solution
+//! vanishes there if its source does.
 
 use std::sync::Arc;
 
-use super::clover::{clover_inverse, clover_term, rounded};
+use super::clover::{clover_inverse, clover_term, open_boundaries, rounded};
 use super::hop::{Blocks, HopOptions, Hopping};
-use super::{Compression, Operator, Precision};
+use super::{CLOVER_REALS, Compression, Operator, Precision};
 use crate::gauge::Gauge;
 use crate::runtime::{self, Result};
 
@@ -26,6 +29,15 @@ pub struct Action {
     pub boundary: [f64; 4],
     /// The total angles, in units of π.
     pub twist: [f64; 4],
+    /// With open boundaries, the diagonal gains this less 1 on the two slices next to them.
+    pub cf: f64,
+}
+
+impl Action {
+    /// Whether A is anything but 1.
+    pub fn has_clover(&self) -> bool {
+        self.csw != 0.0 || self.csw_t != 0.0 || self.cf != 1.0
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,12 +59,13 @@ pub struct Dirac {
 impl Dirac {
     /// Collective.
     pub fn new(gauge: Arc<Gauge>, action: &Action) -> Result<Self, DiracError> {
-        let &Action { mass, csw, csw_t, xi0, nu, boundary, twist } = action;
+        let &Action { mass, csw, csw_t, xi0, nu, boundary, twist, cf } = action;
         let kappa = 0.5 / (1.0 + 3.0 * nu / xi0 + mass);
-        let has_clover = csw != 0.0 || csw_t != 0.0;
-        let clover = has_clover
-            .then(|| clover_term(&gauge, kappa * csw / xi0, kappa * csw_t))
-            .transpose()?;
+        let term = || clover_term(&gauge, kappa * csw / xi0, kappa * csw_t);
+        let mut clover = action.has_clover().then(term).transpose()?;
+        if let Some(term) = clover.as_mut().filter(|_| gauge.is_open()) {
+            open_boundaries(term, 2.0 * kappa * (cf - 1.0))?;
+        }
         let inverse = clover.as_ref().map(clover_inverse).transpose()?;
         let unitary = gauge.unitarity_error()? <= UNITARY;
         let options = HopOptions {
@@ -67,6 +80,11 @@ impl Dirac {
         Ok(Self {
             exact: Operator { hopping: Hopping::new(&gauge, options)?, kappa, clover, inverse },
         })
+    }
+
+    /// The memory of an operator, beside that of its gauge field.
+    pub fn bytes_per_site(compression: Compression, has_clover: bool) -> usize {
+        8 * (8 * compression as usize + 2 * CLOVER_REALS * usize::from(has_clover))
     }
 
     /// 2κD in double precision.

@@ -42,6 +42,27 @@ pub fn clover_term(gauge: &Gauge, spatial: f64, temporal: f64) -> Result<[Field;
     Ok(terms)
 }
 
+/// Adds `shift` to the diagonal on the two slices next to open boundaries. On the boundaries, where
+/// quarks vanish, the term becomes 1, so that it cannot be singular there.
+pub fn open_boundaries(terms: &mut [Field; 2], shift: f64) -> Result<()> {
+    let lattice = terms[0].lattice().clone();
+    let last = lattice.geometry().size()[3] as u32 - 1;
+    for (parity, term) in Parity::BOTH.into_iter().zip(terms) {
+        let mut kernel = lattice.kernel("open_clover");
+        let term = kernel.update(term);
+        kernel.run_on(parity, |x| {
+            let t = x.coordinates()[3];
+            let at_depth = |depth: u32| t.equals(depth) | t.equals(Int::parameter(last - depth));
+            let shift = at_depth(1).select(Real::parameter(shift), 0.0.into());
+            let unit: Packed = from_fn(|i| f64::from(i < 6).into());
+            let shifted =
+                |block: Packed| from_fn(|i| if i < 6 { block[i] + shift } else { block[i] });
+            term.store(x, at_depth(0).select([unit; 2], term.load::<[Packed; 2]>(x).map(shifted)));
+        })?;
+    }
+    Ok(())
+}
+
 /// F_μν = (Q_μν − Q_μν†) / 8, with its trace, for each of [`PLANES`].
 fn field_strength(gauge: &Gauge, parity: Parity) -> Result<[Field; 6]> {
     let mut fields = from_fn(|_| Field::new(gauge.lattice(), Sites::Only(parity), Matrix::REALS));

@@ -3,6 +3,9 @@
 //! Slot 2μ of site x holds U_μ(x) and slot 2μ + 1 holds U_μ(x − μ)†. Each link is thus stored
 //! twice, but one application still reads it once, and needs neither neighbours nor halos for it.
 //!
+//! With open boundaries, the hops that start or end on the first or the last time slice have the
+//! link 0. Its first two rows give its third too, so such hops cost the kernels nothing.
+//!
 //! # Eight numbers
 //!
 //! The first row a is a point of the sphere S⁵. The second is b = (0, q) − z (a + e₁), with q on S³
@@ -15,7 +18,7 @@ use crate::gauge::Gauge;
 use crate::gauge::su3::Matrix;
 use crate::lattice::{Encoding, Field, Parity, Sites};
 use crate::runtime::Result;
-use crate::runtime::trace::{Complex, Real, Value};
+use crate::runtime::trace::{Complex, Int, Real, Value};
 
 /// Keeps the quotient by |1 + a₁|² finite where its numerator vanishes too.
 pub(super) const TINY: f64 = 1e-30;
@@ -35,6 +38,8 @@ pub(super) fn hop_links(
     compression: Compression,
 ) -> Result<[Field; 2]> {
     let (lattice, reals) = (gauge.lattice(), compression as usize);
+    assert!(!gauge.is_open() || compression != Compression::Eight, "eight numbers cannot hold 0");
+    let last = lattice.geometry().size()[3] as u32 - 1;
     let encoding =
         if precision == Precision::Half { Encoding::Fixed } else { precision.encoding() };
     let mut fields = Parity::BOTH
@@ -44,7 +49,13 @@ pub(super) fn hop_links(
         let (u, to) = (gauge.read(&mut kernel), kernel.overwrite(field));
         kernel.run_on(parity, |x| {
             for mu in 0..4 {
-                let pair = [u.at(x, mu), u.at(x.backward(mu), mu).dagger()];
+                let mut pair = [u.at(x, mu), u.at(x.backward(mu), mu).dagger()];
+                if mu == 3 && gauge.is_open() {
+                    let on = |t: u32| x.coordinates()[3].equals(Int::parameter(t));
+                    for (link, leaves) in pair.iter_mut().zip([last - 1, 1]) {
+                        *link = (on(0) | on(last) | on(leaves)).select(Matrix::zero(), *link);
+                    }
+                }
                 let stored = pair.map(|link| match compression {
                     Compression::Eight => eight_numbers(link),
                     _ => link.reals()[..reals].to_vec(),

@@ -1,6 +1,6 @@
 //! Quark fields.
 
-use crate::gauge::su3::ColourVector;
+use crate::gauge::su3::{ColourVector, inner};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::Result;
 
@@ -40,7 +40,7 @@ impl Spinor {
 
     /// A copy.
     pub fn duplicate(&self) -> Result<Self> {
-        let lattice = self.0[0].lattice();
+        let lattice = self.lattice();
         let mut copy = Self::zero(lattice);
         for parity in Parity::BOTH {
             let mut kernel = lattice.kernel("copy_spinor");
@@ -48,6 +48,25 @@ impl Spinor {
             kernel.run_on(parity, |x| to.store(x, from.load::<SiteSpinor>(x)))?;
         }
         Ok(copy)
+    }
+
+    /// The norm on each time slice. Collective.
+    pub fn slice_norms(&self) -> Result<Vec<f64>> {
+        let mut squares = vec![0.0; self.lattice().geometry().size()[3]];
+        for parity in Parity::BOTH {
+            let mut kernel = self.lattice().kernel("slice_norms");
+            let (psi, sums) = (kernel.read(self.on(parity)), kernel.reductions(squares.len()));
+            let totals = kernel.run_on(parity, |x| {
+                let [a, b, c, d] = psi.load::<SiteSpinor>(x).map(|spin| inner(spin, spin).re);
+                sums.add(x.coordinates()[3], a + b + c + d);
+            })?;
+            squares.iter_mut().enumerate().for_each(|(t, square)| *square += totals.sum(t));
+        }
+        Ok(squares.into_iter().map(f64::sqrt).collect())
+    }
+
+    pub fn lattice(&self) -> &Lattice {
+        self.0[0].lattice()
     }
 
     pub fn on(&self, parity: Parity) -> &Field {

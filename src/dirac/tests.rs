@@ -239,6 +239,7 @@ fn action() -> Action {
         nu: 1.1,
         boundary: [1.0, 1.0, 1.0, -1.0],
         twist: [0.4, 0.0, 0.0, 0.0],
+        cf: 1.0,
     }
 }
 
@@ -332,6 +333,64 @@ fn plane_waves_on_the_free_field_have_the_known_norm() {
             assert!((norm2(site) / norm2(&amplitude) - (m * m + sines)).abs() < 1e-12);
         }
     });
+}
+
+/// Compares the compressed operators of a solve with the reference on whole links, from which it
+/// takes the hops that open boundaries drop.
+fn check_boundaries(lattice: &Lattice, open: bool, action: &Action) {
+    let (geometry, slices) = (lattice.geometry(), lattice.geometry().size()[3]);
+    let times: Vec<usize> = global_sites(geometry).iter().map(|x| x[3]).collect();
+    let gauge = Gauge::import(lattice, &rough_links(geometry, 9.0, 1)).unwrap();
+    let gauge = Arc::new(if open { gauge.opened().unwrap() } else { gauge });
+    let dirac = Dirac::new(gauge.clone(), action).unwrap();
+    let (exact, kappa, links) = (dirac.exact(), dirac.exact().kappa, gauge.export().unwrap());
+    assert_eq!(exact.hopping.options().compression, Compression::TwoRows);
+
+    let reference = |links| {
+        let factor = action.nu / action.xi0;
+        Reference::new(geometry, lattice.comm(), links, action.boundary, action.twist, factor)
+    };
+    let mut term = reference(&links).clover(kappa * action.csw / action.xi0, kappa * action.csw_t);
+    let (mut hops, mut psi) = (links.clone(), noise(geometry, 24, 1));
+    let on_boundary = |t: usize| open && (t == 0 || t == slices - 1);
+    for (site, &t) in times.iter().enumerate().filter(|_| open) {
+        if on_boundary(t) || on_boundary(t + 1) {
+            hops[72 * site + 54..][..18].fill(0.0);
+        }
+        if on_boundary(t) {
+            psi[24 * site..][..24].fill(0.0);
+        } else if t == 1 || t == slices - 2 {
+            let diagonals = (0..12).map(|i| 72 * site + 36 * (i / 6) + i % 6);
+            diagonals.for_each(|i| term[i] += 2.0 * kappa * (action.cf - 1.0));
+        }
+    }
+    let (reference, half) = (reference(&hops), dirac.rounded(Precision::Half).unwrap());
+    let full = reference.mat(&psi, Some(&term), kappa, 0, false);
+    let adjoint = reference.matpc(&psi, Some(&term), kappa, 0, true);
+    for (operator, form, dagger, expected, tolerance) in [
+        (exact, Form::Full, false, full, 1e-13),
+        (&half, Form::Preconditioned, true, adjoint, 2e-3),
+    ] {
+        let got = apply(operator, form, Parity::Even, dagger, &[psi.clone()]).remove(0);
+        assert_close(&got, &expected, tolerance, &format!("{form:?} of {action:?}"));
+        let leaks = |(site, &t): (&[f64], &usize)| on_boundary(t) && site.iter().any(|&x| x != 0.0);
+        assert!(!got.chunks(24).zip(&times).any(leaks));
+    }
+}
+
+#[test]
+fn nothing_crosses_an_open_boundary_and_compression_loses_no_phase() {
+    let (cpu, split) = (Backend::Cpu(Level::best()), Split::ranks([1, 1, 1, 4]));
+    let improved = Action { cf: 0.8, twist: [0.3, 0.0, 0.0, 0.0], ..action() };
+    on_lattice(cpu, [8, 8, 8, 16], split, |lattice| check_boundaries(lattice, true, &improved));
+    for backend in [cpu, Backend::Gpu] {
+        on_lattice(backend, [4, 2, 4, 8], split, |lattice| {
+            check_boundaries(lattice, false, &Action { cf: 1.0, ..improved });
+            for cf in [1.0, 1.3] {
+                check_boundaries(lattice, true, &Action { csw: 0.0, csw_t: 0.0, cf, ..improved });
+            }
+        });
+    }
 }
 
 #[test]

@@ -27,7 +27,14 @@ use crate::runtime::{Result, Totals};
 const DECADES: usize = 16;
 
 /// Checks and times one case on these links. Collective.
-pub fn dslash_test(case: DslashCase, gauge: &Arc<Gauge>, seed: u64, bench: &Bench) -> Result<Row> {
+pub fn dslash_test(
+    mut case: DslashCase,
+    gauge: &Arc<Gauge>,
+    seed: u64,
+    bench: &Bench,
+) -> Result<Row> {
+    // Eight numbers cannot hold the zero links of an open boundary, so a factor stands for them.
+    case.boundary[3] *= i8::from(!gauge.is_open());
     let (lattice, mut row) = (gauge.lattice(), Row::new("dslash_test", &case));
     let evictions = lattice.device().traffic().evictions;
     match Test::new(case, gauge, seed) {
