@@ -74,6 +74,11 @@ impl<'a> SiteKernel<'a> {
         self.write_each(fields.into_iter().collect(), Access::Write, true)
     }
 
+    /// A plain table of doubles to read.
+    pub(crate) fn read_reals(&mut self, table: &'a Buffer) -> Array {
+        self.kernel.read(table, Layout::flat(Storage::F64, 1), table.bytes() / 8)
+    }
+
     /// The kernel's reduction slots, numbered from 0. There are up to 2²⁴, asked for in one call.
     pub fn reductions(&mut self, slots: usize) -> Reductions {
         self.kernel.reductions(slots)

@@ -2,7 +2,8 @@
 //!
 //! `system` reduces the problem to the even sites. `reliable` drives a Krylov method (`bicgstab` or
 //! `cg`) on it in low precision, and keeps the solution and its residual right in double. A column
-//! counts as converged only on the true residual of the full operator.
+//! counts as converged only on the true residual of the full operator. `slices` then corrects a heavy
+//! quark's tail, if that is asked for.
 //!
 //! Each column has its own scalars, restarts and stop, so its bits do not depend on its company.
 
@@ -10,11 +11,13 @@ mod bicgstab;
 mod cg;
 mod krylov;
 mod reliable;
+mod slices;
 mod system;
 #[cfg(test)]
 mod tests;
 
 use std::cell::OnceCell;
+use std::ops::ControlFlow;
 
 use bicgstab::BiCgStab;
 use cg::Cg;
@@ -45,6 +48,8 @@ pub struct Settings {
     pub method: Method,
     /// On |b − D x| / |b|.
     pub tolerance: f64,
+    /// The relative accuracy of each time slice of x.
+    pub time_slice_tolerance: Option<f64>,
     /// For each column, of all methods together.
     pub max_iterations: usize,
     /// Of the inner iterations; `None` leaves the choice to the solver.
@@ -52,6 +57,39 @@ pub struct Settings {
     /// The most columns to solve together.
     pub columns: usize,
 }
+
+impl Settings {
+    /// The methods to try in turn, each with the precision that it iterates in.
+    fn stages(&self, on_gpu: bool) -> Vec<(Method, Precision)> {
+        // A CPU spends more on converting 16-bit numbers than it saves on moving them, and CG
+        // squares the condition number.
+        let fastest = if on_gpu { Precision::Half } else { Precision::Single };
+        let all = [(Method::BiCgStab, fastest), (Method::Cg, Precision::Single)].into_iter();
+        all.filter(|&(method, _)| self.method == Method::Auto || self.method == method)
+            .map(|(method, precision)| (method, self.precision.unwrap_or(precision)))
+            .collect()
+    }
+
+    /// The bytes on each site that the first method needs at its peak, beside the operator, to
+    /// solve for a propagator so many `columns` at a time. The propagator is included.
+    pub fn bytes_per_site(&self, on_gpu: bool, has_clover: bool, columns: usize) -> usize {
+        let (precision, spinor) = (self.stages(on_gpu)[0].1, 8 * SPINOR_REALS);
+        let rounded = 8 * 12 * precision.bytes()
+            + precision.site_bytes(CLOVER_REALS) * usize::from(has_clover);
+        // A column has its source, but as yet no odd part of its solution. A correction adds a
+        // source and a solution.
+        let corrections = 2 * spinor * usize::from(self.time_slice_tolerance.is_some());
+        let column = (spinor + krylov::bytes_per_site(precision)) / 2 + corrections;
+        let updates = 3 * spinor / 2;
+        rounded * usize::from(precision != Precision::Double)
+            + MAX_COLUMNS * spinor
+            + updates
+            + columns.min(self.columns) * column
+    }
+}
+
+/// Hears of the iterations so far and the worst residual, and may break off on all ranks alike.
+pub type Progress<'a> = &'a mut dyn FnMut(usize, f64) -> ControlFlow<()>;
 
 /// How the worst column fared.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,6 +134,21 @@ pub enum SolveError {
     Stalled { report: Report, tolerance: f64 },
     #[error("the source is not finite; if it is smeared, take more steps or a smaller width")]
     NotFinite,
+    #[error(
+        "some time slices have not reached time_slice_tolerance = {accuracy:.1e} after {} \
+         iterations of {}; raise max_iterations, or ask for less accuracy",
+        .report.iterations, .report.method.name()
+    )]
+    Tail { report: Report, accuracy: f64 },
+    #[error("the solve was broken off")]
+    Interrupted,
+}
+
+/// A column to solve, on which so many iterations were spent already.
+struct Task<'a> {
+    source: &'a Spinor,
+    tolerance: f64,
+    iterations: usize,
 }
 
 /// A method and the precision that it iterates in. Its operator is made when first needed.
@@ -116,23 +169,9 @@ pub struct Solver<'a> {
 impl<'a> Solver<'a> {
     /// Collective.
     pub fn new(dirac: &'a Dirac, settings: Settings) -> Result<Self> {
-        // A CPU spends more on converting 16-bit numbers than it saves on moving them, and CG
-        // squares the condition number.
-        let fastest = if dirac.exact().lattice().device().is_gpu() {
-            Precision::Half
-        } else {
-            Precision::Single
-        };
-        let stage = |method, precision| Stage {
-            method,
-            precision: settings.precision.unwrap_or(precision),
-            operator: OnceCell::new(),
-        };
-        let mut stages =
-            vec![stage(Method::BiCgStab, fastest), stage(Method::Cg, Precision::Single)];
-        stages.retain(|stage| settings.method == Method::Auto || settings.method == stage.method);
-        let columns = columns_that_fit(dirac, stages[0].precision)
-            .clamp(1, settings.columns.min(MAX_COLUMNS));
+        let stages = settings.stages(dirac.exact().lattice().device().is_gpu()).into_iter();
+        let stage = |(method, precision)| Stage { method, precision, operator: OnceCell::new() };
+        let (stages, columns) = (stages.map(stage).collect(), columns_that_fit(dirac, &settings));
         let solver = Self { dirac, settings, stages, columns };
         solver.operator(&solver.stages[0])?;
         Ok(solver)
@@ -143,17 +182,39 @@ impl<'a> Solver<'a> {
         self.columns
     }
 
-    /// The solution for each source. `progress` hears of the iterations so far and the worst
-    /// residual. Collective.
+    /// The solution for each source. Collective.
     pub fn solve(
         &self,
         sources: &[Spinor],
-        progress: &mut dyn FnMut(usize, f64),
+        progress: Progress,
     ) -> Result<(Vec<Spinor>, Report), SolveError> {
+        let task = |source| Task { source, tolerance: self.settings.tolerance, iterations: 0 };
+        let mut solved = self.converge(&sources.iter().map(task).collect::<Vec<_>>(), progress)?;
+        if let Some(accuracy) = self.settings.time_slice_tolerance {
+            slices::refine(self, sources, &mut solved, accuracy, progress)?;
+        }
+        let report = self.worst(solved.iter().map(|&(_, report)| report));
+        Ok((solved.into_iter().map(|(solution, _)| solution).collect(), report))
+    }
+
+    fn worst(&self, reports: impl Iterator<Item = Report>) -> Report {
+        let method = self.stages[0].method;
+        reports.fold(Report { method, iterations: 0, residual: 0.0 }, Report::merge)
+    }
+
+    fn converge(
+        &self,
+        tasks: &[Task],
+        progress: Progress,
+    ) -> Result<Vec<(Spinor, Report)>, SolveError> {
         let Settings { tolerance, max_iterations, .. } = self.settings;
-        let systems = sources.iter().map(|source| EvenOdd::new(self.dirac.exact(), source));
-        let mut columns =
-            systems.map(|system| Column::new(system?, tolerance)).collect::<Result<Vec<_>, _>>()?;
+        let mut columns = Vec::new();
+        for task in tasks {
+            let system = EvenOdd::new(self.dirac.exact(), task.source)?;
+            let mut column = Column::new(system, task.tolerance)?;
+            column.iterations = task.iterations;
+            columns.push(column);
+        }
         let mut method = self.stages[0].method;
         for stage in &self.stages {
             let mut open: Vec<_> =
@@ -178,22 +239,21 @@ impl<'a> Solver<'a> {
             }
         }
 
-        let mut report = Report { method, iterations: 0, residual: 0.0 };
-        let (mut solutions, mut exhausted) = (Vec::new(), false);
-        for column in columns {
+        let (mut solved, mut missed, mut exhausted) = (Vec::new(), false, false);
+        for (column, task) in columns.into_iter().zip(tasks) {
             let iterations = column.iterations;
             let (solution, residual) = column.finish()?;
-            report = report.merge(Report { method, iterations, residual });
-            if residual <= tolerance {
-                solutions.push(solution);
-            } else {
+            solved.push((solution, Report { method, iterations, residual }));
+            if residual > task.tolerance {
+                missed = true;
                 exhausted |= iterations >= max_iterations;
             }
         }
-        match (solutions.len() == sources.len(), exhausted) {
-            (true, _) => Ok((solutions, report)),
-            (false, true) => Err(SolveError::NotConverged { report, tolerance }),
-            (false, false) => Err(SolveError::Stalled { report, tolerance }),
+        let report = self.worst(solved.iter().map(|&(_, report)| report));
+        match (missed, exhausted) {
+            (false, _) => Ok(solved),
+            (true, true) => Err(SolveError::NotConverged { report, tolerance }),
+            (true, false) => Err(SolveError::Stalled { report, tolerance }),
         }
     }
 
@@ -208,22 +268,17 @@ impl<'a> Solver<'a> {
     }
 }
 
-/// The columns whose work fits on the device of every rank, beside the operator and a propagator.
-fn columns_that_fit(dirac: &Dirac, precision: Precision) -> usize {
-    let (exact, double) = (dirac.exact(), Precision::Double.site_bytes(SPINOR_REALS));
-    let lattice = exact.lattice();
-    // Bytes for each site of one parity.
-    let links = 2
-        * (72 * 8
-            + 8 * exact.hopping.options().compression as usize * 8
-            + 8 * 12 * precision.bytes());
-    let clover = 2 * (2 * 8 * CLOVER_REALS + precision.site_bytes(CLOVER_REALS));
-    let fixed =
-        links + clover * usize::from(exact.inverse.is_some()) + (2 * MAX_COLUMNS + 3) * double;
-    let per_column = 2 * double + krylov::bytes_per_site(precision);
-    let room =
-        lattice.device().capacity().map_or(usize::MAX, |bytes| bytes / lattice.half_volume());
-    let mut negated = [-((room.saturating_sub(fixed) / per_column).min(MAX_COLUMNS) as i64)];
+/// The columns whose work fits on the device of every rank, beside the links, the operator and the
+/// spinor that sources are made from; at least one.
+fn columns_that_fit(dirac: &Dirac, settings: &Settings) -> usize {
+    let (exact, lattice) = (dirac.exact(), dirac.exact().lattice());
+    let (device, has_clover) = (lattice.device(), exact.inverse.is_some());
+    let operator = Dirac::bytes_per_site(exact.hopping.options().compression, has_clover);
+    let fixed = 8 * (72 + SPINOR_REALS) + operator;
+    let room = device.capacity().unwrap_or(usize::MAX) / lattice.geometry().local_volume();
+    let fits = |&n: &usize| fixed + settings.bytes_per_site(device.is_gpu(), has_clover, n) <= room;
+    let most = (1..=settings.columns.min(MAX_COLUMNS)).rfind(fits).unwrap_or(1);
+    let mut negated = [-(most as i64)];
     lattice.comm().max(&mut negated);
     negated[0].unsigned_abs() as usize
 }

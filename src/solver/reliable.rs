@@ -7,9 +7,9 @@
 
 use std::slice::{from_mut, from_ref};
 
-use super::SolveError;
 use super::krylov::{Krylov, Vectors};
 use super::system::EvenOdd;
+use super::{Progress, SolveError};
 use crate::dirac::fused::Fused;
 use crate::dirac::{Operator, Precision, Spinor};
 use crate::lattice::{Field, Parity};
@@ -117,8 +117,8 @@ pub fn iterate(
     method: &dyn Krylov,
     columns: &mut [&mut Column],
     max_iterations: usize,
-    progress: &mut dyn FnMut(usize, f64),
-) -> Result<()> {
+    progress: Progress,
+) -> Result<(), SolveError> {
     let (mut vectors, mut watches) = (Vectors::zero(operator, columns.len()), Vec::new());
     for column in columns {
         // What an earlier method left is kept only if it is better than nothing.
@@ -152,7 +152,9 @@ pub fn iterate(
                 vectors.remove(c);
             }
         }
-        progress(iterations, worst);
+        if progress(iterations, worst).is_break() {
+            return Err(SolveError::Interrupted);
+        }
     }
     Ok(())
 }

@@ -15,10 +15,16 @@ const BOUNDARY: [f64; 4] = [1.0, 1.0, 1.0, -1.0];
 const DEFAULT: Settings = Settings {
     method: Method::Auto,
     tolerance: 1e-11,
+    time_slice_tolerance: None,
     max_iterations: 5000,
     precision: None,
     columns: 12,
 };
+
+fn action(mass: f64, csw: f64) -> Action {
+    let (boundary, twist) = (BOUNDARY, [0.0; 4]);
+    Action { mass, csw, csw_t: csw, xi0: 1.0, nu: 1.0, boundary, twist, cf: 1.0 }
+}
 
 /// Noise, an even and an odd point source, zero, and noise too small for single precision.
 fn sources(lattice: &Lattice) -> Vec<Vec<f64>> {
@@ -39,14 +45,12 @@ fn solve(
     settings: Settings,
 ) -> Result<(Vec<Vec<f64>>, Report), SolveError> {
     let links = rough_links(lattice.geometry(), 0.25, 1);
-    let action =
-        Action { mass, csw, csw_t: csw, xi0: 1.0, nu: 1.0, boundary: BOUNDARY, twist: [0.0; 4] };
-    let dirac = Dirac::new(Arc::new(Gauge::import(lattice, &links)?), &action).unwrap();
+    let dirac = Dirac::new(Arc::new(Gauge::import(lattice, &links)?), &action(mass, csw)).unwrap();
     let (solver, sources) = (Solver::new(&dirac, settings)?, sources(lattice));
     let (mut solutions, mut reports) = (Vec::new(), Vec::new());
     for batch in sources.chunks(solver.columns()) {
         let batch: Vec<_> = batch.iter().map(|b| Spinor::import(lattice, b).unwrap()).collect();
-        let (batch, report) = solver.solve(&batch, &mut |_, _| ())?;
+        let (batch, report) = solver.solve(&batch, &mut |_, _| ControlFlow::Continue(()))?;
         solutions.extend(batch.iter().map(|x| x.export().unwrap()));
         reports.push(report);
     }
@@ -115,6 +119,35 @@ fn no_company_of_columns_and_no_back_end_changes_a_bit() {
 }
 
 #[test]
+fn correcting_the_slices_leaves_a_zero_column_zero_and_the_others_to_themselves() {
+    let plain = Settings { precision: Some(Precision::Half), tolerance: 1e-3, ..DEFAULT };
+    let settings = Settings { time_slice_tolerance: Some(1e-9), ..plain };
+    let (alone, report) =
+        on_cpu(|lattice| solve(lattice, 3.0, 1.0, Settings { columns: 1, ..settings }).unwrap());
+    assert!(report.residual < 1e-9 && alone[3].iter().all(|&x| x == 0.0));
+    for backend in [Backend::Cpu(Level::best()), Backend::Gpu] {
+        let work = |lattice: &Lattice| solve(lattice, 3.0, 1.0, settings).unwrap().0;
+        assert!(on_lattice(backend, SIZE, Split::ranks([1; 4]), work)[0] == alone);
+    }
+}
+
+#[test]
+fn a_solve_ends_in_the_iteration_that_breaks_it_off() {
+    on_cpu(|lattice| {
+        let gauge =
+            Arc::new(Gauge::import(lattice, &rough_links(lattice.geometry(), 0.25, 1)).unwrap());
+        let dirac = Dirac::new(gauge, &action(0.1, 0.0)).unwrap();
+        let (source, mut last) = (Spinor::import(lattice, &sources(lattice)[0]).unwrap(), 0);
+        let solved =
+            Solver::new(&dirac, DEFAULT).unwrap().solve(&[source], &mut |iterations, _| {
+                last = iterations;
+                if iterations < 3 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+        assert!(matches!(solved, Err(SolveError::Interrupted)) && last == 3);
+    });
+}
+
+#[test]
 fn auto_falls_back_to_cg_at_a_supercritical_mass() {
     let stalled = on_cpu(|lattice| {
         solve(lattice, -2.2, 0.0, Settings { method: Method::BiCgStab, ..DEFAULT })
@@ -150,20 +183,19 @@ fn a_nan_never_converges() {
         let (mut links, mut b) =
             (rough_links(lattice.geometry(), 0.25, 1), noise(lattice.geometry(), 24, 1));
         links[100] = f64::NAN;
-        let action = Action {
-            mass: 0.1,
-            csw: 0.0,
-            csw_t: 0.0,
-            xi0: 1.0,
-            nu: 1.0,
-            boundary: BOUNDARY,
-            twist: [0.0; 4],
-        };
-        let dirac = Dirac::new(Arc::new(Gauge::import(lattice, &links).unwrap()), &action).unwrap();
+        let dirac =
+            Dirac::new(Arc::new(Gauge::import(lattice, &links).unwrap()), &action(0.1, 0.0))
+                .unwrap();
         let solver =
             Solver::new(&dirac, Settings { precision: Some(Precision::Half), ..DEFAULT }).unwrap();
-        let solve =
-            |b: &[f64]| solver.solve(&[Spinor::import(lattice, b).unwrap()], &mut |_, _| ()).err();
+        let solve = |b: &[f64]| {
+            solver
+                .solve(
+                    &[Spinor::import(lattice, b).unwrap()],
+                    &mut |_, _| ControlFlow::Continue(()),
+                )
+                .err()
+        };
         assert!(
             matches!(solve(&b), Some(SolveError::Stalled { report, .. }) if report.residual.is_infinite())
         );
