@@ -13,6 +13,11 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
+/// A poll that never ends the work.
+pub fn go_on() -> crate::runtime::Result<()> {
+    Ok(())
+}
+
 /// The kinds of device that tests run on.
 #[derive(Clone, Copy, Debug)]
 pub enum Backend {

@@ -9,8 +9,8 @@ use super::staples::{Line, PLAQUETTES, other_direction};
 use super::su3::Matrix;
 use super::{Gauge, Links, Projection};
 use crate::lattice::{Field, Site};
-use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real, Value, repeat};
+use crate::runtime::{Error, Result};
 
 /// What one step of smearing does.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,11 +40,16 @@ pub struct LinkSmearing {
 }
 
 impl Gauge {
-    /// A smeared copy, with the same boundaries. Collective.
+    /// A smeared copy, with the same boundaries. `poll` is called after each step, and may end the
+    /// work. Collective.
     ///
     /// Besides the copy, a site needs 18 doubles for each smeared direction meanwhile, and HYP
     /// another 288, or 72 in three dimensions.
-    pub(crate) fn smeared(&self, smearing: &LinkSmearing) -> Result<Self> {
+    pub(crate) fn smeared<E: From<Error>>(
+        &self,
+        smearing: &LinkSmearing,
+        poll: &dyn Fn() -> Result<(), E>,
+    ) -> Result<Self, E> {
         let directions = if smearing.spatial { 3 } else { 4 };
         let fields = |rows: Rows, count: u32| -> Vec<Field> {
             (0..count).map(|_| rows.field(self.lattice())).collect()
@@ -62,6 +67,7 @@ impl Gauge {
                 }
             }?;
             gauge.links[..next.len()].swap_with_slice(&mut next);
+            poll()?;
         }
         Ok(gauge)
     }

@@ -9,7 +9,7 @@ use super::Gauge;
 use super::links::Rows;
 use super::su3::Matrix;
 use crate::lattice::Field;
-use crate::runtime::Result;
+use crate::runtime::{Error, Result};
 
 /// A matrix on each site for each direction k of space.
 type Matrices = [Field; 3];
@@ -18,8 +18,12 @@ impl Gauge {
     /// W(r, t) at `[r − 1][t − 1]`, up to `max` = `[r, t]`: the mean of Re tr / 3 over all sites
     /// and the three directions of space. A loop across an open boundary counts as zero. Collective.
     ///
-    /// A site needs 216 doubles meanwhile.
-    pub(crate) fn wilson_loops(&self, max: [usize; 2]) -> Result<Vec<Vec<f64>>> {
+    /// A site needs 216 doubles meanwhile. `poll` is called after each size, and may end the work.
+    pub(crate) fn wilson_loops<E: From<Error>>(
+        &self,
+        max: [usize; 2],
+        poll: &dyn Fn() -> Result<(), E>,
+    ) -> Result<Vec<Vec<f64>>, E> {
         let lattice = self.lattice();
         let [mut bottom, mut side, mut arch, mut spare]: [Matrices; 4] =
             from_fn(|_| from_fn(|_| Rows::Three.field(lattice)));
@@ -34,6 +38,7 @@ impl Gauge {
                 let lower = if t == 1 { &bottom } else { &arch };
                 row.push(self.heighten([&bottom, &side, lower], &mut spare)? / terms);
                 std::mem::swap(&mut arch, &mut spare);
+                poll()?;
             }
             loops.push(row);
         }

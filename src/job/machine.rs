@@ -4,13 +4,11 @@ use serde::Serialize;
 use tracing::info;
 
 use super::error::{JobError, Result};
-use super::{cores, plan};
+use super::{cores, footprint};
 use crate::comm::{Communicator, agree};
 use crate::deck::{self, Backend, Deck};
-use crate::dirac::SPINOR_REALS;
 use crate::io::SITE_NUMBERS;
 use crate::lattice::{Geometry, Transport, Transports};
-use crate::measure::COLUMNS;
 use crate::runtime::{Device, DeviceOptions};
 
 /// Opens the same kind of device on every rank. `threads` of 0 is the rank's share. Collective.
@@ -77,12 +75,10 @@ pub fn check_memory(
     comm: &dyn Communicator,
 ) -> Result<()> {
     let links = 8 * SITE_NUMBERS * geometry.local_volume();
-    let propagator = 8 * SPINOR_REALS * COLUMNS * geometry.local_volume();
-    // A contraction reads one parity of its propagators, and writes a complex field for each sink.
-    let contracted = deck.mesons.iter().map(|m| if m.quarks[0] == m.quarks[1] { 1 } else { 2 });
-    let densities = 8 * 2 * 16 * geometry.local_volume();
-    let operands = links.max(contracted.max().map_or(0, |n| n * propagator / 2 + densities));
-    let fields = links + propagator * plan::most_propagators(&plan::steps(deck));
+    let operands = links.max(footprint::operands(deck) * geometry.local_volume());
+    let stages = footprint::stages(deck, device.is_gpu(), 1).into_iter();
+    let peak = stages.map(|stage| stage.on_sites + stage.with_halo).max().unwrap_or(0);
+    let fields = links + peak * geometry.local_volume();
 
     let on_card = device.capacity().filter(|_| device.is_gpu()).unwrap_or(0);
     let (on_node, installed) = (fields.saturating_sub(on_card) * comm.node_size(), host_bytes());

@@ -11,6 +11,7 @@ pub mod convert;
 mod cores;
 mod error;
 mod finished;
+mod footprint;
 mod inspect;
 mod machine;
 mod measure;
@@ -248,7 +249,7 @@ impl Job<'_> {
         if finished {
             return print(&**self.comm, &summary(configuration, None, &written));
         }
-        let measurements = &measure(self.deck, gauge, &configuration.name)?;
+        let measurements = &measure(self.deck, gauge, &configuration.name, &|| Ok(()))?;
         let results =
             Results { format: FORMAT, run: self.record(), configuration, measurements, chain };
         let path = self.output.result_path(&configuration.name);

@@ -1,11 +1,27 @@
 //! The order of a configuration's measurements.
 //!
-//! Every operator and propagator is made once, just before its first use, and freed right after its
-//! last. The entries of one source are taken together, so that its propagators never outlive it.
+//! Every set of smeared links, operator and propagator is made once, just before its first use, and
+//! freed right after its last. The entries of one source are taken together, so that its
+//! propagators never outlive it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::hash::{Hash, Hasher};
 
-use crate::deck::{Deck, Mesons};
+use crate::deck::{Deck, LinkSmearing, Smear};
+
+/// Smeared links, known by how they are made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Recipe(pub LinkSmearing);
+
+/// A deck holds no NaN.
+impl Eq for Recipe {}
+
+impl Hash for Recipe {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.0.steps, self.0.spatial).hash(state);
+    }
+}
 
 /// A propagator, by the deck's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,49 +32,128 @@ pub struct Propagator<'a> {
     pub sink: Option<&'a str>,
 }
 
-impl<'a> Propagator<'a> {
-    /// The two that an entry contracts.
-    pub fn of(entry: &'a Mesons, deck: &Deck) -> [Self; 2] {
-        let sink = deck.sink(&entry.sink).smear.map(|_| entry.sink.as_str());
-        entry.quarks.each_ref().map(|quark| Self { quark, source: &entry.source, sink })
-    }
-
+impl Propagator<'_> {
     pub fn unsmeared(self) -> Self {
         Self { sink: None, ..self }
+    }
+
+    /// The smearing of its sink.
+    pub fn smear(self, deck: &Deck) -> Option<Smear> {
+        deck.sink(self.sink?).smear
+    }
+}
+
+/// An entry of `[[mesons]]`, which has two quarks, or of `[[baryons]]`, which has three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Entry<'a> {
+    /// Its place in that list.
+    pub number: usize,
+    pub quarks: &'a [String],
+    pub source: &'a str,
+    pub sink: &'a str,
+}
+
+impl<'a> Entry<'a> {
+    /// The mesons and then the baryons, in the order of the deck.
+    pub fn all(deck: &'a Deck) -> Vec<Self> {
+        let mesons = deck.mesons.iter().map(|m| (&m.quarks[..], &m.source, &m.sink));
+        let baryons = deck.baryons.iter().map(|b| (&b.quarks[..], &b.source, &b.sink));
+        let all = mesons.enumerate().chain(baryons.enumerate());
+        all.map(|(number, (quarks, source, sink))| Self { number, quarks, source, sink }).collect()
+    }
+
+    pub fn is_baryon(self) -> bool {
+        self.quarks.len() == 3
+    }
+
+    /// The propagator of each of its quarks.
+    pub fn propagators(self, deck: &Deck) -> Vec<Propagator<'a>> {
+        let (source, sink) = (self.source, deck.sink(self.sink).smear.map(|_| self.sink));
+        self.quarks.iter().map(|quark| Propagator { quark, source, sink }).collect()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step<'a> {
+    Flow,
+    WilsonLoops,
+    SmearLinks(Recipe),
     /// Builds this quark's operator.
     Build(&'a str),
     Solve(Propagator<'a>),
     /// Makes this propagator from a copy of the unsmeared one.
     Smear(Propagator<'a>),
-    /// Measures this entry of `[[mesons]]`.
-    Contract(usize),
+    /// Makes it from the unsmeared one itself, which has no other use left.
+    SmearInPlace(Propagator<'a>),
+    Contract(Entry<'a>),
+    FreeLinks(Recipe),
     FreeOperator(&'a str),
     FreePropagator(Propagator<'a>),
 }
 
-pub fn steps(deck: &Deck) -> Vec<Step<'_>> {
-    let first_of_source =
-        |entry: &Mesons| deck.mesons.iter().position(|m| m.source == entry.source);
-    let mut entries: Vec<_> = deck.mesons.iter().enumerate().collect();
-    entries.sort_by_cached_key(|(_, entry)| first_of_source(entry));
+impl Step<'_> {
+    /// Whether it does more than free memory.
+    pub fn is_work(self) -> bool {
+        !matches!(self, Self::FreeLinks(_) | Self::FreeOperator(_) | Self::FreePropagator(_))
+    }
+}
 
+/// The name of the step in a plan and in the log.
+impl fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Flow => write!(f, "flowing the links"),
+            Self::WilsonLoops => write!(f, "measuring Wilson loops"),
+            Self::SmearLinks(Recipe(links)) => {
+                write!(f, "smearing links in {} step(s)", links.steps)
+            }
+            Self::Build(quark) => write!(f, "setting up the operator of {quark}"),
+            Self::Solve(p) => write!(f, "solving {} from {}", p.quark, p.source),
+            Self::Smear(p) | Self::SmearInPlace(p) => {
+                let sink = p.sink.unwrap_or_default();
+                write!(f, "smearing {} from {} for the sink {sink}", p.quark, p.source)
+            }
+            Self::Contract(Entry { quarks, source, sink, .. }) => {
+                write!(f, "contracting {} from {source} to {sink}", quarks.join("-"))
+            }
+            Self::FreeLinks(_) => write!(f, "freeing smeared links"),
+            Self::FreeOperator(quark) => write!(f, "freeing the operator of {quark}"),
+            Self::FreePropagator(p) => write!(f, "freeing {} from {}", p.quark, p.source),
+        }
+    }
+}
+
+pub fn steps(deck: &Deck) -> Vec<Step<'_>> {
     // Each step, with the steps that would free its inputs.
     let mut work = Vec::new();
-    for (number, entry) in entries {
-        let pair = Propagator::of(entry, deck);
-        for solution in pair.map(Propagator::unsmeared) {
-            work.push((Step::Build(solution.quark), vec![]));
-            work.push((Step::Solve(solution), vec![Step::FreeOperator(solution.quark)]));
+    let mut add = |step, links: &[Option<LinkSmearing>], frees: &[_]| {
+        let recipes = links.iter().flatten().copied().map(Recipe);
+        work.extend(recipes.clone().map(|recipe| (Step::SmearLinks(recipe), Vec::new())));
+        work.push((step, frees.iter().copied().chain(recipes.map(Step::FreeLinks)).collect()));
+    };
+    if deck.flow.is_some() {
+        add(Step::Flow, &[], &[]);
+    }
+    if let Some(loops) = deck.wilson_loops {
+        add(Step::WilsonLoops, &[loops.links], &[]);
+    }
+    let (mut entries, mut firsts) = (Entry::all(deck), HashMap::new());
+    entries.iter().enumerate().for_each(|(n, entry)| _ = firsts.entry(entry.source).or_insert(n));
+    entries.sort_by_key(|entry| firsts[entry.source]);
+    for entry in entries {
+        let propagators = entry.propagators(deck);
+        let of_source = deck.sources[entry.source].smear.and_then(|smear| smear.links);
+        for solution in propagators.iter().map(|propagator| propagator.unsmeared()) {
+            let (quark, of_quark) = (solution.quark, deck.quarks[solution.quark].links);
+            add(Step::Build(quark), &[of_quark], &[]);
+            add(Step::Solve(solution), &[of_quark, of_source], &[Step::FreeOperator(quark)]);
         }
-        for smeared in pair.into_iter().filter(|propagator| propagator.sink.is_some()) {
-            work.push((Step::Smear(smeared), vec![Step::FreePropagator(smeared.unsmeared())]));
+        for &smeared in &propagators {
+            let Some(Smear { links, .. }) = smeared.smear(deck) else { continue };
+            add(Step::Smear(smeared), &[links], &[Step::FreePropagator(smeared.unsmeared())]);
         }
-        work.push((Step::Contract(number), pair.map(Step::FreePropagator).to_vec()));
+        let frees: Vec<_> = propagators.into_iter().map(Step::FreePropagator).collect();
+        add(Step::Contract(entry), &[], &frees);
     }
 
     // Of the steps that make a thing the first stays, and of those that free it the last.
@@ -68,20 +163,14 @@ pub fn steps(deck: &Deck) -> Vec<Step<'_>> {
     let mut seen = HashSet::new();
     let mut steps: Vec<_> = all.rev().filter(|&step| seen.insert(step)).collect();
     steps.reverse();
-    steps
-}
-
-/// The most propagators that exist at one time.
-pub fn most_propagators(steps: &[Step]) -> usize {
-    let alive = steps.iter().scan(0, |alive, step| {
-        match step {
-            Step::Solve(_) | Step::Smear(_) => *alive += 1,
-            Step::FreePropagator(_) => *alive -= 1,
-            _ => {}
+    steps.dedup_by(|next, step| match (*step, *next) {
+        (Step::Smear(smeared), Step::FreePropagator(_)) => {
+            *step = Step::SmearInPlace(smeared);
+            true
         }
-        Some(*alive)
+        _ => false,
     });
-    alive.max().unwrap_or(0)
+    steps
 }
 
 #[cfg(test)]
@@ -91,30 +180,43 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    /// A deck with an entry for each first quark, second quark, source and sink.
-    fn deck(entries: &[[usize; 4]]) -> Deck {
+    /// A deck with an entry for each source, sink and two or three quarks. Quarks, sources and
+    /// sinks share their smeared links.
+    fn deck(entries: &[Vec<usize>]) -> Deck {
         let mut text = "gauge.file = 'links'\n".to_owned();
         for i in 0..3 {
-            text += &format!("quark.q{i}.kappa = 0.1\nsource.s{i}.type = 'point'\n");
-            text += &format!("sink.k{i}.smear = {{ width = 1, steps = 1 }}\n");
+            let links = [
+                "",
+                ", links = { type = 'stout', rho = 0.1 }",
+                ", links = { type = 'stout', rho = 0.2 }",
+            ][i];
+            let smear = format!("smear = {{ width = 1, steps = 1{links} }}");
+            text += &format!("quark.q{i} = {{ kappa = 0.1{links} }}\n");
+            text += &format!("source.s{i}.{smear}\nsink.k{i}.{smear}\n");
         }
-        for [first, second, source, sink] in entries {
-            let sink = if *sink == 0 { "point".into() } else { format!("k{sink}") };
-            text += &format!("[[mesons]]\nquarks = ['q{first}', 'q{second}']\n");
-            text += &format!("source = 's{source}'\nsink = '{sink}'\n");
+        for entry in entries {
+            let (source, sink) = (entry[0], ["point", "k1", "k2"][entry[1]]);
+            let quarks: Vec<_> = entry[2..].iter().map(|n| format!("q{n}")).collect();
+            text += if quarks.len() == 2 { "[[mesons]]\n" } else { "[[baryons]]\n" };
+            text += &format!("quarks = {quarks:?}\nsource = 's{source}'\nsink = '{sink}'\n");
         }
         Deck::parse(&text, "deck", &[]).unwrap()
     }
 
     #[test]
-    fn sources_are_taken_in_turn_and_the_operator_goes_before_the_last_contraction() {
-        let deck = deck(&[[0, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]);
+    fn sources_are_taken_in_turn_and_the_last_sink_needs_no_copy() {
+        let deck = deck(&[vec![0, 0, 0, 0], vec![1, 1, 0, 0], vec![0, 0, 0, 0, 0]]);
         let [a, b] = ["s0", "s1"].map(|source| Propagator { quark: "q0", source, sink: None });
+        let (c, entries) = (Propagator { sink: Some("k1"), ..b }, Entry::all(&deck));
+        let links = Recipe(deck.quarks["q1"].links.unwrap());
         use Step::*;
-        let first = [Build("q0"), Solve(a), Contract(0), Contract(2), FreePropagator(a)];
-        let second = [Solve(b), FreeOperator("q0"), Contract(1), FreePropagator(b)];
-        assert_eq!(steps(&deck), [&first[..], &second].concat());
-        assert_eq!(most_propagators(&steps(&deck)), 1);
+        let expected = [
+            &[Build("q0"), Solve(a), Contract(entries[0]), Contract(entries[2]), FreePropagator(a)]
+                [..],
+            &[SmearLinks(links), Solve(b), FreeOperator("q0"), SmearInPlace(c), FreeLinks(links)],
+            &[Contract(entries[1]), FreePropagator(c)],
+        ];
+        assert_eq!(steps(&deck), expected.concat());
     }
 
     proptest! {
@@ -122,26 +224,32 @@ mod tests {
 
         #[test]
         fn everything_is_made_once_and_is_there_when_needed(
-            entries in prop::collection::vec(prop::array::uniform4(0..3usize), 1..8)
+            entries in prop::collection::vec(prop::collection::vec(0..3usize, 4..6), 1..8)
         ) {
             let deck = deck(&entries);
             let (mut operators, mut propagators, mut done) = <(HashSet<_>, HashSet<_>, HashSet<_>)>::default();
+            let mut links = HashSet::new();
             for step in steps(&deck) {
+                let has = |wanted: Option<LinkSmearing>| wanted.is_none_or(|wanted| links.contains(&Recipe(wanted)));
+                let smears = |smear: Option<Smear>| has(smear.unwrap().links);
                 let possible = match step {
-                    Step::Build(quark) => operators.insert(quark),
-                    Step::Solve(p) => operators.contains(p.quark) && propagators.insert(p),
-                    Step::Smear(p) => propagators.contains(&p.unsmeared()) && propagators.insert(p),
-                    Step::Contract(entry) => {
-                        let pair = Propagator::of(&deck.mesons[entry], &deck);
-                        pair.iter().all(|p| propagators.contains(p))
+                    Step::Flow | Step::WilsonLoops => false,
+                    Step::SmearLinks(recipe) => links.insert(recipe),
+                    Step::Build(quark) => has(deck.quarks[quark].links) && operators.insert(quark),
+                    Step::Solve(p) => {
+                        operators.contains(p.quark) && smears(deck.sources[p.source].smear) && propagators.insert(p)
                     }
+                    Step::Smear(p) => smears(p.smear(&deck)) && propagators.contains(&p.unsmeared()) && propagators.insert(p),
+                    Step::SmearInPlace(p) => smears(p.smear(&deck)) && propagators.remove(&p.unsmeared()) && propagators.insert(p),
+                    Step::Contract(entry) => entry.propagators(&deck).iter().all(|p| propagators.contains(p)),
+                    Step::FreeLinks(recipe) => links.remove(&recipe),
                     Step::FreeOperator(quark) => operators.remove(quark),
                     Step::FreePropagator(p) => propagators.remove(&p),
                 };
                 prop_assert!(possible && done.insert(step), "{step:?}");
             }
-            prop_assert!(operators.is_empty() && propagators.is_empty());
-            prop_assert!((0..entries.len()).all(|entry| done.contains(&Step::Contract(entry))));
+            prop_assert!(operators.is_empty() && propagators.is_empty() && links.is_empty());
+            prop_assert_eq!(done.iter().filter(|step| matches!(step, Step::Contract(_))).count(), entries.len());
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::configuration::Configuration;
-use super::measure::{Measurements, Meson, Solve};
+use super::measure::{Correlator, FlowHistory, Measurements, Solve, WilsonLoop};
 
-/// The correlators shown, and the time slices of each.
+/// The mesons shown, as many baryons, and the time slices of each.
 const SHOWN: [usize; 2] = [4, 4];
 
 /// Without `measured`, the result was finished already.
@@ -19,16 +19,29 @@ pub fn summary(
         None => {
             lines.push("skipped: its result is finished; run.overwrite = true repeats it".into())
         }
-        Some(Measurements { solves, mesons }) => {
+        Some(Measurements { solves, mesons, baryons, flow, wilson_loops, .. }) => {
+            lines.extend(flow.iter().map(flow_line));
+            lines.extend(wilson_loops.last().map(loops_line));
             lines.extend(solves.iter().map(solve_line));
-            lines.extend(mesons.iter().take(SHOWN[0]).map(meson_line));
-            if mesons.len() > SHOWN[0] {
-                lines.push(format!("and {} more", mesons.len() - SHOWN[0]));
+            for correlators in [mesons, baryons] {
+                lines.extend(correlators.iter().take(SHOWN[0]).map(correlator_line));
+                if correlators.len() > SHOWN[0] {
+                    lines.push(format!("and {} more", correlators.len() - SHOWN[0]));
+                }
             }
         }
     }
     lines.extend(written.iter().map(|path| format!("wrote {}", path.display())));
     lines.join("\n  ") + "\n"
+}
+
+fn flow_line(flow: &FlowHistory) -> String {
+    let [t, energy, q] = [&flow.t, &flow.e_clover, &flow.q].map(|list| list[list.len() - 1]);
+    format!("flow to t = {t:.4}: t^2 E = {:.6}, Q = {q:.4}", t * t * energy)
+}
+
+fn loops_line(WilsonLoop { r, t, value }: &WilsonLoop) -> String {
+    format!("Wilson loops up to W({r}, {t}) = {value:.5e}")
 }
 
 fn solve_line(solve: &Solve) -> String {
@@ -39,9 +52,9 @@ fn solve_line(solve: &Solve) -> String {
     )
 }
 
-fn meson_line(meson: &Meson) -> String {
-    let Meson { quarks: [first, second], source, sink, channel, momentum, re, .. } = meson;
+fn correlator_line(correlator: &Correlator) -> String {
+    let Correlator { quarks, source, sink, channel, momentum, re, .. } = correlator;
     let values: String = re.iter().take(SHOWN[1]).map(|value| format!(" {value:12.5e}")).collect();
     let more = if re.len() > SHOWN[1] { " ..." } else { "" };
-    format!("{channel:6} {first}-{second} {source} to {sink} {momentum:?}:{values}{more}")
+    format!("{channel:6} {} {source} to {sink} {momentum:?}:{values}{more}", quarks.join("-"))
 }

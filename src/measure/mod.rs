@@ -2,15 +2,20 @@
 //!
 //! A propagator is twelve spinors, one for each source index 3·spin + colour. Positions are global.
 
+mod baryons;
 mod mesons;
+mod projection;
 mod smearing;
 mod source;
+mod spin;
 #[cfg(test)]
 mod tests;
 
+pub use baryons::{Baryon, baryons};
 pub use mesons::mesons;
+pub use projection::{Correlators, Projection};
 pub use smearing::Smearing;
-pub use source::point_source;
+pub use source::{Shape, Source, random_position};
 
 /// The columns of a propagator.
 pub const COLUMNS: usize = 12;

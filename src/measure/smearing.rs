@@ -6,8 +6,8 @@ use crate::dirac::{SPINOR_REALS, SiteSpinor, Spinor};
 use crate::gauge::Gauge;
 use crate::gauge::su3::Matrix;
 use crate::lattice::{Field, Parity, Sites};
-use crate::runtime::Result;
 use crate::runtime::trace::{Real, Value, repeat};
+use crate::runtime::{Error, Result};
 
 /// The map (1 + w²Δ / 4N)ᴺ, where Δ is the covariant Laplacian in space. It knows no boundary
 /// signs, twists or anisotropy, and does not normalise.
@@ -20,8 +20,14 @@ pub struct Smearing {
 }
 
 impl Smearing {
-    /// Smears each column in place, with two more columns' worth of memory. Collective.
-    pub fn apply(&self, gauge: &Gauge, columns: &mut [Spinor]) -> Result<()> {
+    /// Smears each column in place, with two more columns' worth of memory. `poll` is called
+    /// after each step, and may end the work. Collective.
+    pub fn apply<E: From<Error>>(
+        &self,
+        gauge: &Gauge,
+        columns: &mut [Spinor],
+        poll: &dyn Fn() -> Result<(), E>,
+    ) -> Result<(), E> {
         let with_halo = || Field::new(gauge.lattice(), Sites::All { halo: 1 }, SPINOR_REALS);
         let (mut now, mut next) = (with_halo(), with_halo());
         for column in columns {
@@ -32,6 +38,7 @@ impl Smearing {
                 now.exchange()?;
                 self.step(gauge, &mut next, &now)?;
                 std::mem::swap(&mut now, &mut next);
+                poll()?;
             }
             for parity in Parity::BOTH {
                 copy(parity, column.on_mut(parity), &now)?;

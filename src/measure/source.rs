@@ -1,26 +1,89 @@
-//! Point sources.
+//! Sources. Before smearing, each is a number η(x) times the unit matrix in spin and colour.
+
+use std::array::from_fn;
+use std::f64::consts::FRAC_1_SQRT_2;
+use std::ops::Range;
 
 use super::{COLUMNS, assert_inside};
-use crate::dirac::{SPINOR_REALS, Spinor};
-use crate::lattice::{Lattice, Parity};
+use crate::dirac::{SiteSpinor, Spinor};
+use crate::gauge::su3::ColourVector;
+use crate::lattice::{AXES, Lattice, Parity};
+use crate::math::random::Key;
 use crate::runtime::Result;
-use crate::runtime::trace::{Int, Real};
+use crate::runtime::trace::{Complex, Int, Real, Value};
 
-/// The spinor that is 1 in the component `column` = 3·spin + colour at `position`, and else 0.
-pub fn point_source(lattice: &Lattice, position: [usize; 4], column: usize) -> Result<Spinor> {
-    assert_inside(position, lattice.geometry().size());
-    assert!(column < COLUMNS, "a propagator has no column {column}");
-    let mut source = Spinor::zero(lattice);
-    let parity = Parity::BOTH[position.iter().sum::<usize>() % 2];
-    let mut kernel = lattice.kernel("point_source");
-    let to = kernel.overwrite(source.on_mut(parity));
-    kernel.run_on(parity, |x| {
-        let x_mu = x.coordinates();
-        let matches = |mu: usize| x_mu[mu].equals(Int::parameter(position[mu] as u32));
-        let here = matches(0) & matches(1) & matches(2) & matches(3);
-        let chosen = Int::parameter(2 * column as u32);
-        let real = |i: usize| Int::from(here & chosen.equals(i as u32)).to_real();
-        to.store(x, std::array::from_fn::<Real, SPINOR_REALS, _>(real));
-    })?;
-    Ok(source)
+/// η(x).
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    /// 1 at the position.
+    Point,
+    /// 1 on the position's time slice.
+    Wall,
+    /// (±1 ± i)/√2 on that slice, with the signs of this stream.
+    Z2(Key),
+}
+
+/// A source's twelve columns, in one spinor.
+///
+/// Smearing leaves the spin alone, so a source stays a colour matrix times the unit matrix in spin.
+/// The spinor's first three spins hold the columns of that matrix, and are smeared in one go.
+pub struct Source(pub Spinor);
+
+impl Source {
+    pub fn new(lattice: &Lattice, shape: Shape, position: [usize; 4]) -> Result<Self> {
+        assert_inside(position, lattice.geometry().size());
+        let mut source = Spinor::zero(lattice);
+        for parity in Parity::BOTH {
+            let mut kernel = lattice.kernel("source");
+            let to = kernel.overwrite(source.on_mut(parity));
+            kernel.run_on(parity, |x| {
+                let (x_mu, zero, one) = (x.coordinates(), Complex::zero(), Complex::new(1.0, 0.0));
+                let at = |mu: usize| x_mu[mu].equals(Int::parameter(position[mu] as u32));
+                let eta = match shape {
+                    Shape::Point => (at(0) & at(1) & at(2)).select(one, zero),
+                    Shape::Wall => one,
+                    Shape::Z2(key) => {
+                        let size = Real::from(FRAC_1_SQRT_2);
+                        let sign = |u: Real| u.less_or_equal(0.5).select(size, -size);
+                        let [re, im] = x.uniform(key, 0, 0).map(sign);
+                        Complex::new(re, im)
+                    }
+                };
+                let eta = at(3).select(eta, zero);
+                let matrix: SiteSpinor = from_fn(|i| from_fn(|j| if i == j { eta } else { zero }));
+                to.store(x, matrix);
+            })?;
+        }
+        Ok(Self(source))
+    }
+
+    /// The column 3·spin + colour.
+    pub fn column(&self, number: usize) -> Result<Spinor> {
+        assert!(number < COLUMNS, "a propagator has no column {number}");
+        let lattice = self.0.lattice();
+        let mut column = Spinor::zero(lattice);
+        for parity in Parity::BOTH {
+            let mut kernel = lattice.kernel("source_column");
+            let from = kernel.read(self.0.on(parity));
+            let to = kernel.overwrite(column.on_mut(parity));
+            kernel.run_on(parity, |x| {
+                let [spin, colour] = [number / 3, number % 3].map(|n| Int::parameter(n as u32));
+                let [a, b, c]: [ColourVector; 3] = from.load(x);
+                let colours = colour.equals(0).select(a, colour.equals(1).select(b, c));
+                let psi: SiteSpinor =
+                    from_fn(|s| spin.equals(s as u32).select(colours, Value::zero()));
+                to.store(x, psi);
+            })?;
+        }
+        Ok(column)
+    }
+}
+
+/// A site from these ranges of coordinates, which depends on the seed and the name alone.
+pub fn random_position(seed: u64, name: &str, ranges: [Range<usize>; 4]) -> [usize; 4] {
+    from_fn(|mu| {
+        let Key([high, low]) = Key::new(seed, &format!("source position {}", AXES[mu]), name);
+        let bits = u64::from(high) << 32 | u64::from(low);
+        ranges[mu].start + (bits % ranges[mu].len() as u64) as usize
+    })
 }

@@ -5,7 +5,8 @@ use std::f64::consts::PI;
 use num_complex::Complex64;
 use serde_json::{Value, json};
 
-use crate::harness::{FREE, ONE_RANK, Scratch, correlator, list, real, reals};
+use crate::harness::{FREE, ONE_RANK, Scratch, correlator, list, read_json, real, reals};
+use crate::measurements::values;
 
 /// The error allowed per unit of the pion at rest on the same slice. The deck solves to 1e-12,
 /// and the middle slice's propagator is some hundred times smaller than the source.
@@ -94,11 +95,122 @@ fn correlators_do_not_depend_on_where_the_source_is() {
     }
 }
 
+/// tr S S† of one spatial momentum q on slice t, accurate however small it is.
+///
+/// With M = 1/2κ − Σ cos q_k and 2M cosh E = 1 + M² + Σ sin² q_k, the inverse of D†D is
+/// exp(−E|t|) / 2M sinh E, summed over the images of an antiperiodic time.
+fn analytic_mode(kappa: f64, q: [f64; 3], slices: usize, t: usize) -> f64 {
+    let mass = 0.5 / kappa - q.iter().map(|q| q.cos()).sum::<f64>();
+    let sines: f64 = q.iter().map(|q| q.sin().powi(2)).sum();
+    let energy = ((1.0 + mass * mass + sines) / (2.0 * mass)).acosh();
+    let [before, here, after] = [-1.0, 0.0, 1.0].map(|step| {
+        let image = |n: i32| {
+            let distance = t as f64 + step + f64::from(n) * slices as f64;
+            (-1f64).powi(n) * (-energy * distance.abs()).exp()
+        };
+        (-20..=20).map(image).sum::<f64>() / (2.0 * mass * energy.sinh())
+    });
+    let (scalar, temporal) = (mass * here - (after + before) / 2.0, (after - before) / 2.0);
+    12.0 * (scalar * scalar + temporal * temporal + sines * here * here)
+}
+
+const UNTWISTED: &str = "quark.light.twist=[0,0,0,0]";
+
+/// Checks every slice of a heavy pion against the exact one, and returns the iterations.
+fn heavy_pion(size: [usize; 4], grid: [usize; 4], kappa: f64, accuracy: f64, more: &[&str]) -> f64 {
+    let settings = [
+        &format!("lattice.size={size:?}"),
+        &format!("quark.light.kappa={kappa}"),
+        &format!("quark.light.solver.time_slice_tolerance={accuracy:e}"),
+        "quark.light.solver.tolerance=1e-10",
+        UNTWISTED,
+    ];
+    let result = Scratch::new().measure(grid, FREE, &[&settings, more].concat(), "cold");
+    let [x, y, z, slices] = size;
+    for (t, got) in correlator(&result, "pion", &json!([0, 0, 0])).into_iter().enumerate() {
+        let q = |n: usize| {
+            [(n, x), (n / x, y), (n / x / y, z)].map(|(n, l)| 2.0 * PI * (n % l) as f64 / l as f64)
+        };
+        let modes = (0..x * y * z).map(|n| analytic_mode(kappa, q(n), slices, t));
+        let exact = modes.sum::<f64>() / (x * y * z) as f64;
+        // The pion is quadratic in the propagator.
+        assert!((got - exact).norm() <= 2.0 * accuracy * exact, "{got} for {exact:e} at t = {t}");
+    }
+    let solve = &result["solves"][0];
+    assert!(real(&solve["residual"]) <= 1e-10 && solve["unresolved_slices"].is_null());
+    real(&solve["iterations"])
+}
+
+#[test]
+fn time_slice_tolerance_keeps_a_heavy_tail_right() {
+    // The pion falls by 10⁻⁵⁰. An iteration reaches four slices further, so 12 are the least.
+    let iterations = heavy_pion([4, 4, 4, 96], ONE_RANK, 0.08, 1e-8, &[]);
+    assert!(iterations <= 100.0, "{iterations} iterations");
+    // By 10⁻¹³⁵, which no single-precision number holds.
+    for setting in ["quark.light.solver.precision=half", "quark.light.solver.method=cg"] {
+        heavy_pion(
+            [2, 2, 2, 128],
+            ONE_RANK,
+            0.04,
+            1e-11,
+            &[setting, "source.point.position=[1,0,0,100]"],
+        );
+    }
+}
+
+#[test]
+fn a_tail_out_of_reach_fails_the_run() {
+    let heavy =
+        ["lattice.size=[2,2,2,96]", "quark.light.kappa=0.08", "quark.light.solver.tolerance=1e-6"];
+    for (accuracy, iterations) in [(1e-8, 20), (1e-18, 20_000)] {
+        let accuracy = format!("quark.light.solver.time_slice_tolerance={accuracy:e}");
+        let iterations = format!("quark.light.solver.max_iterations={iterations}");
+        let scratch = Scratch::new();
+        let outcome = scratch.run(1, FREE, &[&heavy[..], &[&accuracy, &iterations]].concat());
+        outcome.ends_with(1).says_once("have not reached time_slice_tolerance");
+        assert!(!scratch.result_path("cold").exists());
+    }
+}
+
+#[test]
+fn a_wall_source_excites_only_the_mode_at_rest() {
+    let settings = [UNTWISTED, "source.point.type=wall", "source.point.position=[1,2,1,5]"];
+    let result = Scratch::new().measure(ONE_RANK, FREE, &settings, "cold");
+    let exact: Vec<_> =
+        (0..8).map(|t| (48.0 * analytic_mode(0.115, [0.0; 3], 8, t)).into()).collect();
+    assert_close(&correlator(&result, "pion", &json!([0, 0, 0])), &exact, &exact, "the pion");
+    let moving = correlator(&result, "pion", &json!([1, 0, 0]));
+    assert_close(&moving, &[Complex64::ZERO; 8], &exact, "the moving pion");
+}
+
+#[test]
+fn open_boundaries_are_dirichlet_ones_of_a_lattice_two_slices_shorter() {
+    let deck =
+        format!("{FREE}[[baryons]]\nquarks = ['light', 'light', 'light']\nsource = 'point'\n");
+    let run = |grid, settings: &[&str]| Scratch::new().measure(grid, &deck, settings, "cold");
+    let open =
+        run([1, 1, 1, 4], &["lattice.time_boundary=open", "source.point.position=[0,1,0,1]"]);
+    let shorter = ["lattice.size=[4,6,2,6]", "quark.light.boundary=[1,1,1,0]"];
+    let dirichlet = run(ONE_RANK, &shorter);
+    let at_rest = correlator(&dirichlet, "pion", &json!([0, 0, 0]));
+    for section in ["mesons", "baryons"] {
+        for (open, dirichlet) in list(&open[section]).iter().zip(list(&dirichlet[section])) {
+            let got = values(open);
+            assert_close(&got[..6], &values(dirichlet), &at_rest, &open["channel"].to_string());
+            assert_eq!(got[6..], [Complex64::ZERO; 2]);
+        }
+    }
+}
+
 #[test]
 fn an_unresolved_tail_and_unstable_smearing_earn_warnings() {
     let (tail, waves) = ("below what the solve resolves", "amplify short waves");
     let heavy = ["lattice.size=[2,2,2,96]", "quark.light.kappa=0.08"];
-    Scratch::new().run(1, FREE, &heavy).ends_with(0).says_once(tail);
+    let scratch = Scratch::new();
+    scratch.run(1, FREE, &heavy).ends_with(0).says_once(tail);
+    let result = read_json(&scratch.result_path("cold"));
+    let flagged = list(&result["solves"][0]["unresolved_slices"]);
+    assert!(flagged.contains(&json!(48)) && !flagged.contains(&json!(5)), "{flagged:?}");
     let smeared = |steps| {
         let smear = format!("source.point.smear={{width=2,steps={steps}}}");
         Scratch::new().run(1, FREE, &[&smear])

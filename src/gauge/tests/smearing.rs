@@ -4,6 +4,7 @@ use super::plain::{Plain, PlainGauge, dagger, exp, product, project, scaled, sum
 use super::{assert_close, same_field_in, setups_with_gpu};
 use crate::gauge::Projection::{Max, Polar};
 use crate::gauge::{LinkSmearing, Projection, Scheme};
+use crate::testing::go_on;
 
 const SIZE: [usize; 4] = [4, 4, 4, 6];
 const ALPHAS: [f64; 3] = [0.75, 0.6, 0.3];
@@ -56,7 +57,8 @@ fn check(scheme: Scheme, emulate: bool) {
         let start = PlainGauge::rough(SIZE, 0.5, is_open);
         let setups = setups_with_gpu(emulate && is_open && !spatial);
         let found = same_field_in(setups, SIZE, &|lattice| {
-            let smeared = start.on(lattice).smeared(&LinkSmearing { scheme, steps: 2, spatial });
+            let smeared =
+                start.on(lattice).smeared(&LinkSmearing { scheme, steps: 2, spatial }, &go_on);
             let smeared = smeared.unwrap();
             assert_eq!(smeared.is_open(), is_open);
             smeared.export().unwrap()

@@ -2,6 +2,7 @@
 
 use super::plain::{PlainGauge, rectangle, trace};
 use super::{assert_close, same_result, setups_with_gpu};
+use crate::testing::go_on;
 
 #[test]
 fn wilson_loops_as_long_as_the_lattice_are_right_on_every_split() {
@@ -9,7 +10,7 @@ fn wilson_loops_as_long_as_the_lattice_are_right_on_every_split() {
     for is_open in [false, true] {
         let u = PlainGauge::rough(size, 0.3, is_open);
         let loops = same_result(setups_with_gpu(is_open), size, |lattice| {
-            u.on(lattice).wilson_loops([4, 6]).unwrap()
+            u.on(lattice).wilson_loops([4, 6], &go_on).unwrap()
         });
         let plain = |r, t| {
             let each = |k| u.sites().map(move |x| (x, rectangle((k, r), (3, t))));

@@ -1,5 +1,7 @@
 //! Sources, smearing and contractions against dense arithmetic on the whole lattice.
 
+mod baryons;
+
 use std::array::from_fn;
 use std::f64::consts::TAU;
 
@@ -13,12 +15,23 @@ use crate::gauge::tests::{dagger, link, on_cpu, same_field, setups, shifted, who
 use crate::lattice::{Lattice, coordinates, natural};
 use crate::math::gamma::GammaProduct;
 use crate::math::gamma::tests::{Dense, dense, times};
-use crate::testing::{Backend, Split, noise, on_lattice, rough_links, seeded};
+use crate::math::random::Key;
+use crate::testing::{Backend, Split, go_on, noise, on_lattice, rough_links, seeded};
 
 const SIZE: [usize; 4] = [6, 2, 4, 8];
 const SMALL: [usize; 4] = [4, 2, 6, 2];
 
-type Correlators = Vec<Vec<Vec<Complex64>>>;
+/// The mesons of two propagators, as `[channel][momentum][t]`.
+fn mesons(
+    first: &[Spinor],
+    second: &[Spinor],
+    position: [usize; 4],
+    channels: &[[GammaProduct; 2]],
+    momenta: &[[i32; 3]],
+) -> crate::runtime::Result<Vec<Correlators>> {
+    let projection = &mut Projection::new(first[0].lattice(), position, momenta)?;
+    super::mesons([first, second], channels, projection, &go_on)
+}
 
 fn complex(numbers: &[f64]) -> Vec<Complex64> {
     numbers.chunks(2).map(|z| Complex64::new(z[0], z[1])).collect()
@@ -30,9 +43,31 @@ fn propagator(lattice: &Lattice, quark: u64) -> Vec<Spinor> {
     (0..12).map(|n| Spinor::import(lattice, &column(n)).unwrap()).collect()
 }
 
+/// The sums of a density over each time slice, at each momentum.
+fn plain_sums(
+    size: [usize; 4],
+    position: [usize; 4],
+    momenta: &[[i32; 3]],
+    density: impl Fn(usize) -> Complex64,
+) -> Correlators {
+    let mut sums = vec![vec![Complex64::ZERO; size[3]]; momenta.len()];
+    for site in 0..size.iter().product() {
+        let (x, c) = (coordinates(site, size), density(site));
+        for (n, sums) in momenta.iter().zip(&mut sums) {
+            let turns = |k: usize| {
+                f64::from(n[k] * (x[k] as i32 - position[k] as i32) % size[k] as i32)
+                    / size[k] as f64
+            };
+            let t = (x[3] + size[3] - position[3]) % size[3];
+            sums[t] += Complex64::cis(-TAU * (turns(0) + turns(1) + turns(2))) * c;
+        }
+    }
+    sums
+}
+
 /// Compares with the trace of 12 × 12 matrices of the quarks 0 and 1.
 fn check(
-    found: &Correlators,
+    found: &[Correlators],
     size: [usize; 4],
     position: [usize; 4],
     channels: &[[GammaProduct; 2]],
@@ -44,24 +79,21 @@ fn check(
         from_fn(|i| from_fn(|j| spin[i / 3][j / 3] * f64::from(i % 3 == j % 3)))
     };
     let five = with_colour(GammaProduct::FIVE);
-    let mut expected = vec![vec![vec![Complex64::ZERO; size[3]]; momenta.len()]; channels.len()];
-    for site in 0..size.iter().product() {
+    let densities = |site: usize| -> Vec<Complex64> {
         let quark: Dense<12> = from_fn(|i| from_fn(|j| columns[j][12 * site + i]));
         let adjoint = from_fn(|i| from_fn(|j| columns[12 + i][12 * site + j].conj()));
-        let (antiquark, x) = (times(times(five, adjoint), five), coordinates(site, size));
-        for (&[sink, source], expected) in channels.iter().zip(&mut expected) {
+        let antiquark = times(times(five, adjoint), five);
+        let density = |&[sink, source]: &[GammaProduct; 2]| {
             let left = times(with_colour(sink), quark);
             let right = times(with_colour(source), antiquark);
-            let c: Complex64 = (0..144).map(|n| left[n / 12][n % 12] * right[n % 12][n / 12]).sum();
-            for (n, expected) in momenta.iter().zip(expected) {
-                let distance = |k: usize| (x[k] as f64 - position[k] as f64) / size[k] as f64;
-                let turns: f64 = (0..3).map(|k| f64::from(n[k]) * distance(k)).sum();
-                let t = (x[3] + size[3] - position[3]) % size[3];
-                expected[t] += Complex64::cis(-TAU * turns) * c;
-            }
-        }
-    }
-    let [found, expected] = [found, &expected].map(|all| all.concat().concat());
+            (0..144).map(|n| left[n / 12][n % 12] * right[n % 12][n / 12]).sum::<Complex64>()
+        };
+        channels.iter().map(density).collect()
+    };
+    let densities: Vec<_> = (0..size.iter().product()).map(densities).collect();
+    let sums = |channel| plain_sums(size, position, momenta, |site| densities[site][channel]);
+    let expected: Vec<_> = (0..channels.len()).map(sums).collect();
+    let [found, expected] = [found, &expected[..]].map(|all| all.concat().concat());
     assert_eq!(found.len(), expected.len());
     for (found, expected) in found.iter().zip(expected) {
         // 48 terms of size 8, whose plain phases are off by up to 10⁻¹⁴.
@@ -134,10 +166,75 @@ proptest! {
 fn a_point_source_has_one_entry() {
     for (position, column) in [([0; 4], 0), ([5, 1, 2, 7], 10)] {
         let mut source = same_field(SIZE, |lattice| {
-            point_source(lattice, position, column).unwrap().export().unwrap()
+            Source::new(lattice, Shape::Point, position)
+                .unwrap()
+                .column(column)
+                .unwrap()
+                .export()
+                .unwrap()
         });
         source[24 * natural(position, SIZE) + 2 * column] -= 1.0;
         assert!(source.iter().all(|&x| x == 0.0));
+    }
+}
+
+#[test]
+fn walls_and_noise_fill_one_slice_of_one_component() {
+    let (size, t) = ([6, 4, 8, 4], 3);
+    let eta = |shape: Shape, column: usize| {
+        let source = complex(&same_field(size, |lattice| {
+            let source = Source::new(lattice, shape, [1, 1, 1, t]).unwrap();
+            source.column(column).unwrap().export().unwrap()
+        }));
+        let is_set = |n: usize| n % 12 == column && coordinates(n / 12, size)[3] == t;
+        assert!((0..source.len()).all(|n| is_set(n) == (source[n] != Complex64::ZERO)));
+        source.into_iter().filter(|&z| z != Complex64::ZERO).collect::<Vec<_>>()
+    };
+    assert_eq!(eta(Shape::Wall, 4), [Complex64::ONE; 192]);
+    let noise = |name| Shape::Z2(Key::new(1, "test", name));
+    let first = eta(noise("a"), 0);
+    assert_eq!(eta(noise("a"), 11), first);
+    assert_ne!(eta(noise("b"), 0), first);
+    // Each of the four values is expected 48 ± 6 times.
+    let count = |re: f64, im: f64| {
+        first
+            .iter()
+            .filter(|&&z| z == Complex64::new(re, im) * std::f64::consts::FRAC_1_SQRT_2)
+            .count()
+    };
+    let counts = [count(1.0, 1.0), count(1.0, -1.0), count(-1.0, 1.0), count(-1.0, -1.0)];
+    assert!(counts.iter().sum::<usize>() == 192 && counts.iter().all(|n| n.abs_diff(48) < 24));
+}
+
+#[test]
+fn slices_of_any_size_are_summed_to_rounding_and_a_nan_spoils_only_its_own() {
+    // 31 momenta need two launches, and 36 cells leave some of a CPU's strands short.
+    let (size, position) = ([6, 6, 8, 4], [5, 0, 3, 1]);
+    let momenta: Vec<_> = (0..31).map(|n| [n % 3 - 1, n / 3 % 3 - 1, n / 9 + 599]).collect();
+    let scales = [1e-280, 1.0, f64::NAN, 1e200];
+    let found = setups(size).into_iter().flat_map(|(backend, split)| {
+        on_lattice(backend, size, split, |lattice| {
+            let (numbers, sites) =
+                (noise(lattice.geometry(), 8, 1), crate::testing::global_sites(lattice.geometry()));
+            let mut field = projection::densities(lattice);
+            let number = |site: usize, i: usize| numbers[8 * site + i] * scales[sites[site][3]];
+            field.import(|site, to| (0..8).for_each(|i| to[i] = number(site, i))).unwrap();
+            let sums = Projection::new(lattice, position, &momenta).unwrap().of(&field).unwrap();
+            // Unlike numbers, their text is equal to itself.
+            (format!("{sums:?}"), sums)
+        })
+    });
+    let found: Vec<_> = found.collect();
+    assert!(found.iter().all(|(text, _)| *text == found[0].0));
+    let numbers = complex(&noise(&whole(size), 8, 1));
+    for (i, sums) in found[0].1.iter().enumerate() {
+        let expected = plain_sums(size, position, &momenta, |site| numbers[4 * site + i]);
+        for (got, expected) in sums.iter().zip(expected) {
+            assert!(got[1].re.is_nan() && got[1].im.is_nan());
+            // 288 terms of size 1.
+            let error = |t: usize| (got[t].unscale(scales[(t + 1) % 4]) - expected[t]).norm();
+            assert!([0, 2, 3].into_iter().all(|t| error(t) < 1e-13), "{got:?} for {expected:?}");
+        }
     }
 }
 
@@ -147,7 +244,7 @@ fn smearing_is_that_of_plain_code_on_every_split() {
     let found = same_field(SIZE, |lattice| {
         let gauge = Gauge::import(lattice, &rough_links(lattice.geometry(), 0.6, 99)).unwrap();
         let mut columns = propagator(lattice, 0);
-        smearing.apply(&gauge, &mut columns[..2]).unwrap();
+        smearing.apply(&gauge, &mut columns[..2], &go_on).unwrap();
         columns[1].export().unwrap()
     });
     let links = rough_links(&whole(SIZE), 0.6, 99);

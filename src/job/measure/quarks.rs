@@ -1,0 +1,222 @@
+//! From the deck's quarks, sources and sinks to propagators.
+
+use std::ops::ControlFlow;
+use std::slice::from_mut;
+
+use serde::Serialize;
+use tracing::warn;
+
+use super::Work;
+use crate::deck::{self, InnerPrecision, Position, Quark, Smear, SourceKind};
+use crate::dirac::{Action, Dirac, DiracError, Precision, Spinor};
+use crate::job::error::{JobError, Result};
+use crate::job::plan::{Propagator, Step};
+use crate::job::progress::{Progress, timed};
+use crate::math::random::Key;
+use crate::measure::{COLUMNS, Shape, Smearing, Source, random_position};
+use crate::solver::{Method, Report, Settings, SolveError, Solver};
+
+/// A slice whose share of the propagator is below this many tolerances earns a warning.
+const TAIL_MARGIN: f64 = 1e4;
+
+/// So does one with a smaller norm than this, whatever the tolerances: its correlators underflow.
+const SMALLEST_SLICE: f64 = 1e-130;
+
+/// An entry of `solves` in a result file.
+#[derive(Serialize)]
+pub struct Solve<'a> {
+    pub quark: &'a str,
+    pub source: &'a str,
+    pub method: &'static str,
+    columns: usize,
+    pub iterations: usize,
+    pub residual: f64,
+    pub seconds: f64,
+    setup_seconds: f64,
+    /// Counted from the source, the slices that are too small for the tolerance.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unresolved_slices: Vec<usize>,
+}
+
+impl<'a> Work<'a, '_> {
+    pub(super) fn build(&self, name: &str) -> Result<Dirac> {
+        let quark = &self.deck.quarks[name];
+        Dirac::new(self.links(quark.links).clone(), &action(quark)).map_err(|error| match error {
+            DiracError::Runtime(error) => error.into(),
+            error => JobError::Failed(format!("the quark {name} on {}: {error}", self.name)),
+        })
+    }
+
+    /// Where a source lies on this configuration.
+    pub(super) fn position(&self, source: &str) -> [usize; 4] {
+        if let Position::Site(site) = self.deck.sources[source].position {
+            return site;
+        }
+        let [x, y, z, _] = self.gauge.lattice().geometry().size();
+        random_position(self.deck.run.seed, &self.stream(source), [0..x, 0..y, 0..z, self.slices()])
+    }
+
+    /// The time slices on which quarks live.
+    fn slices(&self) -> std::ops::Range<usize> {
+        let margin = usize::from(self.gauge.is_open());
+        margin..self.gauge.lattice().geometry().size()[3] - margin
+    }
+
+    /// The name of a source's random numbers. That of a configuration holds no slash.
+    fn stream(&self, source: &str) -> String {
+        format!("{source}/{}", self.name)
+    }
+
+    fn source(&self, name: &str) -> Result<Source> {
+        let deck::Source { kind, smear, .. } = self.deck.sources[name];
+        let shape = match kind {
+            SourceKind::Point => Shape::Point,
+            SourceKind::Wall => Shape::Wall,
+            SourceKind::Z2 => {
+                Shape::Z2(Key::new(self.deck.run.seed, "z2 source", &self.stream(name)))
+            }
+        };
+        let mut source = Source::new(self.gauge.lattice(), shape, self.position(name))?;
+        self.smear(smear, name, from_mut(&mut source.0))?;
+        Ok(source)
+    }
+
+    /// The operator took `operator_seconds` to build, if no other solve has reported them.
+    pub(super) fn solve(
+        &self,
+        dirac: &Dirac,
+        wanted: Propagator<'a>,
+        operator_seconds: f64,
+    ) -> Result<(Vec<Spinor>, Solve<'a>)> {
+        let (Propagator { quark, source, .. }, device) = (wanted, self.gauge.lattice().device());
+        let settings = settings(&self.deck.quarks[quark].solver);
+        let set_up = || Ok((self.source(source)?, Solver::new(dirac, settings)?));
+        let ((eta, solver), setup_seconds) = timed(device, "setting up the solver", set_up)?;
+        let stage = Step::Solve(wanted).to_string();
+        let ((columns, Report { method, iterations, residual }), seconds) =
+            timed(device, &stage, || self.solve_columns(&solver, &eta, &stage))?;
+        let record = Solve {
+            quark,
+            source,
+            method: method.name(),
+            columns: COLUMNS,
+            iterations,
+            residual,
+            seconds,
+            setup_seconds: operator_seconds + setup_seconds,
+            unresolved_slices: self.check_tail(wanted, &settings, &columns)?,
+        };
+        Ok((columns, record))
+    }
+
+    /// The source's columns are made one batch at a time, and dropped after it.
+    fn solve_columns(
+        &self,
+        solver: &Solver,
+        source: &Source,
+        stage: &str,
+    ) -> Result<(Vec<Spinor>, Report)> {
+        let mut progress = Progress::new(stage.into(), COLUMNS);
+        let (mut columns, mut reports) = (Vec::new(), Vec::new());
+        for first in (0..COLUMNS).step_by(solver.columns()) {
+            let batch = first..COLUMNS.min(first + solver.columns());
+            let sources = batch.map(|n| source.column(n)).collect::<Result<Vec<_>, _>>()?;
+            let mut polled = Ok(());
+            let solved = solver.solve(&sources, &mut |iteration, residual| {
+                progress
+                    .report(first, format_args!("iteration {iteration}, residual {residual:.1e}"));
+                polled = (self.poll)();
+                if polled.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+            polled?;
+            let (solutions, report) = solved.map_err(|error| match error {
+                SolveError::Runtime(error) => error.into(),
+                error => JobError::Failed(format!("{stage} on {}: {error}", self.name)),
+            })?;
+            columns.extend(solutions);
+            reports.push(report);
+        }
+        Ok((columns, reports.into_iter().reduce(Report::merge).expect("a propagator has columns")))
+    }
+
+    /// A tolerance bounds the error of the whole propagator, of which a far slice may be a tiny
+    /// part. Returns such slices, counted from the source, and warns of them.
+    fn check_tail(
+        &self,
+        wanted: Propagator,
+        settings: &Settings,
+        columns: &[Spinor],
+    ) -> Result<Vec<usize>> {
+        let mut norms = vec![0.0f64; self.gauge.lattice().geometry().size()[3]];
+        for column in columns {
+            let parts = column.slice_norms()?;
+            norms.iter_mut().zip(parts).for_each(|(norm, part)| *norm = norm.hypot(part));
+        }
+        let peak = norms.iter().copied().fold(0.0, f64::max);
+        let (resolved, advice) = match settings.time_slice_tolerance {
+            Some(_) => (SMALLEST_SLICE, "they are too small for double precision"),
+            None => (
+                peak * (TAIL_MARGIN * settings.tolerance).min(1e-3),
+                "set the solver's time_slice_tolerance",
+            ),
+        };
+        let (start, inside) = (self.position(wanted.source)[3], self.slices());
+        let is_unresolved = |t: &usize| {
+            let slice = (start + t) % norms.len();
+            inside.contains(&slice) && norms[slice] < resolved
+        };
+        let unresolved: Vec<usize> = (0..norms.len()).filter(is_unresolved).collect();
+        if let Some(t) = unresolved.first() {
+            warn!(
+                "the propagator of {} from {} on {} falls below what the solve resolves at t = {t}; \
+                 {} slice(s) may have fewer than four right digits: {advice}",
+                wanted.quark,
+                wanted.source,
+                self.name,
+                unresolved.len(),
+            );
+        }
+        Ok(unresolved)
+    }
+
+    /// Smears for the source or sink called `name`.
+    pub(super) fn smear(
+        &self,
+        smear: Option<Smear>,
+        name: &str,
+        columns: &mut [Spinor],
+    ) -> Result<()> {
+        let Some(Smear { width, steps, links }) = smear else { return Ok(()) };
+        // A step multiplies the shortest wave by 1 − 3 width² / steps.
+        let needed = (1.5 * width * width).ceil();
+        if (steps as f64) < needed {
+            warn!(
+                "the smearing of {name} can amplify short waves: a width of {width} needs {needed} \
+                 steps, not {steps}"
+            );
+        }
+        Smearing { width, steps }.apply(self.links(links), columns, self.poll)
+    }
+}
+
+pub fn action(quark: &Quark) -> Action {
+    let &Quark { csw, twist, cf, anisotropy: deck::Anisotropy { xi0, nu, csw_t }, .. } = quark;
+    let boundary = quark.boundary.map(f64::from);
+    Action { mass: quark.m0(), csw, csw_t, xi0, nu, boundary, twist, cf }
+}
+
+pub fn settings(solver: &deck::Solver) -> Settings {
+    let &deck::Solver { tolerance, time_slice_tolerance, max_iterations, columns, .. } = solver;
+    let method = match solver.method {
+        deck::Method::Auto => Method::Auto,
+        deck::Method::Bicgstab => Method::BiCgStab,
+        deck::Method::Cg => Method::Cg,
+    };
+    let precision = match solver.precision {
+        InnerPrecision::Auto => None,
+        InnerPrecision::Double => Some(Precision::Double),
+        InnerPrecision::Single => Some(Precision::Single),
+        InnerPrecision::Half => Some(Precision::Half),
+    };
+    Settings { method, tolerance, time_slice_tolerance, max_iterations, precision, columns }
+}
