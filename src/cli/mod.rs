@@ -58,6 +58,8 @@ enum Command {
         /// Prints one JSON object for each file, one to a line
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        hints: convert::InputHints,
     },
 }
 
@@ -105,10 +107,10 @@ fn execute(comm: &Comm) -> u8 {
         Some(Command::Report(arguments)) => conclude(report::run(&arguments, comm), comm),
         Some(Command::Schema) => conclude(check::schema(comm), comm),
         Some(Command::Info) => conclude(job::print(&**comm, &info::describe(comm)), comm),
-        Some(Command::Inspect { files, json }) => {
+        Some(Command::Inspect { files, json, hints }) => {
             // One bad file does not hide the others.
-            let statuses = files.iter().map(|file| conclude(job::inspect(file, json, comm), comm));
-            statuses.max().unwrap_or(0)
+            let inspect = |path| job::inspect(&hints.open(path, comm)?, json, comm);
+            files.iter().map(|path| conclude(inspect(path), comm)).max().unwrap_or(0)
         }
         None => {
             let deck = arguments.deck.expect("a deck is required without a subcommand");

@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::{ByteOrder, Encoding};
+use crate::comm::Communicator;
+
 /// One named word of a file's checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Checksum {
@@ -34,29 +37,63 @@ pub struct Stated {
 pub enum Kind {
     /// Each site's CRC-32, rotated by its number modulo 29 and 31, and combined by XOR.
     Scidac,
+    /// Each 32-bit word, rotated by its number modulo 29 and 31, and combined by XOR.
+    Milc,
+    /// The sum of the 32-bit words.
+    Nersc,
 }
 
 impl Kind {
-    /// The contribution of the site with this global number, from its bytes in the file.
-    pub fn of_site(self, site: u64, bytes: &[u8]) -> Words {
+    /// The contribution of the sites from number `first` on, from their bytes in the file.
+    pub fn of_run(self, first: u64, bytes: &[u8], encoding: Encoding) -> Words {
+        let (site_bytes, words) = (encoding.site_bytes(), bytes.as_chunks().0);
         match self {
-            Self::Scidac => {
-                let crc = crc32fast::hash(bytes);
-                [29, 31].map(|period| crc.rotate_left((site % period) as u32))
+            Self::Scidac => rotated(first, bytes.chunks_exact(site_bytes).map(crc32fast::hash)),
+            Self::Milc => {
+                // Words 29 × 31 apart are rotated alike, so they are combined first, in SIMD.
+                let mut folded = [0; 29 * 31];
+                for words in words.chunks(folded.len()) {
+                    folded.iter_mut().zip(words).for_each(|(to, w)| *to ^= u32::from_ne_bytes(*w));
+                }
+                let folded = folded.iter().take(words.len());
+                let folded = folded.map(|word| encoding.order.word(word.to_ne_bytes()));
+                rotated(first * (site_bytes / 4) as u64, folded)
+            }
+            Self::Nersc => {
+                let sum = |order: ByteOrder| {
+                    words.iter().fold(0, |sum, word| order.word(*word).wrapping_add(sum))
+                };
+                [sum(encoding.order), 0]
             }
         }
     }
 
     pub fn combine(self, a: Words, b: Words) -> Words {
         match self {
-            Self::Scidac => [a[0] ^ b[0], a[1] ^ b[1]],
+            Self::Scidac | Self::Milc => [a[0] ^ b[0], a[1] ^ b[1]],
+            Self::Nersc => [a[0].wrapping_add(b[0]), 0],
         }
     }
 
-    pub fn named(self, words: Words) -> Vec<Checksum> {
-        let names = match self {
-            Self::Scidac => ["suma", "sumb"],
-        };
-        names.into_iter().zip(words).map(|(name, value)| Checksum { name, value }).collect()
+    /// The checksum of all ranks' parts. Collective.
+    pub fn over_ranks(self, part: Words, comm: &dyn Communicator) -> Words {
+        let parts = comm.all_gather(bytemuck::bytes_of(&part));
+        parts.iter().fold([0; 2], |all, part| self.combine(all, bytemuck::pod_read_unaligned(part)))
     }
+
+    pub fn named(self, words: Words) -> Vec<Checksum> {
+        let names: &[_] = match self {
+            Self::Scidac => &["suma", "sumb"],
+            Self::Milc => &["sum29", "sum31"],
+            Self::Nersc => &["nersc"],
+        };
+        names.iter().zip(words).map(|(&name, value)| Checksum { name, value }).collect()
+    }
+}
+
+/// The XORs of words that are numbered from `first`, each rotated by its number modulo 29 and 31.
+fn rotated(first: u64, words: impl Iterator<Item = u32>) -> Words {
+    (first..).zip(words).fold([0; 2], |[a, b], (number, word)| {
+        [a ^ word.rotate_left((number % 29) as u32), b ^ word.rotate_left((number % 31) as u32)]
+    })
 }

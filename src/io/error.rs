@@ -4,7 +4,22 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Format;
+use super::{Encoding, Format};
+use crate::runtime;
+
+/// Why links were not read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// Every rank knows.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// Every rank knows.
+    #[error(transparent)]
+    Write(#[from] WriteError),
+    /// Only this rank knows.
+    #[error(transparent)]
+    Device(#[from] runtime::Error),
+}
 
 /// A gauge file that cannot be used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -27,13 +42,18 @@ pub enum Cause {
     NotAFile,
     #[error("it is empty")]
     Empty,
-    #[error("it is a {0} file, and only ILDG and SciDAC files are read; convert it to one of them")]
-    OtherFormat(String),
     #[error(
-        "it does not start with the LIME signature 45 67 89 ab, and only ILDG and SciDAC files \
-         are read"
+        "it is no ILDG, SciDAC, NERSC, MILC, openQCD or DDalphaAMG file: it starts with {0}; \
+         unpack it first if it is compressed"
     )]
-    NotLime,
+    Unknown(String),
+    #[error("it is {0}")]
+    Unsupported(String),
+    #[error(
+        "it gives its stated plaquette both as an openQCD and as a DDalphaAMG file; name the \
+         format, with gauge.format in a deck or with --input-format"
+    )]
+    Ambiguous,
     #[error("it is in the format {found}, not {named}; let the format be recognised")]
     WrongFormat { found: Format, named: Format },
     #[error(
@@ -41,15 +61,20 @@ pub enum Cause {
          {left} are left; copy the file again"
     )]
     Truncated { part: String, offset: u64, needed: u64, left: u64 },
+    #[error(
+        "it is truncated or damaged: the lattice {size:?} in {encoding} takes {needed} bytes, but \
+         its links have {room}; copy the file again"
+    )]
+    Length { size: [usize; 4], encoding: Encoding, needed: String, room: u64 },
     #[error("it is damaged: {0}")]
     Damaged(String),
     #[error("it holds no SU(3) gauge field: {0}")]
     NotGauge(String),
     #[error("it is one part of a multi-file SciDAC volume; join the parts into a single file")]
     MultiFile,
-    #[error("it does not state its lattice; give lattice.size")]
+    #[error("it does not state its lattice; give lattice.size in a deck, or --size")]
     NoSize,
-    #[error("its lattice is {found:?}, but lattice.size is {given:?}; correct or remove that key")]
+    #[error("its lattice is {found:?}, but lattice.size or the other files give {given:?}")]
     WrongSize { found: [usize; 4], given: [usize; 4] },
     #[error(
         "it does not state its lattice, and its {bytes} bytes of links do not make 288 or 576 \
@@ -58,8 +83,6 @@ pub enum Cause {
     UnfitSize { bytes: u64, given: [usize; 4] },
     #[error("it had {before} bytes when opened and has {now} now; let its writer finish first")]
     Changed { before: u64, now: u64 },
-    #[error("a rank cannot allocate the {bytes} bytes of its links; use more nodes")]
-    Memory { bytes: u64 },
     #[error(
         "it is damaged: it states the checksum {stated}, but its links give {computed}; copy the \
          file again"
@@ -67,6 +90,17 @@ pub enum Cause {
     Checksum { stated: String, computed: String },
     #[error("a link at the site (x, y, z, t) = {site:?} holds NaN or infinity")]
     NotFinite { site: [usize; 4] },
+    #[error(
+        "its links are not SU(3) matrices: they miss by {miss}; {}store them without anisotropy, \
+         boundary phases or unprojected smearing",
+        if *intact { "" } else { "if the file is not damaged, " }
+    )]
+    NotSu3 { miss: String, intact: bool },
+    #[error(
+        "it is damaged: its header states the {what} {stated}, but its links, read in the format \
+         {format}, give {computed}"
+    )]
+    Claim { what: String, format: Format, stated: f64, computed: f64 },
 }
 
 impl Cause {

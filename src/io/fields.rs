@@ -7,17 +7,16 @@ use std::fs::File;
 
 use super::error::Cause;
 use super::lime::{self, Record, Xml};
-use super::payload::{Encoding, Payload};
-use super::{Format, ildg, scidac};
-use crate::lattice::MAX_EXTENT;
+use super::payload::{Payload, volume};
+use super::{Encoding, Format, ildg, scidac};
 
-/// The format and the payload of the first field that holds links.
+/// The first field that holds links.
 pub fn first_gauge_field(
     file: &File,
     length: u64,
     named: Option<Format>,
     size_hint: Option<[usize; 4]>,
-) -> Result<(Format, Payload), Cause> {
+) -> Result<Payload, Cause> {
     let records = lime::records(file, length)?;
     let fields = fields(&records);
     let mut first_refusal = None;
@@ -37,7 +36,7 @@ pub fn first_gauge_field(
                          with links"
                     );
                 }
-                return Ok((found, payload));
+                return Ok(payload);
             }
         }
     }
@@ -53,15 +52,17 @@ struct Field<'a> {
     ildg_format: Option<&'a Record>,
     scidac_file: Option<&'a Record>,
     scidac_record: Option<&'a Record>,
+    remarks: Option<&'a Record>,
     checksum: Option<&'a Record>,
 }
 
 fn fields(records: &[Record]) -> Vec<Field<'_>> {
     let mut fields: Vec<Field<'_>> = Vec::new();
-    let (mut format, mut scidac_file, mut scidac_record) = (None, None, None);
+    let (mut format, mut scidac_file, mut scidac_record, mut remarks) = (None, None, None, None);
     for record in records {
         match record.kind.as_str() {
             ildg::FORMAT => format = Some(record),
+            ildg::REMARKS => remarks = Some(record),
             scidac::FILE => scidac_file = Some(record),
             scidac::RECORD => scidac_record = Some(record),
             ildg::DATA | scidac::DATA => fields.push(Field {
@@ -69,6 +70,7 @@ fn fields(records: &[Record]) -> Vec<Field<'_>> {
                 ildg_format: format.filter(|_| record.kind == ildg::DATA),
                 scidac_file,
                 scidac_record: scidac_record.take(),
+                remarks: remarks.take(),
                 checksum: None,
             }),
             scidac::CHECKSUM => {
@@ -94,21 +96,12 @@ impl Field<'_> {
 
     fn payload(&self, file: &File, size_hint: Option<[usize; 4]>) -> Result<Payload, Cause> {
         let (size, encoding) = self.layout(file, size_hint)?;
-        if size.iter().any(|extent| !(1..=MAX_EXTENT).contains(extent)) {
-            return Err(Cause::Damaged(format!(
-                "its lattice is {size:?}, but extents run from 1 to {MAX_EXTENT}"
-            )));
-        }
-        let (needed, length) = (volume(size) * encoding.site_bytes() as u128, self.data.length);
-        if needed != u128::from(length) {
-            let (bits, rows) = (encoding.precision.bits(), encoding.rows);
-            return Err(Cause::Damaged(format!(
-                "the lattice {size:?} with {rows} rows of {bits}-bit numbers takes {needed} \
-                 bytes, but its links have {length}"
-            )));
-        }
+        let Record { offset, length, .. } = *self.data;
+        let payload = Payload::new(self.format(), offset, size, encoding)?.filling(length)?;
         let checksum = self.checksum.map(|record| scidac::checksum(&Xml::read(file, record)?));
-        Ok(Payload { offset: self.data.offset, size, encoding, checksum: checksum.transpose()? })
+        let remarks = self.remarks.map(|record| Xml::read(file, record)).transpose()?;
+        let plaquette = remarks.as_ref().and_then(ildg::plaquette);
+        Ok(Payload { checksum: checksum.transpose()?, plaquette, ..payload })
     }
 
     fn layout(
@@ -147,8 +140,4 @@ impl Field<'_> {
             }
         }
     }
-}
-
-fn volume(size: [usize; 4]) -> u128 {
-    size.iter().fold(1, |volume: u128, &extent| volume.saturating_mul(extent as u128))
 }

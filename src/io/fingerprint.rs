@@ -1,35 +1,75 @@
 //! A name for a set of links, to tell whether a stored result belongs to them.
+//!
+//! Each link is hashed with NH (Black et al., 1999), which takes one multiplication for two numbers
+//! and so keeps up with memory. That is mixed with the link's place, and the links are added. It
+//! tells apart links that differ by accident; it is no cryptographic hash. Stored results rely on
+//! every detail.
 
-use rayon::prelude::*;
-use sha2::{Digest, Sha256};
-
-use super::SITE_NUMBERS;
-use super::runs::{CHUNK_SITES, runs};
+use super::Encoding;
 use crate::comm::Communicator;
-use crate::lattice::Geometry;
+use crate::gauge::{Gauge, Link};
+use crate::lattice::natural;
+use crate::runtime::Result;
 
-/// 32 hexadecimal digits that depend on the lattice and on every bit of the links, of which
-/// `numbers` are this rank's, but not on the rank grid. Collective.
-///
-/// It is the sum modulo 2¹²⁸, over all sites, of the first 16 bytes of the SHA-256 of the four
-/// extents, the site's global number and its 72 numbers, all as little-endian 64-bit words.
-pub fn fingerprint(geometry: &Geometry, comm: &dyn Communicator, numbers: &[f64]) -> String {
-    assert_eq!(numbers.len(), geometry.local_volume() * SITE_NUMBERS);
-    let size = geometry.size().map(|extent| (extent as u64).to_le_bytes());
-    let of_site = |(global, site): (u64, &[f64; SITE_NUMBERS])| {
-        let digest = Sha256::new()
-            .chain_update(size.as_flattened())
-            .chain_update(global.to_le_bytes())
-            .chain_update(site.map(f64::to_le_bytes).as_flattened())
-            .finalize();
-        u128::from_le_bytes(digest.as_chunks().0[0])
-    };
-    let chunks = numbers.as_chunks().0.par_chunks(CHUNK_SITES).enumerate();
-    let sums = chunks.map(|(chunk, sites)| {
-        let numbered = runs(geometry, chunk).flat_map(|run| (run.global..).zip(&sites[run.sites]));
-        numbered.map(of_site).fold(0, u128::wrapping_add)
+/// SplitMix64's output function.
+const fn mix(z: u64) -> u64 {
+    let z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    z ^ z >> 31
+}
+
+const KEYS: [u64; 18] = {
+    let (mut keys, mut i) = ([0; 18], 0);
+    while i < 18 {
+        keys[i] = mix(i as u64 + 1);
+        i += 1;
+    }
+    keys
+};
+
+/// The fingerprint of some links.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Partial(u128);
+
+impl Partial {
+    /// The contribution of U_μ(x), at the global coordinates `x`.
+    #[inline(always)]
+    pub fn of_link(size: [usize; 4], x: [usize; 4], mu: usize, link: &Link) -> Self {
+        let word = |i: usize| u128::from(link[i].to_bits().wrapping_add(KEYS[i]));
+        let products = (0..9).map(|i| word(2 * i) * word(2 * i + 1));
+        let hash = products.fold(0, u128::wrapping_add);
+        let shape = size.iter().fold(0, |shape, &extent| shape << 16 | extent as u64);
+        let low = mix(hash as u64 ^ mix((4 * natural(x, size) + mu) as u64 ^ mix(shape)));
+        let high = mix((hash >> 64) as u64 ^ low);
+        Self(u128::from(high) << 64 | u128::from(low))
+    }
+
+    /// The fingerprint of all ranks' links. Collective.
+    pub fn finish(self, comm: &dyn Communicator) -> String {
+        let parts = comm.all_gather(&self.0.to_le_bytes());
+        let all: Self = parts.iter().map(|p| Self(u128::from_le_bytes(p.as_chunks().0[0]))).sum();
+        format!("nh-{:032x}", all.0)
+    }
+}
+
+impl std::iter::Sum for Partial {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        Self(parts.fold(0, |sum, part| sum.wrapping_add(part.0)))
+    }
+}
+
+/// Text that depends on the lattice and on every bit of the links, but not on the rank grid or the
+/// device. Collective.
+pub fn fingerprint(gauge: &Gauge) -> Result<String> {
+    fingerprint_in(gauge, None)
+}
+
+/// The same, or that of what a file with this encoding would keep of the links. Collective.
+pub(super) fn fingerprint_in(gauge: &Gauge, encoding: Option<Encoding>) -> Result<String> {
+    let size = gauge.lattice().geometry().size();
+    let part = gauge.on_host()?.sum(|x, mu, mut link| {
+        encoding.inspect(|encoding| encoding.round(&mut link));
+        Partial::of_link(size, x, mu, &link)
     });
-    let parts = comm.all_gather(&sums.reduce(|| 0, u128::wrapping_add).to_le_bytes());
-    let parts = parts.iter().map(|part| u128::from_le_bytes(part.as_chunks().0[0]));
-    format!("{:032x}", parts.fold(0, u128::wrapping_add))
+    Ok(part.finish(gauge.lattice().comm()))
 }

@@ -7,54 +7,48 @@ use std::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::error::Cause;
-use super::payload::Payload;
-use super::{fields, lime};
+use super::payload::Readings;
+use super::{ByteOrder, Encoding, Precision, fields, lime, milc, nersc, openqcd};
 
 /// A format of gauge files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
-    /// The International Lattice Data Grid's format, with or without SciDAC records.
+    // The International Lattice Data Grid's format, with or without SciDAC records.
     Ildg,
-    /// The single-file format of USQCD's QIO library.
+    // The single-file format of USQCD's QIO library.
     Scidac,
+    Nersc,
+    Milc,
+    Openqcd,
+    Ddalphaamg,
+}
+
+impl Format {
+    /// The encodings that can be written. The first keeps the most, and is the most widely read.
+    pub fn encodings(self) -> Vec<Encoding> {
+        use {ByteOrder::*, Precision::*};
+        let (precisions, rows, orders): (&[_], &[_], &[_]) = match self {
+            Self::Ildg | Self::Scidac => (&[Double, Single], &[3], &[Big]),
+            Self::Nersc => (&[Double, Single], &[3, 2], &[Big, Little]),
+            Self::Milc => (&[Single], &[3], &[Big, Little]),
+            Self::Openqcd | Self::Ddalphaamg => (&[Double], &[3], &[Little]),
+        };
+        let mut all = Vec::new();
+        for &precision in precisions {
+            for &rows in rows {
+                all.extend(orders.iter().map(|&order| Encoding { order, precision, rows }));
+            }
+        }
+        all
+    }
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ildg => "ildg",
-            Self::Scidac => "scidac",
-        })
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
-
-/// The width of the numbers in a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Precision {
-    /// IEEE 754 binary32.
-    Single,
-    /// IEEE 754 binary64.
-    Double,
-}
-
-impl Precision {
-    /// The precision of 32 or 64 bits.
-    pub fn from_bits(bits: usize) -> Option<Self> {
-        [Self::Single, Self::Double].into_iter().find(|precision| precision.bits() == bits)
-    }
-
-    /// 32 or 64.
-    pub fn bits(self) -> usize {
-        match self {
-            Self::Single => 32,
-            Self::Double => 64,
-        }
-    }
-}
-
-/// The first word of a MILC file, in either byte order.
-const MILC_MAGIC: u32 = 20103;
 
 /// Recognises a file of `length` bytes by its content, and finds its links.
 pub(super) fn describe(
@@ -62,21 +56,24 @@ pub(super) fn describe(
     length: u64,
     named: Option<Format>,
     size_hint: Option<[usize; 4]>,
-) -> Result<(Format, Payload), Cause> {
-    let mut start = vec![0; length.min(16) as usize];
+) -> Result<Readings, Cause> {
+    let mut start = vec![0; length.min(milc::HEADER_BYTES as u64) as usize];
     file.read_exact_at(&mut start, 0)?;
-    if start.is_empty() {
-        Err(Cause::Empty)
-    } else if start.starts_with(&lime::MAGIC) || lime::MAGIC.starts_with(&start) {
-        fields::first_gauge_field(file, length, named, size_hint)
-    } else if start.starts_with(b"BEGIN_HEADER") {
-        Err(Cause::OtherFormat("NERSC".into()))
-    } else if [MILC_MAGIC.to_be_bytes(), MILC_MAGIC.to_le_bytes()]
-        .iter()
-        .any(|m| start.starts_with(m))
-    {
-        Err(Cause::OtherFormat("MILC".into()))
+    let starts_like = |magic: &[u8]| start.starts_with(magic) || magic.starts_with(&start);
+    let readings = if start.is_empty() {
+        return Err(Cause::Empty);
+    } else if starts_like(&lime::MAGIC) {
+        // Such a file can answer to two names.
+        return fields::first_gauge_field(file, length, named, size_hint).map(Readings::from);
+    } else if starts_like(nersc::BEGIN.as_bytes()) {
+        nersc::describe(file, length)?
+    } else if let Some(order) = milc::byte_order(&start)? {
+        milc::describe(&start, order, length)?.into()
     } else {
-        Err(Cause::NotLime)
+        openqcd::describe(file, &start, length, named, size_hint)?
+    };
+    match (readings.first.format, named) {
+        (found, Some(named)) if found != named => Err(Cause::WrongFormat { found, named }),
+        _ => Ok(readings),
     }
 }

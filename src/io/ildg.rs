@@ -2,11 +2,13 @@
 
 use super::error::{Cause, quoted};
 use super::lime::{self, Xml};
-use super::payload::Encoding;
-use super::{Precision, scidac};
+use super::payload::Claim;
+use super::{Encoding, Precision, scidac};
 
 pub const FORMAT: &str = "ildg-format";
 pub const DATA: &str = "ildg-binary-data";
+/// tmLQCD's remarks, in plain text.
+pub const REMARKS: &str = "xlf-info";
 
 /// The lattice and the encoding that an `ildg-format` record states.
 pub fn layout(format: &Xml<'_>) -> Result<([usize; 4], Encoding), Cause> {
@@ -22,6 +24,12 @@ pub fn layout(format: &Xml<'_>) -> Result<([usize; 4], Encoding), Cause> {
     }
     let [x, y, z, t] = ["lx", "ly", "lz", "lt"].map(|name| format.number(name));
     Ok(([x?, y?, z?, t?], encoding))
+}
+
+/// The plaquette that a record of remarks starts with. Converters that know none write zero.
+pub fn plaquette(remarks: &Xml<'_>) -> Option<Claim> {
+    let (key, value) = remarks.text.trim_start().split(['\n', '\0']).next()?.split_once('=')?;
+    Claim::printed(value.trim()).filter(|claim| key.trim() == "plaquette" && claim.value != 0.0)
 }
 
 /// Everything before `length` bytes of links. SciDAC's records lead, for readers built on QIO.

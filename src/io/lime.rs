@@ -64,7 +64,7 @@ pub fn records(file: &File, file_length: u64) -> Result<Vec<Record>, Cause> {
 /// The text of a record. Writers' XML is often malformed, so tags are searched for, not parsed.
 pub struct Xml<'a> {
     kind: &'a str,
-    text: String,
+    pub text: String,
 }
 
 impl<'a> Xml<'a> {

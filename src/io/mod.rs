@@ -1,37 +1,44 @@
 //! Gauge files and result files.
 //!
-//! Links come and go as plain numbers: this rank's sites in local natural order, each with its
-//! x, y, z and t links, row by row, real part first. Every rank reads and writes its own sites,
-//! and a collective call that fails returns the same error on all ranks. Nothing here checks that
-//! links are unitary.
+//! Every rank reads and writes its own sites. A collective call that fails over a file returns the
+//! same error on all ranks. Links that are read have been verified: against the file's checksum and
+//! plaquette, and as matrices of SU(3).
 //!
-//! A format's file knows only its framing, and sums it up as a `Payload`. Moving, converting and
-//! checksumming the numbers is common to all formats.
+//! A format's module knows only its framing, and sums it up as a `Payload`. Moving, converting and
+//! checking the numbers is common to all formats.
 
+mod arrangement;
 mod atomic;
 mod checksum;
+mod encoding;
 mod error;
 mod fields;
 mod fingerprint;
 mod format;
 mod ildg;
 mod lime;
+mod load;
+mod milc;
+mod nersc;
+mod openqcd;
 mod payload;
 mod read;
-mod runs;
+mod sample;
 mod scidac;
-mod tally;
+mod share;
 #[cfg(test)]
 mod tests;
+mod window;
 mod write;
 
 pub(crate) use atomic::{commit, temporary_for, write_atomically};
-pub(crate) use checksum::Checksum;
-pub(crate) use error::{ReadError, WriteError};
+pub(crate) use encoding::{ByteOrder, Encoding, Precision};
+pub(crate) use error::{Failure, ReadError, WriteError};
 pub(crate) use fingerprint::fingerprint;
-pub(crate) use format::{Format, Precision};
+pub(crate) use format::Format;
+pub(crate) use load::{Loaded, Summary};
 pub(crate) use read::GaugeFile;
-pub(crate) use write::write_gauge;
+pub(crate) use write::{Target, write_gauge};
 
 /// The real numbers in the four links of a site.
 pub(crate) const SITE_NUMBERS: usize = 72;

@@ -1,10 +1,9 @@
 //! The records of a single-file SciDAC volume.
 
-use super::Precision;
 use super::checksum::{Kind, Stated, Words};
 use super::error::{Cause, quoted};
 use super::lime::{self, BEGIN, END, Xml};
-use super::payload::Encoding;
+use super::{Encoding, Precision};
 
 pub const FILE: &str = "scidac-private-file-xml";
 pub const RECORD: &str = "scidac-private-record-xml";

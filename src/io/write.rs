@@ -1,7 +1,7 @@
 //! Writing a gauge file: every rank stores its own sites, then rank 0 frames and renames the file.
 //!
-//! The bytes follow from the links, the format and the precision alone. They hold no time, no
-//! file name and no other text of the user's.
+//! The bytes follow from the links, the format and the encoding alone. They hold no time, no file
+//! name and no other text of the user's.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,100 +12,157 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::checksum::Kind;
-use super::payload::Encoding;
-use super::runs::{CHUNK_SITES, runs};
-use super::tally::Tally;
-use super::{Format, Precision, SITE_NUMBERS, WriteError, atomic, ildg, scidac};
-use crate::comm::{Communicator, agree};
-use crate::lattice::Geometry;
+use super::arrangement::{Arrangement, wrapped};
+use super::checksum::{Kind, Words};
+use super::load::first_over_ranks;
+use super::window::CHUNK_ITEMS;
+use super::{Encoding, Failure, Format, WriteError, atomic, ildg, milc, nersc, openqcd, scidac};
+use crate::comm::agree;
+use crate::gauge::{Gauge, HostLinks};
+use crate::lattice::{Geometry, natural};
 
-/// Writes the links, of which `numbers` are this rank's, to `path`. Collective.
+/// The kind of file to write.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub format: Format,
+    /// One of the format's.
+    pub encoding: Encoding,
+}
+
+impl From<Format> for Target {
+    /// Double precision, except in MILC's format.
+    fn from(format: Format) -> Self {
+        Self { format, encoding: format.encodings()[0] }
+    }
+}
+
+/// Writes the links to `path`, as a [`Target`] or just a [`Format`] says. Collective.
 ///
 /// The folder must exist and be shared by all ranks. A file at `path` is replaced only on success.
-pub fn write_gauge(
-    path: &Path,
-    format: Format,
-    precision: Precision,
-    geometry: &Geometry,
-    comm: &dyn Communicator,
-    numbers: &[f64],
-) -> Result<(), WriteError> {
-    assert_eq!(numbers.len(), geometry.local_volume() * SITE_NUMBERS);
-    let result = write(path, format, precision, geometry, comm, numbers);
+pub fn write_gauge(path: &Path, target: impl Into<Target>, gauge: &Gauge) -> Result<(), Failure> {
+    let target = target.into();
+    assert!(target.format.encodings().contains(&target.encoding), "{target:?} cannot be written");
+    let means = match target.format {
+        Format::Ildg | Format::Scidac | Format::Milc => [0.0; 2],
+        _ => [gauge.plaquette()?.total, gauge.link_trace()?],
+    };
+    let result = Writer { target, gauge, links: gauge.on_host()?, means }.write(path);
     // No rank may end the job before rank 0 has removed the temporary file.
-    comm.barrier();
-    result.map_err(|cause| WriteError::new(path, cause))
+    gauge.lattice().comm().barrier();
+    Ok(result.map_err(|cause| WriteError::new(path, cause))?)
 }
 
-fn write(
-    path: &Path,
-    format: Format,
-    precision: Precision,
-    geometry: &Geometry,
-    comm: &dyn Communicator,
-    numbers: &[f64],
-) -> Result<(), String> {
-    let encoding = Encoding::big_endian(precision);
-    let length = geometry.volume() as u64 * encoding.site_bytes() as u64;
-    let head = match format {
-        Format::Ildg => ildg::head(geometry.size(), precision, length),
-        Format::Scidac => scidac::head(geometry.size(), precision, length),
-    };
-    let offset = head.len() as u64;
+struct Writer<'a> {
+    target: Target,
+    gauge: &'a Gauge,
+    links: HostLinks<'a>,
+    /// The plaquette and the link trace, if the header has them.
+    means: [f64; 2],
+}
 
-    let temporary = (comm.rank() == 0).then(|| atomic::temporary_for(path)).transpose();
-    let temporary = agree(comm, temporary.map_err(|error| error.to_string()))?;
-    let name = temporary.as_ref().and_then(|file| file.path().file_name()).unwrap_or_default();
-    let shared = path.with_file_name(OsStr::from_bytes(&comm.broadcast(name.as_bytes().to_vec())));
+/// The checksum of some links, and the first site among theirs that is not finite.
+type Tally = (Words, Option<[usize; 4]>);
 
-    let file = File::options().write(true).open(shared).map_err(|error| {
-        format!("rank {} cannot open it: {error}; use a folder that all ranks share", comm.rank())
-    });
-    let tally = file.and_then(|file| {
-        write_own_sites(&file, offset, encoding, geometry, numbers).map_err(|e| e.to_string())
-    });
-    let tally = agree(comm, tally)?.over_ranks(comm);
-    if let Some(site) = tally.not_finite(geometry.size()) {
-        let bits = precision.bits();
-        return Err(format!(
-            "a link at the site (x, y, z, t) = {site:?} is NaN or infinite in {bits} bits"
-        ));
+impl Writer<'_> {
+    fn write(&self, path: &Path) -> Result<(), String> {
+        let (lattice, comm) = (self.gauge.lattice(), self.gauge.lattice().comm());
+        let temporary = (comm.rank() == 0).then(|| atomic::temporary_for(path)).transpose();
+        let temporary = agree(comm, temporary.map_err(|error| error.to_string()))?;
+        let name = temporary.as_ref().and_then(|file| file.path().file_name()).unwrap_or_default();
+        let name = comm.broadcast(name.as_bytes().to_vec());
+
+        let file = File::options().write(true).open(path.with_file_name(OsStr::from_bytes(&name)));
+        let file = file.map_err(|error| {
+            let rank = comm.rank();
+            format!("rank {rank} cannot open it: {error}; use a folder that all ranks share")
+        });
+        let offset = self.frame([0; 2]).0.len() as u64;
+        let tally = file.and_then(|file| {
+            let written = lattice.device().install(|| self.write_own_links(&file, offset));
+            written.map_err(|error| error.to_string())
+        });
+        let (words, not_finite) = agree(comm, tally)?;
+        if let Some(site) = first_over_ranks(not_finite, self.geometry().size(), comm) {
+            let bits = self.target.encoding.precision.bits();
+            return Err(format!(
+                "a link at the site (x, y, z, t) = {site:?} is NaN or infinite in {bits} bits"
+            ));
+        }
+
+        let (head, tail) = self.frame(self.checksum().map_or(words, |k| k.over_ranks(words, comm)));
+        let finished = temporary.map_or(Ok(()), |temporary| {
+            temporary.as_file().write_all_at(&head, 0)?;
+            temporary.as_file().write_all_at(&tail, offset + self.length())?;
+            atomic::commit(temporary, path)
+        });
+        agree(comm, finished.map_err(|error| error.to_string()))
     }
 
-    let finished = temporary.map_or(Ok(()), |temporary| {
-        temporary.as_file().write_all_at(&head, 0)?;
-        temporary.as_file().write_all_at(&scidac::tail(tally.words), offset + length)?;
-        atomic::commit(temporary, path)
-    });
-    agree(comm, finished.map_err(|error| error.to_string()))
-}
+    fn geometry(&self) -> &Geometry {
+        self.gauge.lattice().geometry()
+    }
 
-fn write_own_sites(
-    file: &File,
-    offset: u64,
-    encoding: Encoding,
-    geometry: &Geometry,
-    numbers: &[f64],
-) -> io::Result<Tally> {
-    let site_bytes = encoding.site_bytes();
-    let nothing = Tally::new(Some(Kind::Scidac));
-    let chunks = numbers.as_chunks().0.par_chunks(CHUNK_SITES).enumerate();
-    let tallies = chunks.map_init(Vec::new, |buffer, (chunk, sites)| {
-        let mut tally = nothing;
-        for run in runs(geometry, chunk) {
-            buffer.resize(run.sites.len() * site_bytes, 0);
-            let stored = (run.global..).zip(buffer.chunks_exact_mut(site_bytes));
-            for ((global, bytes), site) in stored.zip(&sites[run.sites]) {
-                let finite = encoding.encode(site, bytes);
-                tally.add(global, bytes, finite);
-            }
-            file.write_all_at(buffer, offset + run.global * site_bytes as u64)?;
+    /// The bytes of all links.
+    fn length(&self) -> u64 {
+        self.geometry().volume() as u64 * self.target.encoding.site_bytes() as u64
+    }
+
+    fn checksum(&self) -> Option<Kind> {
+        match self.target.format {
+            Format::Ildg | Format::Scidac => Some(Kind::Scidac),
+            Format::Nersc => Some(Kind::Nersc),
+            Format::Milc => Some(Kind::Milc),
+            Format::Openqcd | Format::Ddalphaamg => None,
         }
-        Ok::<_, io::Error>(tally)
-    });
-    let tally = tallies.try_reduce(|| nothing, |a, b| Ok(a.merge(b)))?;
-    // Each node has its own cache of a shared file.
-    file.sync_data()?;
-    Ok(tally)
+    }
+
+    /// What stands before and after links with this checksum. Its length does not depend on that.
+    fn frame(&self, words: Words) -> (Vec<u8>, Vec<u8>) {
+        let (Target { format, encoding }, size) = (self.target, self.geometry().size());
+        let (precision, open) = (encoding.precision, self.gauge.is_open());
+        match format {
+            Format::Ildg => (ildg::head(size, precision, self.length()), scidac::tail(words)),
+            Format::Scidac => (scidac::head(size, precision, self.length()), scidac::tail(words)),
+            Format::Nersc => (nersc::head(size, encoding, open, self.means, words), Vec::new()),
+            Format::Milc => (milc::head(size, encoding.order, words), Vec::new()),
+            Format::Openqcd | Format::Ddalphaamg => {
+                (openqcd::head(format, size, self.means[0]), Vec::new())
+            }
+        }
+    }
+
+    fn write_own_links(&self, file: &File, offset: u64) -> io::Result<Tally> {
+        let (geometry, encoding, kind) = (self.geometry(), self.target.encoding, self.checksum());
+        let (size, arrangement) = (geometry.size(), Arrangement::of(self.target.format));
+        let window = arrangement.items_of(size, geometry.origin(), geometry.local());
+        let item_bytes = arrangement.slots() * encoding.link_bytes();
+        let merge = |(a, x): Tally, (b, y): Tally| {
+            let first = x.into_iter().chain(y).min_by_key(|&site| natural(site, size));
+            (kind.map_or(a, |kind| kind.combine(a, b)), first)
+        };
+        let write_chunk = |buffer: &mut Vec<u8>, chunk: usize| {
+            let mut tally = Tally::default();
+            for run in window.runs(chunk) {
+                buffer.resize(run.items.len() * item_bytes, 0);
+                for (number, bytes) in run.items.zip(buffer.chunks_exact_mut(item_bytes)) {
+                    let item = window.item(chunk * CHUNK_ITEMS + number);
+                    for (slot, bytes) in bytes.chunks_exact_mut(encoding.link_bytes()).enumerate() {
+                        let (x, mu) = arrangement.link(item, slot);
+                        if !encoding.encode(&self.links.at(x, mu), bytes) {
+                            tally = merge(tally, ([0; 2], Some(wrapped(x, size))));
+                        }
+                    }
+                }
+                let words = kind.map(|kind| kind.of_run(run.first, buffer, encoding));
+                tally = merge(tally, (words.unwrap_or_default(), None));
+                file.write_all_at(buffer, offset + run.first * item_bytes as u64)?;
+            }
+            Ok::<_, io::Error>(tally)
+        };
+        let tallies = (0..window.chunks()).into_par_iter().map_init(Vec::new, write_chunk);
+        let tally = tallies.try_reduce(Tally::default, |a, b| Ok(merge(a, b)))?;
+        // Each node has its own cache of a shared file.
+        file.sync_data()?;
+        Ok(tally)
+    }
 }

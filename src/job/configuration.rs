@@ -1,17 +1,11 @@
 //! A set of links with its name and its description, from a file, a start or a chain.
 
-use std::path::Path;
-
 use serde::Serialize;
 use tracing::info;
 
-use super::error::{JobError, Result};
+use super::error::Result;
 use crate::gauge::Gauge;
-use crate::io::{self, Format, GaugeFile};
-use crate::lattice::Lattice;
-
-/// Links this far from SU(3) are something else: 32-bit files miss it by about 10⁻⁶ at worst.
-const NOT_SU3: f64 = 1e-4;
+use crate::io::{Format, GaugeFile, Loaded, Summary};
 
 /// Projected links miss SU(3) by about 10⁻¹⁵. Up to this, the operator can still compress them.
 const ROUNDING: f64 = 1e-14;
@@ -26,6 +20,7 @@ pub struct Configuration {
     pub precision: Option<usize>,
     pub checksums: Vec<String>,
     pub lattice: [usize; 4],
+    time_boundary: &'static str,
     pub plaquette: f64,
     pub plaquette_spatial: f64,
     pub plaquette_temporal: f64,
@@ -36,51 +31,40 @@ pub struct Configuration {
 }
 
 impl Configuration {
-    /// Describes links, of which `numbers` are this rank's. Collective.
-    pub fn of(name: &str, gauge: &Gauge, numbers: &[f64]) -> Result<Self> {
-        let (lattice, plaquette) = (gauge.lattice(), gauge.plaquette()?);
+    /// Describes links that come from no file. Collective.
+    pub fn of(name: &str, gauge: &Gauge) -> Result<Self> {
+        Self::with(name, gauge, &Summary::of(gauge)?)
+    }
+
+    /// Describes the links of a file as they are stored. Collective.
+    pub fn of_file(file: &GaugeFile, loaded: &Loaded) -> Result<Self> {
+        let name = file.path().file_name().unwrap_or_default().to_string_lossy();
+        Ok(Self {
+            format: Some(loaded.format),
+            precision: Some(loaded.encoding.precision.bits()),
+            checksums: loaded.checksums.iter().map(ToString::to_string).collect(),
+            ..Self::with(&name, &loaded.gauge, &loaded.summary)?
+        })
+    }
+
+    fn with(name: &str, gauge: &Gauge, summary: &Summary) -> Result<Self> {
+        let Summary { plaquette, link_trace, unitarity_error, ref fingerprint } = *summary;
         Ok(Self {
             name: name.into(),
             number: trailing_number(name),
             format: None,
             precision: None,
             checksums: Vec::new(),
-            lattice: lattice.geometry().size(),
+            lattice: gauge.lattice().geometry().size(),
+            time_boundary: if gauge.is_open() { "open" } else { "periodic" },
             plaquette: plaquette.total,
             plaquette_spatial: plaquette.spatial,
             plaquette_temporal: plaquette.temporal,
-            link_trace: gauge.link_trace()?,
+            link_trace,
             polyakov: gauge.polyakov()?,
-            unitarity_error: gauge.unitarity_error()?,
-            fingerprint: io::fingerprint(lattice.geometry(), lattice.comm(), numbers),
+            unitarity_error,
+            fingerprint: fingerprint.clone(),
         })
-    }
-
-    /// The links of a file as they are stored, and their description. Collective.
-    pub fn read(path: &Path, file: &GaugeFile, lattice: &Lattice) -> Result<(Gauge, Self)> {
-        let links = file.read(lattice.geometry(), lattice.comm())?;
-        let gauge = Gauge::import(lattice, &links.numbers)?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let configuration = Self {
-            format: Some(file.format()),
-            precision: Some(file.precision().bits()),
-            checksums: links.checksums.iter().map(ToString::to_string).collect(),
-            ..Self::of(&name, &gauge, &links.numbers)?
-        };
-        Ok((gauge, configuration))
-    }
-
-    /// Refuses links that are no gauge field. They were read from `path`.
-    pub fn check_su3(&self, path: &Path) -> Result<()> {
-        if self.unitarity_error <= NOT_SU3 {
-            return Ok(());
-        }
-        Err(JobError::Input(format!(
-            "the links of {} are not SU(3) matrices: they miss by {:.1e}, and {NOT_SU3:e} is the \
-             limit; store them without anisotropy, boundary phases or unprojected smearing",
-            path.display(),
-            self.unitarity_error
-        )))
     }
 
     /// Projects the links that this describes, if they miss SU(3) by more than rounding. Collective.

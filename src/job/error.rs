@@ -5,7 +5,7 @@
 
 use crate::comm::STOPPED;
 use crate::deck::DeckError;
-use crate::io::{ReadError, WriteError};
+use crate::io::{Failure, ReadError, WriteError};
 use crate::lattice::GeometryError;
 use crate::runtime;
 
@@ -58,5 +58,15 @@ impl From<ReadError> for JobError {
 impl From<WriteError> for JobError {
     fn from(error: WriteError) -> Self {
         Self::Failed(error.to_string())
+    }
+}
+
+impl From<Failure> for JobError {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Read(error) => error.into(),
+            Failure::Write(error) => error.into(),
+            Failure::Device(error) => error.into(),
+        }
     }
 }

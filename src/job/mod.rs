@@ -139,10 +139,10 @@ impl<'a> Origin<'a> {
                 Ok((Gauge::hot(lattice, Key::new(deck.run.seed, "hot start", name))?, None))
             }
             Links::Files(_) => todo!(),
-            Links::File(path) => {
+            Links::File(_) => {
                 let file = self.file.as_ref().expect("the file was opened");
-                let (mut gauge, stored) = Configuration::read(path, file, lattice)?;
-                stored.check_su3(path)?;
+                let loaded = file.load(lattice)?;
+                let (stored, mut gauge) = (Configuration::of_file(file, &loaded)?, loaded.gauge);
                 if self.table.reunitarise {
                     stored.reunitarise(&mut gauge)?;
                 }
@@ -197,8 +197,7 @@ impl Job<'_> {
         if !has_results(deck) {
             return self.test(Some(&gauge));
         }
-        let links =
-            stored.map_or_else(|| Configuration::of(&name, &gauge, &gauge.export()?), Ok)?;
+        let links = stored.map_or_else(|| Configuration::of(&name, &gauge), Ok)?;
         let finished = self.is_finished(&links, 1)?;
         self.test(Some(&gauge))?;
         self.finish(&gauge, &links, finished, None, Vec::new())
@@ -220,10 +219,9 @@ impl Job<'_> {
             let verb = if format.is_some() { "saving" } else { "describing" };
             let ((links, finished, saved), _) =
                 timed(&self.device, &format!("{verb} {name}"), || {
-                    let (numbers, geometry) = (gauge.export()?, gauge.lattice().geometry());
-                    let links = Configuration::of(&name, &gauge, &numbers)?;
+                    let links = Configuration::of(&name, &gauge)?;
                     let finished = self.is_finished(&links, number)?;
-                    let save = |format| self.output.save(&links, format, geometry, &numbers);
+                    let save = |format| self.output.save(&name, format, &gauge);
                     let saved = format.map_or(Ok(None), save)?;
                     Ok((links, finished, saved))
                 })?;

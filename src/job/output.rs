@@ -9,13 +9,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::chain;
-use super::configuration::Configuration;
 use super::error::{JobError, Result};
 use super::finished::Wanted;
 use crate::comm::{Communicator, agree};
 use crate::deck::{Generate, Run};
-use crate::io::{self, Format, GaugeFile, Precision};
-use crate::lattice::Geometry;
+use crate::gauge::Gauge;
+use crate::io::{self, Format, GaugeFile};
 
 pub const RESULTS: &str = "results";
 pub const CONFIGURATIONS: &str = "configurations";
@@ -85,31 +84,27 @@ impl Output<'_> {
         }
     }
 
-    /// Saves a chain's links, of which `numbers` are this rank's, unless the file holds them
-    /// already. Returns the path if it was written.
-    pub fn save(
-        &self,
-        links: &Configuration,
-        format: Format,
-        geometry: &Geometry,
-        numbers: &[f64],
-    ) -> Result<Option<PathBuf>> {
-        let path = self.run.output.join(CONFIGURATIONS).join(&links.name);
+    /// Saves a chain's links, unless the file holds them already. Returns the path if it was written.
+    pub fn save(&self, name: &str, format: Format, gauge: &Gauge) -> Result<Option<PathBuf>> {
+        let path = self.run.output.join(CONFIGURATIONS).join(name);
         if !self.run.overwrite && self.on_any_rank(self.comm.rank() == 0 && path.exists()) {
             let refusal = |how: &str| JobError::Input(in_the_way(&path, how));
             let unreadable = |error: io::ReadError| {
                 refusal(&format!("does not hold these links ({})", error.cause))
             };
             let file = GaugeFile::open(&path, None, None, self.comm).map_err(unreadable)?;
-            let stored = file.read(geometry, self.comm).map_err(unreadable)?;
-            if io::fingerprint(geometry, self.comm, &stored.numbers) != links.fingerprint {
+            let holds = file.holds(gauge).map_err(|failure| match failure {
+                io::Failure::Read(error) => unreadable(error),
+                other => other.into(),
+            });
+            if !holds? {
                 return Err(refusal("holds other links"));
             }
             if file.format() == format {
                 return Ok(None);
             }
         }
-        io::write_gauge(&path, format, Precision::Double, geometry, self.comm, numbers)?;
+        io::write_gauge(&path, format, gauge)?;
         Ok(Some(path))
     }
 

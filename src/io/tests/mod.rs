@@ -1,111 +1,129 @@
 //! Tests of whole files, and what they share.
 
+mod large;
+mod mutations;
+mod plain;
 mod refusals;
 mod round_trips;
 mod samples;
 mod variants;
 
+use std::fs;
 use std::path::Path;
 
-use proptest::test_runner::{Config, RngSeed};
+use tempfile::NamedTempFile;
 
+use self::plain::{doubles, lime_file};
 use super::error::Cause;
-use super::read::Links;
 use super::*;
-use crate::comm::{on_threads, single};
-use crate::lattice::{Geometry, coordinates, natural};
+use crate::comm::single;
+use crate::gauge::Gauge;
+use crate::lattice::{Geometry, Lattice, natural};
+use crate::testing::{Backend, Split, global_sites, on_lattice, rough_links};
 
 /// Unequal extents expose swapped axes.
-const SIZE: [usize; 4] = [2, 4, 2, 6];
+const SIZE: [usize; 4] = [2, 4, 6, 8];
+const VOLUME: usize = 2 * 4 * 6 * 8;
 const WHOLE: [usize; 4] = [1; 4];
 
-fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+const FORMATS: [Format; 6] = [
+    Format::Ildg,
+    Format::Scidac,
+    Format::Nersc,
+    Format::Milc,
+    Format::Openqcd,
+    Format::Ddalphaamg,
+];
+
+/// Every format in every encoding that can be written.
+fn targets() -> impl Iterator<Item = Target> {
+    let of = |format: Format| {
+        format.encodings().into_iter().map(move |encoding| Target { format, encoding })
+    };
+    FORMATS.into_iter().flat_map(of)
 }
 
-/// Distinct numbers for a whole lattice, which need all 64 bits.
+fn cpu() -> Backend {
+    Backend::all()[0]
+}
+
+/// The links of a whole lattice, with a plaquette near 0.4.
 fn field(size: [usize; 4]) -> Vec<f64> {
-    let count = size.iter().product::<usize>() * SITE_NUMBERS;
-    (0..count).map(|i| (i as f64 + 0.1) / 7.0).collect()
+    rough_links(&Geometry::new(size, None, 0, 1).unwrap(), 0.3, 1)
+}
+
+/// The same with open boundaries.
+fn open_field(size: [usize; 4]) -> Vec<f64> {
+    let mut all = field(size);
+    let last_slice = all.len() / size[3] * (size[3] - 1);
+    all[last_slice..].chunks_mut(SITE_NUMBERS).for_each(|site| site[54..].fill(0.0));
+    all
 }
 
 /// One rank's part of a whole lattice's numbers.
 fn share(all: &[f64], geometry: &Geometry) -> Vec<f64> {
-    let sites = (0..geometry.local_volume()).flat_map(|site| {
-        let x = coordinates(site, geometry.local());
-        let global = std::array::from_fn(|mu| x[mu] + geometry.origin()[mu]);
-        &all[natural(global, geometry.size()) * SITE_NUMBERS..][..SITE_NUMBERS]
-    });
-    sites.copied().collect()
+    let site = |x| &all[natural(x, geometry.size()) * SITE_NUMBERS..][..SITE_NUMBERS];
+    global_sites(geometry).into_iter().flat_map(site).copied().collect()
+}
+
+fn import(lattice: &Lattice, all: &[f64]) -> Gauge {
+    Gauge::import(lattice, &share(all, lattice.geometry())).unwrap()
 }
 
 /// Runs `work` on the ranks of a grid, which must all return the same.
 fn on_grid<T: Send + PartialEq + std::fmt::Debug>(
     size: [usize; 4],
     grid: [usize; 4],
-    work: impl Fn(&Geometry, &dyn crate::comm::Communicator) -> T + Sync,
+    work: impl Fn(&Lattice) -> T + Sync,
 ) -> T {
-    let mut results = on_threads(grid.iter().product(), |comm| {
-        work(&Geometry::new(size, Some(grid), comm.rank(), comm.size()).unwrap(), &*comm)
-    });
+    let mut results = on_lattice(cpu(), size, Split::ranks(grid), work);
     assert!(results.iter().all(|result| *result == results[0]), "{results:?}");
     results.swap_remove(0)
 }
 
-fn write_on(
-    grid: [usize; 4],
-    path: &Path,
-    (format, precision): (Format, Precision),
-    size: [usize; 4],
-    all: &[f64],
-) -> Result<(), WriteError> {
-    on_grid(size, grid, |geometry, comm| {
-        write_gauge(path, format, precision, geometry, comm, &share(all, geometry))
-    })
-}
-
-/// The bytes of a file with `field(SIZE)` in double precision.
-fn written(format: Format) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("cfg");
-    write_on(WHOLE, &path, (format, Precision::Double), SIZE, &field(SIZE)).unwrap();
-    std::fs::read(path).unwrap()
-}
-
-/// Reads a file with these bytes on one rank.
-fn load(
-    bytes: &[u8],
-    format: Option<Format>,
-    hint: Option<[usize; 4]>,
-) -> Result<(GaugeFile, Links), ReadError> {
-    let stored = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&stored, bytes).unwrap();
-    let file = GaugeFile::open(stored.path(), format, hint, &*single())?;
-    let links = file.read(&Geometry::new(file.size(), None, 0, 1).unwrap(), &*single())?;
-    Ok((file, links))
-}
-
-/// A LIME file of these records, made without the product's code and without flags.
-fn lime_file(records: &[(&str, &[u8])]) -> Vec<u8> {
-    let mut file = Vec::new();
-    for (kind, content) in records {
-        file.extend([0x45, 0x67, 0x89, 0xab, 0, 1, 0, 0]);
-        file.extend((content.len() as u64).to_be_bytes());
-        file.extend(format!("{kind:\0<128}").bytes());
-        file.extend(*content);
-        file.resize(file.len().next_multiple_of(8), 0);
-    }
+fn stored(bytes: &[u8]) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
     file
 }
 
-fn doubles(numbers: &[f64]) -> Vec<u8> {
-    numbers.iter().flat_map(|x| x.to_be_bytes()).collect()
+/// The bytes of a file with `field(SIZE)`.
+fn written(target: impl Into<Target>) -> Vec<u8> {
+    let (target, file) = (target.into(), stored(b""));
+    let write =
+        |lattice: &Lattice| write_gauge(file.path(), target, &import(lattice, &field(SIZE)));
+    on_grid(SIZE, WHOLE, |lattice| write(lattice).unwrap());
+    fs::read(file).unwrap()
 }
 
-/// `bytes` with the first `old` overwritten by `new`, which is as long.
+fn open_and_load(path: &Path, lattice: &Lattice) -> Result<Loaded, ReadError> {
+    GaugeFile::open(path, None, None, lattice.comm())?.load(lattice).map_err(read_error)
+}
+
+fn read_error(failure: Failure) -> ReadError {
+    let Failure::Read(error) = failure else { panic!("{failure}") };
+    error
+}
+
+/// Reads a file with these bytes on one rank.
+fn load(bytes: &[u8], format: Option<Format>, hint: Option<[usize; 4]>) -> Result<Loaded, Cause> {
+    let stored = stored(bytes);
+    let file = GaugeFile::open(stored.path(), format, hint, &*single()).map_err(|e| e.cause)?;
+    let loaded = on_lattice(cpu(), file.size(), Split::ranks(WHOLE), |lattice| file.load(lattice));
+    loaded.into_iter().next().unwrap().map_err(|failure| read_error(failure).cause)
+}
+
+#[track_caller]
+fn refusal(bytes: &[u8], format: Option<Format>, hint: Option<[usize; 4]>) -> Cause {
+    load(bytes, format, hint).err().expect("the file is refused")
+}
+
+fn find(bytes: &[u8], text: &str) -> usize {
+    bytes.windows(text.len()).position(|window| window == text.as_bytes()).expect(text)
+}
+
+/// `bytes` with `new` in place of the first `old`.
 fn replaced(bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
-    let at = bytes.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
-    let mut bytes = bytes.to_vec();
-    bytes[at..][..old.len()].copy_from_slice(new.as_bytes());
-    bytes
+    let at = find(bytes, old);
+    [&bytes[..at], new.as_bytes(), &bytes[at + old.len()..]].concat()
 }

@@ -1,0 +1,128 @@
+//! Links between their fields and plain numbers on the host, without a copy of them all.
+
+use std::array::from_fn;
+use std::iter::Sum;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rayon::prelude::*;
+
+use super::Gauge;
+use crate::lattice::Lattice;
+use crate::runtime::{HostView, Layout, Result};
+
+/// A matrix row by row, real part first.
+pub(crate) type Link = [f64; 18];
+
+impl Gauge {
+    /// The links that `fill` sets, which must be all of this rank's, and what it returns. It runs
+    /// on the device's threads. Collective.
+    pub(crate) fn from_host<T: Send>(
+        lattice: &Lattice,
+        fill: impl FnOnce(&NewLinks) -> T + Send,
+    ) -> Result<(Self, T)> {
+        let mut gauge = Self::zero(lattice);
+        let places = Places::of(&gauge);
+        let value = {
+            let [x, y, z, t] = gauge.links.each_mut().map(|to| to.buffer_mut().host_overwrite());
+            let mut views = [x?, y?, z?, t?];
+            let fields = views.each_mut().map(|view| {
+                let words: &mut [u64] = bytemuck::cast_slice_mut(view);
+                // SAFETY: atomics have the layout of their integers, a view is aligned to 64 bytes,
+                // and it stays uniquely borrowed.
+                unsafe { &*(std::ptr::from_mut(words) as *const [AtomicU64]) }
+            });
+            lattice.device().install(|| fill(&NewLinks { fields, places }))
+        };
+        gauge.exchange()?;
+        Ok((gauge, value))
+    }
+
+    /// Opens the links for reading on the host.
+    pub(crate) fn on_host(&self) -> Result<HostLinks<'_>> {
+        let [x, y, z, t] = self.links.each_ref().map(|field| field.buffer().host());
+        Ok(HostLinks { views: [x?, y?, z?, t?], places: Places::of(self) })
+    }
+}
+
+/// This rank's links, which any thread may set in any order.
+pub(crate) struct NewLinks<'a> {
+    /// Distant sites share a block, so the fields cannot be split among the threads.
+    fields: [&'a [AtomicU64]; 4],
+    places: Places,
+}
+
+impl NewLinks<'_> {
+    /// What sets the link in a direction at these global coordinates, if they are this rank's.
+    #[inline]
+    pub fn site(&self, x: [usize; 4]) -> Option<impl Fn(usize, &Link)> {
+        let Places { origin, local, ref offsets, .. } = self.places;
+        let is_own = (0..4).all(|mu| x[mu].wrapping_sub(origin[mu]) < local[mu]);
+        let first = is_own.then(|| self.places.first(self.places.index(x.map(|x| x as isize))))?;
+        Some(move |mu: usize, link: &Link| {
+            let words = &self.fields[mu][first..];
+            for (&at, real) in offsets.iter().zip(link) {
+                words[at].store(real.to_bits(), Ordering::Relaxed);
+            }
+        })
+    }
+}
+
+/// This rank's links and their halo, on the host.
+pub(crate) struct HostLinks<'a> {
+    views: [HostView<'a>; 4],
+    places: Places,
+}
+
+impl HostLinks<'_> {
+    /// U_μ(x), for global coordinates at most a step outside this rank's box, not wrapped around.
+    #[inline]
+    pub fn at(&self, x: [isize; 4], mu: usize) -> Link {
+        self.link(self.places.index(x), mu)
+    }
+
+    /// The sum over this rank's links of `term`, which is given global coordinates and a direction.
+    pub fn sum<T: Sum + Send>(&self, term: impl Fn([usize; 4], usize, Link) -> T + Sync) -> T {
+        let Places { ref lattice, origin, .. } = self.places;
+        let sites = (0..lattice.map().count(0)).into_par_iter().filter_map(|index| {
+            let position = lattice.map().position(index)?;
+            let x = from_fn(|mu| origin[mu] + position[mu] as usize);
+            Some((0..4).map(|mu| term(x, mu, self.link(index, mu))).sum::<T>())
+        });
+        lattice.device().install(|| sites.sum())
+    }
+
+    #[inline]
+    fn link(&self, index: usize, mu: usize) -> Link {
+        let reals = &bytemuck::cast_slice(&self.views[mu])[self.places.first(index)..];
+        from_fn(|i| reals[self.places.offsets[i]])
+    }
+}
+
+/// Where sites and their reals lie in a field of links.
+struct Places {
+    lattice: Lattice,
+    origin: [usize; 4],
+    local: [usize; 4],
+    layout: Layout,
+    /// Of a link's reals from its first.
+    offsets: [usize; 18],
+}
+
+impl Places {
+    fn of(gauge: &Gauge) -> Self {
+        let (lattice, layout) = (gauge.lattice().clone(), gauge.links[0].layout());
+        let (origin, local) = (lattice.geometry().origin(), lattice.geometry().local());
+        let offsets = from_fn(|i| layout.component_offset(i) / 8);
+        Self { lattice, origin, local, layout, offsets }
+    }
+
+    #[inline]
+    fn index(&self, x: [isize; 4]) -> usize {
+        self.lattice.map().index(from_fn(|mu| x[mu] - self.origin[mu] as isize)) as usize
+    }
+
+    #[inline]
+    fn first(&self, index: usize) -> usize {
+        self.layout.item_offset(index) / 8
+    }
+}

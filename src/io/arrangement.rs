@@ -1,0 +1,92 @@
+//! The order of the links in a file, which is a four-dimensional array of *items*.
+
+use super::Format;
+use super::window::Window;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Arrangement {
+    /// Sites with x fastest and t slowest, each with its x, y, z and t links.
+    Natural,
+    /// The same sites, with their t, z, y and x links.
+    Reversed,
+    /// Odd sites with z fastest, then y, x and t. Each has the link that leaves it and the one that
+    /// reaches it, along t, x, y and z.
+    OddSites,
+}
+
+impl Arrangement {
+    pub fn of(format: Format) -> Self {
+        match format {
+            Format::Openqcd => Self::OddSites,
+            Format::Ddalphaamg => Self::Reversed,
+            Format::Ildg | Format::Scidac | Format::Nersc | Format::Milc => Self::Natural,
+        }
+    }
+
+    /// The links in an item.
+    pub fn slots(self) -> usize {
+        if self == Self::OddSites { 8 } else { 4 }
+    }
+
+    /// The items of the sites in a box. For `OddSites` its corner and extents must be even along z.
+    pub fn items_of(self, size: [usize; 4], corner: [usize; 4], extents: [usize; 4]) -> Window {
+        Window::new(self.item(size), self.item(corner), self.item(extents))
+    }
+
+    /// The items that hold the links of the sites in a box, which may wrap around the lattice.
+    pub fn covering(self, size: [usize; 4], corner: [usize; 4], extents: [usize; 4]) -> Window {
+        if self != Self::OddSites {
+            return self.items_of(size, corner, extents);
+        }
+        // An even site's links are stored with its forward neighbours.
+        let first = self.item(corner);
+        let last = self.item(std::array::from_fn(|mu| corner[mu] + extents[mu]));
+        Window::new(self.item(size), first, std::array::from_fn(|i| last[i] - first[i] + 1))
+    }
+
+    /// The item and the slot of U_μ(x).
+    pub fn place(self, size: [usize; 4], mut x: [usize; 4], mu: usize) -> ([usize; 4], usize) {
+        match self {
+            Self::Natural => (x, mu),
+            Self::Reversed => (x, 3 - mu),
+            Self::OddSites => {
+                let even = x.iter().sum::<usize>() % 2 == 0;
+                if even {
+                    x[mu] = if x[mu] + 1 == size[mu] { 0 } else { x[mu] + 1 };
+                }
+                (self.item(x), 2 * ((mu + 1) % 4) + usize::from(even))
+            }
+        }
+    }
+
+    /// The site and the direction of the link in a slot. A coordinate of −1 is not wrapped around.
+    #[inline(always)]
+    pub fn link(self, item: [usize; 4], slot: usize) -> ([isize; 4], usize) {
+        let item = item.map(|n| n as isize);
+        match self {
+            Self::Natural => (item, slot),
+            Self::Reversed => (item, 3 - slot),
+            Self::OddSites => {
+                let ([half_z, y, x, t], mu) = (item, (slot / 2 + 3) % 4);
+                let mut site = [x, y, 2 * half_z + (x + y + t + 1) % 2, t];
+                site[mu] -= slot as isize % 2;
+                (site, mu)
+            }
+        }
+    }
+
+    /// Whether the link in a slot starts at another site than the item's own.
+    pub fn is_shifted(self, slot: usize) -> bool {
+        self == Self::OddSites && slot % 2 == 1
+    }
+
+    fn item(self, [x, y, z, t]: [usize; 4]) -> [usize; 4] {
+        if self == Self::OddSites { [z / 2, y, x, t] } else { [x, y, z, t] }
+    }
+}
+
+/// The site that [`Arrangement::link`] means.
+#[inline(always)]
+pub fn wrapped(x: [isize; 4], size: [usize; 4]) -> [usize; 4] {
+    std::array::from_fn(|mu| usize::try_from(x[mu]).unwrap_or(size[mu] - 1))
+}

@@ -1,0 +1,183 @@
+//! How a link's bytes turn into numbers and back.
+
+use std::fmt;
+
+use num_complex::Complex64;
+use serde::{Deserialize, Serialize};
+
+use crate::gauge::Link;
+
+/// The width of the numbers in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Precision {
+    #[value(name = "32")]
+    Single,
+    #[value(name = "64")]
+    Double,
+}
+
+impl Precision {
+    /// The precision of 32 or 64 bits.
+    pub fn from_bits(bits: usize) -> Option<Self> {
+        [Self::Single, Self::Double].into_iter().find(|precision| precision.bits() == bits)
+    }
+
+    /// 32 or 64.
+    pub fn bits(self) -> usize {
+        match self {
+            Self::Single => 32,
+            Self::Double => 64,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ByteOrder {
+    Big,
+    Little,
+}
+
+impl ByteOrder {
+    #[inline]
+    pub(super) fn word(self, bytes: [u8; 4]) -> u32 {
+        match self {
+            Self::Big => u32::from_be_bytes(bytes),
+            Self::Little => u32::from_le_bytes(bytes),
+        }
+    }
+
+    pub(super) fn bytes(self, word: u32) -> [u8; 4] {
+        match self {
+            Self::Big => word.to_be_bytes(),
+            Self::Little => word.to_le_bytes(),
+        }
+    }
+}
+
+/// How a link is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Encoding {
+    pub order: ByteOrder,
+    pub precision: Precision,
+    /// The rows kept of each matrix: 2 or 3.
+    pub rows: usize,
+}
+
+impl fmt::Display for Encoding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let order = if self.order == ByteOrder::Big { "big" } else { "little" };
+        write!(f, "{} bits, {order}-endian, {} rows", self.precision.bits(), self.rows)
+    }
+}
+
+impl Encoding {
+    /// Whole matrices, big-endian.
+    pub(super) fn big_endian(precision: Precision) -> Self {
+        Self { order: ByteOrder::Big, precision, rows: 3 }
+    }
+
+    /// The encoding of whole big-endian matrices that takes so many bytes for a site.
+    pub(super) fn with_site_bytes(bytes: u128) -> Option<Self> {
+        let candidates = [Precision::Single, Precision::Double].map(Self::big_endian);
+        candidates.into_iter().find(|encoding| encoding.site_bytes() as u128 == bytes)
+    }
+
+    pub(super) fn site_bytes(self) -> usize {
+        4 * self.link_bytes()
+    }
+
+    pub(super) fn link_bytes(self) -> usize {
+        self.rows * 6 * self.precision.bits() / 8
+    }
+
+    /// Fills `link` from the start of `bytes`.
+    #[inline(always)]
+    pub(super) fn decode(self, bytes: &[u8], link: &mut Link) {
+        use {ByteOrder::*, Precision::*};
+        match (self.precision, self.order) {
+            (Single, Big) => get(bytes, self.rows, link, f32::from_be_bytes),
+            (Single, Little) => get(bytes, self.rows, link, f32::from_le_bytes),
+            (Double, Big) => get(bytes, self.rows, link, f64::from_be_bytes),
+            (Double, Little) => get(bytes, self.rows, link, f64::from_le_bytes),
+        }
+    }
+
+    /// Fills a link's `bytes`, and returns whether every number is finite in this precision.
+    pub(super) fn encode(self, link: &Link, bytes: &mut [u8]) -> bool {
+        use {ByteOrder::*, Precision::*};
+        match (self.precision, self.order) {
+            (Single, Big) => put(link, bytes, |x| (x as f32).to_be_bytes()),
+            (Single, Little) => put(link, bytes, |x| (x as f32).to_le_bytes()),
+            (Double, Big) => put(link, bytes, f64::to_be_bytes),
+            (Double, Little) => put(link, bytes, f64::to_le_bytes),
+        }
+        let limit = if self.precision == Single { f32::MAX.into() } else { f64::MAX };
+        // False for NaN. Without an early exit, so that it vectorises.
+        link.iter().fold(true, |all, x| all & (x.abs() <= limit))
+    }
+
+    /// What is read back after `link` is written.
+    pub(super) fn round(self, link: &mut Link) {
+        let bytes = &mut [0; size_of::<Link>()][..self.link_bytes()];
+        self.encode(link, bytes);
+        self.decode(bytes, link);
+    }
+}
+
+#[inline(always)]
+fn get<const N: usize, T: Into<f64>>(
+    bytes: &[u8],
+    rows: usize,
+    link: &mut Link,
+    number: impl Fn([u8; N]) -> T,
+) {
+    let mut row = |row: usize| {
+        let words = &bytes.as_chunks().0[6 * row..][..6];
+        (0..6).for_each(|i| link[6 * row + i] = number(words[i]).into());
+    };
+    row(0);
+    row(1);
+    if rows == 3 { row(2) } else { complete(link) }
+}
+
+fn put<const N: usize>(link: &Link, bytes: &mut [u8], f: impl Fn(f64) -> [u8; N]) {
+    for (number, word) in link.iter().zip(bytes.as_chunks_mut().0) {
+        *word = f(*number);
+    }
+}
+
+/// Sets the third row of an SU(3) matrix: the conjugate of the cross product of the other two.
+#[inline(always)]
+fn complete(link: &mut Link) {
+    let u: [Complex64; 6] = std::array::from_fn(|i| Complex64::new(link[2 * i], link[2 * i + 1]));
+    for i in 0..3 {
+        let (j, k) = ((i + 1) % 3, (i + 2) % 3);
+        let cross = u[j] * u[3 + k] - u[k] * u[3 + j];
+        // Subtracting from zero keeps the zeros of unit and of absent links positive.
+        (link[12 + 2 * i], link[13 + 2 * i]) = (cross.re, 0.0 - cross.im);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_ieee_words_in_either_byte_order() {
+        let cases: [(_, _, &[u8]); 4] = [
+            (Precision::Single, ByteOrder::Big, &[0xbf, 0xc0, 0, 0]),
+            (Precision::Single, ByteOrder::Little, &[0, 0, 0xc0, 0xbf]),
+            (Precision::Double, ByteOrder::Big, &[0xbf, 0xf8, 0, 0, 0, 0, 0, 0]),
+            (Precision::Double, ByteOrder::Little, &[0, 0, 0, 0, 0, 0, 0xf8, 0xbf]),
+        ];
+        for (precision, order, word) in cases {
+            let encoding = Encoding { order, precision, rows: 3 };
+            let (mut bytes, mut link) = (vec![0; encoding.link_bytes()], [0.0; 18]);
+            assert!(encoding.encode(&[-1.5; 18], &mut bytes));
+            assert_eq!(bytes, word.repeat(18));
+            encoding.decode(&bytes, &mut link);
+            assert_eq!(link, [-1.5; 18]);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! From an open gauge file to verified links.
+
+use super::checksum::{Checksum, Words};
+use super::error::Cause;
+use super::fingerprint::fingerprint_in;
+use super::payload::Payload;
+use super::share::Share;
+use super::{Encoding, Failure, Format, GaugeFile, fingerprint};
+use crate::comm::{Communicator, agree};
+use crate::gauge::{Gauge, Plaquette};
+use crate::lattice::{Lattice, coordinates, natural};
+use crate::runtime;
+
+/// Links this far from SU(3) are something else: 32-bit files miss it by about 10⁻⁶ at worst.
+const NOT_SU3: f64 = 1e-4;
+
+/// The links of a file as they are stored, and what was learnt while they were verified.
+pub struct Loaded {
+    /// Open in time if all time links of the last slice are zero.
+    pub gauge: Gauge,
+    pub format: Format,
+    pub encoding: Encoding,
+    /// Empty if the file has none.
+    pub checksums: Vec<Checksum>,
+    /// The plaquette that the header states, if it does and if the links give it.
+    pub stated_plaquette: Option<f64>,
+    pub summary: Summary,
+}
+
+/// The values by which links are checked and recognised.
+pub struct Summary {
+    pub plaquette: Plaquette,
+    pub link_trace: f64,
+    pub unitarity_error: f64,
+    pub fingerprint: String,
+}
+
+impl Summary {
+    /// Collective.
+    pub fn of(gauge: &Gauge) -> runtime::Result<Self> {
+        Self::with(gauge, fingerprint(gauge)?)
+    }
+
+    fn with(gauge: &Gauge, fingerprint: String) -> runtime::Result<Self> {
+        Ok(Self {
+            plaquette: gauge.plaquette()?,
+            link_trace: gauge.link_trace()?,
+            unitarity_error: gauge.unitarity_error()?,
+            fingerprint,
+        })
+    }
+}
+
+impl GaugeFile {
+    /// Reads this rank's links, and verifies those of all ranks. Collective.
+    pub fn load(&self, lattice: &Lattice) -> Result<Loaded, Failure> {
+        let readings = self.readings();
+        let loaded = match (self.load_as(&readings.first, lattice), &readings.second) {
+            (Err(Failure::Read(first)), Some(second)) => match self.load_as(second, lattice) {
+                Err(Failure::Read(_)) => return Err(first.into()),
+                other => other?,
+            },
+            // Unit links are the same in any order.
+            (Ok(first), Some(second)) if readings.tied && first.summary.link_trace != 1.0 => {
+                match self.load_as(second, lattice) {
+                    Ok(_) => return Err(Cause::Ambiguous.in_file(self.path()).into()),
+                    Err(Failure::Read(_)) => first,
+                    Err(other) => return Err(other),
+                }
+            }
+            (first, _) => first?,
+        };
+        let has_no_place = matches!(loaded.format, Format::Openqcd | Format::Ddalphaamg);
+        if loaded.checksums.is_empty() && !has_no_place && lattice.comm().rank() == 0 {
+            tracing::warn!("{} has no checksum, so damage may go unnoticed", self.path().display());
+        }
+        Ok(loaded)
+    }
+
+    /// Whether the file holds these links, as far as its encoding keeps them. Collective.
+    pub fn holds(&self, gauge: &Gauge) -> Result<bool, Failure> {
+        let Loaded { encoding, summary, .. } = self.load(gauge.lattice())?;
+        Ok(summary.fingerprint == fingerprint_in(gauge, Some(encoding))?)
+    }
+
+    fn load_as(&self, payload: &Payload, lattice: &Lattice) -> Result<Loaded, Failure> {
+        let (geometry, comm) = (lattice.geometry(), lattice.comm());
+        let refusal = |cause: Cause| Failure::Read(cause.in_file(self.path()));
+        let file = agree(comm, self.reopen(geometry)).map_err(refusal)?;
+        let share = Share::new(&file, payload, geometry.origin(), geometry.local());
+        let (gauge, parts) = Gauge::from_host(lattice, |links| share.load(links))?;
+        let (words, part) = agree(comm, parts.map_err(Cause::from)).map_err(refusal)?;
+        // Damage can make NaNs too, so the checksum speaks first.
+        let checksums = verify_checksum(payload, words, comm).map_err(refusal)?;
+
+        let gauge = if gauge.looks_open()? { gauge.opened()? } else { gauge };
+        let summary = Summary::with(&gauge, part.finish(comm))?;
+        if summary.unitarity_error.is_nan() || summary.unitarity_error > NOT_SU3 {
+            return Err(refusal(match first_not_finite(&gauge)? {
+                Some(site) => Cause::NotFinite { site },
+                None => Cause::NotSu3 {
+                    miss: format!("{:.1e}, and {NOT_SU3:e} is the limit", summary.unitarity_error),
+                    intact: !checksums.is_empty(),
+                },
+            }));
+        }
+
+        let mut stated_plaquette = payload.plaquette.map(|claim| claim.value);
+        for (what, claim, computed) in [
+            ("plaquette", payload.plaquette, summary.plaquette.total),
+            ("link trace", payload.link_trace, summary.link_trace),
+        ] {
+            let Some(claim) = claim.filter(|claim| !claim.is_met_by(computed)) else { continue };
+            let stated = claim.value;
+            // In a LIME file the plaquette is a remark, which tools copy when they change the links.
+            if !matches!(payload.format, Format::Ildg | Format::Scidac) || checksums.is_empty() {
+                let (what, format) = (what.into(), payload.format);
+                return Err(refusal(Cause::Claim { what, format, stated, computed }));
+            }
+            stated_plaquette = None;
+            if comm.rank() == 0 {
+                let path = self.path().display();
+                tracing::warn!(
+                    "{path} states the {what} {stated}, but its links give {computed}; they match \
+                     its checksum, and are used"
+                );
+            }
+        }
+        let Payload { format, encoding, .. } = *payload;
+        Ok(Loaded { gauge, format, encoding, checksums, stated_plaquette, summary })
+    }
+}
+
+fn verify_checksum(
+    payload: &Payload,
+    part: Words,
+    comm: &dyn Communicator,
+) -> Result<Vec<Checksum>, Cause> {
+    let Some(stated) = payload.checksum else { return Ok(Vec::new()) };
+    let computed = stated.kind.over_ranks(part, comm);
+    if computed == stated.words {
+        return Ok(stated.kind.named(computed));
+    }
+    let [stated, computed] = [stated.words, computed].map(|words| {
+        stated.kind.named(words).iter().map(Checksum::to_string).collect::<Vec<_>>().join(", ")
+    });
+    Err(Cause::Checksum { stated, computed })
+}
+
+/// The first site with a link that holds NaN or infinity. Collective.
+fn first_not_finite(gauge: &Gauge) -> runtime::Result<Option<[usize; 4]>> {
+    let (geometry, links) = (gauge.lattice().geometry(), gauge.on_host()?);
+    let (local, origin) = (geometry.local(), geometry.origin());
+    let global = |x: [usize; 4]| std::array::from_fn(|mu| origin[mu] + x[mu]);
+    let mut sites = (0..geometry.local_volume()).map(|site| global(coordinates(site, local)));
+    let first = sites.find(|x: &[usize; 4]| {
+        !(0..4).flat_map(|mu| links.at(x.map(|x| x as isize), mu)).all(f64::is_finite)
+    });
+    Ok(first_over_ranks(first, geometry.size(), gauge.lattice().comm()))
+}
+
+/// The first of the ranks' sites in natural order. Collective.
+pub(super) fn first_over_ranks(
+    site: Option<[usize; 4]>,
+    size: [usize; 4],
+    comm: &dyn Communicator,
+) -> Option<[usize; 4]> {
+    let mut negated = [site.map_or(i64::MIN, |x| -(natural(x, size) as i64))];
+    comm.max(&mut negated);
+    negated[0].checked_neg().map(|first| coordinates(first as usize, size))
+}

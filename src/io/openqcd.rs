@@ -1,0 +1,95 @@
+//! The files of openQCD and of DDalphaAMG, and how to tell them apart.
+//!
+//! Both are four extents, three times the plaquette, and 576 bytes for each site. Either reading of
+//! such a file gives SU(3) matrices, but only the right one gives the stated plaquette.
+
+use std::array::from_fn;
+use std::fs::File;
+
+use super::Format;
+use super::error::{Cause, quoted};
+use super::payload::{Claim, Payload, Readings, volume};
+use super::sample::plaquette;
+use crate::lattice::MAX_EXTENT;
+
+const HEADER_BYTES: usize = 24;
+
+/// The tiles in a sample. They give the plaquette of a rough field to about 0.006.
+const SAMPLE: usize = 16;
+
+/// The axes in the order of the header.
+fn axes(format: Format) -> [usize; 4] {
+    if format == Format::Openqcd { [3, 0, 1, 2] } else { [3, 2, 1, 0] }
+}
+
+/// Describes a file that has no signature, or says that it is of no known format.
+pub fn describe(
+    file: &File,
+    start: &[u8],
+    length: u64,
+    named: Option<Format>,
+    size_hint: Option<[usize; 4]>,
+) -> Result<Readings, Cause> {
+    let unknown =
+        || Cause::Unknown(quoted(&String::from_utf8_lossy(&start[..start.len().min(24)])));
+    let header: &[u8; HEADER_BYTES] = start.first_chunk().ok_or_else(unknown)?;
+    let extents: [usize; 4] = from_fn(|i| u32::from_le_bytes(header.as_chunks().0[i]) as usize);
+    let value = f64::from_le_bytes(header.as_chunks().0[2]) / 3.0;
+    if !extents.iter().all(|extent| (1..=MAX_EXTENT).contains(extent)) {
+        return Err(unknown());
+    }
+    // This is all that guards the links, so it leaves room only for a writer's plain sum.
+    let tolerance = 1e-12 + (6.0 * volume(extents) as f64).sqrt() * f64::EPSILON;
+    let claim = Claim { value, tolerance };
+    let reading = |format: Format| {
+        let mut size = [0; 4];
+        axes(format).into_iter().zip(extents).for_each(|(mu, extent)| size[mu] = extent);
+        let payload = Payload::new(format, HEADER_BYTES as u64, size, format.encodings()[0])?;
+        Payload { plaquette: Some(claim), ..payload }.filling(length - HEADER_BYTES as u64)
+    };
+    let both = [reading(Format::Openqcd)?, reading(Format::Ddalphaamg)?];
+    if !value.is_finite() {
+        return Err(Cause::Damaged(format!("the plaquette in its header is {value}")));
+    }
+    // openQCD's extents are even.
+    let odd = extents.iter().any(|extent| extent % 2 == 1);
+    if odd || named == Some(Format::Ddalphaamg) {
+        return Ok(both[1].clone().into());
+    } else if named == Some(Format::Openqcd) {
+        return Ok(both[0].clone().into());
+    }
+    choose(file, both, claim, size_hint)
+}
+
+/// Settles the lattice, and puts the likelier reading first.
+fn choose(
+    file: &File,
+    both: [Payload; 2],
+    claim: Claim,
+    size_hint: Option<[usize; 4]>,
+) -> Result<Readings, Cause> {
+    let misses = |tiles| -> Result<_, Cause> {
+        let miss = |i: usize| plaquette(file, &both[i], tiles).map(|p| (p - claim.value).abs());
+        let misses = [miss(0)?, miss(1)?];
+        let best = usize::from(misses[1] < misses[0] - claim.tolerance);
+        Ok((&both[best], &both[1 - best], misses[best], misses[1 - best]))
+    };
+    let (first, second, near, far) = misses(SAMPLE)?;
+    if first.size == second.size {
+        // Loading computes the whole plaquette anyway, and far faster.
+        let tied = far - near <= claim.tolerance;
+        return Ok(Readings { first: first.clone(), second: Some(second.clone()), tied });
+    } else if near < 0.1 && far > 0.3 {
+        return Ok(first.clone().into());
+    }
+    if let Some(hinted) = both.iter().find(|payload| Some(payload.size) == size_hint) {
+        return Ok(hinted.clone().into());
+    }
+    let (first, _, _, far) = misses(usize::MAX)?;
+    if far <= claim.tolerance { Err(Cause::Ambiguous) } else { Ok(first.clone().into()) }
+}
+
+pub fn head(format: Format, size: [usize; 4], plaquette: f64) -> Vec<u8> {
+    let extents = axes(format).map(|mu| (size[mu] as u32).to_le_bytes());
+    [extents.as_flattened(), &(3.0 * plaquette).to_le_bytes()].concat()
+}

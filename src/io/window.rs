@@ -1,0 +1,93 @@
+//! A box within a file's array of items, and the stretches of the file that make it up.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use crate::lattice::{coordinates, natural};
+
+/// The items that one thread moves at a time: at most 1.2 MB. Fewer in tests, so that small
+/// lattices have many chunks, which end within runs.
+pub const CHUNK_ITEMS: usize = if cfg!(test) { 100 } else { 1024 };
+
+/// A box that may wrap around the array. Both are numbered with their first axis fastest.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    array: [usize; 4],
+    corner: [usize; 4],
+    extents: [usize; 4],
+}
+
+/// Items that are consecutive both in the window and in the file.
+#[derive(Debug, PartialEq)]
+pub struct Run {
+    /// Their positions in the chunk.
+    pub items: Range<usize>,
+    /// The number of the first in the file.
+    pub first: u64,
+}
+
+impl Window {
+    pub fn new(array: [usize; 4], corner: [usize; 4], extents: [usize; 4]) -> Self {
+        let corner = from_fn(|i| if extents[i] < array[i] { corner[i] } else { 0 });
+        Self { array, corner, extents: from_fn(|i| extents[i].min(array[i])) }
+    }
+
+    pub fn items(&self) -> usize {
+        self.extents.iter().product()
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.items().div_ceil(CHUNK_ITEMS)
+    }
+
+    /// The number in the window of an item that lies in it.
+    #[inline(always)]
+    pub fn number(&self, item: [usize; 4]) -> usize {
+        let along = |i: usize| {
+            item[i] + if item[i] < self.corner[i] { self.array[i] } else { 0 } - self.corner[i]
+        };
+        natural([along(0), along(1), along(2), along(3)], self.extents)
+    }
+
+    /// The inverse of [`Window::number`].
+    pub fn item(&self, number: usize) -> [usize; 4] {
+        let within = coordinates(number, self.extents);
+        from_fn(|i| (self.corner[i] + within[i]) % self.array[i])
+    }
+
+    /// The longest runs that make up a chunk.
+    pub fn runs(self, chunk: usize) -> impl Iterator<Item = Run> {
+        // A run covers the axes up to and including the first that is cut.
+        let cut = (0..4).find(|&i| self.extents[i] < self.array[i]).unwrap_or(3);
+        let layer: usize = self.extents[..cut].iter().product();
+        let start = chunk * CHUNK_ITEMS;
+        let (mut next, end) = (start, self.items().min(start + CHUNK_ITEMS));
+        std::iter::from_fn(move || {
+            let (first, item) = ((next < end).then_some(next)?, self.item(next));
+            let to_edge = self.extents[cut] - first / layer % self.extents[cut];
+            next = end.min((first / layer + to_edge.min(self.array[cut] - item[cut])) * layer);
+            Some(Run {
+                items: first - start..next - start,
+                first: natural(item, self.array) as u64,
+            })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_are_as_long_as_the_window_allows() {
+        let of = |corner, extents, chunk| -> Vec<_> {
+            let runs = Window::new([4; 4], corner, extents).runs(chunk);
+            runs.map(|run| (run.items, run.first)).collect()
+        };
+        // The second chunk holds the window's items 100 to 127.
+        assert_eq!(of([0, 0, 0, 2], [4, 4, 4, 2], 1), [(0..28, 228)]);
+        let rows = [(0..4, 204), (4..12, 216), (12..20, 232), (20..28, 248)];
+        assert_eq!(of([0, 2, 0, 0], [4, 2, 4, 4], 1), rows);
+        assert_eq!(of([1, 2, 3, 3], [5, 3, 1, 1], 0), [(0..8, 248), (8..12, 240)]);
+    }
+}
