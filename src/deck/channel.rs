@@ -91,6 +91,11 @@ fn lookup(name: &str) -> Option<&'static [Channel]> {
     CHANNELS.iter().find(|channel| channel.name == name).map(std::slice::from_ref)
 }
 
+/// Every name that a deck may give.
+pub(super) fn all_names() -> Vec<&'static str> {
+    CHANNELS.iter().map(|channel| channel.name.as_str()).chain([ALL]).collect()
+}
+
 pub(super) fn default() -> Vec<Channel> {
     lookup("pion").expect("the pion is a channel").to_vec()
 }
@@ -106,8 +111,7 @@ fn read_one(node: &Node) -> Checked<&'static [Channel]> {
     let name = text(node)?;
     lookup(&name).ok_or_else(|| {
         let problem = node.problem(format!("unknown channel {}", quote(&name)));
-        let names: Vec<_> = CHANNELS.iter().map(|c| c.name.as_str()).chain([ALL]).collect();
-        match nearest(&name, &names) {
+        match nearest(&name, &all_names()) {
             // The nearest pair is no guide: g5gt is one edit from gxgt, but means -gtg5.
             Some(near) if !near.contains('/') => problem.suggest(&name, &[near]),
             _ => problem.help(format!(

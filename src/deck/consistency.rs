@@ -1,6 +1,9 @@
 //! What no single key can tell: whether the keys agree with one another and with the lattice.
 
+use std::collections::HashSet;
+
 use super::error::Checked;
+use super::limits::MAX_RESULT_NUMBERS;
 use super::read::Table;
 use super::{Action, Deck, Gauge, Links, Position, ResultFormat};
 use crate::lattice::AXES;
@@ -42,21 +45,11 @@ impl Deck {
         }
     }
 
-    /// Refuses a key that would have no effect, or a wrong one, beside the others.
+    /// Refuses a key that cannot do what it says beside the others.
     pub(super) fn agrees_with_itself(&self, root: &Table) -> Checked<()> {
-        let writes = |format| self.run.formats.contains(&format);
-        let nothing_to_write = |format: &str, table: &str| {
-            let message =
-                format!("\"{format}\" files hold the results of {table}, but there are none");
-            Err(root
-                .problem("run.formats", message)
-                .help(format!("add {table}, or remove the format")))
-        };
-        if writes(ResultFormat::Hdf5) && self.mesons.is_empty() {
-            return nothing_to_write("hdf5", "[[mesons]]");
-        }
-        if writes(ResultFormat::Openqcd) {
-            let Some(flow) = self.flow else { return nothing_to_write("openqcd", "[flow]") };
+        if let Some(flow) = self.flow
+            && self.run.formats.contains(&ResultFormat::Openqcd)
+        {
             let (steps, every) = (flow.steps(), flow.every);
             if !steps.is_multiple_of(every) {
                 let message = format!(
@@ -74,6 +67,58 @@ impl Deck {
                 .help("set lattice.time_boundary = \"open\", or remove `cf`"));
         }
         Ok(())
+    }
+
+    /// What the deck defines or asks for to no effect.
+    pub fn warnings(&self) -> Vec<String> {
+        let (mut quarks, mut sources, mut sinks) =
+            <(HashSet<_>, HashSet<_>, HashSet<_>)>::default();
+        let mesons = self.mesons.iter().map(|m| (&m.quarks[..], &m.source, &m.sink));
+        let baryons = self.baryons.iter().map(|b| (&b.quarks[..], &b.source, &b.sink));
+        for (contracted, source, sink) in mesons.chain(baryons) {
+            quarks.extend(contracted.iter().map(String::as_str));
+            sources.insert(source.as_str());
+            sinks.insert(sink.as_str());
+        }
+        let mut warnings = Vec::new();
+        for (table, mut names, used) in [
+            ("quark", self.quarks.names(), quarks),
+            ("source", self.sources.names(), sources),
+            ("sink", self.sinks.names(), sinks),
+        ] {
+            names.retain(|name| !used.contains(name));
+            if !names.is_empty() {
+                let names = names.join(", ");
+                warnings.push(format!("no [[mesons]] or [[baryons]] uses the {table}(s) {names}"));
+            }
+        }
+        for (format, table, is_absent) in [
+            (ResultFormat::Hdf5, "[[mesons]]", self.mesons.is_empty()),
+            (ResultFormat::Openqcd, "[flow]", self.flow.is_none()),
+        ] {
+            if is_absent && self.run.formats.contains(&format) {
+                warnings.push(format!("without {table}, the format \"{format}\" writes nothing"));
+            }
+        }
+        warnings
+    }
+
+    /// The reals that each table measures on one configuration with so many time slices.
+    fn numbers_by_table(&self, slices: usize) -> [(&'static str, usize); 4] {
+        let mesons: usize = self.mesons.iter().map(|m| m.channels.len() * m.momenta.len()).sum();
+        let baryons: usize = self.baryons.iter().map(|b| b.channels.len() * b.momenta.len()).sum();
+        let flow = self.flow.map_or(0, |flow| flow.measured_steps().count());
+        [
+            ("mesons", 2 * slices * mesons),
+            ("baryons", 2 * slices * baryons),
+            ("flow", 3 * slices * flow),
+            ("wilson_loops", self.wilson_loops.map_or(0, |loops| 3 * loops.max[0] * loops.max[1])),
+        ]
+    }
+
+    /// The reals that are measured on one configuration with so many time slices.
+    pub fn result_numbers(&self, slices: usize) -> usize {
+        self.numbers_by_table(slices).iter().map(|&(_, numbers)| numbers).sum()
     }
 
     /// Refuses what cannot be done on a lattice of this size.
@@ -107,6 +152,17 @@ impl Deck {
             let message =
                 format!("a side of {side} is longer than the {extent} sites along {axis}");
             return Err(root.problem_at(&["wilson_loops", "max", &(mu / 3).to_string()], message));
+        }
+        let numbers = self.result_numbers(size[3]);
+        if numbers > MAX_RESULT_NUMBERS {
+            let largest = self.numbers_by_table(size[3]).into_iter().max_by_key(|&(_, n)| n);
+            let message = format!(
+                "one configuration would give {numbers} numbers, past the limit of \
+                 {MAX_RESULT_NUMBERS}"
+            );
+            return Err(root
+                .problem(largest.expect("there are four tables").0, message)
+                .help("ask for less, or share the measurements between several decks"));
         }
         self.sources.iter().try_for_each(|(name, source)| match source.position {
             Position::Site(site) => self.source_fits(root, name, site, size),

@@ -107,7 +107,7 @@ pub(super) fn quote(word: &str) -> String {
 }
 
 /// The choice that `word` is likeliest to be a misspelling of.
-pub(super) fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
     let word = word.chars().take(64).collect::<String>().to_lowercase();
     let scored = choices.iter().map(|&choice| {
         let lower = choice.to_lowercase();

@@ -7,8 +7,14 @@ use super::tree::{Node, Value};
 pub const MAX_BYTES: usize = 1 << 20;
 /// The most tables and lists inside one another.
 pub const MAX_DEPTH: usize = 8;
-/// The most entries in a list or table.
+/// The most keys in a table, and tables in an array of them.
 pub const MAX_ENTRIES: usize = 4096;
+/// The most values in a list, such as one of files.
+pub const MAX_ITEMS: usize = 100_000;
+/// The most numbers that are measured on one configuration. As JSON they take 3 GB.
+pub const MAX_RESULT_NUMBERS: usize = 100_000_000;
+/// The most threads of a rank.
+pub const MAX_THREADS: usize = 4096;
 /// The most bytes in a key or name.
 pub const MAX_NAME: usize = 64;
 /// The most combinations of one kind of test.

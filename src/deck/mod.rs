@@ -1,9 +1,9 @@
 //! The input deck: TOML text and `--set` overrides in, defaulted and validated values out.
 //!
 //! The text becomes a tree with spans (`tree`), overrides edit the tree (`set`), and each table's
-//! `read` takes its keys from it (`read`). A new key is a field and one line of that `read`; if it
-//! was reserved, it also leaves the table in `limits`. Only [`Deck::read_text`] touches a file, so
-//! ranks that parse the same text get the same deck or the same error.
+//! `read` takes its keys from it (`read`). A new key is a field, one line of that `read` and one of
+//! `schema`; if it was reserved, it also leaves the table in `limits`. Only [`Deck::read_text`]
+//! touches a file, so ranks that parse the same text get the same deck or the same error.
 
 mod channel;
 mod consistency;
@@ -13,6 +13,7 @@ mod measure;
 mod observables;
 mod quark;
 mod read;
+mod schema;
 mod selftest;
 mod set;
 mod setup;
@@ -30,14 +31,15 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use self::channel::*;
-pub use self::error::DeckError;
 use self::error::{Checked, Text};
+pub use self::error::{DeckError, nearest};
 use self::limits::MAX_BYTES;
 pub use self::measure::*;
 pub use self::observables::*;
 pub use self::quark::*;
 pub use self::read::Named;
 use self::read::{Table, tables};
+pub use self::schema::schema;
 pub use self::selftest::*;
 pub use self::setup::*;
 pub use self::smearing::*;

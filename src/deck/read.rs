@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 
 use super::error::{Checked, Problem, quote};
 use super::limits::MAX_NAME;
-use super::tree::{Entry, Node, Value};
+use super::tree::{BACKSLASH, Entry, Node, Value};
 
 pub(super) trait Reader<T>: Fn(&Node) -> Checked<T> {}
 impl<T, F: Fn(&Node) -> Checked<T>> Reader<T> for F {}
@@ -131,9 +131,12 @@ pub(super) fn path(node: &Node) -> Checked<PathBuf> {
     if path.contains(char::is_control) {
         return Err(node
             .problem(format!("the path {} holds a control character", quote(&path)))
-            .help(
-                "a backslash starts an escape in \"double quotes\", but not in 'single quotes'",
-            ));
+            .help(BACKSLASH));
+    }
+    if path.starts_with("~/") || path.starts_with('$') {
+        return Err(node
+            .problem("`~` and variables are not expanded in paths")
+            .help("write the path in full, or start it with ./ if this is its name"));
     }
     Ok(path.into())
 }

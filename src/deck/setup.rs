@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use super::error::Checked;
-use super::limits::MAX_COUNT;
+use super::limits::{MAX_COUNT, MAX_THREADS};
 use super::read::{
     Table, any, choice, flag, integer, integer_where, keywords, name, path, positive, some, vector,
 };
@@ -43,6 +43,8 @@ pub struct Run {
     pub wall_time: Option<Duration>,
     /// Bytes per rank; without it, this rank's share of what is free.
     pub gpu_memory: Option<usize>,
+    /// Bytes per rank; without it, this rank's share of what its node has available.
+    pub host_memory: Option<usize>,
     pub transport: Transport,
 }
 
@@ -54,13 +56,14 @@ impl Run {
             |format: &ResultFormat| *format == ResultFormat::Json || asked.contains(format);
         let run = Self {
             backend: t.get("backend", Backend::read)?.unwrap_or(Backend::Auto),
-            threads: t.get("threads", integer(0..=4096))?.unwrap_or(0),
+            threads: t.get("threads", integer(0..=MAX_THREADS))?.unwrap_or(0),
             seed: t.get("seed", integer(0..=i64::MAX as u64))?.unwrap_or(1),
             output: t.get("output", path)?.unwrap_or("out".into()),
             formats: ResultFormat::ALL.iter().copied().filter(written).collect(),
             overwrite: t.get("overwrite", flag)?.unwrap_or(false),
             wall_time: t.get("wall_time", duration)?,
             gpu_memory: t.get("gpu_memory", bytes)?,
+            host_memory: t.get("host_memory", bytes)?,
             transport: t.get("transport", Transport::read)?.unwrap_or(Transport::Auto),
         };
         t.finish().map(|()| run)

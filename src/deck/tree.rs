@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::{Checked, Problem, Span, quote};
-use super::limits::{MAX_DEPTH, MAX_ENTRIES, MAX_NAME};
+use super::limits::{MAX_DEPTH, MAX_ENTRIES, MAX_ITEMS, MAX_NAME};
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
@@ -54,12 +54,17 @@ impl Place {
     pub fn document(self, toml: &str) -> Checked<Node> {
         let table = DeTable::parse(toml).map_err(|error| {
             let bytes = error.span().unwrap_or(0..0);
-            let message = match (error.message(), toml.get(bytes.clone())) {
-                ("duplicate key", Some(key)) => format!("duplicate key {}", quote(key)),
-                (message, _) if message.contains("recurs") => too_deep(),
-                (message, _) => format!("not valid TOML: {message}"),
-            };
-            self.span(bytes).problem(message)
+            let span = self.span(bytes.clone());
+            match (error.message(), toml.get(bytes.clone())) {
+                ("duplicate key", Some(key)) => {
+                    span.problem(format!("duplicate key {}", quote(key)))
+                }
+                (message, _) if message.contains("recurs") => span.problem(too_deep()),
+                (message, _) => {
+                    let problem = span.problem(format!("not valid TOML: {message}"));
+                    likely_slip(toml, bytes.start).into_iter().fold(problem, Problem::help)
+                }
+            }
         })?;
         self.node(Spanned::new(0..0, DeValue::Table(table.into_inner())), 0)
     }
@@ -67,11 +72,11 @@ impl Place {
     /// Takes over a value that lies inside `depth` tables and lists.
     pub fn node(self, value: Spanned<DeValue>, depth: usize) -> Checked<Node> {
         let span = self.span(value.span());
-        let bounded = |entries: usize| {
+        let bounded = |entries: usize, limit: usize| {
             if depth > MAX_DEPTH {
                 Err(span.problem(too_deep()))
-            } else if entries > MAX_ENTRIES {
-                Err(span.problem(format!("{entries} entries are past the limit of {MAX_ENTRIES}")))
+            } else if entries > limit {
+                Err(span.problem(format!("{entries} entries are past the limit of {limit}")))
             } else {
                 Ok(())
             }
@@ -84,12 +89,13 @@ impl Place {
             DeValue::Boolean(flag) => Value::Flag(flag),
             DeValue::Datetime(date) => Value::Date(date.to_string()),
             DeValue::Array(items) => {
-                bounded(items.len())?;
+                let of_tables = items.iter().any(|item| item.get_ref().is_table());
+                bounded(items.len(), if of_tables { MAX_ENTRIES } else { MAX_ITEMS })?;
                 let items = items.into_iter().map(|item| self.node(item, depth + 1));
                 Value::List(items.collect::<Checked<_>>()?)
             }
             DeValue::Table(table) => {
-                bounded(table.len())?;
+                bounded(table.len(), MAX_ENTRIES)?;
                 let mut pairs: Vec<_> = table.into_iter().collect();
                 pairs.sort_by_key(|(key, _)| key.span().start);
                 let entries = pairs.into_iter().map(|(key, value)| {
@@ -105,6 +111,29 @@ impl Place {
         Ok(Node::new(value, span))
     }
 }
+
+/// What may be wrong with the line of a syntax error, where the parser's words would not tell.
+fn likely_slip(toml: &str, at: usize) -> Option<String> {
+    let start = toml.get(..at)?.rfind('\n').map_or(0, |newline| newline + 1);
+    let line = toml[start..].split(['\n', '#']).next()?;
+    let unquoted: String = line.split(['"', '\'']).step_by(2).collect();
+    let value = unquoted.split_once('=').map_or("", |(_, value)| value.trim());
+    let advice = if unquoted.contains(['“', '”', '„', '‘', '’']) {
+        "text needs straight quotes, as in \"cold\"".into()
+    } else if let Some(foreign) = unquoted.chars().find(|c| !c.is_ascii()) {
+        format!("outside quotes and comments, TOML has no place for U+{:04X}", foreign as u32)
+    } else if line.contains('\\') {
+        BACKSLASH.into()
+    } else if value.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+        "numbers are written as 20, 0.5 or 1e-10, and anything else in quotes".into()
+    } else {
+        return None;
+    };
+    Some(advice)
+}
+
+pub(super) const BACKSLASH: &str =
+    "a backslash starts an escape in \"double quotes\", but not in 'single quotes'";
 
 fn too_deep() -> String {
     format!("tables and lists nest past the limit of {MAX_DEPTH} levels")

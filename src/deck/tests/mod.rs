@@ -2,8 +2,7 @@
 
 mod mutation;
 mod refusals;
-
-use std::path::PathBuf;
+mod schema;
 
 use super::*;
 
@@ -69,21 +68,37 @@ boundary = [[1, 1, 1, 1], [1, 1, 1, 0]]
 [scratch_test]
 "#;
 
+/// The keys of a campaign.
+const CAMPAIGN: &str = r#"
+run = { formats = ["openqcd", "hdf5"], wall_time = "11h30m", host_memory = "2GiB" }
+lattice.time_boundary = "open"
+gauge = { files = ["b/cfg.10", "a/cfg.9"], format = "openqcd" }
+flow = { step = 0.02, time = 0.6, every = 3 }
+wilson_loops = { max = [2, 3], links = { type = "ape", alpha = 0.5, spatial = true, projection = "polar" } }
+[quark.charm]
+kappa = 0.08
+cf = 1.25
+links = { type = "hyp", alphas = [0.75, 0.6, 0.3] }
+solver.time_slice_tolerance = 1e-8
+[source.noise]
+type = "z2"
+position = "random"
+smear = { width = 1, steps = 4, links = { type = "stout", rho = 0.1, steps = 3 } }
+[[mesons]]
+quarks = ["charm", "charm"]
+source = "noise"
+[[baryons]]
+quarks = ["charm", "charm", "charm"]
+source = "noise"
+channels = ["delta", "nucleon", "delta"]
+"#;
+
 fn parse(text: &str, overrides: &[&str]) -> Result<Deck, DeckError> {
     Deck::parse(text, "deck.toml", &overrides.iter().map(|s| s.to_string()).collect::<Vec<_>>())
 }
 
 fn deck(text: &str, overrides: &[&str]) -> Deck {
     parse(text, overrides).unwrap_or_else(|error| panic!("{error}"))
-}
-
-fn examples() -> Vec<PathBuf> {
-    let folder = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("input")).unwrap();
-    let mut paths: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
-    paths.sort();
-    assert!(paths.len() >= 9);
-    paths
 }
 
 #[test]
@@ -152,6 +167,60 @@ fn values_reach_their_fields_in_the_order_of_the_deck() {
 }
 
 #[test]
+fn the_keys_of_a_campaign_reach_their_fields() {
+    let campaign = deck(CAMPAIGN, &[]);
+    assert_eq!(campaign.run.formats, ResultFormat::ALL);
+    let files = Files::List(vec!["b/cfg.10".into(), "a/cfg.9".into()]);
+    assert_eq!(campaign.gauge.as_ref().unwrap().links, Links::Files(files));
+    let charm = &campaign.quarks["charm"];
+    assert_eq!((charm.cf, charm.solver.time_slice_tolerance), (1.25, Some(1e-8)));
+    let scheme = LinkScheme::Hyp { alphas: [0.75, 0.6, 0.3], projection: Projection::Max };
+    assert_eq!(charm.links, Some(LinkSmearing { scheme, steps: 1, spatial: false }));
+    let scheme = LinkScheme::Ape { alpha: 0.5, projection: Projection::Polar };
+    let links = Some(LinkSmearing { scheme, steps: 1, spatial: true });
+    assert_eq!(campaign.wilson_loops, Some(WilsonLoops { max: [2, 3], links }));
+    assert_eq!(campaign.sources["noise"].position, Position::Random);
+    assert_eq!(campaign.baryons[0].channels, [BaryonChannel::Delta, BaryonChannel::Nucleon]);
+    assert_eq!(campaign.warnings(), [""; 0]);
+}
+
+#[test]
+fn a_flow_takes_the_fewest_steps_that_reach_its_time() {
+    let measured = |step: f64, time: f64, every| -> Vec<_> {
+        Flow { step, time, every }.measured_steps().collect()
+    };
+    // In double precision, 0.07 / 0.01 is above 7 and 0.3 / 0.1 is below 3.
+    assert_eq!(measured(0.01, 0.07, 7), [0, 7]);
+    assert_eq!(measured(0.1, 0.3, 2), [0, 2, 3]);
+    assert_eq!(measured(0.1, 0.25, 10), [0, 3]);
+    assert_eq!(measured(0.1, 0.0, 10), [0]);
+}
+
+#[test]
+fn a_wall_time_is_read_in_both_forms_unless_it_is_ambiguous() {
+    let seconds = |time: &str| {
+        let read = parse(&format!("run.wall_time = {time}\n{FIRST}"), &[]);
+        read.ok().map(|deck| deck.run.wall_time.unwrap().as_secs_f64())
+    };
+    for time in ["'11:30:00'", "11:30:00", "'11h30m'", "'11h 30m'", "'690m'", "'0-11:30:00'"] {
+        assert_eq!(seconds(time), Some(41_400.0), "{time}");
+    }
+    assert_eq!(seconds("'2-00:00:01'"), Some(172_801.0));
+    assert_eq!(seconds("'48:00:00'"), Some(172_800.0));
+    assert_eq!(seconds("'0.5s'"), Some(0.5));
+    for time in ["'11:30'", "11:30", "3600", "'0s'", "'-1h'", "'30m1h'", "'1001d'", "''"] {
+        assert_eq!(seconds(time), None, "{time}");
+    }
+}
+
+#[test]
+fn what_has_no_effect_earns_a_warning() {
+    let warnings = deck(FIRST, &["quark.heavy.kappa=0.1", "run.formats=openqcd"]).warnings();
+    assert!(warnings.len() == 2 && warnings[0].ends_with("heavy"), "{warnings:?}");
+    assert!(warnings[1].contains("[flow]"));
+}
+
+#[test]
 fn lists_run_every_combination() {
     let cases = deck(FULL, &[]).dslash_tests[0].cases();
     let found: Vec<_> = cases.iter().map(|case| (case.clover, case.boundary[3])).collect();
@@ -168,19 +237,16 @@ fn tests_need_no_gauge_table() {
 
 #[test]
 fn the_deck_as_run_parses_to_an_equal_deck() {
-    for original in [deck(FIRST, &["run.output=2024"]), deck(FULL, &["quark.b.kappa=0.1"])] {
+    for original in [
+        deck(FIRST, &["run.output=2024"]),
+        deck(FULL, &["quark.b.kappa=0.1"]),
+        deck(CAMPAIGN, &[]),
+        deck(CAMPAIGN, &["gauge.files=ens/cfg.*", "run.wall_time=0.25s"]),
+    ] {
         assert_eq!(deck(&original.as_run(), &[]), original, "{}", original.as_run());
     }
     assert!(deck(FIRST, &[]).as_run().contains("max_iterations = 20000"));
     assert_ne!(deck(FIRST, &[]), deck(FIRST, &["run.seed=2"]));
-}
-
-#[test]
-fn every_example_deck_is_valid() {
-    for path in examples() {
-        let example = Deck::load(&path, &[]).unwrap_or_else(|error| panic!("{error}"));
-        assert_eq!(deck(&example.as_run(), &[]), example, "{path:?}");
-    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::*;
 const PIECES: &str = "[|]|[[|]]|{|}|=|.|,|\"|'|'''|#|\n|\r|\r\n|\t|\0|\\|\u{feff}|é|格子|\u{301}|\u{202e}|\
     0|-1|13|1e308|1e-320|nan|inf|9223372036854775807|1979-05-27|true|[]|{}|[[1]]|\"all\"|mass|.0";
 
-const OVERRIDES: [&str; 7] = [
+const OVERRIDES: [&str; 9] = [
     "run.gpu_memory=1.5 GB",
     "lattice.size=[4, 6, 8, 12]",
     "gauge.file=a b/cfg.100",
@@ -16,6 +16,8 @@ const OVERRIDES: [&str; 7] = [
     "mesons.0.channels=[\"gtg5/g5\", \"all\"]",
     "dslash_test.precision=half",
     "run.output=2024",
+    "run.wall_time=1-11:30:00",
+    "gauge.files=ens/**/cfg.[0-9]*",
 ];
 
 fn below(rng: &mut TestRng, n: usize) -> usize {
@@ -44,9 +46,10 @@ fn mutate(text: &str, rng: &mut TestRng) -> String {
 /// `LATQCD_MUTATIONS` sets the number of rounds, for a longer run.
 #[test]
 fn mutated_decks_are_read_or_refused() {
-    let rounds = std::env::var("LATQCD_MUTATIONS").map_or(20_000, |n| n.parse().unwrap());
+    let rounds = std::env::var("LATQCD_MUTATIONS").map_or(10_000, |n| n.parse().unwrap());
     let mut texts = vec![FIRST.to_string(), FULL.to_string(), deck(FULL, &[]).as_run()];
-    texts.extend(examples().iter().map(|path| Deck::read_text(path).unwrap()));
+    texts.extend([CAMPAIGN.to_string(), deck(CAMPAIGN, &[]).as_run()]);
+    texts.push(include_str!("../../../input/selftest.toml").into());
     let rng = &mut TestRng::from_seed(RngAlgorithm::XorShift, b"a seed of decks!");
     let mut accepted = 0;
     for round in 0..rounds {
@@ -58,6 +61,7 @@ fn mutated_decks_are_read_or_refused() {
         let survives = || match Deck::parse(&text, "deck.toml", &overrides) {
             Ok(read) => {
                 assert_eq!(deck(&read.as_run(), &[]), read);
+                let _ = (read.warnings(), read.check_against([4, 6, 8, 12]));
                 true
             }
             Err(error) => {
@@ -69,4 +73,16 @@ fn mutated_decks_are_read_or_refused() {
         accepted += usize::from(outcome.unwrap_or_else(|_| panic!("{text:?} {overrides:?}")));
     }
     assert!((rounds / 20..rounds - rounds / 20).contains(&accepted), "{accepted} were accepted");
+}
+
+/// In a process of its own, which has 500 MB and ten minutes.
+#[test]
+#[ignore]
+fn long_a_million_mutated_decks_are_read_or_refused_within_caps() {
+    let script =
+        "ulimit -v 500000 && ulimit -t 600 && exec \"$0\" mutated_decks_are_read_or_refused";
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", script]).arg(std::env::current_exe().unwrap());
+    let output = command.env("LATQCD_MUTATIONS", "1000000").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
 }

@@ -115,10 +115,41 @@ fn faults_in_overrides_are_underlined() {
 }
 
 #[test]
+fn keys_that_contradict_each_other_are_underlined() {
+    let refused = |sets: &[&str], size| parse(CAMPAIGN, sets)?.check_against(size);
+    assert_eq!(refused(&[], [4; 4]), Ok(()));
+    for (set, culprit, cause) in [
+        ("lattice.time_boundary=periodic", "1.25", "only at open boundaries"),
+        ("flow.time=0.62", "0.62", "equally spaced"),
+        ("flow.step=0.2", "0.2", "stable"),
+        ("flow={time=1e6}", "1e6", "100000 measurements"),
+        ("quark.charm.links.type=ape", "[0.75, 0.6, 0.3]", "belongs to hyp"),
+        ("source.noise.position=[0,0,0,3]", "3", "open boundary"),
+        ("wilson_loops.max=[2,5]", "5", "the 4 sites along t"),
+        ("gauge.files=a[", "a[", "no pattern"),
+        ("baryons.quarks=['charm','charm']", "['charm','charm']", "a list of 3"),
+    ] {
+        assert_refused(refused(&[set], [4; 4]), culprit, cause);
+    }
+    assert_refused(refused(&[], [4, 4, 4, 2]), "\"open\"", "4 time slices");
+    assert_refused(parse(FULL, &["gauge.files=*"]), "*", "starts from one configuration");
+    let thin = ["generate.action=iwasaki", "lattice.size.0=2"];
+    assert_refused(parse(FULL, &thin), "iwasaki", "wrap around");
+
+    let momenta: Vec<_> = (0..2000).map(|n| [n, 0, 0]).collect();
+    let many = ["mesons.channels=all", &format!("mesons.momenta={momenta:?}")];
+    assert_eq!(refused(&many, [4, 4, 4, 96]), Ok(()));
+    assert_refused(refused(&many, [4, 4, 4, 128]), "[[mesons]]", "limit of 100000000");
+}
+
+#[test]
 fn reserved_keys_and_values_are_refused_as_unsupported() {
-    for (set, culprit) in
-        [("generate.algorithm=hmc", "hmc"), ("quark.strange.solver.method=multigrid", "multigrid")]
-    {
+    for (set, culprit) in [
+        ("generate.algorithm=hmc", "hmc"),
+        ("generate.hmc.steps=10", "hmc"),
+        ("quark.strange.solver.method=multigrid", "multigrid"),
+        ("quark.strange.solver.multigrid={vectors=[24]}", "multigrid"),
+    ] {
         assert_refused(parse(FULL, &[set]), culprit, "does not support");
     }
 }
@@ -146,7 +177,9 @@ fn input_past_a_limit_is_refused() {
         (format!("a = {}", "[".repeat(100_000)), "limit of 8 levels"),
         (format!("{}a = 1", "a.".repeat(100_000)), "limit of 8 levels"),
         (format!("a = {}1{}", format!("{{{dotted}a = ").repeat(78), "}".repeat(78)), "8 levels"),
-        (format!("fill_test.n = {}", list(4097)), "limit of 4096"),
+        (format!("fill_test.n = {}", list(100_001)), "limit of 100000"),
+        ("[[mesons]]\n".repeat(4097), "limit of 4096"),
+        ((0..4097).map(|n| format!("[quark.q{n}]\n")).collect(), "limit of 4096"),
         (format!("{} = 1", "k".repeat(65)), "limited to 64 bytes"),
         (format!("fill_test = {{ n = {}, repeats = {} }}", list(100), list(101)), "10000 comb"),
         (format!("[[dslash_test]]\nrepeats = {}\n", list(4000)).repeat(3), "10000 comb"),

@@ -1,0 +1,395 @@
+//! The JSON Schema of the deck, for editors.
+//!
+//! It says what each key takes by itself. Only the parser knows whether a name is defined or a
+//! position lies inside the lattice. `tests/schema.rs` holds every key, choice, bound and default
+//! here to the parser.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::limits::*;
+use super::*;
+use crate::lattice::{AXES, MAX_EXTENT};
+
+/// The schema, in draft 7, which editors know best.
+pub fn schema() -> Value {
+    let deck = table([
+        ("run", run(), "Where the job runs, and where its results go"),
+        ("lattice", lattice(), "The lattice, and its split over ranks"),
+        ("gauge", gauge(), "Where the links come from: one of file, files and start"),
+        ("generate", generate(), "A Markov chain from [gauge]; each configuration is measured"),
+        ("quark", named(quark()), "Dirac operators by name, as in [quark.light]"),
+        ("source", named(source()), "Sources by name, as in [source.origin]"),
+        ("sink", named(table([smear()])), "Sinks by name; the sink \"point\" always exists"),
+        ("mesons", tables(mesons()), "Meson correlators"),
+        ("baryons", tables(baryons()), "Baryon correlators"),
+        ("flow", flow(), "The Wilson flow, with energies and the topological charge"),
+        ("wilson_loops", wilson_loops(), "Rectangular loops along space and time"),
+        ("dslash_test", tables(dslash_test()), "Checks and times the Dirac operator"),
+        ("coherency_test", coherency_test(), "Checks moving and evicting fields"),
+        ("vector_test", vector_test(), "Checks and times vector operations and exact sums"),
+        ("fill_test", fill_test(), "Checks and times filling views of every rank"),
+        ("scratch_test", scratch_test(), "Checks the scratch memory of teams on many streams"),
+    ]);
+    let mut head = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": format!("A deck of latqcd {}", env!("CARGO_PKG_VERSION")),
+        "description": "Vectors are in the order x, y, z, t. Paths start at the working directory",
+    });
+    head.as_object_mut().expect("a schema is an object").extend(deck.0);
+    head
+}
+
+fn run() -> Shape {
+    let with_unit = r"^\s*\+?[0-9.]+([eE][+-]?[0-9]+)?\s*(([kKmMgGtT][iI]?)?[bB])?\s*$";
+    let bytes = || either([integer(1, 10usize.pow(15)), pattern(with_unit, &["20GiB", "1.5 GB"])]);
+    let time = r"^\s*(([0-9.]+-)?[0-9.]+:[0-9.]+:[0-9.]+\s*|([0-9.]+\s*[dhms]\s*)+)$";
+    table([
+        ("backend", words(Backend::ALL).default("auto"), "\"auto\" takes a GPU if one is usable"),
+        ("threads", integer(0, MAX_THREADS).default(0), "Per rank; 0 is its share of the cores"),
+        ("seed", integer(0, i64::MAX).default(1), "The seed of all random numbers"),
+        ("output", path().default("out"), "The output folder"),
+        ("formats", any(words(ResultFormat::ALL)).default(["json"]), "JSON is always written"),
+        ("overwrite", flag().default(false), "Whether finished results are computed again"),
+        (
+            "wall_time",
+            pattern(time, &["11:30:00", "2-12:00:00", "11h30m"]),
+            "Stops the job cleanly within this time, such as \"11:30:00\" or \"11h30m\"",
+        ),
+        ("gpu_memory", bytes(), "Device memory per rank, such as \"20GiB\"; the rest is evicted"),
+        ("host_memory", bytes(), "Host memory per rank; a job that needs more is refused"),
+        ("transport", words(Transport::ALL).default("auto"), "How halos travel between GPUs"),
+    ])
+}
+
+fn lattice() -> Shape {
+    let extent = integer(2, MAX_EXTENT).with("multipleOf", 2);
+    table([
+        ("size", vector(4, extent), "Even extents; taken from the gauge file if there is one"),
+        (
+            "ranks",
+            vector(4, integer(1, MAX_EXTENT / 2)),
+            "Ranks along each axis; without it, the grid with the least halo",
+        ),
+        ("time_boundary", words(TimeBoundary::ALL).default("periodic"), "Of the gauge field"),
+        (
+            "force_halos",
+            any(words(&AXES)).default(json!([])),
+            "Axes along which a rank exchanges halos even with itself",
+        ),
+    ])
+}
+
+fn gauge() -> Shape {
+    table([
+        ("file", path(), "A gauge file"),
+        ("files", some(path()), "A pattern such as \"ens/cfg.*\", or a list; in natural order"),
+        ("start", words(Start::ALL), "Unit links, or random ones"),
+        ("format", words(GaugeFormat::ALL).default("auto"), "\"auto\" goes by the file's content"),
+        ("reunitarise", flag().default(true), "Projects links off SU(3) by more than rounding"),
+    ])
+    .one_of(&["file", "files", "start"])
+}
+
+fn generate() -> Shape {
+    table([
+        ("algorithm", words(Algorithm::ALL).default("heatbath"), "How the links are updated"),
+        ("action", words(Action::ALL).default("wilson"), "The gauge action"),
+        ("beta", positive(), "The coupling"),
+        ("overrelaxation", integer(0, 1000).default(4), "Sweeps after each heatbath sweep"),
+        ("thermalize", integer(0, MAX_COUNT), "Updates before the first configuration"),
+        ("separation", count(), "Updates between configurations"),
+        ("configurations", count(), "How many to make"),
+        ("name", name().default("cfg"), "Configuration n is called NAME.n"),
+        ("save", words(Save::ALL).default("ildg"), "The format in <output>/configurations"),
+    ])
+    .required(&["beta", "thermalize", "separation", "configurations"])
+}
+
+fn quark() -> Shape {
+    let anisotropy = table([
+        ("xi0", positive().default(1.0), "The bare gauge anisotropy"),
+        ("nu", positive().default(1.0), "The bare speed of light"),
+        ("csw_t", real(), "The clover coefficient of the temporal planes; without it, csw"),
+    ]);
+    table([
+        ("kappa", positive(), "The hopping parameter: mass = 1 / (2 kappa) - 4"),
+        ("mass", real(), "The bare mass, in place of kappa"),
+        ("csw", real().default(0.0), "The clover coefficient; 0 is the Wilson operator"),
+        ("boundary", boundary().default([1, 1, 1, -1]), BOUNDARY),
+        ("twist", vector(4, real()).default([0.0; 4]), "Further angles, in units of pi"),
+        ("cf", real().default(1.0), "The coefficient at open boundaries"),
+        ("anisotropy", anisotropy, "For lattices with a finer spacing in time"),
+        ("links", links(), "Smears the links of the hopping and clover terms"),
+        ("solver", solver(), "How this quark's propagators are solved"),
+    ])
+    .one_of(&["kappa", "mass"])
+}
+
+const BOUNDARY: &str = "For each axis: 1 periodic, -1 antiperiodic, 0 Dirichlet";
+
+fn boundary() -> Shape {
+    vector(4, integer(-1, 1))
+}
+
+fn solver() -> Shape {
+    let fraction = || positive().with("exclusiveMaximum", 1);
+    table([
+        ("method", words(Method::ALL).default("auto"), "\"auto\" turns to CG if BiCGStab stalls"),
+        ("tolerance", fraction().default(1e-10), "On |b - D x| / |b|, in double precision"),
+        ("max_iterations", count().default(20_000), "A solve that needs more fails"),
+        ("precision", words(InnerPrecision::ALL).default("auto"), "Of the inner iterations"),
+        ("time_slice_tolerance", fraction(), "For heavy quarks: the accuracy of every time slice"),
+        ("columns", integer(1, 12).default(12), "The most that are solved together"),
+    ])
+}
+
+fn links() -> Shape {
+    let weight = || real().with("minimum", 0).with("maximum", 1);
+    let weights = SCHEMES.map(|(_, key)| key);
+    let needs = SCHEMES.map(|(word, key)| {
+        json!({"if": {"properties": {"type": {"const": word}}}, "then": {"required": [key]}})
+    });
+    table([
+        ("type", words(&SCHEMES.map(|(word, _)| word)), "The kind of smearing"),
+        ("rho", weight(), "The weight of each staple in stout smearing"),
+        ("alpha", weight(), "The weight of all staples in APE smearing"),
+        ("alphas", vector(3, weight()), "The weights of HYP smearing, the outermost first"),
+        ("steps", integer(1, MAX_SMEARING_STEPS).default(1), "How often the links are smeared"),
+        ("spatial", flag().default(false), "Leaves out time links and temporal staples"),
+        ("projection", words(Projection::ALL).default("max"), "To SU(3), for APE and HYP"),
+    ])
+    .required(&["type"])
+    .one_of(&weights)
+    .with("allOf", needs)
+}
+
+fn smear() -> Key {
+    let smear = table([
+        ("width", positive(), "In lattice spacings"),
+        ("steps", integer(1, MAX_SMEARING_STEPS), "At least 1.5 width^2 keep it stable"),
+        ("links", links(), "Smears the links that it uses"),
+    ]);
+    ("smear", smear.required(&["width", "steps"]), "Gaussian smearing")
+}
+
+fn source() -> Shape {
+    let position = either([vector(4, integer(0, MAX_EXTENT - 1)), words(&["random"])]);
+    table([
+        ("type", words(SourceKind::ALL).default("point"), "Wall and z2 fill one time slice"),
+        (
+            "position",
+            position.default([0; 4]),
+            "A site, or \"random\": drawn from the seed and the source's and configuration's names",
+        ),
+        smear(),
+    ])
+}
+
+fn mesons() -> Shape {
+    let channels = some(words(&channel::all_names())).default(["pion"]);
+    let about = "Named channels, SINK/SOURCE pairs of gamma matrices, or \"all\" for the 256 pairs";
+    correlators(2, "Two names; the second propagator is conjugated", ("channels", channels, about))
+}
+
+fn baryons() -> Shape {
+    let channels = some(words(BaryonChannel::ALL)).default(["nucleon"]);
+    correlators(3, "Three names", ("channels", channels, "Interpolators and spin projectors"))
+}
+
+fn correlators(quarks: usize, about: &'static str, channels: Key) -> Shape {
+    let momentum = vector(3, integer(-(MAX_EXTENT as i64), MAX_EXTENT));
+    table([
+        ("quarks", vector(quarks, name()), about),
+        ("source", name(), "The name of a source"),
+        ("sink", name().default(POINT_SINK), "The name of a sink"),
+        channels,
+        ("momenta", some(momentum).default([[0; 3]]), "In units of 2 pi / L"),
+    ])
+    .required(&["quarks", "source"])
+}
+
+fn flow() -> Shape {
+    table([
+        ("step", positive().with("maximum", MAX_FLOW_STEP).default(0.01), "Of the integrator"),
+        ("time", real().with("minimum", 0), "The flow time to reach"),
+        ("every", count().default(10), "Steps between measurements"),
+    ])
+    .required(&["time"])
+}
+
+fn wilson_loops() -> Shape {
+    table([
+        ("max", vector(2, integer(1, MAX_EXTENT)), "The largest r and t"),
+        ("links", links(), "Smears the links first"),
+    ])
+    .required(&["max"])
+}
+
+fn dslash_test() -> Shape {
+    let clover = either([flag(), words(&["random"])]);
+    sweep([
+        ("operator", words(Operator::ALL).default("matpc"), "Hopping term, even-odd or full"),
+        ("clover", clover.default(false), "true: from the links; \"random\": any Hermitian field"),
+        ("precision", words(Precision::ALL).default("single"), "Of the operator"),
+        ("host_precision", words(HostPrecision::ALL).default("double"), "Of the host's arrays"),
+        ("boundary", boundary().default([1, 1, 1, -1]), BOUNDARY),
+        threads_per_block(),
+        ("reconstruct", words(&[18, 12, 8]).default(12), "Numbers stored of each link"),
+        ("dagger", flag().default(false), "Applies the adjoint"),
+        ("parity", words(Parity::ALL).default("odd"), "Of the result"),
+        ("kappa", positive().default(0.12), "The hopping parameter"),
+        ("anisotropy", positive().default(1.0), "Divides the spatial links"),
+        ("temporal_gauge", flag().default(false), "Time links are 1 except on the last slice"),
+        ("right_hand_sides", integer(1, 12).default(1), "Columns applied together"),
+        ("transfer", flag().default(false), "Times the copies between host and device too"),
+        ("repeats", count().default(100), "Applications timed"),
+    ])
+}
+
+fn threads_per_block() -> Key {
+    let threads = integer(0, 1024).with("multipleOf", 32).default(0);
+    ("threads_per_block", threads, "On a GPU; 0 lets latqcd choose")
+}
+
+fn coherency_test() -> Shape {
+    sweep([
+        ("fields", integer(1, 1 << 14).default(256), "Of 64 KiB each"),
+        ("epochs", count().default(100), "Rounds, each ending in an audit"),
+        ("steps", count().default(10_000), "Random reads and writes in each round"),
+    ])
+}
+
+fn vector_test() -> Shape {
+    sweep([
+        ("length", integer(1, 1i64 << 40).default(1000), "Elements over all ranks"),
+        threads_per_block(),
+        ("policy", words(Policy::ALL).default(Policy::ALL), "How kernels are launched"),
+        ("memory", words(Memory::ALL).default(Memory::ALL), "Where storage comes from"),
+        ("fused", flag().default([true, false]), "Fuses operations on several vectors"),
+        ("repeats", count().default(10), "Calls timed"),
+    ])
+}
+
+fn fill_test() -> Shape {
+    sweep([
+        ("n", integer(1, 32).default(10), "Each view holds n^8 doubles"),
+        ("repeats", count().default(1), "Fills timed"),
+    ])
+}
+
+fn scratch_test() -> Shape {
+    sweep([
+        ("streams", integer(1, 64).default(4), "Streams, each with a host thread"),
+        ("teams", integer(1, 65_535).default(10), "Teams in each launch"),
+        ("team_size", integer(1, 1024).default(64), "Members of a team"),
+        ("size", integer(1, 1 << 24).default(150), "64-bit words of a team's scratch"),
+        ("iterations", count().default(1_000_000), "Increments of each word"),
+    ])
+}
+
+/// The schema of one value.
+#[derive(Clone, Serialize)]
+struct Shape(Map<String, Value>);
+
+/// A key's name, its values and its description.
+type Key = (&'static str, Shape, &'static str);
+
+impl Shape {
+    fn of(kind: &str) -> Self {
+        Self(Map::new()).with("type", kind)
+    }
+
+    fn with(mut self, keyword: &str, value: impl Serialize) -> Self {
+        self.0.insert(keyword.into(), json!(value));
+        self
+    }
+
+    fn default(self, value: impl Serialize) -> Self {
+        self.with("default", value)
+    }
+
+    fn required(self, keys: &[&str]) -> Self {
+        self.with("required", keys)
+    }
+
+    fn one_of(self, keys: &[&str]) -> Self {
+        self.with("oneOf", Vec::from_iter(keys.iter().map(|key| json!({"required": [key]}))))
+    }
+}
+
+fn table(keys: impl IntoIterator<Item = Key>) -> Shape {
+    let property = |(key, shape, about): Key| (key.into(), json!(shape.with("description", about)));
+    let properties: Map<_, _> = keys.into_iter().map(property).collect();
+    Shape::of("object").with("properties", properties).with("additionalProperties", false)
+}
+
+/// A table in which every key may hold a list.
+fn sweep(keys: impl IntoIterator<Item = Key>) -> Shape {
+    table(keys.into_iter().map(|(key, mut shape, about)| {
+        let default = shape.0.shift_remove("default");
+        (key, some(shape).default(default), about)
+    }))
+}
+
+fn named(table: Shape) -> Shape {
+    Shape::of("object").with("propertyNames", name()).with("additionalProperties", table)
+}
+
+fn tables(table: Shape) -> Shape {
+    Shape::of("array").with("items", table).with("maxItems", MAX_ENTRIES)
+}
+
+fn vector(length: usize, item: Shape) -> Shape {
+    Shape::of("array").with("items", item).with("minItems", length).with("maxItems", length)
+}
+
+/// One value, or a list of at least one.
+fn some(item: Shape) -> Shape {
+    either([Shape::of("array").with("items", &item).with("minItems", 1), item])
+}
+
+/// One value, or a list that may be empty.
+fn any(item: Shape) -> Shape {
+    either([Shape::of("array").with("items", &item), item])
+}
+
+fn either(shapes: [Shape; 2]) -> Shape {
+    Shape(Map::new()).with("anyOf", shapes)
+}
+
+fn words(all: &[impl Serialize]) -> Shape {
+    Shape(Map::new()).with("enum", all)
+}
+
+fn flag() -> Shape {
+    Shape::of("boolean")
+}
+
+fn integer(least: i64, most: impl Serialize) -> Shape {
+    Shape::of("integer").with("minimum", least).with("maximum", most)
+}
+
+fn count() -> Shape {
+    integer(1, MAX_COUNT)
+}
+
+fn real() -> Shape {
+    Shape::of("number")
+}
+
+fn positive() -> Shape {
+    real().with("exclusiveMinimum", 0)
+}
+
+fn pattern(pattern: &str, examples: &[&str]) -> Shape {
+    Shape::of("string").with("pattern", pattern).with("examples", examples)
+}
+
+fn path() -> Shape {
+    pattern(r"^[^\x00-\x1f]+$", &["runs/b6.0"])
+}
+
+fn name() -> Shape {
+    pattern(r"^[^./\\][^/\\]*$", &["a"]).with("maxLength", MAX_NAME)
+}
