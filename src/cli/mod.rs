@@ -6,22 +6,30 @@ mod info;
 mod log;
 mod report;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::comm::{Comm, Failure, World, end_on_panic, is_first_task};
+use crate::comm::{Comm, Failure, World, agree, end_on_panic, is_first_task};
+use crate::deck::nearest;
 use crate::job::{self, JobError};
 
 const AFTER_HELP: &str = "\
 Examples:
   latqcd input/pion.toml
   mpirun -n 4 latqcd input/pion.toml --set run.output=out4
+  latqcd check input/pion.toml --ranks 4
   latqcd inspect cfg.100
 
-Exit status: 0 done, 1 the run failed, 2 bad input. LATQCD_LOG=debug logs more.";
+Exit status:
+  0   everything was done
+  1   the run failed
+  2   bad input: the deck, the command line or a gauge file
+  75  stopped cleanly for the wall time or a signal; the same command continues
+
+LATQCD_LOG=debug logs more.";
 
 /// Lattice QCD from a TOML deck, on CPUs and GPUs, alone or under mpirun
 #[derive(Parser)]
@@ -88,6 +96,10 @@ pub fn main() -> ExitCode {
 }
 
 fn execute(comm: &Comm) -> u8 {
+    // Only rank 0 needs to see the deck.
+    if let Err(message) = agree(&**comm, if comm.rank() == 0 { known_command() } else { Ok(()) }) {
+        return conclude(Err(JobError::Input(message)), comm);
+    }
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(message) => {
@@ -117,6 +129,24 @@ fn execute(comm: &Comm) -> u8 {
             conclude(job::run(&deck, &arguments.set, comm), comm)
         }
     }
+}
+
+/// Refuses a first word that is no command and no file, which would be taken for a missing deck.
+fn known_command() -> Result<(), String> {
+    let word = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
+    let program = Arguments::command();
+    let commands: Vec<_> = program.get_subcommands().map(|command| command.get_name()).collect();
+    let is_bare = word.starts_with(char::is_alphabetic) && !word.contains(['.', '/']);
+    if !is_bare || word == "help" || commands.contains(&&*word) || Path::new(&word).exists() {
+        return Ok(());
+    }
+    let advice = match nearest(&word, &commands) {
+        Some(command) => format!("did you mean `{command}`?"),
+        None => {
+            format!("`latqcd DECK.toml` runs a deck, and the commands are {}", commands.join(", "))
+        }
+    };
+    Err(format!("`{word}` is neither a command nor a file; {advice}"))
 }
 
 /// Reports an error once, whichever ranks have it, and returns the exit status. Collective.

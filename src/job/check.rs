@@ -1,1 +1,121 @@
-//! Checking a deck without running it.
+//! What is refused before any work. A run and `latqcd check` share it, and none of it writes a file.
+
+use std::path::Path;
+
+use tracing::warn;
+
+use super::error::{JobError, Result};
+use super::{files, machine, memory};
+use crate::comm::{Comm, Communicator, agree};
+use crate::deck::{self, Deck, GaugeFormat, Links};
+use crate::io::{Format, GaugeFile};
+use crate::lattice::{Geometry, GeometryError};
+use crate::runtime::Device;
+
+/// The most bad files that one message names.
+const FILES_NAMED: usize = 10;
+
+/// A job that has passed every check.
+pub struct Ready {
+    /// In the order of the run, with sound headers and one lattice. Empty for a start.
+    pub files: Vec<GaugeFile>,
+    /// Absent without `[gauge]`.
+    pub geometry: Option<Geometry>,
+    pub device: Device,
+}
+
+/// Makes the checks of [`anywhere`], opens the device, and refuses a job that does not fit the
+/// memory of these nodes. Collective.
+pub fn before_work(deck: &Deck, comm: &Comm) -> Result<Ready> {
+    let (files, geometry) = anywhere(deck, comm.size(), &**comm)?;
+    let device = machine::open(deck.run.backend, deck.run.threads, deck.run.gpu_memory, &**comm)?;
+    let workload = memory::Workload { deck, geometry: geometry.as_ref() };
+    memory::admit(workload, &device, &**comm)?;
+    Ok(Ready { files, geometry, device })
+}
+
+/// The checks that a login node can make of a job on so many ranks: the headers of its files, the
+/// deck against their lattice, the rank grid, and the output folder. Collective.
+pub fn anywhere(
+    deck: &Deck,
+    ranks: usize,
+    comm: &dyn Communicator,
+) -> Result<(Vec<GaugeFile>, Option<Geometry>)> {
+    if comm.rank() == 0 {
+        deck.warnings().iter().for_each(|warning| warn!("{warning}"));
+    }
+    let files = deck.gauge.as_ref().map_or(Ok(Vec::new()), |table| headers(table, deck, comm))?;
+    let size = files.first().map(GaugeFile::size).or(deck.lattice.size);
+    let size = size.filter(|_| deck.gauge.is_some());
+    let geometry = size.map(|size| split(deck, size, ranks, comm)).transpose()?;
+    let verdict = if comm.rank() == 0 { can_write_in(&deck.run.output) } else { Ok(()) };
+    agree(comm, verdict).map_err(JobError::Failed)?;
+    Ok((files, geometry))
+}
+
+/// Opens every file. All that are bad are counted, so that one check finds them.
+fn headers(table: &deck::Gauge, deck: &Deck, comm: &dyn Communicator) -> Result<Vec<GaugeFile>> {
+    let paths = match &table.links {
+        Links::Start(_) => Vec::new(),
+        Links::File(path) => vec![path.clone()],
+        Links::Files(files) => files::expand(files, comm)?,
+    };
+    let (mut files, mut faults) = (Vec::<GaugeFile>::new(), Vec::new());
+    for path in paths {
+        match (GaugeFile::open(&path, format(table.format), deck.lattice.size, comm), files.first())
+        {
+            (Err(error), _) => faults.push(error.to_string()),
+            (Ok(file), Some(first)) if file.size() != first.size() => faults.push(format!(
+                "{} holds the lattice {:?}, but {} holds {:?}; one run measures one lattice",
+                path.display(),
+                file.size(),
+                first.path().display(),
+                first.size()
+            )),
+            (Ok(file), _) => files.push(file),
+        }
+    }
+    match &faults[..] {
+        [] => Ok(files),
+        [fault] => Err(JobError::Input(fault.clone())),
+        _ => {
+            let (bad, all) = (faults.len(), faults.len() + files.len());
+            let named = faults[..bad.min(FILES_NAMED)].join("\n  ");
+            let more = if bad > FILES_NAMED { "\n  ..." } else { "" };
+            Err(JobError::Input(format!(
+                "{bad} of {all} gauge files are refused:\n  {named}{more}"
+            )))
+        }
+    }
+}
+
+fn format(named: GaugeFormat) -> Option<Format> {
+    match named {
+        GaugeFormat::Auto => None,
+        GaugeFormat::Ildg => Some(Format::Ildg),
+        GaugeFormat::Scidac => Some(Format::Scidac),
+        GaugeFormat::Nersc => Some(Format::Nersc),
+        GaugeFormat::Milc => Some(Format::Milc),
+        GaugeFormat::Openqcd => Some(Format::Openqcd),
+        GaugeFormat::Ddalphaamg => Some(Format::Ddalphaamg),
+    }
+}
+
+fn split(deck: &Deck, size: [usize; 4], ranks: usize, comm: &dyn Communicator) -> Result<Geometry> {
+    deck.check_against(size)?;
+    match Geometry::new(size, deck.lattice.ranks, comm.rank() % ranks, ranks) {
+        Ok(geometry) => Ok(geometry.with_forced_halos(deck.lattice.force_halos)),
+        Err(error @ GeometryError::TooLarge { sites }) => {
+            Err(JobError::Input(format!("{error}. {}", memory::of_links_alone(sites))))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Tries a file without a name in the folder, or where it is still to be made, in the one above.
+fn can_write_in(folder: &Path) -> Result<(), String> {
+    let present = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
+    tempfile::tempfile_in(present.unwrap_or(Path::new("."))).map(drop).map_err(|error| {
+        format!("cannot write in {}: {}; choose another run.output", folder.display(), error.kind())
+    })
+}

@@ -102,7 +102,7 @@ fn host_bytes() -> Option<usize> {
 }
 
 /// A figure that Linux gives in kB.
-fn bytes_in(file: &str, key: &str) -> Option<usize> {
+pub fn bytes_in(file: &str, key: &str) -> Option<usize> {
     let text = std::fs::read_to_string(file).ok()?;
     let figure = text.lines().find_map(|line| line.strip_prefix(key))?;
     Some(1024 * figure.trim_end_matches("kB").trim().parse::<usize>().ok()?)

@@ -26,7 +26,7 @@ pub enum Error {
     /// The buffers in use at one time do not fit in the device's capacity.
     #[error(
         "one kernel's operands need at least {needed} bytes of device memory, but the limit is \
-         {capacity} bytes; raise run.gpu_memory, solve fewer columns together, or use more ranks"
+         {capacity} bytes; raise run.gpu_memory, or use more ranks and cards"
     )]
     Capacity {
         /// The bytes that cannot be evicted, and those asked for.

@@ -29,6 +29,25 @@ fn a_misspelt_key_is_underlined_with_a_suggestion() {
 }
 
 #[test]
+fn a_misspelt_value_or_a_duplicate_key_is_named() {
+    let scratch = Scratch::new();
+    let misspelt = FREE.replace("\"cold\"", "\"clod\"");
+    assert_refused(&scratch, &misspelt, "gauge.start: unknown value `clod`", "mean `cold`");
+    let twice = FREE.replace("kappa = 0.115", "kappa = 0.115\nkappa = 0.12");
+    assert_refused(&scratch, &twice, "duplicate key `kappa`", "deck.toml:11:1");
+    assert!(!scratch.path("out").exists());
+}
+
+#[test]
+fn a_word_that_is_no_command_is_not_taken_for_a_deck() {
+    let scratch = Scratch::new();
+    scratch.latqcd(1, &["chek", "deck.toml"]).ends_with(2).says("did you mean `check`?");
+    scratch.latqcd(2, &["run", "deck.toml"]).ends_with(2).says_once("`latqcd DECK.toml` runs");
+    fs::write(scratch.path("chek"), "[fill_tset]").unwrap();
+    scratch.latqcd(1, &["chek"]).ends_with(2).says("fill_tset");
+}
+
+#[test]
 fn a_missing_gauge_file_is_named() {
     assert_refused(&Scratch::new(), &reading_deck(), "No such file", "cfg.1");
 }
@@ -108,7 +127,8 @@ fn a_bad_command_line_is_refused_once() {
         Scratch::new().latqcd(ranks, &["deck.toml", "--sett"]).ends_with(2).says_once("'--sett'");
     }
     Scratch::new().latqcd(1, &[]).ends_with(2).says("Usage");
-    Scratch::new().latqcd(1, &["--help"]).ends_with(0);
+    let help = Scratch::new().latqcd(1, &["--help"]);
+    help.ends_with(0).require(help.stdout.contains("75  stopped"), "a status is left out");
 }
 
 #[test]

@@ -1,0 +1,207 @@
+//! The memory that a job will take, and its refusal if that is not there.
+//!
+//! A job is a row of [`Stage`]s. The device keeps freed fields for reuse, so its peak never falls,
+//! and what a later stage takes on the host comes on top. Refusals wait for what is certain: a
+//! solver gives up columns, and a device evicts fields, before memory is too small.
+
+mod available;
+mod campaign;
+mod selftests;
+
+use serde::Serialize;
+
+use super::error::{JobError, Result};
+use crate::comm::{Communicator, agree};
+use crate::deck::Deck;
+use crate::dirac::MAX_COLUMNS;
+use crate::io::SITE_NUMBERS;
+use crate::lattice::Geometry;
+use crate::runtime::Device;
+
+/// The resident memory of a rank that has no fields yet.
+const PROGRAM: usize = 16 << 20;
+/// What an MPI library adds to that.
+const MPI: usize = 12 << 20;
+/// What the CUDA driver and NVRTC add.
+const CUDA: usize = 400 << 20;
+
+/// What is to be computed.
+#[derive(Clone, Copy)]
+pub struct Workload<'a> {
+    pub deck: &'a Deck,
+    pub geometry: Option<&'a Geometry>,
+}
+
+/// What it is computed on.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub gpu: bool,
+    /// The limit on device memory. Without one, a CPU's fields lie in host memory.
+    pub capacity: Option<usize>,
+    pub threads: usize,
+    pub ranks: usize,
+    /// The ranks that share a node.
+    pub node_size: usize,
+}
+
+/// One rank's peaks, in bytes.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Need {
+    pub host_bytes: usize,
+    /// 0 where the device's memory is the host's.
+    pub gpu_bytes: usize,
+    /// The operands of the largest kernel, which must be on the device together.
+    pub least_gpu_bytes: usize,
+}
+
+/// The bytes that are alive at one moment.
+#[derive(Clone, Copy, Default)]
+struct Stage {
+    /// In buffers of the coherency manager.
+    fields: usize,
+    /// The part of them that the host opens too, and so has a copy of if the device is apart.
+    mirrored: usize,
+    /// The part of them that cannot be evicted, at the least.
+    operands: usize,
+    /// Everything else on the host.
+    heap: usize,
+}
+
+impl std::ops::Add for Stage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            fields: self.fields + other.fields,
+            mirrored: self.mirrored + other.mirrored,
+            operands: self.operands + other.operands,
+            heap: self.heap + other.heap,
+        }
+    }
+}
+
+impl Workload<'_> {
+    pub fn need(self, target: Target) -> Need {
+        let limit = target.capacity.unwrap_or(usize::MAX);
+        let fits = |stages: &Vec<Stage>| stages.iter().all(|stage| stage.fields <= limit);
+        let widest = (2..=MAX_COLUMNS).rev().map(|columns| self.stages(target, columns)).find(fits);
+        let is_apart = target.gpu || target.capacity.is_some();
+
+        let (mut device, mut host, mut operands) = (0, 0, 0);
+        for stage in widest.unwrap_or_else(|| self.stages(target, 1)) {
+            device = stage.fields.min(limit).max(device);
+            // Work goes round its fields, so once one is evicted, each will be.
+            let copies = if stage.fields > limit { stage.fields } else { stage.mirrored };
+            let arena = if target.gpu { 0 } else { device };
+            host = (arena + if is_apart { copies } else { 0 } + stage.heap).max(host);
+            operands = stage.operands.max(operands);
+        }
+        let libraries = usize::from(target.ranks > 1) * MPI + usize::from(target.gpu) * CUDA;
+        Need {
+            host_bytes: PROGRAM + libraries + host,
+            gpu_bytes: if is_apart { device } else { 0 },
+            least_gpu_bytes: operands,
+        }
+    }
+
+    /// With solvers that take at most so many columns together.
+    fn stages(self, target: Target, columns: usize) -> Vec<Stage> {
+        let Some(geometry) = self.geometry else {
+            return selftests::of_runtime(self.deck, target);
+        };
+        let sites = campaign::Sites::of(geometry);
+        let lasting = campaign::lasting(self.deck, sites);
+        let mut stages = vec![Stage::default()];
+        stages.extend(selftests::of_operator(self.deck, sites, target));
+        stages.extend(selftests::of_runtime(self.deck, target));
+        stages.extend(campaign::configurations(self.deck, sites, target, columns));
+        let with_links = |stage: Stage| Stage {
+            operands: stage.operands.max(lasting.operands),
+            ..stage + lasting
+        };
+        stages.into_iter().map(with_links).collect()
+    }
+}
+
+impl Need {
+    /// Refuses a job that is past the limit of the target's device, or past `run.host_memory`.
+    pub fn within_limits(&self, deck: &Deck, target: Target) -> Result<(), String> {
+        if let Some(limit) = target.capacity.filter(|&limit| self.least_gpu_bytes > limit) {
+            return Err(format!(
+                "one kernel's operands need at least {} of device memory, but {} are available to \
+                 each rank; raise run.gpu_memory, or use more ranks and cards",
+                in_bytes(self.least_gpu_bytes as u128),
+                in_bytes(limit as u128)
+            ));
+        }
+        match deck.run.host_memory.filter(|&limit| self.host_bytes > limit) {
+            Some(limit) => {
+                Err(shortage("each rank needs", self.host_bytes, "run.host_memory", limit))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Says if this process may not take so much, even with its node to itself.
+    pub fn fits_alone(&self) -> Result<(), String> {
+        match available::pools().into_iter().min_by_key(|pool| pool.bytes) {
+            Some(pool) if self.host_bytes > pool.bytes => {
+                Err(shortage("each rank needs", self.host_bytes, &pool.name, pool.bytes))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Refuses a job that does not fit these devices and nodes. Collective.
+pub fn admit(workload: Workload, device: &Device, comm: &dyn Communicator) -> Result<()> {
+    let target = Target {
+        gpu: device.is_gpu(),
+        capacity: device.capacity(),
+        threads: device.threads(),
+        ranks: comm.size(),
+        node_size: comm.node_size(),
+    };
+    let need = workload.need(target);
+    let pools = available::shared_pools(comm);
+    let verdict = need.within_limits(workload.deck, target).and_then(|()| {
+        let tightest = pools.into_iter().min_by_key(|(pool, ranks)| pool.bytes / ranks);
+        match tightest.filter(|_| workload.deck.run.host_memory.is_none()) {
+            Some((pool, ranks)) if need.host_bytes > pool.bytes / ranks => {
+                let who = format!("the {ranks} ranks of a node need");
+                let who = if ranks > 1 { &who } else { "each rank needs" };
+                Err(shortage(who, ranks * need.host_bytes, &pool.name, pool.bytes))
+            }
+            _ => Ok(()),
+        }
+    });
+    agree(comm, verdict).map_err(JobError::Input)
+}
+
+/// A sentence on a box that is too large to have a [`Geometry`].
+pub fn of_links_alone(sites: u64) -> String {
+    let needed = in_bytes(u128::from(sites) * 8 * SITE_NUMBERS as u128);
+    let least = available::pools().into_iter().map(|pool| pool.bytes as u128).min();
+    let available = least.map(|bytes| format!(", and {} are available", in_bytes(bytes)));
+    format!("Its links alone need {needed} of memory{}", available.unwrap_or_default())
+}
+
+fn shortage(who: &str, needed: usize, pool: &str, available: usize) -> String {
+    format!(
+        "{who} {} of host memory, but {} are available ({pool}); spread the job over more nodes, \
+         or make it smaller, as with fewer solver columns",
+        in_bytes(needed as u128),
+        in_bytes(available as u128)
+    )
+}
+
+/// The count, and the same in a unit that suits it.
+pub fn in_bytes(bytes: u128) -> String {
+    match (bytes.max(1).ilog2() / 10).min(5) as usize {
+        0 => format!("{bytes} bytes"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB", "PiB"][power - 1];
+            format!("{bytes} bytes ({:.1} {unit})", bytes as f64 / 1024f64.powi(power as i32))
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The memory of the deck's tests.
+
+use super::campaign::{LINKS, Sites};
+use super::{Stage, Target};
+use crate::deck::{Clover, Deck, DslashCase, HostPrecision, Memory, Operator, Precision};
+use crate::dirac::{CLOVER_REALS, SPINOR_REALS};
+
+/// The three arrays on which a node's CPUs measure their bandwidth.
+const TRIAD: usize = 3 * 8 << 25;
+
+/// Only the first timed test measures the bandwidth.
+fn bandwidth(target: Target) -> Stage {
+    Stage { heap: if target.gpu { 0 } else { TRIAD / target.node_size }, ..Stage::default() }
+}
+
+/// Fields that the host reads or writes too.
+fn mirrored(fields: usize, operands: usize) -> Stage {
+    Stage { fields, mirrored: fields, operands, heap: 0 }
+}
+
+/// `[[dslash_test]]`, beside the job's own links.
+pub fn of_operator(deck: &Deck, sites: Sites, target: Target) -> Vec<Stage> {
+    let cases = deck.dslash_tests.iter().flat_map(|test| test.cases());
+    let stages = cases.enumerate().flat_map(|(number, case)| {
+        let [setting_up, checking, timing] = operator_case(case, sites);
+        [setting_up, checking, if number == 0 { timing + bandwidth(target) } else { timing }]
+    });
+    stages.collect()
+}
+
+fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
+    let number = match case.precision {
+        Precision::Double => 8,
+        Precision::Single => 4,
+        Precision::Half => 2,
+    };
+    let handed_in = if case.host_precision == HostPrecision::Double { 8 } else { 4 };
+    let clover = if case.clover == Clover::Off { 0 } else { CLOVER_REALS };
+    // Fields of one parity for each column, and how many of them one kernel takes.
+    let (halves, at_once) = match case.operator {
+        Operator::Dslash => (2, 2),
+        Operator::Matpc => (3, 3),
+        Operator::Mat => (4, 3),
+    };
+    let half = case.right_hand_sides * SPINOR_REALS * number / 2;
+    let hopping = 8 * case.reconstruct * number;
+    let operator = hopping + 2 * clover * number;
+    let given = LINKS + case.right_hand_sides * SPINOR_REALS * handed_in;
+
+    let stage = |fields: usize, heap: usize| Stage {
+        fields: LINKS * sites.halo_1 + fields * sites.own,
+        mirrored: LINKS * sites.halo_1,
+        operands: (LINKS + hopping / 2).max(hopping / 2 + at_once * half) * sites.own,
+        heap: heap * sites.own,
+    };
+    let applying = operator + halves * half + 4 * SPINOR_REALS;
+    let reference = 8 * (6 * SPINOR_REALS + clover);
+    let random = if case.clover == Clover::Random { 8 * clover } else { 0 };
+    [
+        stage(0, 2 * LINKS + LINKS / 8 * handed_in),
+        stage(applying.max(operator + 2 * 8 * clover), given + reference),
+        stage(applying, given + random),
+    ]
+}
+
+/// The tests that need no lattice.
+pub fn of_runtime(deck: &Deck, target: Target) -> Vec<Stage> {
+    let mut stages = Vec::new();
+    for case in deck.coherency_test.iter().flat_map(|test| test.cases()) {
+        stages.push(mirrored((case.fields + 1) << 16, 1 << 16));
+    }
+    let mut triad = Some(bandwidth(target)).filter(|_| deck.dslash_tests.is_empty());
+    for case in deck.vector_test.iter().flat_map(|test| test.cases()) {
+        let vector = 8 * case.length.div_ceil(target.ranks);
+        let mirrored = if case.memory == Memory::Managed { 2 } else { 3 } * vector;
+        stages.extend(triad.take());
+        stages.push(Stage { fields: 3 * vector, mirrored, operands: 3 * vector, heap: 2 * vector });
+    }
+    for case in deck.fill_test.iter().flat_map(|test| test.cases()) {
+        let view = 8 * case.n.pow(8);
+        stages.push(mirrored(view, view) + triad.take().unwrap_or_default());
+    }
+    for case in deck.scratch_test.iter().flat_map(|test| test.cases()) {
+        // A team's scratch grows to three times its size. Teams take turns if memory is short.
+        let team = 3 * 8 * (case.size + 5 * (case.streams - 1));
+        let teams = if target.gpu { case.teams } else { case.teams.min(target.threads) };
+        let stream =
+            (team * teams).min(target.capacity.map_or(usize::MAX, |all| team.max(all / 4)));
+        stages.push(Stage { fields: case.streams * stream, operands: team, ..Stage::default() });
+    }
+    stages
+}
