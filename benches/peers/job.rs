@@ -12,7 +12,7 @@ use crate::operator::{Size, volume};
 use crate::program::{Program, Run, number};
 use crate::table::{Figures, Table};
 
-const SMALL: Size = [32, 32, 32, 64];
+pub const SMALL: Size = [32, 32, 32, 64];
 const LARGE: Size = [48, 48, 48, 64];
 const THERMALIZE: usize = 300;
 const TIMED_UPDATES: usize = 50;
@@ -143,11 +143,11 @@ impl Jobs<'_> {
     }
 }
 
-fn start(kind: &str, size: Size) -> String {
+pub fn start(kind: &str, size: Size) -> String {
     format!("lattice.size = {size:?}\ngauge.start = '{kind}'\n")
 }
 
-fn chain(updates: usize, save: &str) -> String {
+pub fn chain(updates: usize, save: &str) -> String {
     format!(
         "generate = {{ beta = 6.0, thermalize = {updates}, separation = 50, configurations = 1, \
          save = '{save}' }}\n"
@@ -163,7 +163,7 @@ fn check_plaquette(result: &Value) -> Result<()> {
     Ok(())
 }
 
-fn timed(ours: f64, unit: &str, quda: f64, target: f64) -> Figures {
+pub fn timed(ours: f64, unit: &str, quda: f64, target: f64) -> Figures {
     Figures {
         ours: format!("{ours:.2} {unit}"),
         peer: Some(format!("{quda:.2} {unit}")),

@@ -6,6 +6,7 @@
 //! comma-separated parts. The status is 1 if a run or a check fails; a missed target is no failure.
 
 mod cpu;
+mod flow;
 mod gpu;
 mod job;
 mod operator;
@@ -60,6 +61,7 @@ fn bench() -> Result<()> {
 
     if card.is_some() {
         gpu::operators(&program, &mut table);
+        flow::step(&program, &mut table);
         job::jobs(&program, &mut table);
     } else {
         table.skip("the gpu rows", field("GPU").unwrap_or("latqcd info lists no GPU"));
@@ -68,6 +70,6 @@ fn bench() -> Result<()> {
         Some("1") => table.skip("the cpu rows", "they need two cores, and there is one"),
         _ => cpu::operators(&program, &mut table),
     }
-    table.skip("multigrid and the Wilson flow", "latqcd has neither");
+    table.skip("multigrid", "latqcd has none");
     table.finish(start.elapsed())
 }
