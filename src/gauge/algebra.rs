@@ -36,7 +36,7 @@ impl Algebra {
         (0..3).fold(off * 2.0, |sum, k| d[k].mul_add(e[k], sum))
     }
 
-    /// exp(X) M, to rounding for any X.
+    /// exp(X) M. Rounding grows with X, to 10⁻¹⁴ at eigenvalues of 8, the most that smearing brings.
     pub fn rotate(self, m: Matrix) -> Matrix {
         // Adding a small change to M rounds less than multiplying it by a matrix near 1.
         m.plus_product(self.exp_m1(), m)

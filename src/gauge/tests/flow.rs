@@ -112,7 +112,7 @@ fn the_field_strength_of_hot_links_has_no_trace() {
 }
 
 #[test]
-fn a_long_flow_lowers_the_action_to_rounding_and_stays_there() {
+fn the_action_keeps_falling_over_a_thousand_steps() {
     // Links that drifted from SU(3) would leave an energy behind, of either sign.
     let start = PlainGauge::rough([2; 4], 0.2, true);
     let energies: Vec<f64> = on_cpu([2; 4], |lattice| {

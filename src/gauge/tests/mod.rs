@@ -51,14 +51,14 @@ pub fn setups(size: [usize; 4]) -> Vec<(Backend, Split)> {
 /// The CPU on one rank, on three along t, on a grid with corners, and with forced halos. These
 /// compile nothing, which suits kernels with many variants.
 pub fn cpu_setups() -> Vec<(Backend, Split)> {
-    let forced = Split { grid: [1, 1, 2, 2], forced: [true; 4] };
+    let forced = Split { grid: [1, 2, 2, 1], forced: [true; 4] };
     let splits = [[1; 4], [1, 1, 1, 3], [2, 2, 1, 1]].map(Split::ranks).into_iter().chain([forced]);
     splits.map(|split| (Backend::all()[0], split)).collect()
 }
 
 /// [`cpu_setups`], and a real GPU if there is one. An emulated one comes only on request.
 pub fn setups_with_gpu(even_emulated: bool) -> Vec<(Backend, Split)> {
-    let gpu = [[1; 4], [1, 1, 2, 2]].map(|grid| (Backend::Gpu, Split::ranks(grid)));
+    let gpu = [[1; 4], [1, 2, 2, 1]].map(|grid| (Backend::Gpu, Split::ranks(grid)));
     let count = if has_real_gpu() { 2 } else { usize::from(even_emulated) };
     [&cpu_setups(), &gpu[..count]].concat()
 }
