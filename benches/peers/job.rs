@@ -30,12 +30,22 @@ const MEMORY: &str = "gpu job 32^3x64 memory";
 const HEATBATH: &str = "gpu job 32^3x64 heatbath update";
 const COMPILING: &str = "gpu job 32^3x64 compiling and tuning";
 const ITERATIONS: &str = "gpu job 32^3x64 iterations against double";
+const CONTRACTIONS: &str = "gpu job 32^3x64 contractions, 256 mesons and 3 baryons at 27 momenta";
 const LARGE_TIME: &str = "gpu job 48^3x64 time per site and iteration";
 const LARGE_MEMORY: &str = "gpu job 48^3x64 memory";
 
 pub fn jobs(program: &Program, table: &mut Table) {
-    let names =
-        [ITERATION, PROPAGATOR, MEMORY, HEATBATH, COMPILING, ITERATIONS, LARGE_TIME, LARGE_MEMORY];
+    let names = [
+        ITERATION,
+        PROPAGATOR,
+        MEMORY,
+        HEATBATH,
+        COMPILING,
+        ITERATIONS,
+        CONTRACTIONS,
+        LARGE_TIME,
+        LARGE_MEMORY,
+    ];
     if names.iter().any(|name| table.wants(name)) {
         table.attempt("gpu job", |table| {
             Jobs { program, cache: tempfile::tempdir()?.path() }.measure(table)
@@ -95,10 +105,43 @@ impl Jobs<'_> {
             };
             table.row(ITERATIONS, figures);
         }
+        if table.wants(CONTRACTIONS) {
+            table.row(CONTRACTIONS, self.contractions(&saved, &cached)?);
+        }
         if table.wants(LARGE_TIME) || table.wants(LARGE_MEMORY) {
             self.large(table, &cached)?;
         }
         Ok(())
+    }
+
+    fn contractions(&self, links: &str, pion: &Solved) -> Result<Figures> {
+        let momenta: Vec<_> = (0..27).map(|n| [n % 3 - 1, n / 3 % 3 - 1, n / 9 - 1]).collect();
+        let entry = format!("source = 'origin', momenta = {momenta:?}");
+        let deck = format!(
+            "{links}source.origin.type = 'point'\n\
+             mesons = [{{ quarks = ['light', 'light'], channels = ['all'], {entry} }}]\n\
+             baryons = [{{ quarks = ['light', 'light', 'light'], \
+             channels = ['nucleon', 'nucleon_up', 'delta'], {entry} }}]\n{}",
+            quark("auto")
+        );
+        // The first run compiles the baryons' kernel.
+        self.run(&deck)?;
+        let run = self.run(&deck)?;
+        let result = run.json("results/cfg.1.json")?;
+        let is_pion = |m: &&Value| m["channel"] == "g5/g5" && m["momentum"] == json!([0, 0, 0]);
+        let among_all = result["mesons"].as_array().and_then(|all| all.iter().find(is_pion));
+        if among_all.is_none_or(|found| found["re"] != pion.result["mesons"][0]["re"]) {
+            return Err("the pion among all channels differs from the pion alone".into());
+        }
+        let mesons = run.seconds("contracting light-light from")?;
+        let baryons = run.seconds("contracting light-light-light from")?;
+        let share = 100.0 * (mesons + baryons) / pion.seconds;
+        Ok(Figures {
+            ours: format!("{mesons:.2} + {baryons:.2} s, {share:.0}% of the propagator"),
+            target: "< 20%".into(),
+            met: share < 20.0,
+            ..Figures::default()
+        })
     }
 
     fn large(&self, table: &mut Table, small: &Solved) -> Result<()> {
@@ -128,9 +171,8 @@ impl Jobs<'_> {
     fn solve(&self, links: &str, name: &str, precision: &str) -> Result<Solved> {
         let run = self.run(&format!(
             "{links}source.origin.type = 'point'\n\
-             [quark.light]\nkappa = 0.1342\ncsw = 1.769\n\
-             solver = {{ method = 'bicgstab', precision = '{precision}', tolerance = {TOLERANCE:e} }}\n\
-             [[mesons]]\nquarks = ['light', 'light']\nsource = 'origin'\n"
+             mesons = [{{ quarks = ['light', 'light'], source = 'origin' }}]\n{}",
+            quark(precision)
         ))?;
         let result = run.json(&format!("results/{name}.json"))?;
         let residual = number(&result, "/solves/0/residual")?;
@@ -141,6 +183,13 @@ impl Jobs<'_> {
         let seconds = number(&result, "/solves/0/seconds")?;
         Ok(Solved { run, result, iterations, seconds })
     }
+}
+
+fn quark(precision: &str) -> String {
+    format!(
+        "[quark.light]\nkappa = 0.1342\ncsw = 1.769\n\
+         solver = {{ method = 'bicgstab', precision = '{precision}', tolerance = {TOLERANCE:e} }}\n"
+    )
 }
 
 pub fn start(kind: &str, size: Size) -> String {

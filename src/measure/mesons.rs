@@ -68,12 +68,14 @@ fn contract(
         let to = kernel.update_each(&mut *densities);
         kernel.run_on(parity, |x| {
             let source = Rows::parameter(source * GammaProduct::FIVE);
-            // The colour trace of S₁ Γ_source γ₅ S₂†.
-            let spins = repeat(COLUMNS as u32, Value::zero(), |column, sum| {
-                let (spin, phase) = source.element(column / 3);
-                let a: SiteSpinor = first.at(column).load(x);
+            // The colour trace of S₁ Γ_source γ₅ S₂†. Equal quarks meet a column twice, and with the
+            // spin running fastest it may still be in the cache.
+            let spins = repeat(COLUMNS as u32, Value::zero(), |n, sum| {
+                let (spin, colour) = (n & 3, n >> 2);
+                let (partner, phase) = source.element(spin);
+                let a: SiteSpinor = first.at(spin * 3 + colour).load(x);
                 let a = a.map(|colours| colours.map(|z| z * phase));
-                plus_outer(sum, a, second.at(spin * 3 + column % 3).load(x))
+                plus_outer(sum, a, second.at(partner * 3 + colour).load(x))
             });
             let density = |sink: usize| {
                 let term = |row: usize| {

@@ -2,9 +2,10 @@
 
 use num_complex::Complex64;
 use serde::Serialize;
+use tracing::warn;
 
 use super::Work;
-use crate::deck::{BaryonChannel, Gamma};
+use crate::deck::{BaryonChannel, Gamma, SourceKind};
 use crate::dirac::Spinor;
 use crate::job::error::{JobError, Result};
 use crate::job::plan::Entry;
@@ -94,6 +95,9 @@ impl<'a> Work<'a, '_> {
         quarks: [&[Spinor]; 3],
         projection: &mut Projection,
     ) -> Result<Channels> {
+        if self.deck.sources[entry.source].kind == SourceKind::Z2 {
+            warn!("baryons from the noise source {} average to zero", entry.source);
+        }
         let channels = &self.deck.baryons[entry.number].channels;
         let baryon = |channel: &BaryonChannel| match channel {
             BaryonChannel::Nucleon => Baryon::Nucleon,
