@@ -32,6 +32,11 @@ impl Backend {
         Level::available().into_iter().rev().map(Self::Cpu).chain([Self::Gpu]).collect()
     }
 
+    /// The real GPU if the tests are to use one, and else the CPU at its best level.
+    pub fn under_test() -> Self {
+        if has_real_gpu() { Self::Gpu } else { Self::Cpu(Level::best()) }
+    }
+
     pub fn open(self, memory: Option<usize>) -> Device {
         let options = DeviceOptions { threads: 2, memory, ..DeviceOptions::default() };
         match self {

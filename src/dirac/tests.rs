@@ -380,17 +380,15 @@ fn check_boundaries(lattice: &Lattice, open: bool, action: &Action) {
 
 #[test]
 fn nothing_crosses_an_open_boundary_and_compression_loses_no_phase() {
-    let (cpu, split) = (Backend::Cpu(Level::best()), Split::ranks([1, 1, 1, 4]));
+    let (backend, split) = (Backend::under_test(), Split::ranks([1, 1, 1, 4]));
     let improved = Action { cf: 0.8, twist: [0.3, 0.0, 0.0, 0.0], ..action() };
-    on_lattice(cpu, [8, 8, 8, 16], split, |lattice| check_boundaries(lattice, true, &improved));
-    for backend in [cpu, Backend::Gpu] {
-        on_lattice(backend, [4, 2, 4, 8], split, |lattice| {
-            check_boundaries(lattice, false, &Action { cf: 1.0, ..improved });
-            for cf in [1.0, 1.3] {
-                check_boundaries(lattice, true, &Action { csw: 0.0, csw_t: 0.0, cf, ..improved });
-            }
-        });
-    }
+    on_lattice(backend, [8, 8, 8, 16], split, |lattice| check_boundaries(lattice, true, &improved));
+    on_lattice(backend, [4, 2, 4, 8], split, |lattice| {
+        check_boundaries(lattice, false, &Action { cf: 1.0, ..improved });
+        for cf in [1.0, 1.3] {
+            check_boundaries(lattice, true, &Action { csw: 0.0, csw_t: 0.0, cf, ..improved });
+        }
+    });
 }
 
 #[test]

@@ -15,8 +15,24 @@ const MAX_FILES: usize = 1_000_000;
 
 /// What archives, editors and transfers put beside a gauge file `cfg.1` or `cfg.1.lime`.
 const COMPANIONS: [&str; 18] = [
-    "bak", "cksum", "crc", "crc32", "info", "json", "log", "md5", "md5sum", "meta", "part", "sha1",
-    "sha256", "sha256sum", "sha512", "tmp", "txt", "xml",
+    "bak",
+    "cksum",
+    "crc",
+    "crc32",
+    "info",
+    "json",
+    "log",
+    "md5",
+    "md5sum",
+    "meta",
+    "part",
+    "sha1",
+    "sha256",
+    "sha256sum",
+    "sha512",
+    "tmp",
+    "txt",
+    "xml",
 ];
 
 /// At least one path, in the natural order of the files' names, which all differ. Only rank 0 looks
@@ -101,7 +117,8 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>, String> {
     }
 
     let others = paths.iter().filter(|path| accompanied(path).is_none());
-    let owners: HashSet<_> = others.flat_map(|path| [path.clone(), path.with_extension("")]).collect();
+    let owners: HashSet<_> =
+        others.flat_map(|path| [path.clone(), path.with_extension("")]).collect();
     let is_companion = |path: &PathBuf| accompanied(path).is_some_and(|to| owners.contains(&to));
     let (companions, paths): (Vec<_>, _) = paths.into_iter().partition(is_companion);
     if let Some(first) = companions.first() {

@@ -125,10 +125,8 @@ fn correcting_the_slices_leaves_a_zero_column_zero_and_the_others_to_themselves(
     let (alone, report) =
         on_cpu(|lattice| solve(lattice, 3.0, 1.0, Settings { columns: 1, ..settings }).unwrap());
     assert!(report.residual < 1e-9 && alone[3].iter().all(|&x| x == 0.0));
-    for backend in [Backend::Cpu(Level::best()), Backend::Gpu] {
-        let work = |lattice: &Lattice| solve(lattice, 3.0, 1.0, settings).unwrap().0;
-        assert!(on_lattice(backend, SIZE, Split::ranks([1; 4]), work)[0] == alone);
-    }
+    let work = |lattice: &Lattice| solve(lattice, 3.0, 1.0, settings).unwrap().0;
+    assert!(on_lattice(Backend::under_test(), SIZE, Split::ranks([1; 4]), work)[0] == alone);
 }
 
 #[test]

@@ -106,8 +106,8 @@ fn compare(result: &Value, case: &Value, record: &Value) {
     }
 }
 
-/// Runs the cases of a gauge file on one rank, and on this grid of four.
-fn check(file: &str, four: [usize; 4]) {
+/// Runs the cases of a gauge file on one rank, and with these settings on a grid of four.
+fn check(file: &str, four: [usize; 4], settings: &[&str]) {
     let Some((data, expected)) = reference_data(&format!("the correlators on {file}")) else {
         return;
     };
@@ -116,8 +116,8 @@ fn check(file: &str, four: [usize; 4]) {
     assert_eq!(files, FILES.into(), "every file has its test");
     let cases: Vec<_> = all.iter().filter(|case| case["file"] == file).collect();
     let (deck, name) = (deck(&cases, &data), if file == "unit" { "cold" } else { file });
-    for grid in [ONE_RANK, four] {
-        let result = Scratch::new().measure(grid, &deck, &[], name);
+    for (grid, settings) in [(ONE_RANK, &[][..]), (four, settings)] {
+        let result = Scratch::new().measure(grid, &deck, settings, name);
         assert_eq!(list(&result["solves"]).len(), cases.len());
         assert!(list(&result["solves"]).iter().all(|solve| real(&solve["residual"]) <= 1e-12));
         for case in &cases {
@@ -128,25 +128,26 @@ fn check(file: &str, four: [usize; 4]) {
 
 #[test]
 fn on_unit_links() {
-    check(FILES[0], [2, 2, 1, 1]);
+    check(FILES[0], [2, 2, 1, 1], &[]);
 }
 
 #[test]
 fn on_the_weak_field() {
-    check(FILES[1], [1, 2, 1, 2]);
+    // BiCGStab takes long to give up on this supercritical mass, and one rank has shown that it does.
+    check(FILES[1], [1, 2, 1, 2], &["quark.chroma_wilson_aniso.solver.method=cg"]);
 }
 
 #[test]
 fn on_a_thermalised_field() {
-    check(FILES[2], [1, 1, 2, 2]);
+    check(FILES[2], [1, 1, 2, 2], &[]);
 }
 
 #[test]
 fn with_open_boundaries() {
-    check(FILES[3], [1, 1, 1, 4]);
+    check(FILES[3], [1, 1, 1, 4], &[]);
 }
 
 #[test]
 fn on_a_larger_thermalised_field() {
-    check(FILES[4], [2, 1, 1, 2]);
+    check(FILES[4], [2, 1, 1, 2], &[]);
 }
