@@ -67,29 +67,18 @@ impl<'a> Reference<'a> {
     pub fn hop(&self, psi: &[f64], dagger: bool) -> Vec<f64> {
         assert_eq!(psi.len(), SPINOR * self.geometry.local_volume());
         let sign = Complex64::from(if dagger { -1.0 } else { 1.0 });
-        let mut sum = vec![0.0; psi.len()];
-        for mu in 0..4 {
+        let terms = [0, 1, 2, 3].map(|mu| {
             let c = Complex64::from(if mu < 3 { self.spatial_factor } else { 1.0 });
             let minus = (Matrix::identity() - GAMMA[mu] * sign) * c;
             let plus = (Matrix::identity() + GAMMA[mu] * sign) * c;
-
-            let ahead = self.shift(psi, mu, true);
-            each_site(&mut sum, SPINOR, |site, sum| {
-                let carried = Spinor::at(&ahead, site) * self.hopping_link(site, mu).transpose();
-                (Spinor::at(sum, 0) + minus * carried).store(sum);
-            });
-            drop(ahead);
-
+            let link = self.hopping_link(mu);
+            let ahead = self.shift(|site| Spinor::at(psi, site), mu, true);
             // The site x − μ holds both the link and the spinor, so it multiplies before the shift.
-            let carried = self.field(|site| {
-                Spinor::at(psi, site) * self.hopping_link(site, mu).adjoint().transpose()
-            });
-            let behind = self.shift(&carried, mu, false);
-            each_site(&mut sum, SPINOR, |site, sum| {
-                (Spinor::at(sum, 0) + plus * Spinor::at(&behind, site)).store(sum);
-            });
-        }
-        sum
+            let carried = move |site| Spinor::at(psi, site) * link(site).adjoint().transpose();
+            let behind = self.shift(carried, mu, false);
+            move |site| minus * (ahead(site) * link(site).transpose()) + plus * behind(site)
+        });
+        self.field(|site| terms[0](site) + terms[1](site) + terms[2](site) + terms[3](site))
     }
 
     /// A = 1 − Σ_{μ<ν} c_μν γ_μ γ_ν F_μν, packed, with c_μν `spatial` or `temporal` by plane.
@@ -182,49 +171,39 @@ impl<'a> Reference<'a> {
 
     /// Q_μν(x), the sum of the four plaquettes that start and end at x.
     fn leaves(&self, mu: usize, nu: usize) -> Vec<f64> {
-        let nu_ahead = self.shift(&self.field(|site| self.link(site, nu)), mu, true);
-        let mu_ahead = self.shift(&self.field(|site| self.link(site, mu)), nu, true);
+        let nu_ahead = self.shift(|site| self.link(site, nu), mu, true);
+        let mu_ahead = self.shift(|site| self.link(site, mu), nu, true);
         // The plaquette at y, walked from its corner y, y + μ, y + μ + ν or y + ν.
-        let from_corner = |corner: usize| {
-            self.field(|y| {
-                let mut sides = [
-                    self.link(y, mu),
-                    Link::at(&nu_ahead, y),
-                    Link::at(&mu_ahead, y).adjoint(),
-                    self.link(y, nu).adjoint(),
-                ];
-                sides.rotate_left(corner);
-                sides[0] * sides[1] * sides[2] * sides[3]
-            })
+        let from_corner = |corner: usize, y: usize| {
+            let mut sides =
+                [self.link(y, mu), nu_ahead(y), mu_ahead(y).adjoint(), self.link(y, nu).adjoint()];
+            sides.rotate_left(corner);
+            sides[0] * sides[1] * sides[2] * sides[3]
         };
-        let mut sum = from_corner(0);
-        for (corner, steps) in [(1, &[mu][..]), (2, &[mu, nu]), (3, &[nu])] {
-            let leaf = steps.iter().fold(from_corner(corner), |p, &d| self.shift(&p, d, false));
-            sum.par_iter_mut().zip(leaf).for_each(|(sum, leaf)| *sum += leaf);
-        }
-        sum
+        let second = self.shift(|y| from_corner(1, y), mu, false);
+        let third = self.shift(self.shift(|y| from_corner(2, y), mu, false), nu, false);
+        let fourth = self.shift(|y| from_corner(3, y), nu, false);
+        self.field(|x| from_corner(0, x) + second(x) + third(x) + fourth(x))
     }
 
-    /// The field whose value at x is that of `field` at x + μ, or at x − μ.
-    fn shift(&self, field: &[f64], mu: usize, forward: bool) -> Vec<f64> {
-        let (local, volume) = (self.geometry.local(), self.geometry.local_volume());
-        let width = field.len() / volume;
-        let last = local[mu] - 1;
-        let (step, wrapped) = if forward { (1, last) } else { (last, 0) };
-
-        // Shift periodically within the box; the slice that wraps round belongs to a neighbour.
-        let mut shifted = vec![0.0; field.len()];
-        each_site(&mut shifted, width, |site, value| {
-            let mut x = coordinates(site, local);
-            x[mu] = (x[mu] + step) % local[mu];
-            value.copy_from_slice(&field[natural(x, local) * width..][..width]);
+    /// The function of the site x whose value is that of `value` at x + μ, or at x − μ.
+    fn shift<const R: usize, const C: usize>(
+        &self,
+        value: impl Fn(usize) -> Matrix<R, C> + Sync,
+        mu: usize,
+        forward: bool,
+    ) -> impl Fn(usize) -> Matrix<R, C> + Sync {
+        let local = self.geometry.local();
+        let (last, mut face) = (local[mu] - 1, local);
+        face[mu] = 1;
+        // The slice at which a step arrives when it wraps round the box is a neighbour's.
+        let (step, wrapped) = if forward { (1, 0) } else { (last, last) };
+        let mut sent = vec![0.0; 2 * R * C * face.iter().product::<usize>()];
+        each_site(&mut sent, 2 * R * C, |place, reals| {
+            let mut x = coordinates(place, face);
+            x[mu] = wrapped;
+            value(natural(x, local)).store(reals);
         });
-        let slice: Vec<_> = (0..volume)
-            .into_par_iter()
-            .filter(|&site| coordinates(site, local)[mu] == wrapped)
-            .map(|site| site * width..(site + 1) * width)
-            .collect();
-        let sent: Vec<f64> = slice.iter().flat_map(|at| &shifted[at.clone()]).copied().collect();
         let mut received = vec![0.0; sent.len()];
         let to = self.geometry.neighbour_rank(mu, !forward);
         let from = self.geometry.neighbour_rank(mu, forward);
@@ -233,10 +212,15 @@ impl<'a> Reference<'a> {
             &mut [Incoming { from, tag: 0, bytes: bytemuck::cast_slice_mut(&mut received) }],
             &mut || {},
         );
-        for (at, value) in slice.into_iter().zip(received.chunks(width)) {
-            shifted[at].copy_from_slice(value);
+        move |site| {
+            let mut x = coordinates(site, local);
+            x[mu] = (x[mu] + step) % local[mu];
+            if x[mu] != wrapped {
+                return value(natural(x, local));
+            }
+            x[mu] = 0;
+            Matrix::at(&received, natural(x, face))
         }
-        shifted
     }
 
     /// The field with these values.
@@ -253,11 +237,14 @@ impl<'a> Reference<'a> {
         Link::at(self.links, 4 * site + mu)
     }
 
-    /// The link times its twist and boundary factor.
-    fn hopping_link(&self, site: usize, mu: usize) -> Link {
+    /// Each site's link along μ, times its twist and boundary factor.
+    fn hopping_link(&self, mu: usize) -> impl Fn(usize) -> Link + Copy + Sync {
         let extent = self.geometry.size()[mu];
-        let factor = if self.global(site)[mu] == extent - 1 { self.boundary[mu] } else { 1.0 };
-        self.link(site, mu) * Complex64::from_polar(factor, PI * self.twist[mu] / extent as f64)
+        let phase = Complex64::cis(PI * self.twist[mu] / extent as f64);
+        move |site| {
+            let factor = if self.global(site)[mu] == extent - 1 { self.boundary[mu] } else { 1.0 };
+            self.link(site, mu) * (phase * factor)
+        }
     }
 
     fn global(&self, site: usize) -> [usize; 4] {

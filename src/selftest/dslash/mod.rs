@@ -1,11 +1,13 @@
 //! `[[dslash_test]]`: the tuned operator against the plain reference, number by number, and its speed.
 
+mod errors;
 mod host;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+use errors::{Errors, norm2};
 use host::{HostArray, HostLinks, make_temporal};
 
 use super::{Bench, Row};
@@ -19,12 +21,8 @@ use crate::dirac::{
 };
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Lattice, Parity, Sites};
-use crate::math::exact::ExactSum;
 use crate::math::random::Key;
-use crate::runtime::{Result, Totals};
-
-/// Errors are counted above 10⁻¹, 10⁻², and so on.
-const DECADES: usize = 16;
+use crate::runtime::Result;
 
 /// Checks and times one case on these links. Collective.
 pub fn dslash_test(
@@ -178,29 +176,15 @@ impl Test {
         };
         let numbers = (parities * SPINOR_REALS * lattice.geometry().volume() / 2) as f64;
 
-        let (mut worst, mut counts) = (0.0f64, [0; DECADES]);
+        let mut errors = Errors::default();
         for (column, source) in self.sources.iter().enumerate() {
             let parity = usize::from(case.parity == deck::Parity::Odd);
             let expected: Vec<f64> =
                 apply(&reference, &source.natural()[..], clover, case.kappa, parity, case.dagger);
-            let mut totals = Totals::new(1, false);
-            let squares =
-                expected.chunks(SPINOR_REALS).map(|site| site.iter().map(|x| x * x).sum());
-            squares.for_each(|square| ExactSum::add(&mut totals.sums[0], square));
-            let unit = (totals.over_ranks(comm).sum(0) / numbers).sqrt().max(1.0);
-            for (got, expected) in self.download(column)?.natural().into_iter().zip(expected) {
-                let error = (got - expected).abs() / unit;
-                worst = if error.is_nan() || error > worst { error } else { worst };
-                let mut bound = 10f64.powi(-(DECADES as i32));
-                for count in counts.iter_mut().rev() {
-                    if error <= bound {
-                        break;
-                    }
-                    *count += 1;
-                    bound *= 10.0;
-                }
-            }
+            let unit = (norm2(&expected, comm) / numbers).sqrt().max(1.0);
+            errors = errors.merge(Errors::of(&self.download(column)?.natural(), &expected, unit));
         }
+        let Errors { worst, mut counts } = errors;
         comm.sum(&mut counts);
         row.judge(worst, tolerance(&case));
         row.detail("tolerance", tolerance(&case));
