@@ -43,7 +43,10 @@ impl Block {
     }
 }
 
-/// Hands out blocks and keeps returned ones for reuse, without ever raising the peak by doing so.
+/// Hands out blocks and keeps returned ones for reuse.
+///
+/// The pool may raise the peak by a sixteenth, within the capacity. Without that room, work that
+/// takes turns with blocks of two sizes at its peak would free and allocate at every turn.
 pub struct Arena {
     driver: Arc<dyn Driver>,
     /// The oldest first.
@@ -52,17 +55,25 @@ pub struct Arena {
     /// The bytes handed out.
     pub used: usize,
     /// The most bytes ever handed out at once.
+    most_used: usize,
+    /// The most bytes ever held at once, with the pool.
     pub peak: usize,
+    capacity: usize,
 }
 
 impl Arena {
-    pub fn new(driver: Arc<dyn Driver>) -> Self {
-        Self { driver, pool: Vec::new(), pooled: 0, used: 0, peak: 0 }
+    pub fn new(driver: Arc<dyn Driver>, capacity: usize) -> Self {
+        Self { driver, pool: Vec::new(), pooled: 0, used: 0, most_used: 0, peak: 0, capacity }
+    }
+
+    /// What may be held once this much has been in use.
+    fn allowance(&self, most_used: usize) -> usize {
+        most_used.saturating_add(most_used / 16).min(self.capacity)
     }
 
     pub fn take(&mut self, bytes: usize, memory: &Memory) -> Result<Block> {
         let used = self.used.saturating_add(bytes);
-        let peak = self.peak.max(used);
+        let most_used = self.most_used.max(used);
         let fits = |block: &Block| {
             block.bytes == bytes && discriminant(&block.memory) == discriminant(memory)
         };
@@ -72,12 +83,13 @@ impl Arena {
                 self.pool.remove(position)
             }
             None => {
-                self.shrink_pool(peak - used);
+                self.shrink_pool(self.allowance(most_used).saturating_sub(used));
                 let address = self.allocator(memory).allocate(bytes.max(1))?;
                 Block { address, bytes, memory: memory.clone(), users: Vec::new() }
             }
         };
-        (self.used, self.peak) = (used, peak);
+        (self.used, self.most_used) = (used, most_used);
+        self.peak = self.peak.max(used + self.pooled);
         Ok(block)
     }
 
@@ -91,10 +103,10 @@ impl Arena {
         self.pool.push(block);
     }
 
-    /// Whether the pool's total is the sum of its blocks, and keeps within the peak.
+    /// Whether the pool's total is the sum of its blocks, and keeps within its allowance.
     pub fn is_consistent(&self) -> bool {
         self.pooled == self.pool.iter().map(|block| block.bytes).sum::<usize>()
-            && self.used + self.pooled <= self.peak
+            && self.peak <= self.allowance(self.most_used)
     }
 
     fn shrink_pool(&mut self, bytes: usize) {

@@ -92,7 +92,7 @@ impl Manager {
             queue: BTreeMap::new(),
             evictable: 0,
             clock: 0,
-            arena: Arena::new(queue.driver.clone()),
+            arena: Arena::new(queue.driver.clone(), capacity.unwrap_or(usize::MAX)),
             traffic: Traffic::default(),
         };
         Self { table: Mutex::new(table), capacity, queue }
