@@ -11,6 +11,10 @@ use crate::lattice::{Field, Parity};
 use crate::math::random::Key;
 use crate::runtime::Result;
 
+/// |r|² = |s|² − ω̄ t†s is a difference of sums in single precision, and means nothing below this
+/// share of |s|².
+const RESOLVED: f64 = 1e-6;
+
 pub struct BiCgStab {
     /// The shadow residual r̂. Noise cannot be orthogonal to the Krylov space by structure, as a
     /// point source can, and one field serves every column.
@@ -71,13 +75,19 @@ impl Krylov for BiCgStab {
         m.apply(&mut t, r, false)?;
         let mut pass = Fused::new(columns);
         let (shadow, s, product) = (pass.read(&self.shadow), pass.read(r), pass.read(&t));
-        let (t_s, t_t) = (pass.dot(product, s), pass.norm2(product));
+        let (t_s, t_t, s_s) = (pass.dot(product, s), pass.norm2(product), pass.norm2(s));
         let (shadow_s, shadow_t) = (pass.dot(shadow, s), pass.dot(shadow, product));
         let sums = pass.run()?;
         let omega = each(&|c| sums.dot(t_s, c) / sums.norm2(t_t, c));
-        // The next ρ is known before the next r, so the rest is a single pass.
+        // The next ρ and |r| are known before the next r, so the rest is one pass that no rank
+        // waits for.
         *rho = each(&|c| sums.dot(shadow_s, c) - omega[c] * sums.dot(shadow_t, c));
         let beta = each(&|c| rho[c] / (first.dot(shadow_v, c) * omega[c]));
+
+        let r_r = |c| {
+            let (s_s, t_s) = (sums.norm2(s_s, c), sums.dot(t_s, c));
+            (s_s - (omega[c].conj() * t_s).re).max(RESOLVED * s_s)
+        };
 
         let mut pass = Fused::new(columns);
         let (v, t) = (pass.read(&v), pass.read(&t));
@@ -87,10 +97,9 @@ impl Krylov for BiCgStab {
         pass.axpy(r, |c| -omega[c], t, r); // r = s − ωt
         pass.axpy(p, |c| -omega[c], v, p); // p ← r + β(p − ωv)
         pass.axpy(p, |c| beta[c], p, r);
-        let r_r = pass.norm2(r);
-        let sums = pass.run()?;
+        pass.run()?;
         Ok((0..columns)
-            .map(|c| if beta[c] == Complex64::ZERO { f64::NAN } else { sums.norm2(r_r, c) })
+            .map(|c| if beta[c] == Complex64::ZERO { f64::NAN } else { r_r(c) })
             .collect())
     }
 
