@@ -4,6 +4,9 @@
 // A block is a tile of RUN consecutive sites in TILE_Z x TILE_T planes, times COLUMN_THREADS; each
 // thread takes COLUMNS columns. Blocks walk along t within slabs of SLAB planes in z, so that the
 // three time slices that share a spinor are in the L2 cache together.
+//
+// With MARCHES a block takes the TILE_T slices of its tile in turn, going the way of the last hop.
+// The hop against the march then finds its half spinor in registers, which spares the L2 cache.
 struct Arguments {
   u64 out[12], in[12], added[12];
   u64 links, clover, halo[8];
@@ -12,11 +15,12 @@ struct Arguments {
   Word<Real> bulk[8], edge[8], twist[4][2], added_factor;
 };
 
-constexpr unsigned TILE = RUN * TILE_Z * TILE_T;
+constexpr unsigned TILE = RUN * TILE_Z * (MARCHES ? 1 : TILE_T), SLICE = LX / 2 * LY * LZ;
+typedef Site<P, 8 * LINK_REALS, false> LinkSite;
 constexpr Hint SHARED_HINT = COLUMN_THREADS > 1 || MANY_COLUMNS ? REUSED : STREAMED;
 
 template <int D> INLINE void load_link(Real* u, const Arguments& a, unsigned index) {
-  const Site<P, 8 * LINK_REALS, false> links(a.links, index);
+  const LinkSite links(a.links, index);
   if constexpr (LINK_REALS == 8) {
     Real stored[8];
     links.template load<SHARED_HINT, 8 * D, 8>(stored);
@@ -32,7 +36,8 @@ template <int D> INLINE void load_link(Real* u, const Arguments& a, unsigned ind
 }
 
 template <int Q>
-INLINE void hop_along(Real (*sum)[24], const Arguments& a, const Position& x, unsigned index, const unsigned* columns) {
+INLINE void hop_along(Real (*sum)[24], const Arguments& a, const Position& x, unsigned index, const unsigned* columns,
+                      const Real (*behind)[12]) {
   constexpr int D = Q ^ DAGGER, MU = D / 2;
   const bool at_edge = x.at_edge(D);
   const bool has_link = !(TEMPORAL_GAUGE && MU == 3) || at_edge;
@@ -41,7 +46,9 @@ INLINE void hop_along(Real (*sum)[24], const Arguments& a, const Position& x, un
   if (has_link) load_link<D>(u, a, index);
   UNROLL for (int c = 0; c < COLUMNS; c++) {
     Real half[12], moved[12];
-    if (BOUNDARY && has_halo(MU) && at_edge) {
+    if constexpr (MARCHES && Q == 6) {
+      UNROLL for (int i = 0; i < 12; i++) half[i] = behind[c][i];
+    } else if (BOUNDARY && has_halo(MU) && at_edge) {
       HaloSite(a.halo[D], columns[c] * face_room(MU) + x.face_index(MU)).load<STREAMED>(half);
     } else {
       project<Q>(half, SpinorSite(a.in[columns[c]], x.neighbour(index, D)));
@@ -69,7 +76,7 @@ INLINE void add(Real (*sum)[24], const Arguments& a, unsigned index, const unsig
     UNROLL for (int i = 0; i < 24; i++) sum[c][i] = fma(a.added_factor.v, added[c][i], sum[c][i]);
 }
 
-// The index of this thread's site; SITES or more if it has none.
+// The index of this thread's first site; SITES or more if it has none.
 INLINE unsigned site_index(const Arguments& a, unsigned tile) {
   const unsigned thread = threadIdx.x % TILE;
   if constexpr (BOUNDARY) {
@@ -79,34 +86,51 @@ INLINE unsigned site_index(const Arguments& a, unsigned tile) {
   } else {
     constexpr unsigned PLANE = LX / 2 * LY, RUNS = PLANE / RUN, ROWS = SLAB / TILE_Z, STEPS = LT / TILE_T;
     const unsigned z = tile / (RUNS * ROWS * STEPS) * SLAB + tile / RUNS % ROWS * TILE_Z + thread / RUN % TILE_Z;
-    const unsigned t = tile / (RUNS * ROWS) % STEPS * TILE_T + thread / (RUN * TILE_Z);
+    const unsigned t = tile / (RUNS * ROWS) % STEPS * TILE_T + (MARCHES ? !DAGGER * (TILE_T - 1) : thread / (RUN * TILE_Z));
     return (t * LZ + z) * PLANE + tile % RUNS * RUN + thread % RUN;
   }
+}
+
+// Stores the first `count` of a thread's columns on one site.
+INLINE void compute_site(const Arguments& a, unsigned index, const unsigned* columns, unsigned count, const Real (*behind)[12]) {
+  const Position x(index, a.parity);
+  if (HOPS && !BOUNDARY && x.needs_halo()) return;
+  Real sum[COLUMNS][24] = {};
+  if constexpr (HOPS) {
+    if (MANY_COLUMNS && !BOUNDARY && threadIdx.x < TILE) LinkSite(a.links, index).prefetch();
+    hop_along<0>(sum, a, x, index, columns, behind), hop_along<1>(sum, a, x, index, columns, behind);
+    hop_along<2>(sum, a, x, index, columns, behind), hop_along<3>(sum, a, x, index, columns, behind);
+    hop_along<4>(sum, a, x, index, columns, behind), hop_along<5>(sum, a, x, index, columns, behind);
+    hop_along<6>(sum, a, x, index, columns, behind), hop_along<7>(sum, a, x, index, columns, behind);
+  }
+  if constexpr (ADDS && CLOVER == ON_SUM) add(sum, a, index, columns);
+  if constexpr (CLOVER == ON_HOPS || CLOVER == ON_SUM) multiply_clover<0>(sum, a, index), multiply_clover<1>(sum, a, index);
+  if constexpr (ADDS && CLOVER != ON_SUM) add(sum, a, index, columns);
+  UNROLL for (int c = 0; c < COLUMNS; c++)
+    if (c < count) SpinorSite(a.out[columns[c]], index).store<STREAMED>(sum[c]);
 }
 
 KERNEL __launch_bounds__(TILE * COLUMN_THREADS, MIN_BLOCKS) hop(const __grid_constant__ Arguments a) {
   constexpr unsigned PER_BLOCK = COLUMNS * COLUMN_THREADS;
   const unsigned count = MANY_COLUMNS ? a.columns : 1, groups = (count + PER_BLOCK - 1) / PER_BLOCK;
   const unsigned first = blockIdx.x % groups * PER_BLOCK + (COLUMN_THREADS > 1 ? threadIdx.x / TILE * COLUMNS : 0);
-  const unsigned index = site_index(a, blockIdx.x / groups);
+  unsigned index = site_index(a, blockIdx.x / groups);
   if (index >= SITES || first >= count) return;
-  const Position x(index, a.parity);
-  if (HOPS && !BOUNDARY && x.needs_halo()) return;
 
   // A thread with too few columns computes its first again, and stores it once.
   unsigned columns[COLUMNS];
   UNROLL for (int c = 0; c < COLUMNS; c++) columns[c] = first + c < count ? first + c : first;
-
-  Real sum[COLUMNS][24] = {};
-  if constexpr (HOPS) {
-    hop_along<0>(sum, a, x, index, columns), hop_along<1>(sum, a, x, index, columns);
-    hop_along<2>(sum, a, x, index, columns), hop_along<3>(sum, a, x, index, columns);
-    hop_along<4>(sum, a, x, index, columns), hop_along<5>(sum, a, x, index, columns);
-    hop_along<6>(sum, a, x, index, columns), hop_along<7>(sum, a, x, index, columns);
+  if constexpr (!MARCHES) {
+    compute_site(a, index, columns, count - first, nullptr);
+  } else {
+    Real behind[COLUMNS][12];
+    const auto remember = [&](unsigned site) {
+      UNROLL for (int c = 0; c < COLUMNS; c++) project<6>(behind[c], SpinorSite(a.in[columns[c]], site));
+    };
+    remember(Position(index, a.parity).neighbour(index, 6 ^ DAGGER));
+    _Pragma("unroll 1") for (unsigned step = 0; step < TILE_T; step++, index += DAGGER ? SLICE : -SLICE) {
+      compute_site(a, index, columns, count - first, behind);
+      remember(index);
+    }
   }
-  if constexpr (ADDS && CLOVER == ON_SUM) add(sum, a, index, columns);
-  if constexpr (CLOVER == ON_HOPS || CLOVER == ON_SUM) multiply_clover<0>(sum, a, index), multiply_clover<1>(sum, a, index);
-  if constexpr (ADDS && CLOVER != ON_SUM) add(sum, a, index, columns);
-  UNROLL for (int c = 0; c < COLUMNS; c++)
-    if (first + c < count) SpinorSite(a.out[first + c], index).store<STREAMED>(sum[c]);
 }

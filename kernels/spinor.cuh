@@ -59,6 +59,13 @@ template <Precision P, int N, bool SCALED = P == HALF> struct Site {
   __forceinline__ u64 chunk(int k) const { return block + 16 * lane + 512 * k; }
   __forceinline__ float& factor() const { return *as_global((float*)(block + 4 * lane + 32 * N * BYTES)); }
 
+  // The first site of a block asks for all of it to be brought into the L2 cache.
+  __forceinline__ void prefetch() const {
+#if __CUDA_ARCH__ >= 900
+    if (lane == 0) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(block), "n"(BLOCK));
+#endif
+  }
+
   // The numbers from FIRST on.
   template <Hint H, int FIRST = 0, int COUNT = N, class T> __forceinline__ void load(T* to) const {
     constexpr int FIRST_CHUNK = FIRST / PER_CHUNK, CHUNKS = (FIRST + COUNT - 1) / PER_CHUNK + 1 - FIRST_CHUNK;

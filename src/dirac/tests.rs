@@ -207,6 +207,18 @@ fn halos_change_no_bit_on_the_gpu() {
     }
 }
 
+#[test]
+fn marching_blocks_give_the_bits_of_the_cpu() {
+    for (dagger, halos) in [(false, false), (true, true)] {
+        let (form, blocks) = (Form::Dslash, Blocks::Marching);
+        let case = Case { form, dagger, columns: 5, blocks, ..all_cases()[36] };
+        let split = Split { forced: [false, false, halos, halos], ..Split::ranks([1; 4]) };
+        let on =
+            |backend| on_lattice(backend, [16, 4, 4, 18], split, |lattice| case.check(lattice));
+        assert!(on(Backend::Gpu) == on(Backend::Cpu(Level::best())), "{case:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(40))]
 

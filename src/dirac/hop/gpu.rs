@@ -82,14 +82,15 @@ struct Variant {
 impl Variant {
     fn source(self, shape: Shape) -> String {
         let Self { twists, temporal_gauge, hops, adds, many_columns, .. } = self;
-        let Shape { run, tile_z, tile_t, slab, column_threads, columns, min_blocks } = shape;
+        let Shape { run, tile_z, tile_t, slab, column_threads, columns, min_blocks, marches } =
+            shape;
         let (reals, boundary) = (self.compression as usize, self.region == Region::Boundary);
         let clover = self.clover.map_or(0, |placement| placement as usize + 1);
         let constants = format!(
             "enum {{ NOWHERE, ON_HOPS, ON_SUM, ON_ADDED }};\n\
              constexpr int CLOVER = {clover}, LINK_REALS = {reals}, TWISTS = {twists};\n\
              constexpr bool TEMPORAL_GAUGE = {temporal_gauge}, HOPS = {hops}, ADDS = {adds};\n\
-             constexpr bool BOUNDARY = {boundary}, MANY_COLUMNS = {many_columns};\n\
+             constexpr bool BOUNDARY = {boundary}, MANY_COLUMNS = {many_columns}, MARCHES = {marches};\n\
              constexpr unsigned RUN = {run}, TILE_Z = {tile_z}, TILE_T = {tile_t}, SLAB = {slab};\n\
              constexpr unsigned COLUMN_THREADS = {column_threads}, COLUMNS = {columns};\n\
              constexpr unsigned MIN_BLOCKS = {min_blocks};"

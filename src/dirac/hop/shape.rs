@@ -1,6 +1,7 @@
 //! How a GPU deals sites and columns to its threads. No shape changes a result.
 
 use super::HopOptions;
+use crate::dirac::Precision;
 
 /// Lattices with fewer sites are over before tuning could pay.
 const WORTH_TUNING: usize = 1 << 16;
@@ -13,16 +14,39 @@ const ONE_COLUMN: [[usize; 7]; 4] = [
     [32, 2, 2, 8, 1, 1, 4],
     [64, 2, 1, 64, 1, 1, 1],
 ];
-const MANY_COLUMNS: [[usize; 7]; 9] = [
-    [32, 1, 1, 8, 6, 2, 2],
+const MANY_DOUBLE: [[usize; 7]; 5] = [
+    [32, 2, 1, 4, 3, 1, 2],
+    [32, 2, 1, 8, 4, 1, 2],
+    [32, 2, 1, 4, 4, 1, 1],
+    [32, 2, 2, 4, 2, 1, 1],
     [32, 1, 1, 4, 6, 2, 1],
+];
+const MANY_SINGLE: [[usize; 7]; 4] = [
     [32, 2, 1, 8, 4, 1, 2],
     [32, 2, 1, 4, 4, 1, 2],
+    [32, 1, 1, 8, 6, 2, 2],
+    [32, 1, 1, 4, 6, 2, 2],
+];
+const MANY_HALF: [[usize; 7]; 8] = [
+    [32, 1, 1, 8, 6, 2, 2],
+    [32, 1, 1, 4, 6, 2, 2],
+    [32, 2, 1, 8, 4, 1, 2],
     [32, 2, 2, 4, 2, 1, 1],
     [32, 2, 2, 8, 1, 2, 4],
     [32, 2, 2, 4, 2, 2, 2],
     [64, 2, 2, 8, 1, 2, 2],
     [32, 1, 1, 4, 2, 3, 6],
+];
+/// For many columns in double precision, whose neighbours strain the L2 cache most.
+const MARCHING: [[usize; 7]; 8] = [
+    [32, 2, 8, 8, 4, 1, 1],
+    [32, 2, 32, 32, 4, 1, 1],
+    [32, 2, 4, 4, 4, 1, 1],
+    [32, 2, 8, 8, 3, 1, 2],
+    [32, 2, 32, 32, 3, 1, 2],
+    [32, 2, 4, 4, 3, 1, 2],
+    [64, 2, 32, 32, 2, 1, 1],
+    [32, 2, 16, 32, 6, 1, 1],
 ];
 
 /// Which shape to use.
@@ -34,6 +58,9 @@ pub enum Blocks {
     /// This one of the shapes that tuning would try.
     #[cfg(test)]
     Candidate(usize),
+    /// The first of them that marches.
+    #[cfg(test)]
+    Marching,
 }
 
 /// The constants of the same names in `kernels/hop.cu`.
@@ -47,6 +74,7 @@ pub struct Shape {
     pub column_threads: usize,
     pub columns: usize,
     pub min_blocks: usize,
+    pub marches: bool,
 }
 
 impl Shape {
@@ -65,33 +93,45 @@ impl Shape {
             column_threads,
             columns: 1,
             min_blocks: 1,
+            marches: false,
         };
         let mut shapes = vec![if many_columns { runs(32, 4) } else { runs(128, 1) }];
         let wanted = match options.blocks {
             Blocks::Threads(threads) => return vec![runs(threads, 1)],
             Blocks::Tuned => local.iter().product::<usize>() >= WORTH_TUNING,
             #[cfg(test)]
-            Blocks::Candidate(_) => true,
+            Blocks::Candidate(_) | Blocks::Marching => true,
         };
         if tiled && wanted {
-            let table = if many_columns { &MANY_COLUMNS[..] } else { &ONE_COLUMN };
-            shapes.extend(table.iter().filter_map(|&row| Self::fitted(row, local)));
+            let (tiles, marches): (&[_], &[_]) = match options.precision {
+                _ if !many_columns => (&ONE_COLUMN, &[]),
+                Precision::Double => (&MANY_DOUBLE, &MARCHING),
+                Precision::Single => (&MANY_SINGLE, &[]),
+                Precision::Half => (&MANY_HALF, &[]),
+            };
+            shapes.extend(tiles.iter().filter_map(|&row| Self::fitted(row, local, false)));
+            shapes.extend(marches.iter().filter_map(|&row| Self::fitted(row, local, true)));
         }
         #[cfg(test)]
         if let Blocks::Candidate(number) = options.blocks {
             return vec![shapes[number % shapes.len()]];
         }
+        #[cfg(test)]
+        if options.blocks == Blocks::Marching && tiled {
+            return vec![*shapes.iter().find(|shape| shape.marches).expect("a march fits")];
+        }
         shapes
     }
 
-    /// The shape of a row, with the largest slab that fits, if its tiles divide the lattice.
-    fn fitted(row: [usize; 7], [x, y, z, t]: [usize; 4]) -> Option<Self> {
+    /// The shape of a row, with the largest slab and march that fit, if its tiles divide the lattice.
+    fn fitted(row: [usize; 7], [x, y, z, t]: [usize; 4], marches: bool) -> Option<Self> {
         let [run, tile_z, tile_t, slab, column_threads, columns, min_blocks] = row;
-        let slab = (1..=slab.min(z))
-            .rev()
-            .find(|&slab| z.is_multiple_of(slab) && slab.is_multiple_of(tile_z))?;
-        let fits = (x * y / 2).is_multiple_of(run) && t.is_multiple_of(tile_t);
-        fits.then_some(Self { run, tile_z, tile_t, slab, column_threads, columns, min_blocks })
+        let divisors = |of: usize, most| (1..=most).rev().filter(move |&n| of.is_multiple_of(n));
+        let slab = divisors(z, slab).find(|slab| slab.is_multiple_of(tile_z))?;
+        let tile_t = divisors(t, tile_t).find(|&slices| marches || slices == tile_t)?;
+        let shape =
+            Self { run, tile_z, tile_t, slab, column_threads, columns, min_blocks, marches };
+        (x * y / 2).is_multiple_of(run).then_some(shape)
     }
 
     pub fn sites(self) -> usize {
@@ -99,6 +139,6 @@ impl Shape {
     }
 
     pub fn threads(self) -> usize {
-        self.sites() * self.column_threads
+        self.run * self.tile_z * if self.marches { 1 } else { self.tile_t } * self.column_threads
     }
 }
