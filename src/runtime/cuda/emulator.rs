@@ -3,17 +3,16 @@
 //! Each kernel is compiled twice: by NVRTC, to show that it is valid CUDA, and by the host's C++
 //! compiler, whose result runs the threads one after another.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::Command;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::Once;
 
 use libloading::Library;
 
 use super::cache::Cache;
 use super::nvrtc::Nvrtc;
 use crate::runtime::driver::{Grid, Handle, Launcher};
-use crate::runtime::{Error, Result, lock};
+use crate::runtime::{Error, Result};
 
 const SHIM: &str = include_str!("../../../kernels/emulator.h");
 
@@ -23,11 +22,6 @@ pub struct Emulator;
 
 impl Launcher for Emulator {
     fn load(&self, name: &str, source: &str) -> Result<Handle> {
-        // Ranks ask for a kernel at the same moment. One compiles it, and the others find it cached.
-        static TURNS: Mutex<BTreeMap<String, Arc<Mutex<()>>>> = Mutex::new(BTreeMap::new());
-        let turn = lock(&TURNS).entry(source.into()).or_default().clone();
-        let _turn = lock(&turn);
-
         let executable = std::env::current_exe().expect("the test binary has a path");
         let cache = Cache::new(executable.with_file_name("kernel-cache"));
         match Nvrtc::get() {
