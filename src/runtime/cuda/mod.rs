@@ -11,6 +11,7 @@ mod tuner;
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 pub use card::{Cuda, cards};
 #[cfg(test)]
@@ -32,6 +33,14 @@ pub struct Gpu {
     launcher: Arc<dyn Launcher>,
     /// With each kernel, its number among the candidates that it was chosen from.
     kernels: Mutex<FxHashMap<Identity, (usize, Handle)>>,
+    /// The time spent on compiling, tuning and loading them.
+    preparing: Mutex<Duration>,
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        tracing::info!("preparing kernels took {:.2} s", lock(&self.preparing).as_secs_f64());
+    }
 }
 
 /// Every byte that a key feeds to a hasher, so that unlike keys cannot collide.
@@ -58,7 +67,7 @@ impl Hasher for Identity {
 
 impl Gpu {
     pub(super) fn new(launcher: Arc<dyn Launcher>) -> Self {
-        Self { launcher, kernels: Mutex::default() }
+        Self { launcher, kernels: Mutex::default(), preparing: Mutex::default() }
     }
 
     /// The `extern "C"` kernel `name`, compiled from `source` on first use. `variant` holds all
@@ -69,13 +78,23 @@ impl Gpu {
         variant: &impl Hash,
         source: impl FnOnce() -> String,
     ) -> Result<Handle> {
-        let identity = Identity::of(name, variant);
-        if let Some(&(_, kernel)) = lock(&self.kernels).get(&identity) {
-            return Ok(kernel);
+        let compile = || Ok((0, self.compile(name, &source())?));
+        Ok(self.once(Identity::of(name, variant), compile)?.1)
+    }
+
+    fn once(
+        &self,
+        identity: Identity,
+        prepare: impl FnOnce() -> Result<(usize, Handle)>,
+    ) -> Result<(usize, Handle)> {
+        if let Some(&known) = lock(&self.kernels).get(&identity) {
+            return Ok(known);
         }
-        let kernel = self.compile(name, &source())?;
-        lock(&self.kernels).insert(identity, (0, kernel));
-        Ok(kernel)
+        let start = Instant::now();
+        let prepared = prepare()?;
+        *lock(&self.preparing) += start.elapsed();
+        lock(&self.kernels).insert(identity, prepared);
+        Ok(prepared)
     }
 
     pub(super) fn compile(&self, name: &str, source: &str) -> Result<Handle> {

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use super::{Gpu, Identity};
 use crate::runtime::driver::Handle;
-use crate::runtime::{Result, Stream, lock};
+use crate::runtime::{Result, Stream};
 
 /// The launches that are timed together, and how often; the fastest batch counts.
 const LAUNCHES: usize = 4;
@@ -29,21 +29,17 @@ impl Gpu {
         variant: &impl Hash,
         candidates: impl FnOnce() -> Candidates<'a>,
     ) -> Result<(usize, Handle)> {
-        let identity = Identity::of(name, variant);
-        if let Some(&known) = lock(&self.kernels).get(&identity) {
-            return Ok(known);
-        }
-        let candidates = candidates();
-        let mut best = 0;
-        if candidates.sources.len() > 1 {
-            let key = format!("{}{:?}", candidates.circumstances, candidates.sources);
-            let measure =
-                &mut || self.fastest(stream, name, &candidates).map(|best| vec![best as u8]);
-            best = self.launcher.remember(&key, measure)?[0].into();
-        }
-        let kernel = self.compile(name, &candidates.sources[best].1)?;
-        lock(&self.kernels).insert(identity, (best, kernel));
-        Ok((best, kernel))
+        self.once(Identity::of(name, variant), || {
+            let candidates = candidates();
+            let mut best = 0;
+            if candidates.sources.len() > 1 {
+                let key = format!("{}{:?}", candidates.circumstances, candidates.sources);
+                let measure =
+                    &mut || self.fastest(stream, name, &candidates).map(|best| vec![best as u8]);
+                best = self.launcher.remember(&key, measure)?[0].into();
+            }
+            Ok((best, self.compile(name, &candidates.sources[best].1)?))
+        })
     }
 
     fn fastest(&self, stream: &Stream, name: &str, candidates: &Candidates) -> Result<usize> {
