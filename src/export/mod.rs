@@ -7,7 +7,7 @@ mod hadrons;
 mod openqcd;
 pub mod stored;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -62,15 +62,17 @@ impl Exports {
         hadrons::write(&self.output.join("hdf5"), &read(&self.output, name)?, number, fresh)
     }
 
-    /// Writes the flow of every result in the folder, and returns the file's path if there is any.
-    /// This reads them all, so call it once, when the job ends or stops.
-    pub fn finish(&mut self) -> Result<Option<PathBuf>, ExportError> {
+    /// Writes the flow of every result in the folder but the `outdated`, and returns the file's path
+    /// if there is any. This reads them all, so call it once, when the job ends or stops.
+    pub fn finish(&mut self, outdated: &HashSet<String>) -> Result<Option<PathBuf>, ExportError> {
         if !self.openqcd {
             return Ok(None);
         }
         let mut records = BTreeMap::new();
         for name in stored::names(&self.output).unwrap_or_default() {
-            records.insert(self.number(&name)?, name);
+            if !outdated.contains(&name) {
+                records.insert(self.number(&name)?, name);
+            }
         }
         openqcd::write(&self.output, &records)
     }

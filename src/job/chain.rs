@@ -1,29 +1,57 @@
 //! The Markov chain of `[generate]`.
 //!
 //! Updates are numbered from 1, and configuration n follows update thermalize + (n − 1) separation.
-//! The number selects an update's random numbers, so a chain does not depend on where it is cut.
+//! The number selects an update's random numbers, so a chain does not depend on where it is cut. A
+//! checkpoint therefore only saves time: from an older one, or from none, the updates are repeated
+//! and the finished results are skipped.
 
 use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
 
 use serde::Serialize;
+use tracing::{info, warn};
 
+use super::campaign::Campaign;
+use super::checkpoint::{Checkpoints, State};
+use super::configuration::Configuration;
 use super::error::{JobError, Result};
-use super::progress::Progress;
-use crate::deck::Generate;
+use super::files::name_of;
+use super::finished::Marks;
+use super::output::{CONFIGURATIONS, from_rank_0, in_the_way};
+use super::progress::{Progress, timed};
+use super::{Job, origin};
+use crate::deck::{Action, Generate, Save};
 use crate::gauge::{Gauge, GaugeAction};
+use crate::io::{self, Failure, Format, GaugeFile};
+use crate::lattice::Lattice;
 use crate::math::random::Key;
 use crate::update::Heatbath;
 
 /// The `chain` object of a result file.
-#[derive(Default, Serialize)]
-pub struct History {
+#[derive(Serialize)]
+pub struct History<'a> {
     update: Vec<usize>,
-    plaquette: Vec<f64>,
+    plaquette: &'a [f64],
+}
+
+/// A point on the way to a configuration.
+pub struct Position {
+    pub number: usize,
+    /// After each update since the previous configuration.
+    pub plaquette: Vec<f64>,
 }
 
 /// The name of configuration `number`.
 pub fn name(chain: &Generate, number: usize) -> String {
     format!("{}.{number}", chain.name)
+}
+
+/// The number of the configuration of this name, if the chain has one, however long it gets.
+pub fn number(chain: &Generate, of: &str) -> Option<usize> {
+    let number = of.rsplit_once('.')?.1.parse().ok()?;
+    (number > 0 && name(chain, number) == of).then_some(number)
 }
 
 /// The updates from the previous configuration to configuration `number`.
@@ -32,31 +60,212 @@ pub fn updates(chain: &Generate, number: usize) -> RangeInclusive<usize> {
     if number == 1 { 1..=last } else { last - chain.separation + 1..=last }
 }
 
-/// Takes the links from the previous configuration to configuration `number`. Collective.
-pub fn advance(chain: &Generate, seed: u64, gauge: &mut Gauge, number: usize) -> Result<History> {
-    let key = Key::new(seed, "heatbath", &chain.name);
-    let heatbath = Heatbath {
-        action: GaugeAction::Wilson,
-        beta: chain.beta,
-        overrelaxation: chain.overrelaxation,
-        key,
-    };
-    let updates = updates(chain, number);
-    let title = format!("updating to {}", name(chain, number));
-    let (mut progress, mut history) =
-        (Progress::new(title, updates.clone().count()), History::default());
-    for update in updates {
-        heatbath.update(gauge, u32::try_from(update).expect("the deck limits the updates"))?;
-        let plaquette = gauge.plaquette()?.total;
-        if !plaquette.is_finite() {
-            return Err(JobError::Failed(format!(
-                "the links are not finite after update {update} at generate.beta = {:?}",
-                chain.beta
-            )));
-        }
-        history.update.push(update);
-        history.plaquette.push(plaquette);
-        progress.report(history.update.len(), format_args!("plaquette {plaquette:.6}"));
+/// Generates and measures what is not finished of a chain, which starts from `file` if there is
+/// one. Collective.
+pub fn run<'a>(
+    campaign: &mut Campaign<'a>,
+    chain: &'a Generate,
+    file: Option<&GaugeFile>,
+    lattice: &Lattice,
+) -> Result<()> {
+    let job = campaign.job;
+    let mut checkpoints = Checkpoints::new(job, chain, lattice)?;
+    if chain.save != Save::None {
+        job.output.prepare(CONFIGURATIONS)?;
     }
-    Ok(history)
+    let (mut gauge, start) = origin::load(job, file, lattice)?;
+    if let Some(file) = file {
+        campaign.start_from(file, start.fingerprint)?;
+    }
+    let mut at = Position { number: 1, plaquette: Vec::new() };
+    if let Some(state) = campaign.take_checkpoint().filter(|s| leaves_no_gap(s, chain, campaign)) {
+        for number in 1..state.number.min(chain.configurations + 1) {
+            campaign.skip(&name(chain, number))?;
+        }
+        if state.number > chain.configurations {
+            return Ok(());
+        }
+        drop(gauge);
+        (gauge, at) = checkpoints.load(state, lattice)?;
+    }
+
+    let (gauge, marks) = (Arc::new(gauge), campaign.marks());
+    let mut walk = Walk { job, chain, gauge, at, marks, checkpoints, has_moved: false };
+    match walk.run(campaign) {
+        Err(stop @ JobError::Stopped(_)) => walk.checkpoint().and(Err(stop)),
+        Ok(()) => walk.checkpoint(),
+        failure => failure,
+    }
+}
+
+/// Refuses a chain that would save a configuration over the file that it starts from.
+pub fn keep_start(chain: &Generate, output: &Path, file: &Path) -> Result<(), String> {
+    if let (Ok(start), Ok(folder)) =
+        (file.canonicalize(), output.join(CONFIGURATIONS).canonicalize())
+        && chain.save != Save::None
+        && start.parent() == Some(&folder)
+        && number(chain, &name_of(&start)).is_some()
+    {
+        return Err(format!(
+            "the chain would save a configuration over its gauge.file, {}; choose another \
+             generate.name or run.output",
+            file.display()
+        ));
+    }
+    Ok(())
+}
+
+/// Whether all that this deck wants of the configurations before a checkpoint has been made.
+fn leaves_no_gap(state: &State, chain: &Generate, campaign: &Campaign) -> bool {
+    let mut names = (1..state.number.min(chain.configurations + 1)).map(|n| name(chain, n));
+    let gap = match names.find(|name| !campaign.has_result(name)) {
+        Some(name) => format!("the result of {name} is missing"),
+        None if state.number == 1 || chain.save == Save::None => return true,
+        None if state.save == chain.save.to_string() => return true,
+        None => format!("generate.save was \"{}\"", state.save),
+    };
+    warn!("{gap}, so the chain's updates are repeated from its start");
+    false
+}
+
+/// A chain in motion.
+struct Walk<'a> {
+    job: &'a Job<'a>,
+    chain: &'a Generate,
+    gauge: Arc<Gauge>,
+    at: Position,
+    marks: Marks,
+    checkpoints: Checkpoints<'a>,
+    /// Whether this job has made an update.
+    has_moved: bool,
+}
+
+impl Walk<'_> {
+    fn run(&mut self, campaign: &mut Campaign) -> Result<()> {
+        loop {
+            self.advance()?;
+            if self.at.number == 1 && self.job.deck.has_measurements() {
+                // The first measurement is the likeliest to fail, and thermalising costs the most.
+                self.checkpoint()?;
+            }
+            self.conclude(campaign).inspect_err(|error| {
+                if !matches!(error, JobError::Stopped(_)) {
+                    self.checkpoints.note_failure();
+                }
+            })?;
+            if self.at.number == self.chain.configurations {
+                return Ok(());
+            }
+            self.at = Position { number: self.at.number + 1, plaquette: Vec::new() };
+        }
+    }
+
+    /// Makes the updates that remain before the next configuration.
+    fn advance(&mut self) -> Result<()> {
+        let (job, chain) = (self.job, self.chain);
+        let Generate { beta, overrelaxation, .. } = *chain;
+        let key = Key::new(job.deck.run.seed, "heatbath", &chain.name);
+        let heatbath = Heatbath { action: action(chain.action), beta, overrelaxation, key };
+        let updates = updates(chain, self.at.number);
+        let (count, done) = (updates.clone().count(), self.at.plaquette.len());
+        if done == count {
+            return Ok(());
+        }
+        let stage = format!("updating to {}", name(chain, self.at.number));
+        let mut progress = Progress::new(stage.clone(), count);
+        let walk = || {
+            for update in updates.skip(done) {
+                // Every job gets somewhere, however short its wall time.
+                if self.has_moved {
+                    job.stop.poll()?;
+                }
+                let start = Instant::now();
+                let gauge = Arc::get_mut(&mut self.gauge).expect("no operator outlives its use");
+                heatbath.update(gauge, u32::try_from(update).expect("the deck limits updates"))?;
+                let plaquette = gauge.plaquette()?.total;
+                if !plaquette.is_finite() {
+                    return Err(JobError::Failed(format!(
+                        "the links are not finite after update {update} at generate.beta = {beta:?}"
+                    )));
+                }
+                self.at.plaquette.push(plaquette);
+                self.has_moved = true;
+                job.stop.note_progress();
+                progress.report(self.at.plaquette.len(), format_args!("plaquette {plaquette:.6}"));
+                if self.checkpoints.is_due_after(start.elapsed()) {
+                    self.checkpoints.write(&self.gauge, &self.at, &self.marks)?;
+                }
+            }
+            Ok(())
+        };
+        timed(&job.device, &stage, walk).map(drop)
+    }
+
+    /// Saves and measures the configuration that the links have become.
+    fn conclude(&self, campaign: &mut Campaign) -> Result<()> {
+        let name = name(self.chain, self.at.number);
+        let format = format(self.chain.save);
+        let stage = format!("{} {name}", if format.is_some() { "saving" } else { "describing" });
+        let ((links, is_finished, saved), _) = timed(&self.job.device, &stage, || {
+            let links = Configuration::of(&name, &self.gauge)?;
+            let is_finished = campaign.is_finished(&links)?;
+            let saved = format.map_or(Ok(None), |format| self.save(&name, format))?;
+            Ok((links, is_finished, saved))
+        })?;
+        if is_finished {
+            saved.inspect(|path| info!("wrote {}", path.display()));
+            return campaign.skip(&name);
+        }
+        let update = updates(self.chain, self.at.number).collect();
+        let history = History { update, plaquette: &self.at.plaquette };
+        campaign.measure(&self.gauge, &links, None, Some(history), Vec::from_iter(saved))
+    }
+
+    /// Writes the links unless their file holds them already, and then returns its path. Other
+    /// links there are refused without `run.overwrite`.
+    fn save(&self, name: &str, format: Format) -> Result<Option<PathBuf>> {
+        let (path, comm) = (self.job.output.path(CONFIGURATIONS).join(name), &**self.job.comm);
+        if !self.job.deck.run.overwrite && from_rank_0(comm, || path.exists()) {
+            let file = GaugeFile::open(&path, None, None, comm).map_err(Failure::from);
+            let refusal = |how: &str| Err(JobError::Input(in_the_way(&path, how)));
+            match file.and_then(|file| Ok((file.holds(&self.gauge)?, file.format()))) {
+                Ok((true, stored)) if stored == format => return Ok(None),
+                Ok((true, _)) => {}
+                Ok((false, _)) => return refusal("holds other links"),
+                Err(Failure::Read(error)) => {
+                    return refusal(&format!("does not hold these links ({})", error.cause));
+                }
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+        io::write_gauge(&path, format, &self.gauge)?;
+        Ok(Some(path))
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        if self.checkpoints.is_at(&self.at) {
+            return Ok(());
+        }
+        let write = || self.checkpoints.write(&self.gauge, &self.at, &self.marks);
+        timed(&self.job.device, "the checkpoint", write).map(drop)
+    }
+}
+
+fn action(action: Action) -> GaugeAction {
+    match action {
+        Action::Wilson => GaugeAction::Wilson,
+        Action::Symanzik => GaugeAction::Symanzik,
+        Action::Iwasaki => GaugeAction::Iwasaki,
+    }
+}
+
+fn format(save: Save) -> Option<Format> {
+    match save {
+        Save::Ildg => Some(Format::Ildg),
+        Save::Scidac => Some(Format::Scidac),
+        Save::Nersc => Some(Format::Nersc),
+        Save::Milc => Some(Format::Milc),
+        Save::Openqcd => Some(Format::Openqcd),
+        Save::None => None,
+    }
 }

@@ -5,6 +5,7 @@
 
 use crate::comm::STOPPED;
 use crate::deck::DeckError;
+use crate::export::ExportError;
 use crate::io::{Failure, ReadError, WriteError};
 use crate::lattice::GeometryError;
 use crate::runtime;
@@ -58,6 +59,15 @@ impl From<ReadError> for JobError {
 impl From<WriteError> for JobError {
     fn from(error: WriteError) -> Self {
         Self::Failed(error.to_string())
+    }
+}
+
+impl From<ExportError> for JobError {
+    fn from(error: ExportError) -> Self {
+        match error {
+            ExportError::Unsuitable(why) => Self::Input(why),
+            ExportError::Write(error) => error.into(),
+        }
     }
 }
 

@@ -1,145 +1,237 @@
-//! Whether a stored result is the one that this deck would compute.
+//! What earlier jobs have left in the output folder, and whether this deck may go on from it.
 //!
-//! A result holds the deck that made it and the fingerprint of its links. Only what can change the
-//! physics is compared, so a job may be run again on other ranks, or for more configurations.
+//! Each result and checkpoint holds the deck that made it, so there is no index to get out of step.
+//! Without `run.overwrite`, other physics anywhere in the folder is refused. With it, only what the
+//! same overwrite has made counts as finished, so that it too can be stopped and continued.
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
 
-use super::chain;
-use crate::deck::{Deck, Links, Mesons, Quark};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-/// The part of a result file that says what it belongs to.
+use super::checkpoint::{self, State};
+use super::configuration::Configuration;
+use super::error::{JobError, Result};
+use super::files::name_of;
+use super::output::{from_rank_0, in_the_way};
+use super::physics::{Physics, Scope};
+use super::{FORMAT, chain};
+use crate::comm::Communicator;
+use crate::deck::{Deck, Links};
+use crate::export::stored;
+use crate::io::GaugeFile;
+
+pub const UNFINISHED: &str = "unfinished.json";
+
+/// What a job tells the next, until one of them has done everything.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unfinished {
+    pub format: u32,
+    /// Names the overwrite that is under way.
+    pub overwrite: Option<String>,
+    /// Whether the wall time ran out before anything was finished.
+    pub stuck: bool,
+}
+
+/// The keys of `run` by which later jobs recognise a result or a checkpoint.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Marks {
+    /// Names the overwrite that made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overwrite: Option<String>,
+    /// Of the gauge file, while it is untouched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file_stamp: Option<String>,
+    /// Of the file that the chain started from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_fingerprint: Option<String>,
+}
+
+/// As much of `run` as says what a file belongs to.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Provenance {
+    pub deck: String,
+    #[serde(flatten)]
+    pub marks: Marks,
+}
+
 #[derive(Deserialize)]
-struct Stored {
-    run: StoredRun,
+struct StoredResult {
+    run: Provenance,
     configuration: StoredLinks,
 }
 
-#[derive(Deserialize)]
-struct StoredRun {
-    deck: String,
-}
-
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct StoredLinks {
     lattice: [usize; 4],
+    plaquette: f64,
+    link_trace: f64,
     fingerprint: String,
 }
 
-/// The result that a job wants.
-#[derive(Clone, Copy)]
-pub struct Wanted<'a> {
-    pub deck: &'a Deck,
-    pub size: [usize; 4],
-    /// The configuration's place in the chain; 1 without a chain.
-    pub number: usize,
-    /// Of the links, once they are known.
-    pub fingerprint: Option<&'a str>,
+/// A result with this deck's physics. It is finished if it also has the same links.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    links: StoredLinks,
+    pub marks: Marks,
 }
 
-impl Wanted<'_> {
-    /// Says how the result file with these bytes differs, if it does.
-    pub fn compare(&self, bytes: &[u8]) -> Result<(), String> {
-        let unknown = || "is not a result that this version of latqcd can read".to_owned();
-        let Stored { run, configuration } = serde_json::from_slice(bytes).map_err(|_| unknown())?;
-        let earlier = Deck::parse(&run.deck, "", &[]).map_err(|_| unknown())?;
-        if configuration.lattice != self.size {
-            return Err(format!("belongs to the lattice {:?}", configuration.lattice));
+impl Record {
+    pub fn belongs_to(&self, links: &Configuration) -> bool {
+        let stored = &self.links;
+        // The first results have a fingerprint without the name of its hash. The means are exact.
+        if !stored.fingerprint.contains('-') {
+            return (stored.plaquette, stored.link_trace) == (links.plaquette, links.link_trace);
         }
-        let [now, before] = [self.deck, &earlier].map(|deck| physics(deck, self.number));
-        if let Some(((what, _), _)) = now.iter().zip(&before).find(|(now, before)| now != before) {
-            return Err(format!("was computed with {what}"));
-        }
-        match self.fingerprint {
-            Some(links) if links != configuration.fingerprint => {
-                Err("belongs to other links".into())
-            }
-            _ => Ok(()),
-        }
+        stored.fingerprint == links.fingerprint
     }
 }
 
-/// All that a result depends on, each part with the words for a change in it.
-fn physics(deck: &Deck, number: usize) -> [(&'static str, Value); 6] {
-    let chain = deck.generate.as_ref().map(|chain| {
-        let updates = chain::updates(chain, number);
-        json!([
-            chain.algorithm,
-            chain.action,
-            chain.beta,
-            chain.overrelaxation,
-            updates,
-            deck.run.seed
-        ])
-    });
-    // A file may have moved: its links are known by their fingerprint.
-    let start = deck.gauge.as_ref().map(|gauge| match gauge.links {
-        Links::Start(start) => json!(start),
-        Links::File(_) | Links::Files(_) => json!(gauge.reunitarise),
-    });
-    let quark = |name: &String| {
-        let quark @ Quark { mass: _, csw, boundary, twist, anisotropy, solver, .. } =
-            &deck.quarks[name];
-        let solver = json!([solver.method, solver.tolerance, solver.precision]);
-        json!([quark.m0(), csw, boundary, twist, anisotropy, solver])
-    };
-    let each = |part: &dyn Fn(&Mesons) -> Value| deck.mesons.iter().map(part).collect();
-    [
-        ("another [generate] or run.seed", json!(chain)),
-        ("another [gauge]", json!(start)),
-        ("other [[mesons]]", json!(deck.mesons)),
-        ("other quarks or solvers", each(&|entry| json!(entry.quarks.each_ref().map(quark)))),
-        ("another source", each(&|entry| json!(deck.sources[&entry.source]))),
-        ("another sink", each(&|entry| json!(deck.sink(&entry.sink)))),
-    ]
+/// The same on all ranks.
+#[derive(Serialize, Deserialize)]
+pub struct Earlier {
+    /// Of this deck's configurations, by their names.
+    pub results: HashMap<String, Record>,
+    /// Of this deck's chain.
+    pub checkpoint: Option<State>,
+    pub unfinished: Unfinished,
+    /// Names this job's overwrite, which is new unless it is that of `unfinished`.
+    pub overwrite: Option<String>,
+    /// The results that the overwrite has still to replace, and those of other physics.
+    pub outdated: HashSet<String>,
+    /// One of them that it will not replace, and how that differs.
+    pub stranger: Option<String>,
+    /// The time that it took to read all results.
+    pub reading: Duration,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Earlier {
+    /// Compares the deck with its output folder, which need not exist. `files` are its gauge files.
+    /// It writes nothing. Collective.
+    pub fn find(
+        deck: &Deck,
+        files: &[GaugeFile],
+        size: [usize; 4],
+        comm: &dyn Communicator,
+    ) -> Result<Self> {
+        let reviewer = || Reviewer { deck, physics: Physics::of(deck, size), last: None };
+        from_rank_0(comm, || reviewer().review(files)).map_err(JobError::Input)
+    }
+}
 
-    /// How the first result of the example deck differs from what it gives with `setting`.
-    fn difference(setting: &str) -> Option<String> {
-        let deck = |settings: &[String]| {
-            Deck::parse(include_str!("../../input/pion.toml"), "", settings).unwrap()
+struct Reviewer<'a> {
+    deck: &'a Deck,
+    physics: Physics,
+    /// The last stored deck, since the next file most likely has the same.
+    last: Option<(String, Deck)>,
+}
+
+impl Reviewer<'_> {
+    fn review(mut self, files: &[GaugeFile]) -> Result<Earlier, String> {
+        let (deck, start) = (self.deck, Instant::now());
+        let (output, replaces) = (&deck.run.output, deck.run.overwrite);
+        if let (Some(chain), [file]) = (&deck.generate, files) {
+            chain::keep_start(chain, output, file.path())?;
+        }
+        let unfinished: Unfinished =
+            read(&output.join(UNFINISHED)).ok().flatten().unwrap_or_default();
+        let overwrite = replaces.then(|| unfinished.overwrite.clone().unwrap_or_else(new_name));
+        let counts = |marks: &Marks| !replaces || marks.overwrite == overwrite;
+
+        let listed: HashSet<_> = match deck.gauge.as_ref().map(|gauge| &gauge.links) {
+            Some(Links::Start(start)) => HashSet::from([start.to_string()]),
+            _ => files.iter().map(|file| name_of(file.path())).collect(),
         };
-        let (before, now) = (deck(&[]), deck(&[setting.into()]));
-        let stored = json!({
-            "run": {"deck": before.as_run()},
-            "configuration": {"lattice": before.lattice.size, "fingerprint": "0"},
-        });
-        let size = now.lattice.size.unwrap();
-        let wanted = Wanted { deck: &now, size, number: 1, fingerprint: Some("0") };
-        wanted.compare(stored.to_string().as_bytes()).err()
+        let (mut results, mut outdated, mut stranger) = (HashMap::new(), HashSet::new(), None);
+        for name in stored::names(output).unwrap_or_default() {
+            let (is_own, is_wanted) = match &deck.generate {
+                Some(chain) => chain::number(chain, &name)
+                    .map_or((false, false), |number| (true, number <= chain.configurations)),
+                None => (listed.contains(&name), listed.contains(&name)),
+            };
+            let path = stored::path(output, &name);
+            let verdict = match read::<StoredResult>(&path) {
+                Ok(Some(StoredResult { run, configuration: links })) => {
+                    let scope = if is_own { Scope::Result } else { Scope::Ensemble };
+                    let verdict = self.compare(&run.deck, links.lattice, scope);
+                    if verdict.is_ok() && is_wanted && counts(&run.marks) {
+                        results.insert(name.clone(), Record { links, marks: run.marks });
+                    }
+                    verdict
+                }
+                Err(how) if is_wanted => Err(how),
+                _ => Ok(()),
+            };
+            if verdict.is_err() || (is_wanted && !results.contains_key(&name)) {
+                outdated.insert(name);
+            }
+            match verdict {
+                Err(how) if !replaces => return Err(in_the_way(&path, &how)),
+                Err(how) if !is_wanted => stranger = Some(format!("{} {how}", path.display())),
+                _ => {}
+            }
+        }
+        let reading = start.elapsed();
+
+        let checkpoint = match self.checkpoint() {
+            Err(_) if replaces => None,
+            found => found?.filter(|state| counts(&state.run.marks)),
+        };
+        Ok(Earlier { results, checkpoint, unfinished, overwrite, outdated, stranger, reading })
     }
 
-    #[test]
-    fn only_physics_makes_a_result_another() {
-        for harmless in [
-            "run.threads=3",
-            "run.gpu_memory=1GiB",
-            "run.transport=staged",
-            "lattice.ranks=[1,1,1,2]",
-            "generate.configurations=9",
-            "generate.separation=3",
-            "generate.save=none",
-            "quark.light.solver.columns=1",
-            "quark.unused.kappa=0.1",
-        ] {
-            assert_eq!(difference(harmless), None, "{harmless}");
+    fn checkpoint(&mut self) -> Result<Option<State>, String> {
+        let Some(chain) = &self.deck.generate else { return Ok(None) };
+        let path = checkpoint::state_path(&self.deck.run.output, chain);
+        let damaged = |how: &str| checkpoint::unusable(&path, &format!("{} {how}", path.display()));
+        let Some(state) = read::<State>(&path).map_err(|how| damaged(&how))? else {
+            return Ok(None);
+        };
+        // After a failed measurement, the remedy should not cost the thermalisation.
+        let scope = if state.failed { Scope::Links } else { Scope::Result };
+        self.compare(&state.run.deck, state.lattice, scope)
+            .map_err(|how| in_the_way(&path, &how))?;
+        if !state.fits(chain) {
+            return Err(damaged("is damaged: its updates do not add up"));
         }
-        for (setting, named) in [
-            ("run.seed=2", "run.seed"),
-            ("lattice.size.3=32", "lattice"),
-            ("gauge.start=hot", "[gauge]"),
-            ("generate.thermalize=51", "[generate]"),
-            ("quark.light.kappa=0.131", "quarks"),
-            ("quark.light.solver.tolerance=1e-12", "solvers"),
-            ("source.origin.position=[0,0,0,1]", "source"),
-            ("mesons.0.momenta=[1,0,0]", "[[mesons]]"),
-        ] {
-            assert!(difference(setting).is_some_and(|text| text.contains(named)), "{setting}");
-        }
+        Ok(Some(state))
     }
+
+    fn compare(&mut self, stored: &str, size: [usize; 4], scope: Scope) -> Result<(), String> {
+        if self.last.as_ref().is_none_or(|(text, _)| text != stored) {
+            let unknown = |_| "holds a deck that this version of latqcd cannot read".to_owned();
+            self.last = Some((stored.into(), Deck::parse(stored, "", &[]).map_err(unknown)?));
+        }
+        let (_, earlier) = self.last.as_ref().expect("it was just parsed");
+        self.physics.compare(&Physics::of(earlier, size), scope)
+    }
+}
+
+/// The content of a JSON file with a `format`, if it exists. The error does not name the file.
+fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, String> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|error| format!("cannot be read ({error})"))?,
+    };
+    let damaged = |error| format!("is damaged, or was not written by latqcd ({error})");
+    match serde_json::from_slice(&bytes).map_err(damaged)? {
+        Version { format } if format > FORMAT => {
+            Err(format!("has the format {format}, which needs a newer latqcd"))
+        }
+        _ => serde_json::from_slice(&bytes).map(Some).map_err(damaged),
+    }
+}
+
+fn new_name() -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{}.{:09}", now.as_secs(), now.subsec_nanos())
 }

@@ -1,13 +1,12 @@
-//! The device that all ranks agree on, whether the job fits it, and what the job has used.
+//! The device that all ranks agree on, and what the job has used.
 
 use serde::Serialize;
 use tracing::info;
 
+use super::cores;
 use super::error::{JobError, Result};
-use super::{cores, footprint};
 use crate::comm::{Communicator, agree};
 use crate::deck::{self, Backend, Deck};
-use crate::io::SITE_NUMBERS;
 use crate::lattice::{Geometry, Transport, Transports};
 use crate::runtime::{Device, DeviceOptions};
 
@@ -64,41 +63,6 @@ pub fn transports(
         info!("halos travel by {list}");
     }
     Ok(transports)
-}
-
-/// Refuses a job that is sure to run out of memory. The sizes are lower bounds, without halos and
-/// the solver's work space. Collective.
-pub fn check_memory(
-    deck: &Deck,
-    geometry: &Geometry,
-    device: &Device,
-    comm: &dyn Communicator,
-) -> Result<()> {
-    let links = 8 * SITE_NUMBERS * geometry.local_volume();
-    let operands = links.max(footprint::operands(deck) * geometry.local_volume());
-    let stages = footprint::stages(deck, device.is_gpu(), 1).into_iter();
-    let peak = stages.map(|stage| stage.on_sites + stage.with_halo).max().unwrap_or(0);
-    let fields = links + peak * geometry.local_volume();
-
-    let on_card = device.capacity().filter(|_| device.is_gpu()).unwrap_or(0);
-    let (on_node, installed) = (fields.saturating_sub(on_card) * comm.node_size(), host_bytes());
-    let verdict = match (device.capacity(), installed) {
-        (Some(limit), _) if operands > limit => Err(format!(
-            "one kernel's operands need at least {operands} bytes of device memory, but the limit \
-             is {limit} bytes; raise run.gpu_memory or use more ranks"
-        )),
-        (_, Some(installed)) if on_node > installed => Err(format!(
-            "the fields need at least {on_node} bytes of a node's memory, but it has {installed} \
-             bytes; use more nodes or a smaller lattice"
-        )),
-        _ => Ok(()),
-    };
-    agree(comm, verdict).map_err(JobError::Input)
-}
-
-/// The node's memory and swap space.
-fn host_bytes() -> Option<usize> {
-    Some(bytes_in("/proc/meminfo", "MemTotal:")? + bytes_in("/proc/meminfo", "SwapTotal:")?)
 }
 
 /// A figure that Linux gives in kB.

@@ -1,138 +1,109 @@
-//! The output folder. Without `run.overwrite`, no result and no saved links are ever lost.
+//! The output folder, while one job holds it.
 //!
 //! Rank 0 looks at the files and tells the others, so every method is collective.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
-use super::chain;
 use super::error::{JobError, Result};
-use super::finished::Wanted;
+use super::lock;
 use crate::comm::{Communicator, agree};
-use crate::deck::{Generate, Run};
-use crate::gauge::Gauge;
-use crate::io::{self, Format, GaugeFile};
+use crate::io::{self, WriteError};
 
 pub const RESULTS: &str = "results";
 pub const CONFIGURATIONS: &str = "configurations";
+pub const CHECKPOINTS: &str = "checkpoints";
+pub const HDF5: &str = "hdf5";
 
 pub struct Output<'a> {
-    pub run: &'a Run,
-    pub comm: &'a dyn Communicator,
+    folder: &'a Path,
+    comm: &'a dyn Communicator,
+    /// On rank 0.
+    _lock: Option<File>,
 }
 
-impl Output<'_> {
-    /// Makes a folder within the output folder, or with "" that itself, and tries writing there.
-    pub fn prepare(&self, folder: &str) -> Result<()> {
-        let path = self.run.output.join(folder);
+impl<'a> Output<'a> {
+    /// Makes the folder, and takes it unless a live job has it.
+    pub fn claim(folder: &'a Path, comm: &'a dyn Communicator) -> Result<Self> {
+        let acquire = || {
+            let attempt = fs::create_dir_all(folder).and_then(|()| lock::acquire(folder));
+            attempt.map_err(|error| unwritable(folder, error))
+        };
+        let lock = on_rank_0(comm, acquire).map_err(JobError::Failed)?;
+        let _lock = agree(comm, lock.transpose()).map_err(|holder| {
+            JobError::Input(format!(
+                "another job is running in {} ({holder}); let it end, or choose another run.output",
+                folder.display()
+            ))
+        })?;
+        let output = Self { folder, comm, _lock };
+        output.prepare("").map(|_| output)
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// Makes a folder within the output folder, clears it of the files that killed jobs were
+    /// writing, and tries writing there. Returns its path.
+    pub fn prepare(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let path = self.path(name);
         let attempt = || {
-            fs::create_dir_all(&path).and_then(|()| tempfile::tempfile_in(&path)).map_err(|error| {
-                format!("cannot write in {}: {error}; choose another run.output", path.display())
-            })
+            fs::create_dir_all(&path)?;
+            remove_files(&path, |name| name.starts_with(".latqcd-") && name.ends_with(".tmp"));
+            tempfile::tempfile_in(&path)
         };
-        self.on_rank_0(attempt).map(drop).map_err(JobError::Failed)
+        on_rank_0(self.comm, || attempt().map_err(|error| unwritable(&path, error)))
+            .map_err(JobError::Failed)?;
+        Ok(path)
     }
 
-    pub fn result_path(&self, name: &str) -> PathBuf {
-        self.run.output.join(RESULTS).join(format!("{name}.json"))
-    }
-
-    /// Whether the result called `name` is there already. Another in its place is an error.
-    pub fn is_finished(&self, name: &str, wanted: Wanted) -> Result<bool> {
-        let found = self.on_rank_0(|| self.look_at(name, wanted)).map_err(JobError::Input)?;
-        Ok(self.on_any_rank(found == Some(true)))
-    }
-
-    /// Refuses, before any update, the stored results of a chain that another deck made.
-    pub fn check_chain(&self, chain: &Generate, wanted: Wanted) -> Result<()> {
-        let check = || {
-            let number = |entry: fs::DirEntry| {
-                let name = entry.file_name().into_string().ok()?;
-                name.strip_prefix(&chain.name)?
-                    .strip_prefix('.')?
-                    .strip_suffix(".json")?
-                    .parse()
-                    .ok()
-            };
-            // A folder that cannot be listed only delays the refusal.
-            let entries =
-                fs::read_dir(self.run.output.join(RESULTS)).into_iter().flatten().flatten();
-            let mut numbers: Vec<usize> = entries.filter_map(number).collect();
-            numbers.retain(|number| (1..=chain.configurations).contains(number));
-            numbers.sort_unstable();
-            numbers.into_iter().try_for_each(|number| {
-                self.look_at(&chain::name(chain, number), Wanted { number, ..wanted }).map(drop)
-            })
-        };
-        self.on_rank_0(check).map(drop).map_err(JobError::Input)
-    }
-
-    fn look_at(&self, name: &str, wanted: Wanted) -> Result<bool, String> {
-        if self.run.overwrite {
-            return Ok(false);
-        }
-        let path = self.result_path(name);
-        match fs::read(&path) {
-            Ok(bytes) => {
-                wanted.compare(&bytes).map(|()| true).map_err(|how| in_the_way(&path, &how))
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            Err(error) => Err(in_the_way(&path, &format!("cannot be read ({error})"))),
-        }
-    }
-
-    /// Saves a chain's links, unless the file holds them already. Returns the path if it was written.
-    pub fn save(&self, name: &str, format: Format, gauge: &Gauge) -> Result<Option<PathBuf>> {
-        let path = self.run.output.join(CONFIGURATIONS).join(name);
-        if !self.run.overwrite && self.on_any_rank(self.comm.rank() == 0 && path.exists()) {
-            let refusal = |how: &str| JobError::Input(in_the_way(&path, how));
-            let unreadable = |error: io::ReadError| {
-                refusal(&format!("does not hold these links ({})", error.cause))
-            };
-            let file = GaugeFile::open(&path, None, None, self.comm).map_err(unreadable)?;
-            let holds = file.holds(gauge).map_err(|failure| match failure {
-                io::Failure::Read(error) => unreadable(error),
-                other => other.into(),
-            });
-            if !holds? {
-                return Err(refusal("holds other links"));
-            }
-            if file.format() == format {
-                return Ok(None);
-            }
-        }
-        io::write_gauge(&path, format, gauge)?;
-        Ok(Some(path))
-    }
-
-    /// Writes rank 0's `content`, whole or not at all.
-    pub fn write_json(&self, path: &Path, content: &impl Serialize) -> Result<()> {
-        let write = || {
-            let json = serde_json::to_string_pretty(content).expect("results convert to JSON");
-            io::write_atomically(path, (json + "\n").as_bytes())
-        };
-        Ok(self.on_rank_0(write).map(drop)?)
-    }
-
-    /// The value on rank 0 alone, or the error on all ranks.
-    fn on_rank_0<T, E>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<Option<T>, E>
-    where
-        E: Serialize + serde::de::DeserializeOwned,
-    {
-        agree(self.comm, (self.comm.rank() == 0).then(work).transpose())
-    }
-
-    fn on_any_rank(&self, condition: bool) -> bool {
-        let mut any = [i64::from(condition)];
-        self.comm.max(&mut any);
-        any == [1]
+    /// Writes rank 0's `content`, whole or not at all. Returns its length, which is 0 elsewhere.
+    pub fn write_json(&self, path: &Path, content: &impl Serialize) -> Result<usize> {
+        Ok(on_rank_0(self.comm, || write_json(path, content))?.unwrap_or(0))
     }
 }
 
-fn in_the_way(path: &Path, how: &str) -> String {
+/// Writes a file whole or not at all, and returns its length. Not collective.
+pub fn write_json(path: &Path, content: &impl Serialize) -> Result<usize, WriteError> {
+    let json = serde_json::to_string_pretty(content).expect("results convert to JSON") + "\n";
+    io::write_atomically(path, json.as_bytes()).map(|()| json.len())
+}
+
+fn unwritable(folder: &Path, error: std::io::Error) -> String {
+    format!("cannot write in {}: {error}; choose another run.output", folder.display())
+}
+
+/// Removes files that nothing needs. One that stays only takes room.
+pub fn remove_files(folder: &Path, is_waste: impl Fn(&str) -> bool) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name().to_str().is_some_and(&is_waste)) {
+        let _ = fs::remove_file(entry.path());
+    }
+}
+
+/// The value on rank 0 alone, or the error on all ranks. Collective.
+pub fn on_rank_0<T, E: Serialize + DeserializeOwned>(
+    comm: &dyn Communicator,
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<Option<T>, E> {
+    agree(comm, (comm.rank() == 0).then(work).transpose())
+}
+
+/// What rank 0 finds, on all ranks. Collective.
+pub fn from_rank_0<T: Serialize + DeserializeOwned>(
+    comm: &dyn Communicator,
+    look: impl FnOnce() -> T,
+) -> T {
+    let json =
+        (comm.rank() == 0).then(|| serde_json::to_vec(&look()).expect("it converts to JSON"));
+    serde_json::from_slice(&comm.broadcast(json.unwrap_or_default())).expect("rank 0 sends JSON")
+}
+
+/// The refusal of a file that this job would have to replace or contradict.
+pub fn in_the_way(path: &Path, how: &str) -> String {
     format!(
         "{} {how}; choose another run.output, or replace it with --set run.overwrite=true",
         path.display()

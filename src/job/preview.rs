@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::error::{JobError, Result};
 use super::memory::{Need, Target, Workload, in_bytes};
-use super::{FORMAT, chain, check, has_results, plan, print, read_deck};
+use super::{FORMAT, campaign, chain, check, has_results, plan, print, read_deck};
 use crate::comm::Comm;
 use crate::deck::{Backend, Deck, Links, Save};
 use crate::io::GaugeFile;
@@ -26,6 +26,8 @@ struct Preview {
     local: Option<[usize; 4]>,
     ranks: [usize; 4],
     configurations: usize,
+    /// Those of them that have a result of this deck's physics.
+    finished: usize,
     tests: Vec<String>,
     /// For each configuration.
     plan: Vec<String>,
@@ -47,6 +49,8 @@ pub fn preview(
     let ranks = ranks.unwrap_or(comm.size());
     let (files, geometry) = check::anywhere(deck, ranks, &**comm)?;
     let geometry = geometry.as_ref();
+    let size = geometry.map(Geometry::size).filter(|_| has_results(deck));
+    let earlier = size.map(|size| campaign::review(deck, &files, size, &**comm)).transpose()?;
     let preview = Preview {
         format: FORMAT,
         lattice: geometry.map(Geometry::size),
@@ -57,6 +61,7 @@ pub fn preview(
             None if geometry.is_some() && has_results(deck) => files.len().max(1),
             None => 0,
         },
+        finished: earlier.map_or(0, |(earlier, _)| earlier.results.len()),
         tests: tests(deck),
         plan: steps(deck),
         memory: memory(Workload { deck, geometry }, ranks, comm)?,
@@ -151,6 +156,9 @@ impl Preview {
         }
         let formats: Vec<_> = deck.run.formats.iter().map(ToString::to_string).collect();
         lines.push(format!("Output     {} ({})", deck.run.output.display(), formats.join(", ")));
+        if self.finished > 0 {
+            lines.push(format!("Finished   {} configuration(s)", self.finished));
+        }
 
         let names = deck.generate.as_ref().map_or(String::new(), |chain| {
             format!(", {} to {}", chain::name(chain, 1), chain::name(chain, chain.configurations))

@@ -8,27 +8,16 @@ use super::measure::{Correlator, FlowHistory, Measurements, Solve, WilsonLoop};
 /// The mesons shown, as many baryons, and the time slices of each.
 const SHOWN: [usize; 2] = [4, 4];
 
-/// Without `measured`, the result was finished already.
-pub fn summary(
-    links: &Configuration,
-    measured: Option<&Measurements>,
-    written: &[PathBuf],
-) -> String {
+pub fn summary(links: &Configuration, measured: &Measurements, written: &[PathBuf]) -> String {
+    let Measurements { solves, mesons, baryons, flow, wilson_loops, .. } = measured;
     let mut lines = vec![format!("{}: plaquette {:.10}", links.name, links.plaquette)];
-    match measured {
-        None => {
-            lines.push("skipped: its result is finished; run.overwrite = true repeats it".into())
-        }
-        Some(Measurements { solves, mesons, baryons, flow, wilson_loops, .. }) => {
-            lines.extend(flow.iter().map(flow_line));
-            lines.extend(wilson_loops.last().map(loops_line));
-            lines.extend(solves.iter().map(solve_line));
-            for correlators in [mesons, baryons] {
-                lines.extend(correlators.iter().take(SHOWN[0]).map(correlator_line));
-                if correlators.len() > SHOWN[0] {
-                    lines.push(format!("and {} more", correlators.len() - SHOWN[0]));
-                }
-            }
+    lines.extend(flow.iter().map(flow_line));
+    lines.extend(wilson_loops.last().map(loops_line));
+    lines.extend(solves.iter().map(solve_line));
+    for correlators in [mesons, baryons] {
+        lines.extend(correlators.iter().take(SHOWN[0]).map(correlator_line));
+        if correlators.len() > SHOWN[0] {
+            lines.push(format!("and {} more", correlators.len() - SHOWN[0]));
         }
     }
     lines.extend(written.iter().map(|path| format!("wrote {}", path.display())));

@@ -2,9 +2,11 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, read_json};
+use crate::files::generate;
+use crate::folder::{assert_same_output, measured_chain, numbers, snapshot};
+use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, read_json, real};
 
 const SIZE: &str = "lattice.size=[4,4,4,4]";
 
@@ -34,18 +36,127 @@ fn another_chain_replaces_nothing_unless_told_to() {
     let result = scratch.measure(ONE_RANK, CHAIN, &[SIZE], "cfg.1");
     let links = scratch.saved_configuration();
 
-    // This chain would take days, so the refusal comes before it.
+    // These chains would take days, so the refusal comes before them.
+    let before = snapshot(&scratch);
     let endless = scratch.run(2, CHAIN, &[SIZE, "generate.thermalize=999999999"]);
-    endless.ends_with(2).says_once("cfg.1.json").says("overwrite");
-    assert_eq!(read_json(&scratch.result_path("cfg.1")), result);
+    endless.ends_with(2).says_once("cfg.1.json").says("generate.thermalize = 3").says("overwrite");
+    let other = [SIZE, "generate.thermalize=999999999", "generate.name=b", "generate.beta=6"];
+    scratch.run(1, CHAIN, &other).ends_with(2).says("generate.beta = 5.9");
+    assert!(snapshot(&scratch) == before);
 
-    // Links without a result, as after a failed solve.
+    // Links with neither a result nor a checkpoint, as after a kill.
     fs::remove_file(scratch.result_path("cfg.1")).unwrap();
+    fs::remove_dir_all(scratch.path("out/checkpoints")).unwrap();
     let other = scratch.run(2, CHAIN, &[SIZE, "run.seed=2"]);
     other.ends_with(2).says_once("configurations/cfg.1").says("overwrite");
-    scratch.measure(ONE_RANK, CHAIN, &[SIZE], "cfg.1");
+    assert_eq!(numbers(scratch.measure(ONE_RANK, CHAIN, &[SIZE], "cfg.1")), numbers(result));
     assert!(scratch.saved_configuration() == links);
 
     scratch.measure(ONE_RANK, CHAIN, &[SIZE, "run.seed=2", "run.overwrite=true"], "cfg.1");
     assert!(scratch.saved_configuration() != links);
+}
+
+#[test]
+fn chains_of_other_names_are_independent_and_may_share_a_folder() {
+    let scratch = Scratch::new();
+    let first = scratch.measure(ONE_RANK, CHAIN, &[SIZE], "cfg.1");
+    let second = scratch.measure(ONE_RANK, CHAIN, &[SIZE, "generate.name=cfg.1"], "cfg.1.1");
+    assert_ne!(first["chain"]["plaquette"][0], second["chain"]["plaquette"][0]);
+    let longer = scratch.run(1, CHAIN, &[SIZE, "generate.configurations=2"]);
+    longer.ends_with(0).says("from the checkpoint after update 3");
+}
+
+#[test]
+fn five_updates_of_each_action_have_the_same_bits_on_any_layout() {
+    let mut plaquettes = Vec::new();
+    for (action, boundary, grid) in [
+        ("wilson", "open", [1, 1, 1, 4]),
+        ("wilson", "periodic", [1, 1, 2, 1]),
+        ("symanzik", "periodic", [2, 2, 1, 1]),
+        ("iwasaki", "open", [1, 1, 1, 2]),
+    ] {
+        let keys =
+            [format!("generate.action={action}"), format!("lattice.time_boundary={boundary}")];
+        let settings = |more: &[&'static str]| {
+            [&["lattice.size=[4,4,4,8]", "generate.thermalize=1", &keys[0], &keys[1]], more]
+                .concat()
+        };
+        // The second is also cut in two, so its links go through a checkpoint.
+        let (whole, split) = (Scratch::new(), Scratch::new());
+        let five = ["generate.separation=4", "generate.configurations=2", "run.threads=3"];
+        let result = whole.measure(ONE_RANK, CHAIN, &settings(&five), "cfg.2");
+        split.measure(ONE_RANK, CHAIN, &settings(&five[..1]), "cfg.1");
+        split.measure(grid, CHAIN, &settings(&five[..2]), "cfg.2");
+        assert_same_output(&split, &whole);
+        assert_eq!(result["configuration"]["polyakov"] == json!([0.0, 0.0]), boundary == "open");
+        plaquettes.push(real(&result["configuration"]["plaquette_spatial"]));
+    }
+    // At one β, more negative rectangles make the field smoother.
+    assert!(plaquettes[1..].is_sorted_by(|a, b| a + 0.03 < *b), "{plaquettes:?}");
+}
+
+#[test]
+fn every_format_saves_the_same_chain() {
+    let (scratch, settings) = (Scratch::new(), [SIZE, "generate.configurations=2"]);
+    scratch.run(1, CHAIN, &[&settings[..], &["generate.save=none"]].concat()).ends_with(0);
+    assert!(!scratch.path("out/configurations").exists());
+    let expected = read_json(&scratch.result_path("cfg.1"));
+
+    // Another format repeats the updates, and leaves the results alone.
+    for format in ["milc", "ildg", "scidac", "nersc", "openqcd"] {
+        let save = format!("generate.save={format}");
+        scratch.run(1, CHAIN, &[&settings[..], &[&save]].concat()).ends_with(0);
+        assert_eq!(read_json(&scratch.result_path("cfg.1")), expected);
+        let inspected = scratch.latqcd(1, &["inspect", "--json", "out/configurations/cfg.1"]);
+        let found: Value = serde_json::from_str(&inspected.ends_with(0).stdout).unwrap();
+        assert_eq!(found["format"], format);
+        let miss = real(&found["plaquette"]) - real(&expected["configuration"]["plaquette"]);
+        assert!(miss.abs() <= if format == "milc" { 1e-7 } else { 0.0 }, "{format}: {miss}");
+    }
+
+    // 32-bit files do not round a chain that is continued.
+    let rounded = Scratch::new();
+    rounded.run(1, CHAIN, &[SIZE, "generate.save=milc"]).ends_with(0);
+    let second =
+        rounded.measure(ONE_RANK, CHAIN, &[SIZE, settings[1], "generate.save=milc"], "cfg.2");
+    assert_eq!(numbers(second), numbers(read_json(&scratch.result_path("cfg.2"))));
+}
+
+#[test]
+fn a_lost_result_is_made_again_and_a_shorter_chain_loses_nothing() {
+    let (scratch, unbroken) = (Scratch::new(), Scratch::new());
+    let settings = [SIZE, "generate.configurations=3"];
+    for scratch in [&scratch, &unbroken] {
+        scratch.run(1, CHAIN, &settings).ends_with(0);
+    }
+    scratch.run(1, CHAIN, &[SIZE]).ends_with(0);
+    assert_same_output(&scratch, &unbroken);
+    fs::remove_file(scratch.result_path("cfg.2")).unwrap();
+    scratch.run(1, CHAIN, &settings).ends_with(0).says("the result of cfg.2 is missing");
+    assert_same_output(&scratch, &unbroken);
+}
+
+#[test]
+fn a_chain_from_a_file_belongs_to_its_links_and_never_replaces_them() {
+    let (scratch, deck) = (Scratch::new(), CHAIN.replace("start = \"hot\"", "file = 'start'"));
+    fs::write(scratch.path("start"), generate(1).0).unwrap();
+    scratch.run(1, &deck, &[]).ends_with(0);
+    let before = snapshot(&scratch);
+
+    fs::rename(scratch.path("start"), scratch.path("moved")).unwrap();
+    fs::write(scratch.path("start"), generate(2).0).unwrap();
+    scratch.run(1, &deck, &["generate.configurations=2"]).ends_with(2).says("gauge.file, start");
+    let own = ["gauge.file=out/configurations/cfg.1", "run.overwrite=true"];
+    scratch.run(1, &deck, &own).ends_with(2).says("over its gauge.file");
+    assert!(snapshot(&scratch) == before);
+    let moved = scratch.run(1, &deck, &["generate.configurations=2", "gauge.file=moved"]);
+    moved.ends_with(0).says("continuing from the checkpoint");
+}
+
+#[test]
+fn the_remedy_for_a_failed_solve_keeps_the_thermalisation() {
+    let (scratch, deck) = (Scratch::new(), measured_chain());
+    scratch.run(1, &deck, &["quark.heavy.solver.max_iterations=1"]).ends_with(1);
+    let again = scratch.run(1, &deck, &["quark.heavy.solver.method=cg"]);
+    again.ends_with(0).says("from the checkpoint after update 3");
 }

@@ -17,6 +17,7 @@ mod examples;
 mod exports;
 mod failures;
 mod files;
+mod folder;
 mod free_field;
 mod gauge_values;
 mod harness;

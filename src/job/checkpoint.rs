@@ -1,0 +1,179 @@
+//! The checkpoint of a chain: its links in double precision, and how far it has come.
+//!
+//! `state.json` names the file of the links by their fingerprint. New links are written beside the
+//! old ones, then the state is replaced, and only then do the old links go. So whenever a job dies,
+//! the state and its links are both whole.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use tracing::{debug, info};
+
+use super::chain::{self, Position};
+use super::error::{JobError, Result};
+use super::finished::{Marks, Provenance};
+use super::output::{CHECKPOINTS, remove_files, write_json};
+use super::{FORMAT, Job};
+use crate::deck::Generate;
+use crate::gauge::Gauge;
+use crate::io::{self, Failure, Format, GaugeFile};
+use crate::lattice::Lattice;
+
+/// A checkpoint is due when the updates since the last have taken so many times as long as it will.
+/// So checkpoints add 5% to the updates, on any machine and file system.
+const UPDATES_PER_WRITE: u32 = 20;
+
+/// What a write is taken to cost until one has been timed.
+const BYTES_PER_SECOND: f64 = 5e8;
+const LATENCY: Duration = Duration::from_millis(10);
+
+/// The content of `state.json`. All configurations before `number` were finished.
+#[derive(Serialize, Deserialize)]
+pub struct State {
+    format: u32,
+    pub run: Provenance,
+    pub lattice: [usize; 4],
+    fingerprint: String,
+    /// The `generate.save` of the finished configurations.
+    pub save: String,
+    /// Whether a job that had come this far then failed to save or measure a configuration.
+    pub failed: bool,
+    /// The links are those after this update.
+    pub update: usize,
+    pub number: usize,
+    /// After each update since the configuration before `number`.
+    plaquette: Vec<f64>,
+}
+
+impl State {
+    /// Whether it describes a point of this chain.
+    pub fn fits(&self, chain: &Generate) -> bool {
+        (1..=u32::MAX as usize).contains(&self.number) && {
+            let updates = chain::updates(chain, self.number);
+            self.update + 1 == updates.start() + self.plaquette.len()
+                && self.update <= *updates.end()
+        }
+    }
+}
+
+pub fn state_path(output: &Path, chain: &Generate) -> PathBuf {
+    output.join(CHECKPOINTS).join(&chain.name).join("state.json")
+}
+
+/// The refusal of the checkpoint with the state at `path`.
+pub fn unusable(path: &Path, why: &str) -> String {
+    format!(
+        "the checkpoint cannot be used: {why}; restore it, or remove {} to repeat the chain's \
+         updates, which keeps all results",
+        path.display()
+    )
+}
+
+/// Writes and reads the checkpoint of one chain, collectively.
+pub struct Checkpoints<'a> {
+    job: &'a Job<'a>,
+    chain: &'a Generate,
+    path: PathBuf,
+    /// The last that this job has written or verified.
+    state: Option<State>,
+    /// The time of the updates that a kill would lose.
+    at_risk: Duration,
+    /// The time of the last write, and the longest that the wall time leaves room for.
+    cost: Duration,
+    longest: Duration,
+}
+
+impl<'a> Checkpoints<'a> {
+    pub fn new(job: &'a Job<'a>, chain: &'a Generate, lattice: &Lattice) -> Result<Self> {
+        job.output.prepare(Path::new(CHECKPOINTS).join(&chain.name))?;
+        let bytes = lattice.geometry().volume() * io::SITE_NUMBERS * size_of::<f64>();
+        let cost = LATENCY + Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
+        job.stop.reserve(2 * cost);
+        let path = state_path(&job.deck.run.output, chain);
+        Ok(Self { job, chain, path, state: None, at_risk: Duration::ZERO, cost, longest: cost })
+    }
+
+    /// The verified links of `state`, and their place in the chain.
+    pub fn load(&mut self, state: State, lattice: &Lattice) -> Result<(Gauge, Position)> {
+        let path = self.links_path(&state.fingerprint);
+        let refusal = |why: String| JobError::Input(unusable(&self.path, &why));
+        let file = GaugeFile::open(&path, Some(Format::Ildg), Some(state.lattice), lattice.comm());
+        let loaded = match file.map_err(Failure::from).and_then(|file| file.load(lattice)) {
+            Err(Failure::Read(error)) => return Err(refusal(error.to_string())),
+            loaded => loaded?,
+        };
+        if loaded.summary.fingerprint != state.fingerprint {
+            return Err(refusal(format!("{} holds other links", path.display())));
+        }
+        info!("continuing from the checkpoint after update {}", state.update);
+        let at = Position { number: state.number, plaquette: state.plaquette.clone() };
+        self.state = Some(state);
+        Ok((loaded.gauge, at))
+    }
+
+    /// Whether a checkpoint at this position would say nothing new.
+    pub fn is_at(&self, at: &Position) -> bool {
+        self.state.as_ref().is_some_and(|state| {
+            (state.number, state.plaquette.len()) == (at.number, at.plaquette.len())
+                && state.save == self.chain.save.to_string()
+                && !state.failed
+        })
+    }
+
+    /// Notes an update that took so long, and says whether to write a checkpoint now.
+    pub fn is_due_after(&mut self, update: Duration) -> bool {
+        self.at_risk += update;
+        let mut due = [i64::from(self.at_risk >= UPDATES_PER_WRITE * self.cost)];
+        self.job.comm.max(&mut due);
+        due == [1]
+    }
+
+    pub fn write(&mut self, gauge: &Gauge, at: &Position, marks: &Marks) -> Result<()> {
+        let (start, job) = (Instant::now(), self.job);
+        let fingerprint = io::fingerprint(gauge)?;
+        let links = self.links_path(&fingerprint);
+        let has_moved = self.state.as_ref().is_none_or(|last| last.fingerprint != fingerprint);
+        if has_moved {
+            io::write_gauge(&links, Format::Ildg, gauge)?;
+        }
+        let state = State {
+            format: FORMAT,
+            run: Provenance { deck: job.deck.as_run(), marks: marks.clone() },
+            lattice: gauge.lattice().geometry().size(),
+            fingerprint,
+            save: self.chain.save.to_string(),
+            failed: false,
+            update: chain::updates(self.chain, at.number).start() + at.plaquette.len() - 1,
+            number: at.number,
+            plaquette: at.plaquette.clone(),
+        };
+        job.output.write_json(&self.path, &state)?;
+        if let Some(folder) = self.path.parent().filter(|_| job.comm.rank() == 0) {
+            remove_files(folder, |name| name.ends_with(".lime") && !links.ends_with(name));
+        }
+
+        if has_moved {
+            (self.at_risk, self.cost) = (Duration::ZERO, start.elapsed());
+        }
+        job.stop.reserve(2 * self.cost.saturating_sub(self.longest));
+        self.longest = self.longest.max(self.cost);
+        debug!("the checkpoint after update {} took {:.2?}", state.update, self.cost);
+        self.state = Some(state);
+        Ok(())
+    }
+
+    /// Marks the checkpoint, if that can still be done. Not collective.
+    pub fn note_failure(&mut self) {
+        if let Some(state) = self.state.as_mut().filter(|_| self.job.comm.rank() == 0) {
+            state.failed = true;
+            if let Err(error) = write_json(&self.path, state) {
+                debug!("the failure was not noted in the checkpoint: {error}");
+            }
+        }
+    }
+
+    fn links_path(&self, fingerprint: &str) -> PathBuf {
+        self.path.with_file_name(format!("{fingerprint}.lime"))
+    }
+}

@@ -1,0 +1,43 @@
+//! The deck's tests, and `tests.json`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::json;
+use tracing::info;
+
+use super::error::{JobError, Result};
+use super::progress::{Progress, print};
+use super::{FORMAT, Job};
+use crate::gauge::Gauge;
+use crate::selftest::{self, Bench};
+
+/// Runs the deck's tests, if it has any; those of the operator on `gauge`. Collective.
+pub fn run(job: &Job, gauge: Option<Arc<Gauge>>) -> Result<()> {
+    let (bench, start) = (Bench::new(&job.device, job.comm), Instant::now());
+    let mut rows = Vec::new();
+    if let Some(gauge) = gauge {
+        let cases: Vec<_> = job.deck.dslash_tests.iter().flat_map(|test| test.cases()).collect();
+        let mut progress = Progress::new("testing the operator".into(), cases.len());
+        for case in &cases {
+            job.stop.poll()?;
+            progress
+                .report(rows.len(), format_args!("now {} in {}", case.operator, case.precision));
+            rows.push(selftest::dslash_test(*case, &gauge, job.deck.run.seed, &bench)?);
+        }
+    }
+    rows.extend(selftest::runtime_tests(job.deck, &bench)?);
+    if rows.is_empty() {
+        return Ok(());
+    }
+    info!("the tests took {:.2} s", start.elapsed().as_secs_f64());
+
+    let path = job.output.path("tests.json");
+    print(&**job.comm, &selftest::table(&rows))?;
+    job.output.write_json(&path, &json!({"format": FORMAT, "run": job.record(), "tests": rows}))?;
+    let (path, count) = (path.display(), rows.len());
+    match rows.iter().filter(|row| row.failed()).count() {
+        0 => print(&**job.comm, &format!("\n{count} of {count} tests passed; wrote {path}\n")),
+        failed => Err(JobError::Failed(format!("{failed} of {count} tests failed; see {path}"))),
+    }
+}
