@@ -12,7 +12,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 /// The most lanes of any register.
 pub const MAX_LANES: usize = 16;
 
-/// A type in which fields store numbers.
+/// A type in which fields store numbers. No two have the same size.
 pub trait Element: Copy + Default + Send + Sync + 'static {
     /// The nearest value of this type; for `i16`, `x` must lie in its range.
     fn from_f32(x: f32) -> Self;
@@ -56,11 +56,13 @@ pub struct Permutation([u32; MAX_LANES]);
 
 impl Permutation {
     /// Lane `i` takes lane `sources[i]`, for lanes of `bytes` each.
+    #[inline(always)]
     pub fn new(sources: &[u32], bytes: usize) -> Self {
-        let words = bytes / 4;
-        Self(std::array::from_fn(|i| {
-            sources.get(i / words).map_or(0, |lane| lane * words as u32 + (i % words) as u32)
-        }))
+        let (words, mut all) = (bytes / 4, [0; MAX_LANES]);
+        for i in 0..MAX_LANES.min(words * sources.len()) {
+            all[i] = sources[i / words] * words as u32 + (i % words) as u32;
+        }
+        Self(all)
     }
 }
 
@@ -77,6 +79,9 @@ pub trait Lanes:
     type Scalar: Element + Add<Output = Self::Scalar> + Mul<Output = Self::Scalar>;
     /// The number of lanes.
     const WIDTH: usize = size_of::<Self>() / size_of::<Self::Scalar>();
+    /// How many of them the processor has.
+    const REGISTERS: usize =
+        if cfg!(target_arch = "x86_64") && size_of::<Self>() < 64 { 16 } else { 32 };
 
     /// `x`, rounded to the lanes' type, in every lane.
     fn splat(x: f64) -> Self;
@@ -109,9 +114,12 @@ pub trait Lanes:
     /// They are valid for reads.
     #[inline(always)]
     unsafe fn load<T: Element>(from: *const T) -> Self {
-        let mut lanes = [Self::Scalar::default(); MAX_LANES];
         // SAFETY: the caller vouches for the numbers, and no register is wider than `lanes`.
         unsafe {
+            if const { size_of::<T>() == size_of::<Self::Scalar>() } {
+                return from.cast::<Self>().read_unaligned();
+            }
+            let mut lanes = [Self::Scalar::default(); MAX_LANES];
             for i in 0..Self::WIDTH {
                 lanes[i] = from.add(i).read().to();
             }
@@ -125,6 +133,10 @@ pub trait Lanes:
     /// They are valid for writes.
     #[inline(always)]
     unsafe fn store<T: Element>(self, to: *mut T) {
+        if const { size_of::<T>() == size_of::<Self::Scalar>() } {
+            // SAFETY: the caller vouches for the numbers.
+            return unsafe { to.cast::<Self>().write_unaligned(self) };
+        }
         let lanes = (&raw const self).cast::<Self::Scalar>();
         for i in 0..Self::WIDTH {
             // SAFETY: the caller vouches for the numbers, and a register is an array of lanes.
@@ -266,6 +278,14 @@ pub fn prefetch(address: *const u8) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
     let _ = address;
+}
+
+/// Asks for `bytes` from `start` on, which need not be valid.
+#[inline(always)]
+pub fn prefetch_bytes(start: usize, bytes: usize) {
+    for line in 0..bytes.div_ceil(64) {
+        prefetch((start + 64 * line) as *const u8);
+    }
 }
 
 /// Orders this thread's streaming stores before whatever it does next.

@@ -15,16 +15,24 @@ macro_rules! unroll {
     })*};
 }
 
-pub(super) use unroll;
+/// As [`unroll`], for a `$I` that is an argument of generics.
+macro_rules! each {
+    ($I:ident in [$($value:literal),*] $body:block) => {$({
+        const $I: usize = $value;
+        $body
+    })*};
+}
+
+pub(super) use {each, unroll};
 
 #[inline(always)]
 pub fn multiply<V: Lanes>([re, im]: Pair<V>, b: Pair<V>) -> Pair<V> {
-    [(-im).mul_add(b[1], re * b[0]), im.mul_add(b[0], re * b[1])]
+    [im.mul_add(-b[1], re * b[0]), im.mul_add(b[0], re * b[1])]
 }
 
 #[inline(always)]
 pub fn multiply_add<V: Lanes>([re, im]: Pair<V>, b: Pair<V>, z: Pair<V>) -> Pair<V> {
-    [(-im).mul_add(b[1], re.mul_add(b[0], z[0])), im.mul_add(b[0], re.mul_add(b[1], z[1]))]
+    [im.mul_add(-b[1], re.mul_add(b[0], z[0])), im.mul_add(b[0], re.mul_add(b[1], z[1]))]
 }
 
 /// The conjugate of the cross product of the first two rows.
@@ -73,21 +81,66 @@ pub fn rows_from_eight<V: Lanes>(stored: &[V]) -> [Pair<V>; 6] {
     u
 }
 
-/// Multiplies a spinor by a packed clover term.
+/// A link's first two rows, and its third.
+pub type Link<'a, V> = (&'a [Pair<V>; 6], &'a [Pair<V>; 3]);
+
+/// A link times a half spinor. The spins share the link's loads if there are registers for both.
 #[inline(always)]
-pub fn multiply_clover<V: Lanes>(spinor: &mut [V; 24], clover: &[V; 72]) {
-    for (psi, block) in spinor.as_chunks_mut::<12>().0.iter_mut().zip(clover.as_chunks::<36>().0) {
-        let before = *psi;
-        unroll!(i in [0, 1, 2, 3, 4, 5] {
-            let mut z = [block[i] * before[2 * i], block[i] * before[2 * i + 1]];
-            unroll!(j in [0, 1, 2, 3, 4, 5] {
-                if j != i {
-                    let at = packed_position(i.max(j), i.min(j));
-                    let entry = [block[at], if j < i { block[at + 1] } else { -block[at + 1] }];
-                    z = multiply_add(entry, [before[2 * j], before[2 * j + 1]], z);
+pub fn multiply_link<V: Lanes>(to: &mut [V; 12], link: Link<V>, half: &[V; 12]) {
+    if V::REGISTERS >= 32 {
+        multiply_spins(to, link, half, [true, true]);
+    } else {
+        multiply_spins(to, link, half, [true, false]);
+        reload();
+        multiply_spins(to, link, half, [false, true]);
+    }
+}
+
+#[inline(always)]
+fn multiply_spins<V: Lanes>(to: &mut [V; 12], link: Link<V>, half: &[V; 12], wanted: [bool; 2]) {
+    let (vectors, mut z) = (half.as_chunks().0, [[half[0]; 2]; 6]);
+    unroll!(j in [0, 1, 2] {
+        unroll!(i in [0, 1, 2] {
+            let entry = if i < 2 { link.0[3 * i + j] } else { link.1[j] };
+            unroll!(spin in [0, 1] {
+                let (b, z) = (vectors[3 * spin + j], &mut z[3 * spin + i]);
+                if wanted[spin] {
+                    *z = if j == 0 { multiply(entry, b) } else { multiply_add(entry, b, *z) };
                 }
             });
-            [psi[2 * i], psi[2 * i + 1]] = z;
         });
-    }
+    });
+    unroll!(i in [0, 1, 2, 3, 4, 5] {
+        if wanted[i / 3] {
+            [to[2 * i], to[2 * i + 1]] = z[i];
+        }
+    });
+}
+
+/// A packed block of the clover term times the two spins of its chirality. Going by columns keeps
+/// twelve sums under way, in sixteen registers.
+#[inline(always)]
+pub fn multiply_clover<V: Lanes>(block: &[V; 36], psi: &[V; 12]) -> [V; 12] {
+    let psi: &[Pair<V>] = psi.as_chunks().0;
+    let mut z = [[V::splat(0.0); 2]; 6];
+    unroll!(i in [0, 1, 2, 3, 4, 5] { z[i] = [block[i] * psi[i][0], block[i] * psi[i][1]] });
+    unroll!(j in [0, 1, 2, 3, 4, 5] {
+        reload();
+        unroll!(i in [0, 1, 2, 3, 4, 5] {
+            if j != i {
+                let at = packed_position(i.max(j), i.min(j));
+                let entry = [block[at], if j < i { block[at + 1] } else { -block[at + 1] }];
+                z[i] = multiply_add(entry, psi[j], z[i]);
+            }
+        });
+    });
+    let mut product = [z[0][0]; 12];
+    unroll!(i in [0, 1, 2, 3, 4, 5] { [product[2 * i], product[2 * i + 1]] = z[i] });
+    product
+}
+
+/// Makes the compiler load numbers again, where it would spill others to keep them in registers.
+#[inline(always)]
+pub fn reload() {
+    std::hint::black_box(());
 }

@@ -4,18 +4,26 @@ use std::mem::MaybeUninit;
 
 use super::algebra::unroll;
 use super::stencil::{IN_HALO, Source, Stencil};
+use crate::dirac::hop::Launch;
 use crate::dirac::precision::Block;
 use crate::dirac::projector::partners;
 use crate::math::simd::{Element, Lanes};
 
-/// One column's input, and its halo for one hop.
-#[derive(Clone, Copy)]
+/// One column's input, and its halo for each hop.
 pub struct Column {
-    pub field: usize,
-    pub halo: usize,
+    field: usize,
+    halos: [usize; 8],
 }
 
-/// The two upper spins of projector `Q` times the spinors of `source`.
+impl Column {
+    pub fn all(launch: &Launch) -> Vec<Self> {
+        let strides = [0, 1, 2, 3].map(|mu| launch.face_bytes(mu) / launch.out.len());
+        let halos = |column| std::array::from_fn(|d| launch.halo[d] + column * strides[d / 2]);
+        (0..).zip(&launch.input).map(|(c, &field)| Self { field, halos: halos(c) }).collect()
+    }
+}
+
+/// The two upper spins of projector `Q` times the spinors of `source`, for hop `d`.
 ///
 /// # Safety
 /// The column is valid for the sites that `source` names, and holds numbers of type `T`.
@@ -23,7 +31,8 @@ pub struct Column {
 pub unsafe fn half_spinor<V: Lanes, T: Element, const Q: usize>(
     stencil: &Stencil,
     source: Source,
-    column: Column,
+    column: &Column,
+    d: usize,
 ) -> [V; 12] {
     let mut gathered = MaybeUninit::<[V; 12]>::uninit();
     // SAFETY: the caller vouches for the column; the stencil's entries point into its own tables.
@@ -40,15 +49,10 @@ pub unsafe fn half_spinor<V: Lanes, T: Element, const Q: usize>(
                 }
                 return half;
             }
-            Source::Halo(group) => (column.halo as *const [V; 12]).add(group as usize),
+            Source::Halo(group) => (column.halos[d] as *const [V; 12]).add(group as usize),
             Source::Gather(start) => {
-                let sites = &stencil.gathers[start as usize..][..V::WIDTH];
-                gather::<V::Scalar, T>(
-                    gathered.as_mut_ptr().cast(),
-                    sites,
-                    column,
-                    &const { partners(Q) },
-                );
+                let (to, fields) = (gathered.as_mut_ptr().cast(), [column.field, column.halos[d]]);
+                gather::<V::Scalar, T>(to, stencil, start, fields, &const { partners(Q) });
                 gathered.as_ptr()
             }
         };
@@ -74,18 +78,21 @@ unsafe fn project<V: Lanes, T: Element, const Q: usize>(block: Block<T, 24>) -> 
 }
 
 /// Fills twelve registers of `R` lane by lane, with the arithmetic of [`project`].
+#[cold]
 #[inline(never)]
 unsafe fn gather<R: Element + std::ops::Add<Output = R> + std::ops::Mul<Output = R>, T: Element>(
     to: *mut R,
-    sites: &[u32],
-    column: Column,
+    stencil: &Stencil,
+    start: u32,
+    [field, halo]: [usize; 2],
     partners: &[(usize, bool); 12],
 ) {
+    let sites = &stencil.gathers[start as usize..][..stencil.lanes];
     let (lanes, shift) = (sites.len(), sites.len().trailing_zeros());
     for (lane, &site) in sites.iter().enumerate() {
         let (group, within) = ((site & !IN_HALO) as usize >> shift, site as usize & (lanes - 1));
-        let halo = Block::<R, 12>::new(column.halo, lanes, group, within);
-        let block = Block::<T, 24>::new(column.field, lanes, group, within);
+        let halo = Block::<R, 12>::new(halo, lanes, group, within);
+        let block = Block::<T, 24>::new(field, lanes, group, within);
         for (i, &(partner, negated)) in partners.iter().enumerate() {
             // SAFETY: the caller vouches for the sites, and `to` has twelve registers.
             unsafe {

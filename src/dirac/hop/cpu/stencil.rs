@@ -6,6 +6,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::route::Routes;
 use crate::dirac::Precision;
 use crate::lattice::{Lattice, Parity};
 use crate::math::simd::{MAX_LANES, Permutation};
@@ -38,8 +39,8 @@ pub struct Stencil {
     pub lanes: usize,
     pub groups: Vec<Neighbours>,
     /// The groups that need no halo, and the others.
-    pub interior: Vec<u32>,
-    pub boundary: Vec<u32>,
+    pub interior: Routes,
+    pub boundary: Routes,
     /// For each hop, the sites that make up each group of the neighbouring rank's halo.
     pub faces: [Vec<Source>; 8],
     pub permutations: Vec<Permutation>,
@@ -89,6 +90,8 @@ impl Stencil {
                 face.chunks(lanes).map(|sites| builder.source(sites)).collect();
         }
         let (boundary, interior) = (0..count as u32).partition(|&group| needs_halo[group as usize]);
+        let [interior, boundary] =
+            [interior, boundary].map(|list| Routes::new(lattice, (parity, lanes), &groups, list));
         Self { groups, interior, boundary, ..builder.stencil }
     }
 }

@@ -1,0 +1,97 @@
+//! What follows the hops: the clover term, the added column, and the store.
+
+use super::algebra::{multiply_clover, unroll};
+use crate::dirac::hop::{Launch, Placement};
+use crate::dirac::precision::Block;
+use crate::math::simd::{Element, Lanes};
+
+pub struct Finish<V> {
+    /// Whether the sum of the hops is the result, and is written in its place.
+    direct: bool,
+    streams: bool,
+    sum: [V; 24],
+    /// Decoded from 16 bits.
+    added: [V; 24],
+    clover: [V; 72],
+}
+
+impl<V: Lanes> Finish<V> {
+    /// If it `streams`, results bypass the caches.
+    #[inline(always)]
+    pub fn new<T: Element>(launch: &Launch, streams: bool) -> Self {
+        let (zero, scaled) = (V::splat(0.0), Block::<T, 24>::SCALED);
+        let direct = !streams && !scaled && launch.clover.is_none() && launch.added.is_empty();
+        Self { direct, streams, sum: [zero; 24], added: [zero; 24], clover: [zero; 72] }
+    }
+
+    /// Where [`Finish::store`] expects the sum of the hops.
+    #[inline(always)]
+    pub fn place_of_sum<T: Element>(&mut self, out: Block<T, 24>) -> *mut [V; 24] {
+        if self.direct { out.number(0).cast() } else { &raw mut self.sum }
+    }
+
+    /// A group's columns come in order, from the first.
+    ///
+    /// # Safety
+    /// `out` and the launch's fields are valid for `group`, and hold numbers of type `T`.
+    #[inline(always)]
+    pub unsafe fn store<T: Element>(
+        &mut self,
+        launch: &Launch,
+        group: usize,
+        column: usize,
+        out: Block<T, 24>,
+    ) {
+        if self.direct {
+            return;
+        }
+        let (factor, scaled) = (V::splat(launch.added_factor), Block::<T, 24>::SCALED);
+        // SAFETY: the caller vouches for the fields, whose registers are aligned.
+        unsafe {
+            let mut added: Option<&[V; 24]> = None;
+            if let Some(&field) = launch.added.get(column) {
+                let block = Block::<T, 24>::new(field, V::WIDTH, group, 0);
+                if scaled {
+                    block.load(&mut self.added);
+                }
+                added = Some(if scaled { &self.added } else { &*block.number(0).cast() });
+            }
+            if let Some((field, placement)) = launch.clover {
+                let block = Block::<T, 72>::new(field, V::WIDTH, group, 0);
+                if scaled && column == 0 {
+                    block.load(&mut self.clover);
+                }
+                let clover: &[V; 72] = if scaled { &self.clover } else { &*block.number(0).cast() };
+                if placement == Placement::Sum
+                    && let Some(added) = added.take()
+                {
+                    for i in 0..24 {
+                        self.sum[i] = factor.mul_add(added[i], self.sum[i]);
+                    }
+                }
+                let on_added = placement == Placement::Added;
+                for (chirality, block) in clover.as_chunks().0.iter().enumerate() {
+                    let Some(psi) = (if on_added { added } else { Some(&self.sum) }) else { break };
+                    let product = multiply_clover(block, &psi.as_chunks().0[chirality]);
+                    let sum: &mut [V; 12] = &mut self.sum.as_chunks_mut().0[chirality];
+                    if on_added {
+                        unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
+                            sum[i] = factor.mul_add(product[i], sum[i]);
+                        });
+                    } else {
+                        *sum = product;
+                    }
+                }
+                if on_added {
+                    added = None;
+                }
+            }
+            if let Some(added) = added {
+                for i in 0..24 {
+                    self.sum[i] = factor.mul_add(added[i], self.sum[i]);
+                }
+            }
+            out.store(&self.sum, self.streams);
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! One thread's share of an application.
+//!
+//! A spinor's 24 sums and a hop's operands do not fit the registers together. So each hop first
+//! leaves its transported half spinor in the first-level cache, and the eight are then added, one
+//! colour at a time.
+
+use std::hint::black_box;
+
+use super::Typed;
+use super::ahead::Ahead;
+use super::algebra::{each, multiply_link, reload, unroll};
+use super::finish::Finish;
+use super::links::Links;
+use super::neighbour::{Column, half_spinor};
+use super::route::Visit;
+use super::stencil::Stencil;
+use crate::dirac::hop::Launch;
+use crate::dirac::precision::Block;
+use crate::dirac::projector::partners;
+use crate::math::simd::{Element, Lanes, store_fence};
+
+pub struct Sweep<'a> {
+    pub stencil: &'a Stencil,
+    pub launch: &'a Launch<'a>,
+    pub visits: &'a [Visit],
+}
+
+/// The transported half spinors, by projector.
+type Hopped<V> = [[V; 12]; 8];
+
+impl Typed for Sweep<'_> {
+    #[inline(always)]
+    fn run<V: Lanes, T: Element>(self) {
+        let Self { stencil, launch, visits } = self;
+        let (columns, flip) = (launch.out.len(), usize::from(launch.dagger));
+        let inputs = Column::all(launch);
+        let mut ahead = Ahead::new(stencil, launch, visits);
+        let prefetches = ahead.prefetches;
+        let mut links = Links::<V>::new::<T>(launch);
+        let mut finish = Finish::<V>::new::<T>(launch, ahead.streams);
+        let mut hopped: Hopped<V> = [[V::splat(0.0); 12]; 8];
+        // In sight of the compiler, these would become more values than there are registers.
+        let (links, finish, hopped) = black_box((&mut links, &mut finish, &mut hopped));
+        // One loop over both, or the compiler prepares dozens of addresses for each group.
+        let (mut position, mut column) = (0, 0);
+        while let Some(&Visit { group, .. }) = visits.get(position) {
+            let (neighbours, group) = (&stencil.groups[group as usize], group as usize);
+            // SAFETY: the caller of `compute` vouches for every field, and groups lie within them.
+            unsafe {
+                let out = Block::<T, 24>::new(launch.out[column], V::WIDTH, group, 0);
+                let sum = finish.place_of_sum(out);
+                if let Some(input) = inputs.get(column) {
+                    if prefetches {
+                        ahead.plan::<V, T>(position, column);
+                    }
+                    if column == 0 {
+                        links.move_to::<T>(stencil, launch, group);
+                    }
+                    let completes = column == 0 && links.lacks_third();
+                    each!(Q in [0, 1, 2, 3, 4, 5, 6, 7] {
+                        let d = Q ^ flip;
+                        let is_unit = Q >= 6 && links.is_unit(d);
+                        if prefetches {
+                            ahead.fetch::<V, T>(Q);
+                        }
+                        if completes && !is_unit {
+                            links.complete(d);
+                        }
+                        let half = half_spinor::<V, T, Q>(stencil, neighbours.sources[d], input, d);
+                        if is_unit {
+                            hopped[Q] = half;
+                        } else {
+                            multiply_link(&mut hopped[Q], links.get(d), &half);
+                        }
+                    });
+                    add_hops(&mut *sum, hopped, links.factors(), flip);
+                } else {
+                    *sum = [V::splat(0.0); 24];
+                }
+                finish.store(launch, group, column, out);
+            }
+            (position, column) =
+                if column + 1 < columns { (position, column + 1) } else { (position + 1, 0) };
+        }
+        store_fence();
+    }
+}
+
+/// Adds the hops in the order of their projectors: the upper spins, and their images in the lower.
+#[inline(always)]
+fn add_hops<V: Lanes>(sum: &mut [V; 24], hopped: &Hopped<V>, factors: &[V; 8], flip: usize) {
+    reload();
+    for colour in 0..3 {
+        let mut spins = [[V::splat(0.0); 2]; 4];
+        each!(Q in [0, 1, 2, 3, 4, 5, 6, 7] {
+            let factor = factors[Q ^ flip];
+            unroll!(i in [0, 1, 2, 3] {
+                let (spin, part) = (i / 2, i % 2);
+                let z = hopped[Q][6 * spin + 2 * colour + part];
+                let (partner, negated) = const { partners(Q) }[6 * spin + part];
+                spins[spin][part] = factor.mul_add(z, spins[spin][part]);
+                let image = &mut spins[partner / 6][partner % 2];
+                *image = factor.mul_add(if negated { -z } else { z }, *image);
+            });
+        });
+        unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7] {
+            sum[6 * (i / 2) + 2 * colour + i % 2] = spins[i / 2][i % 2];
+        });
+    }
+}
