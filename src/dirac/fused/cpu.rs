@@ -7,8 +7,11 @@ use super::{Launch, MAX_SLOTS, Step};
 use crate::dirac::Precision;
 use crate::dirac::precision::Block;
 use crate::math::exact::{Bins, ExactSum};
-use crate::math::simd::{Element, Lanes, Simd, Vectorised};
+use crate::math::simd::{Element, Lanes, Simd, Vectorised, prefetch_bytes};
 use crate::runtime::{Access, Totals};
+
+/// How many registers of sites the prefetches run ahead.
+const AHEAD: usize = 2;
 
 /// # Safety
 /// The launch's fields are open spinors of its lattice.
@@ -45,11 +48,23 @@ impl<const DOUBLE: bool> Part<'_, DOUBLE> {
         let mut totals = Totals::new(columns * program.sums, false);
         let mut scratch = [[V::splat(0.0); 24]; MAX_SLOTS];
         let scratch = scratch.as_mut_ptr();
-        for column in 0..*columns {
-            let mut bins = vec![Bins::<S::F64>::new(); program.sums];
-            let sums = &mut totals.sums[column * program.sums..][..program.sums];
-            for group in self.groups.clone() {
+        let mut bins = vec![Bins::<S::F64>::new(); columns * program.sums];
+        let mut runs = runs(self.groups, *columns).peekable();
+        while let Some((column, groups)) = runs.next() {
+            let (sums, bins) =
+                (&mut totals.sums[column * program.sums..], &mut bins[column * program.sums..]);
+            for group in groups.clone() {
                 let site = group * V::WIDTH;
+                let (later_column, later) = match runs.peek() {
+                    Some((next, following)) if group + AHEAD >= groups.end => {
+                        (*next, following.start + group + AHEAD - groups.end)
+                    }
+                    _ => (column, group + AHEAD),
+                };
+                for (&(precision, _), fields) in program.slots.iter().zip(fields) {
+                    let bytes = V::WIDTH * precision.site_bytes(24);
+                    prefetch_bytes(fields[later_column] + later * bytes, bytes);
+                }
                 // Where each operand is now, and where a step that changes it puts it. A field in
                 // the precision of the arithmetic needs no copy.
                 let (mut from, mut to) = ([scratch; MAX_SLOTS], [scratch; MAX_SLOTS]);
@@ -104,12 +119,20 @@ impl<const DOUBLE: bool> Part<'_, DOUBLE> {
                     }
                 }
             }
-            for (bins, sum) in bins.into_iter().zip(sums) {
-                bins.drain(sum);
-            }
+        }
+        for (bins, sum) in bins.into_iter().zip(&mut totals.sums) {
+            bins.drain(sum);
         }
         totals
     }
+}
+
+/// Each column with each short run of `groups`, so that a field which all share stays in the cache.
+fn runs(groups: Range<usize>, columns: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+    const RUN: usize = 32;
+    let end = groups.end;
+    let each_column = move |first| (0..columns).map(move |c| (c, first..end.min(first + RUN)));
+    groups.step_by(RUN).flat_map(each_column)
 }
 
 /// The sites from `site` on of a field in single or half precision.
