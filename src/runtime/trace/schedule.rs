@@ -2,6 +2,7 @@
 //! that a batch of threads stays in the first-level cache.
 
 use super::program::{Code, Id, Kind, Op, Operand, Program};
+use crate::runtime::{Layout, Storage};
 
 /// The register of an output that nothing reads.
 const DISCARD: usize = 0;
@@ -11,7 +12,8 @@ pub struct Step {
     /// Where the inputs, then the outputs, start in [`Schedule::registers`], and where they end.
     pub bounds: [u32; 3],
     /// For a loop and its exit, the step of its end; for the end, that of the loop. For a sum into
-    /// a constant slot, its place in [`Schedule::binned`].
+    /// a constant slot, its place in [`Schedule::binned`]. For a load or store of the thread's own
+    /// item of a plain array of doubles, the parameter that holds the array's address.
     pub link: Option<u32>,
 }
 
@@ -48,6 +50,7 @@ impl Schedule {
         let expiring = expiring_values(program, &ops, &links);
         let (mut steps, mut registers, mut free) = (Vec::new(), Vec::new(), Vec::new());
         let mut binned = Vec::new();
+        let thread = ops.iter().find(|op| op.code == Code::Thread).map(|op| op.outputs.start);
         for (position, op) in ops.iter().enumerate() {
             let (start, inputs) = (registers.len(), program.inputs(op));
             registers
@@ -68,6 +71,14 @@ impl Schedule {
             {
                 link = Some(binned.len());
                 binned.push(slot as usize);
+            }
+            if let Code::Load { operand, .. } | Code::Store { operand, .. } = op.code
+                && let Operand { layout, members: 1, parameter } = program.operands[operand]
+                && layout == Layout::flat(Storage::F64, 1)
+                && constants.get(&inputs[0].index()) == Some(&0)
+                && Some(inputs[1].index()) == thread
+            {
+                link = Some(parameter + 1);
             }
             let bounds = [start, start + inputs.len(), registers.len()].map(|bound| bound as u32);
             steps.push(Step { code: op.code, bounds, link: link.map(|link| link as u32) });

@@ -1,15 +1,45 @@
 //! A batch's loads and stores: whole vectors where its items are adjacent, else lane by lane.
 
 use super::registers::{BATCH, Registers};
-use crate::math::simd::{Element, Lanes, MAX_LANES, Simd, Vectorised};
+use crate::math::simd::{
+    Element, Lanes, MAX_LANES, Permutation, Simd, Vectorised, prefetch, prefetch_bytes,
+};
 use crate::runtime::Storage;
 use crate::runtime::trace::program::{Id, Operand};
+
+/// How far along a plain array the prefetches run ahead.
+const AHEAD_BYTES: usize = 2048;
+
+/// Loads or stores a register whose numbers lie side by side from `at` on.
+///
+/// # Safety
+/// A whole batch of them is valid.
+#[inline(always)]
+pub unsafe fn own_items<V: Lanes<Scalar = f64>>(
+    registers: Registers,
+    value: Id,
+    at: *mut f64,
+    stores: bool,
+) {
+    prefetch_bytes(at as usize + AHEAD_BYTES, 8 * BATCH);
+    let (reader, writer) = (registers.reader::<V>(value), registers.writer(value));
+    for k in 0..BATCH / V::WIDTH {
+        // SAFETY: the caller vouches for the numbers.
+        unsafe {
+            if stores {
+                reader.get(k).store(at.add(k * V::WIDTH));
+            } else {
+                writer.set(k, V::load(at.add(k * V::WIDTH)));
+            }
+        }
+    }
+}
 
 /// A load or, with `STORES`, a store. Panics if a member or an item is out of bounds.
 ///
 /// Whoever runs it vouches that the operand's addresses are valid for its length.
 pub struct Transfer<'a, const STORES: bool> {
-    pub registers: &'a Registers,
+    pub registers: Registers<'a>,
     pub operand: &'a Operand,
     pub parameters: &'a [u64],
     /// The first component.
@@ -81,6 +111,12 @@ impl<const STORES: bool> Transfer<'_, STORES> {
         assert!(layout.is_flat() && places.one_member, "integers are in plain tables");
         let base = places.bases[places.members[0] as usize] as usize + layout.start;
         let (table, to) = (base as *const u32, self.registers.address(self.ids[2]).cast::<u32>());
+        if places.consecutive && layout.components == 1 {
+            let from = table.wrapping_add(places.items[0] as usize);
+            prefetch_bytes(from as usize + 4 * BATCH, 4 * BATCH);
+            // SAFETY: `places` checked the items.
+            return unsafe { to.cast::<[u32; BATCH]>().write(from.cast::<[u32; BATCH]>().read()) };
+        }
         for lane in 0..BATCH {
             let word = places.items[lane] as usize * layout.components + self.first;
             // SAFETY: `places` checked the items, and tracing the component.
@@ -91,31 +127,51 @@ impl<const STORES: bool> Transfer<'_, STORES> {
     #[inline(always)]
     fn reals<V: Lanes<Scalar = f64>, T: Element>(&self) {
         let (places, layout, values) = (self.places(), &self.operand.layout, &self.ids[2..]);
+        let registers = self.registers;
         // On the CPU an item's components are evenly spaced: a row of lanes apart, or adjacent.
         let stride = if layout.is_flat() { size_of::<T>() } else { layout.lanes * size_of::<T>() };
         assert!(layout.is_flat() || layout.chunk == 1, "this is the layout of a GPU");
         let (offset, side_by_side) = (self.first * stride, layout.chunk == 1 && places.one_member);
+        // The next batch most likely wants the items that follow these.
+        let ahead = layout.item_offset(BATCH) - layout.start;
         // SAFETY: `places` checked the items, and tracing the components. Idle lanes repeat an
-        // item, so a vector that has any is not taken for adjacent.
+        // item, so a vector that has any is not taken for adjacent. Blocks are stored whole.
         unsafe {
-            if side_by_side && places.consecutive && layout.is_flat() {
-                let start = self.address(&places, 0, offset) as *mut T;
-                for k in 0..BATCH / V::WIDTH {
-                    self.vector::<V, T>(values[0], k, start.add(k * V::WIDTH));
-                }
-                return;
-            }
             for k in 0..BATCH / V::WIDTH {
-                let (first, mut gaps) = (k * V::WIDTH, 0);
-                for lane in 1..V::WIDTH {
-                    gaps |=
-                        places.items[first + lane] ^ places.items[first].wrapping_add(lane as u32);
+                let first = k * V::WIDTH;
+                let (items, mut gaps, mut spread) = (&places.items[first..][..V::WIDTH], 0, 0);
+                for lane in 0..V::WIDTH {
+                    gaps |= items[lane] ^ items[0].wrapping_add(lane as u32);
+                    spread |= items[lane] ^ items[0];
                 }
-                let room = layout.lanes - (places.items[first] as usize & (layout.lanes - 1));
+                let room = layout.lanes - (items[0] as usize & (layout.lanes - 1));
+                let mut at = self.address(&places, first, offset);
                 if side_by_side && gaps == 0 && room >= V::WIDTH {
-                    let start = self.address(&places, first, offset);
-                    for (component, &value) in values.iter().enumerate() {
-                        self.vector::<V, T>(value, k, (start + component * stride) as *mut T);
+                    for &value in values {
+                        prefetch((at + ahead) as *const u8);
+                        if STORES {
+                            registers.reader::<V>(value).get(k).store(at as *mut T);
+                        } else {
+                            registers.writer(value).set(k, V::load(at as *const T));
+                        }
+                        at += stride;
+                    }
+                    continue;
+                }
+                // Neighbours across a cut are those of one vector, in another order.
+                if !STORES && side_by_side && !layout.is_flat() && (spread as usize) < V::WIDTH {
+                    let mut sources = [0; MAX_LANES];
+                    for lane in 0..V::WIDTH {
+                        sources[lane] = items[lane] % V::WIDTH as u32;
+                    }
+                    let permutation = Permutation::new(&sources, 8);
+                    at -= sources[0] as usize * size_of::<T>();
+                    for &value in values {
+                        prefetch((at + ahead) as *const u8);
+                        registers
+                            .writer(value)
+                            .set(k, V::load(at as *const T).permute(&permutation));
+                        at += stride;
                     }
                     continue;
                 }
@@ -126,19 +182,6 @@ impl<const STORES: bool> Transfer<'_, STORES> {
                 for (component, &value) in values.iter().enumerate() {
                     self.lanes::<V, T>(value, k, &starts, component * stride);
                 }
-            }
-        }
-    }
-
-    /// Moves vector `k` of a register, whose numbers are adjacent in memory.
-    #[inline(always)]
-    unsafe fn vector<V: Lanes<Scalar = f64>, T: Element>(&self, value: Id, k: usize, at: *mut T) {
-        // SAFETY: the caller vouches for the memory.
-        unsafe {
-            if STORES {
-                self.registers.reader::<V>(value).get(k).store(at);
-            } else {
-                self.registers.writer(value).set(k, V::load(at));
             }
         }
     }

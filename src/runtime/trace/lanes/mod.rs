@@ -9,8 +9,8 @@ mod registers;
 
 use std::ops::Range;
 
-use memory::Transfer;
-use registers::{BATCH, ComplexDot, Philox, Registers};
+use memory::{Transfer, own_items};
+use registers::{BATCH, ComplexDot, Philox, Register, Registers};
 
 use super::program::{Code, IntOp, Kind};
 use super::schedule::{Schedule, Step};
@@ -52,10 +52,11 @@ impl Vectorised for Part<'_> {
     #[inline(always)]
     fn run<S: Simd>(self) -> Totals {
         let Self { schedule, parameters, threads, slots } = self;
+        let registers: Vec<_> = (0..schedule.register_count).map(|_| Register::default()).collect();
         let mut machine = Machine::<S::F64> {
             schedule,
             parameters,
-            registers: Registers::new(schedule.register_count),
+            registers: Registers(&registers),
             bins: vec![Bins::new(); schedule.binned.len()],
             totals: Totals::new(slots, schedule.takes_maxima),
             counters: Vec::new(),
@@ -82,7 +83,7 @@ impl Vectorised for Part<'_> {
 struct Machine<'a, V> {
     schedule: &'a Schedule,
     parameters: &'a [u64],
-    registers: Registers,
+    registers: Registers<'a>,
     bins: Vec<Bins<V>>,
     totals: Totals,
     /// The round of each open loop.
@@ -124,7 +125,7 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
         let mut position = 0;
         while let Some(&Step { code, bounds, link }) = steps.get(position) {
             let [start, middle, end] = [bounds[0] as usize, bounds[1] as usize, bounds[2] as usize];
-            let (i, o, r) = (&ids[start..middle], &ids[middle..end], &self.registers);
+            let (i, o, r) = (&ids[start..middle], &ids[middle..end], self.registers);
             let link = link.unwrap_or(u32::MAX) as usize;
             match code {
                 Code::Constant(_) | Code::Parameter(_) => unreachable!("filled once"),
@@ -188,6 +189,15 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                 }),
                 Code::ComplexDot => S::apart(ComplexDot(r, &ids[start..end])),
                 Code::Philox => S::apart(Philox(r, &ids[start..end])),
+                Code::Load { .. } | Code::Store { .. }
+                    if link < self.parameters.len()
+                        && active == BATCH
+                        && (first + BATCH) as u64 <= self.parameters[link - 1] =>
+                {
+                    let at = (self.parameters[link] as *mut f64).wrapping_add(first);
+                    // SAFETY: the caller of `run` vouches for the array, which holds the batch.
+                    unsafe { own_items::<V>(r, ids[end - 1], at, o.is_empty()) };
+                }
                 Code::Load { operand, first } | Code::Store { operand, first } => {
                     let (registers, operand, ids) = (r, &operands[operand], &ids[start..end]);
                     let parameters = self.parameters;

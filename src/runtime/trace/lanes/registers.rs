@@ -11,10 +11,17 @@ pub const BATCH: usize = 32;
 
 /// A real for each thread or, in its first half, an integer.
 #[repr(C, align(64))]
-struct Register(UnsafeCell<[f64; BATCH]>);
+pub struct Register(UnsafeCell<[f64; BATCH]>);
+
+impl Default for Register {
+    fn default() -> Self {
+        Self([0.0; BATCH].into())
+    }
+}
 
 /// The registers of one schedule, which alone names them.
-pub struct Registers(Vec<Register>);
+#[derive(Clone, Copy)]
+pub struct Registers<'a>(pub &'a [Register]);
 
 /// Reads a register as vectors, with the sign that its name carries.
 #[derive(Clone, Copy)]
@@ -45,11 +52,7 @@ impl<V: Lanes<Scalar = f64>> Writer<'_, V> {
     }
 }
 
-impl Registers {
-    pub fn new(count: usize) -> Self {
-        Self((0..count).map(|_| Register([0.0; BATCH].into())).collect())
-    }
-
+impl Registers<'_> {
     #[inline(always)]
     fn get(&self, id: Id) -> &Register {
         debug_assert!(id.index() < self.0.len());
@@ -184,7 +187,7 @@ impl Registers {
 }
 
 /// The step of that name, on its inputs and then its outputs.
-pub struct ComplexDot<'a>(pub &'a Registers, pub &'a [Id]);
+pub struct ComplexDot<'a>(pub Registers<'a>, pub &'a [Id]);
 
 impl Vectorised for ComplexDot<'_> {
     type Output = ();
@@ -197,7 +200,7 @@ impl Vectorised for ComplexDot<'_> {
 }
 
 /// The step of that name, on its inputs and then its outputs.
-pub struct Philox<'a>(pub &'a Registers, pub &'a [Id]);
+pub struct Philox<'a>(pub Registers<'a>, pub &'a [Id]);
 
 impl Vectorised for Philox<'_> {
     type Output = ();
