@@ -12,8 +12,15 @@ struct Binding {
     cores: Vec<usize>,
 }
 
-/// The threads that this rank can run without taking another's cores. Collective.
-pub fn share(comm: &dyn Communicator) -> usize {
+/// What a rank can use without taking from another.
+pub struct Share {
+    pub threads: usize,
+    /// Cores that are no other rank's own. Empty unless they can be dealt out evenly.
+    pub own: Vec<usize>,
+}
+
+/// This rank's share. Collective.
+pub fn share(comm: &dyn Communicator) -> Share {
     let usable = std::thread::available_parallelism().map_or(1, usize::from);
     let mine = Binding {
         node: std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default(),
@@ -37,7 +44,19 @@ pub fn share(comm: &dyn Communicator) -> usize {
 
     // Fewer usable cores than allowed ones mean a container's quota, which the node's ranks share.
     let quota = if usable < mine.cores.len() { usable / comm.node_size() } else { usable };
-    divide(&mine.cores, &on_node).min(quota).max(1)
+    let threads = divide(&mine.cores, &on_node).min(quota).max(1);
+    Share { threads, own: deal(comm.node_rank(), &on_node).unwrap_or_default().to_vec() }
+}
+
+/// Ranks that may run on the same cores take equal runs of them, in order.
+fn deal(rank: usize, on_node: &[Vec<usize>]) -> Option<&[usize]> {
+    let mine = on_node.get(rank)?;
+    let is_apart = |cores: &Vec<usize>| cores.iter().all(|core| mine.binary_search(core).is_err());
+    let alike = |ranks: &[Vec<usize>]| ranks.iter().filter(|&cores| cores == mine).count();
+    let each = mine.len() / alike(on_node);
+    let is_even = each * alike(on_node) == mine.len()
+        && on_node.iter().all(|cores| cores == mine || is_apart(cores));
+    is_even.then(|| &mine[each * alike(&on_node[..rank])..][..each])
 }
 
 /// Each of `mine` is divided among the ranks that may run on it, of which this is one.
@@ -79,5 +98,17 @@ mod tests {
         assert_eq!(share(&[0..8, 8..16]), 8);
         // Bound to sockets, two ranks on each.
         assert_eq!(share(&[0..24, 24..48, 0..24, 24..48]), 12);
+    }
+
+    #[test]
+    fn no_core_is_dealt_to_two_ranks() {
+        let dealt = |ranks: &[std::ops::Range<usize>]| {
+            let on_node: Vec<Vec<_>> = ranks.iter().map(|cores| cores.clone().collect()).collect();
+            let own = |rank| deal(rank, &on_node).unwrap_or_default().to_vec();
+            (0..ranks.len()).flat_map(own).collect::<Vec<_>>()
+        };
+        assert_eq!(dealt(&[0..4, 4..8, 0..4, 4..8]), [0, 1, 4, 5, 2, 3, 6, 7]);
+        assert_eq!(dealt(&[0..4, 2..6, 6..8]), [6, 7]);
+        assert!(dealt(&vec![0..2; 3]).is_empty());
     }
 }

@@ -19,7 +19,7 @@ pub fn open(
 ) -> Result<Device> {
     let share = cores::share(comm);
     let options = DeviceOptions {
-        threads: if threads == 0 { share } else { threads },
+        threads: if threads == 0 { share.threads } else { threads },
         memory,
         node_rank: comm.node_rank(),
         node_size: comm.node_size(),
@@ -38,7 +38,12 @@ pub fn open(
             on_all(Device::cpu(&options))
         }),
     };
-    device.map_err(JobError::Failed)
+    let device = device.map_err(JobError::Failed)?;
+    // With cores to spare, other jobs may be running, and only the system knows where.
+    if !device.is_gpu() && share.own.len() == device.threads() {
+        device.workers().pin(share.own);
+    }
+    Ok(device)
 }
 
 /// The transports of the halos, or the refusal of the one that the deck asks for. Collective.

@@ -111,15 +111,22 @@ impl Driver for HostDriver {
 }
 
 impl HostDriver {
-    /// Calls `work` with the start and length of each part of a range of bytes, in parallel.
+    /// Calls `work` with the start and length of each part of a range of bytes, in parallel. A page
+    /// lies near the core that touches it first, so a part is touched where it will be computed.
     fn in_parts(&self, bytes: usize, work: &(dyn Fn(usize, usize) + Sync)) {
-        let parts = self.workers.count().min(bytes / GRAIN).max(1);
-        let start = |part: usize| bytes / parts * part;
+        let threads = self.workers.count();
+        let parts = threads.min(bytes / GRAIN);
+        if parts <= 1 {
+            return work(0, bytes);
+        }
+        let start = |part: usize| bytes * part / parts;
         std::thread::scope(|scope| {
-            for part in 0..parts - 1 {
-                scope.spawn(move || work(start(part), bytes / parts));
+            for part in 0..parts {
+                scope.spawn(move || {
+                    self.workers.sit_with(threads * part / parts..threads * (part + 1) / parts);
+                    work(start(part), start(part + 1) - start(part));
+                });
             }
-            work(start(parts - 1), bytes - start(parts - 1));
         });
     }
 }
