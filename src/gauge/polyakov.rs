@@ -6,7 +6,7 @@
 use super::Gauge;
 use super::su3::Matrix;
 use crate::comm::{Incoming, Outgoing};
-use crate::runtime::trace::{Int, Kernel, Value, repeat};
+use crate::runtime::trace::{Kernel, Value, repeat};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage, Totals};
 
 impl Gauge {
@@ -47,13 +47,14 @@ impl Gauge {
     /// Multiplies the matrix of each point of this rank's space by the time links above that point.
     fn extend(&self, lines: &mut [[f64; 18]]) -> Result<()> {
         let (lattice, field, points) = (self.lattice(), &self.links[3], lines.len());
-        let (map, volume) = (lattice.map(), lattice.geometry().local_volume());
-        let order: Vec<u32> = (0..volume).map(|site| map.index_of_natural(site) as u32).collect();
-        let order = Buffer::with(lattice.device(), &order)?;
+        let (map, slices) = (lattice.map(), lattice.geometry().local()[3] as u32);
+        let starts: Vec<u32> = (0..points).map(|site| map.index_of_natural(site) as u32).collect();
+        let starts = Buffer::with(lattice.device(), &starts)?;
         let mut products = Buffer::with(lattice.device(), lines.as_flattened())?;
 
         let mut kernel = Kernel::new(lattice.stream(), "polyakov");
-        let indices = kernel.read(&order, Layout::flat(Storage::U32, 1), volume);
+        let starts = kernel.read(&starts, Layout::flat(Storage::U32, 1), points);
+        let above = lattice.next_index(&mut kernel, 3);
         let links = kernel.read(field.buffer(), field.layout(), map.count(0));
         let reals = Layout::flat(Storage::F64, 1);
         let numbers = kernel.write(&mut products, Access::Write, reals, Matrix::REALS * points);
@@ -61,10 +62,10 @@ impl Gauge {
             let place = |i: u32| point * Matrix::REALS as u32 + i;
             let mut places = (0..).map(place);
             let line = Matrix::from_reals(&mut || numbers.load(places.next().expect("endless"), 0));
-            let line = repeat((volume / points) as u32, line, |t, line| {
-                let index = indices.load_int(t * Int::parameter(points as u32) + point, 0);
-                line * links.load::<Matrix>(index, 0)
-            });
+            let (line, _) =
+                repeat(slices, (line, starts.load_int(point, 0)), |_, (line, index)| {
+                    (line * links.load::<Matrix>(index, 0), above(index))
+                });
             (0..).zip(line.reals()).for_each(|(i, real)| numbers.store(place(i), 0, &[real]));
         })?;
         bytemuck::cast_slice_mut(lines.as_flattened_mut()).copy_from_slice(&products.host()?);

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::sitemap::{MAX_DEPTH, NO_SITE, SiteMap};
 use super::{Geometry, GeometryError, SiteKernel, Transports};
 use crate::comm::{Comm, Communicator, Ranks};
+use crate::runtime::trace::{Int, Kernel};
 use crate::runtime::{Buffer, Device, Error, Layout, Result, Storage, Stream};
 
 /// Why a [`Lattice`] could not be made.
@@ -108,6 +109,18 @@ impl Lattice {
 
     pub(crate) fn stream(&self) -> &Stream {
         &self.0.stream
+    }
+
+    /// For a kernel that is no site kernel: from a site's index, that of the next site along `mu`.
+    pub(crate) fn next_index<'a>(
+        &'a self,
+        kernel: &mut Kernel<'a>,
+        mu: usize,
+    ) -> impl Fn(Int) -> Int + use<> {
+        let count = self.map().count(MAX_DEPTH);
+        let table =
+            kernel.read(&self.tables().neighbours, Layout::flat(Storage::U32, 1), 8 * count);
+        move |index| table.load_int(Int::parameter((2 * mu * count) as u32) + index, 0)
     }
 
     /// This rank's sites of one parity.
