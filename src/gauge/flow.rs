@@ -58,7 +58,6 @@ impl Flow {
         let Self { links, next, exponents, rows, time, epsilon } = self;
         let ([a, b], rows) = (STAGES[stage], *rows);
         let mut kernel = links[0].lattice().kernel("flow");
-        kernel.keep_resident(2);
         let (from, to) = (rows.read(&mut kernel, links), kernel.overwrite_each(&mut *next));
         let exponents = match stage {
             0 => kernel.overwrite_each(exponents),

@@ -129,6 +129,8 @@ impl<'a> SiteKernel<'a> {
         let lattice = self.lattice;
         let (half, stride) = (lattice.half_volume(), lattice.map().parity_stride());
         self.kernel.shape.block = 2 * 32 * directions as usize;
+        // Left alone, the compiler takes so many registers that too few warps hide the loads.
+        self.kernel.shape.resident = Some(2);
         let number = |n: usize| Int::parameter(n as u32);
         let split = |n: Int, divisor: Int| {
             let quotient = n / divisor;
@@ -156,11 +158,6 @@ impl<'a> SiteKernel<'a> {
             body(site(index), mu);
         };
         self.launch(2 * half * directions as usize, Box::new(body))
-    }
-
-    /// Has a GPU's compiler spare registers, so that a multiprocessor holds this many blocks.
-    pub(crate) fn keep_resident(&mut self, blocks: usize) {
-        self.kernel.shape.resident = Some(blocks);
     }
 
     fn launch(mut self, threads: usize, body: Body) -> Result<Totals> {
