@@ -14,9 +14,6 @@ use super::{CLOVER_REALS, Compression, Operator, Precision};
 use crate::gauge::Gauge;
 use crate::runtime::{self, Result};
 
-/// Links closer to SU(3) than this lose nothing but rounding when their third row is recomputed.
-const UNITARY: f64 = 1e-14;
-
 /// The parameters of the Wilson or clover operator.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
@@ -67,7 +64,7 @@ impl Dirac {
             open_boundaries(term, 2.0 * kappa * (cf - 1.0))?;
         }
         let inverse = clover.as_ref().map(clover_inverse).transpose()?;
-        let unitary = gauge.unitarity_error()? <= UNITARY;
+        let unitary = gauge.unitarity_error()? <= Gauge::ROUNDING;
         let options = HopOptions {
             precision: Precision::Double,
             compression: if unitary { Compression::TwoRows } else { Compression::None },

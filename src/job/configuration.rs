@@ -7,9 +7,6 @@ use super::error::Result;
 use crate::gauge::Gauge;
 use crate::io::{Format, GaugeFile, Loaded, Summary};
 
-/// Projected links miss SU(3) by about 10⁻¹⁵. Up to this, the operator can still compress them.
-const ROUNDING: f64 = 1e-14;
-
 /// The `configuration` object of result files and of `inspect`.
 #[derive(Serialize)]
 pub struct Configuration {
@@ -69,7 +66,7 @@ impl Configuration {
 
     /// Projects the links that this describes, if they miss SU(3) by more than rounding. Collective.
     pub fn reunitarise(&self, gauge: &mut Gauge) -> Result<()> {
-        if self.unitarity_error > ROUNDING {
+        if self.unitarity_error > Gauge::ROUNDING {
             info!("projecting the links, which miss SU(3) by {:.1e}", self.unitarity_error);
             gauge.reunitarise()?;
         }
