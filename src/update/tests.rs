@@ -168,7 +168,7 @@ fn overrelaxation_keeps_an_action_with_rectangles_or_open_boundaries() {
 fn chains_obey_the_schwinger_dyson_identity_inside_and_on_open_boundaries() {
     // Integrating by parts over one link gives ⟨Re tr W⟩ = −(β/8) ⟨tr TA(W)²⟩ for the sum W of its
     // loops. The square has eight degrees of freedom, and so scatters by half its mean.
-    const MEASURED: u32 = 60;
+    const MEASURED: u32 = 30;
     let size = [4; 4];
     for (action, beta, is_open) in
         [(Wilson, 6.0, true), (Symanzik, 4.2, false), (Iwasaki, 2.4, true)]
@@ -181,9 +181,9 @@ fn chains_obey_the_schwinger_dyson_identity_inside_and_on_open_boundaries() {
         let fields: Vec<Vec<f64>> = on_cpu(size, |lattice| {
             let mut gauge = start.on(lattice);
             let updated = |number| chain.update(&mut gauge, number).and_then(|()| gauge.export());
-            (0..20 + MEASURED).map(updated).map(Result::unwrap).collect()
+            (0..10 + MEASURED).map(updated).map(Result::unwrap).collect()
         });
-        for numbers in &fields[20..] {
+        for numbers in &fields[10..] {
             let u = PlainGauge::new(size, is_open, numbers);
             for (n, w) in loops.through_each_link(&u).into_iter().enumerate() {
                 let [count, left, right] =

@@ -1,1 +1,171 @@
-//!
+//! Plaquettes, loops, smeared links and the flow against the values of `expected.json` and openQCD.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::harness::{ONE_RANK, Scratch, assert_same, list, real, reals, reference_data};
+
+/// Four ranks, with corners in space and with time.
+const GRIDS: [[usize; 4]; 3] = [[1, 1, 2, 2], [2, 2, 1, 1], [1, 2, 1, 2]];
+
+/// Measures `tables` on a reference file as it is stored: on one rank, and on four if `grid` says
+/// how, which must give the same bits.
+fn measure(data: &Path, file: &Value, tables: &str, grid: Option<[usize; 4]>) -> Value {
+    let name = file["file"].as_str().unwrap();
+    let boundary = if file["open_bc"] == true { "open" } else { "periodic" };
+    let deck = format!(
+        "gauge = {{ file = {}, reunitarise = false }}\nlattice.time_boundary = '{boundary}'\n{tables}",
+        json!(data.join(name))
+    );
+    let result = Scratch::new().measure(ONE_RANK, &deck, &[], name);
+    // An extent of 6 has no even halves, so 6⁴ gets three ranks.
+    let size = reals(&file["lattice"]);
+    let fits = |grid: &[usize; 4]| (0..4).all(|mu| size[mu] % (2 * grid[mu]) as f64 == 0.0);
+    if let Some(wish) = grid {
+        let grid = [wish, GRIDS[0], [1, 1, 1, 3]].into_iter().find(fits).unwrap();
+        let split = Scratch::new().measure(grid, &deck, &[], name);
+        let sections = ["configuration", "flow", "wilson_loops", "wilson_loops_links"];
+        let [one, four] = [&result, &split].map(|result| json!(sections.map(|key| &result[key])));
+        assert_same(&four, &one, &format!("{name} on {grid:?}"));
+    }
+    result
+}
+
+/// The `[wilson_loops]` table whose links are smeared as a record says.
+fn loops_table(smearing: &Value) -> String {
+    let Some(kind) = smearing["kind"].as_str() else {
+        return "wilson_loops.max = [4, 4]".into();
+    };
+    let (weights, projection) = (&smearing["parameters"], &smearing["projection"]);
+    let weights = match kind {
+        "stout" => format!("rho = {}", weights[0]),
+        "ape" => format!("alpha = {}, projection = {projection}", weights[0]),
+        _ => format!("alphas = {weights}, projection = {projection}"),
+    };
+    let (steps, spatial) = (&smearing["steps"], smearing["dimensions"] == 3);
+    format!(
+        "[wilson_loops]\nmax = [4, 4]\n\
+         links = {{ type = '{kind}', {weights}, steps = {steps}, spatial = {spatial} }}"
+    )
+}
+
+fn compare_gauge(result: &Value, record: &Value) {
+    let is_smeared = !record["smearing"].is_null();
+    let links = &result[if is_smeared { "wilson_loops_links" } else { "configuration" }];
+    let values = |keys: &[&str]| keys.iter().map(|&key| real(&links[key])).collect();
+    let found: Vec<f64> = match record["observable"].as_str().unwrap() {
+        "plaquettes" => values(&["plaquette", "plaquette_spatial", "plaquette_temporal"]),
+        "spatial_plaquette" => values(&["plaquette_spatial"]),
+        "polyakov" => reals(&links["polyakov"]),
+        "wilson_loops" => {
+            let value = |(n, found): (u64, &Value)| {
+                assert_eq!([&found["r"], &found["t"]], [n / 4 + 1, n % 4 + 1]);
+                real(&found["value"])
+            };
+            (0..).zip(list(&result["wilson_loops"])).map(value).collect()
+        }
+        key => values(&[key]),
+    };
+    let (expected, tolerance) = (reals(&record["values"]), real(&record["tol"]));
+    assert_eq!(found.len(), expected.len());
+    let is_close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
+    assert!(is_close, "{found:?} misses {record}");
+}
+
+/// Checks every `gauge` record on one rank, and those of the files that `split` picks on four.
+fn check_gauge_records(test: &str, split: fn(&Value) -> bool) {
+    let Some((data, expected)) = reference_data(test) else { return };
+    let mut left: Vec<&Value> = list(&expected["gauge"]).iter().collect();
+    assert!(!left.is_empty());
+    let mut grids = GRIDS.into_iter().cycle();
+    while let Some(&first) = left.first() {
+        let file = list(&expected["files"]).iter().find(|f| f["file"] == first["file"]).unwrap();
+        let grid = grids.next().filter(|_| split(&file["file"]));
+        let result = measure(&data, file, &loops_table(&first["smearing"]), grid);
+        let is_of_run = |r: &mut &Value| ["file", "smearing"].iter().all(|&k| r[k] == first[k]);
+        left.extract_if(.., is_of_run).for_each(|record| compare_gauge(&result, record));
+    }
+}
+
+#[test]
+fn plaquettes_loops_and_smeared_links_are_the_known_ones() {
+    check_gauge_records("the known gauge observables", |file| file == "weak_field_seed11.scidac");
+}
+
+#[test]
+#[ignore = "it starts four ranks 45 times"]
+fn long_every_known_gauge_observable_is_met_on_four_ranks() {
+    check_gauge_records("the known gauge observables on four ranks", |_| true);
+}
+
+/// The flow of a record's file, at the record's times.
+fn flow(data: &Path, expected: &Value, record: &Value, grid: Option<[usize; 4]>) -> Value {
+    let file = list(&expected["files"]).iter().find(|f| f["file"] == record["file"]).unwrap();
+    let (step, times) = (real(&record["eps"]), reals(&record["t"]));
+    let (time, every) = (times.last().unwrap(), (times[1] / step).round());
+    let table = format!("flow = {{ step = {step}, time = {time}, every = {every} }}");
+    measure(data, file, &table, grid)["flow"].take()
+}
+
+#[track_caller]
+fn assert_near(found: &[f64], expected: &[f64], tolerance: f64, what: &str) {
+    assert_eq!(found.len(), expected.len(), "{what}");
+    for (found, expected) in found.iter().zip(expected) {
+        let allowed = tolerance * expected.abs().max(1.0);
+        assert!((found - expected).abs() <= allowed, "{what} is {found}, not {expected}");
+    }
+}
+
+/// Compares each time slice with what openQCD measured on its trajectory 104, the third record.
+fn compare_slices(flow: &Value, measurements: &Path) {
+    let (bytes, count) = (std::fs::read(measurements).unwrap(), 6 * 8);
+    let (number, slices) = bytes[20..].chunks(4 + 3 * 8 * count).nth(2).unwrap().split_at(4);
+    assert_eq!(number, 104i32.to_le_bytes());
+    let slices: Vec<f64> = slices.as_chunks().0.iter().map(|&x| f64::from_le_bytes(x)).collect();
+    let keys = [("e_plaquette_slices", 1.0), ("e_clover_slices", 1.0), ("q_slices", -1.0)];
+    for ((key, sign), expected) in keys.into_iter().zip(slices.chunks(count)) {
+        let found: Vec<f64> = list(&flow[key]).iter().flat_map(reals).map(|x| sign * x).collect();
+        assert_near(&found, expected, 1e-10, key);
+    }
+}
+
+/// Checks the `flow` records that `picks` on one rank, and on four those that `split` picks too.
+fn check_flow_records(test: &str, picks: fn(&Value) -> bool, split: fn(&Value) -> bool) {
+    let Some((data, expected)) = reference_data(test) else { return };
+    let mut slices_compared = 0;
+    let records = list(&expected["flow"]).iter().filter(|record| picks(&record["file"]));
+    for (record, grid) in records.zip(GRIDS.into_iter().cycle()) {
+        let grid = split(&record["file"]).then_some(grid);
+        let (flow, name) = (flow(&data, &expected, record, grid), record["file"].as_str().unwrap());
+        for (ours, theirs) in [
+            ("t", "t"),
+            ("e_plaquette", "e_plaquette"),
+            ("e_clover", "e_clover"),
+            ("q", "q_clover"),
+        ] {
+            // Not every source gives every observable.
+            if !list(&record[theirs]).is_empty() {
+                let (found, what) = (reals(&flow[ours]), format!("{ours} of {name}"));
+                assert_near(&found, &reals(&record[theirs]), real(&record["tol"]), &what);
+            }
+        }
+        if record["source"] == "published by openQCD" {
+            compare_slices(&flow, &data.join(name.replace("n3", ".ms.dat")));
+            slices_compared += 1;
+        }
+    }
+    assert_eq!(slices_compared, 2);
+}
+
+#[test]
+fn the_flow_is_the_known_one() {
+    let is_small = |file: &Value| file != "8x8x8x8b6.0000id3n1";
+    check_flow_records("the known flows", is_small, |file| file == "oqcd_obc_r1n3");
+}
+
+#[test]
+#[ignore = "it flows 8⁴ twice"]
+fn long_every_known_flow_is_met_on_one_and_four_ranks() {
+    check_flow_records("the known flows on four ranks", |_| true, |_| true);
+}

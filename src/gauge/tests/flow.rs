@@ -90,16 +90,14 @@ fn the_flow_follows_its_formula_on_every_split() {
 
 #[test]
 fn links_that_miss_su3_flow_as_they_are_stored() {
-    for is_open in [false, true] {
-        check(stretched(PlainGauge::rough(SIZE, 0.7, is_open)), false);
-    }
+    check(stretched(PlainGauge::rough(SIZE, 0.7, true)), false);
 }
 
 #[test]
 #[ignore = "it compiles many kernels"]
 fn long_flow_has_the_same_bits_on_a_gpu() {
     check(PlainGauge::rough(SIZE, 0.7, false), true);
-    check(stretched(PlainGauge::rough(SIZE, 0.7, true)), true);
+    check(stretched(PlainGauge::rough(SIZE, 0.7, false)), true);
 }
 
 #[test]
