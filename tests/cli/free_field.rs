@@ -114,6 +114,13 @@ fn analytic_mode(kappa: f64, q: [f64; 3], slices: usize, t: usize) -> f64 {
     12.0 * (scalar * scalar + temporal * temporal + sines * here * here)
 }
 
+/// The pion at rest from a point source, as the mean of those modes.
+fn analytic_at_rest(kappa: f64, [x, y, z, slices]: [usize; 4], t: usize) -> f64 {
+    let angle = |(n, extent): (usize, usize)| 2.0 * PI * (n % extent) as f64 / extent as f64;
+    let q = |n: usize| [(n, x), (n / x, y), (n / x / y, z)].map(angle);
+    (0..x * y * z).map(|n| analytic_mode(kappa, q(n), slices, t)).sum::<f64>() / (x * y * z) as f64
+}
+
 const UNTWISTED: &str = "quark.light.twist=[0,0,0,0]";
 
 /// Checks every slice of a heavy pion against the exact one, and returns the iterations.
@@ -126,13 +133,8 @@ fn heavy_pion(size: [usize; 4], grid: [usize; 4], kappa: f64, accuracy: f64, mor
         UNTWISTED,
     ];
     let result = Scratch::new().measure(grid, FREE, &[&settings, more].concat(), "cold");
-    let [x, y, z, slices] = size;
     for (t, got) in correlator(&result, "pion", &json!([0, 0, 0])).into_iter().enumerate() {
-        let q = |n: usize| {
-            [(n, x), (n / x, y), (n / x / y, z)].map(|(n, l)| 2.0 * PI * (n % l) as f64 / l as f64)
-        };
-        let modes = (0..x * y * z).map(|n| analytic_mode(kappa, q(n), slices, t));
-        let exact = modes.sum::<f64>() / (x * y * z) as f64;
+        let exact = analytic_at_rest(kappa, size, t);
         // The pion is quadratic in the propagator.
         assert!((got - exact).norm() <= 2.0 * accuracy * exact, "{got} for {exact:e} at t = {t}");
     }
@@ -203,19 +205,26 @@ fn open_boundaries_are_dirichlet_ones_of_a_lattice_two_slices_shorter() {
 }
 
 #[test]
-fn an_unresolved_tail_and_unstable_smearing_earn_warnings() {
-    let (tail, waves) = ("below what the solve resolves", "amplify short waves");
-    let heavy = ["lattice.size=[2,2,2,96]", "quark.light.kappa=0.08"];
-    let scratch = Scratch::new();
-    scratch.run(1, FREE, &heavy).ends_with(0).says_once(tail);
+fn without_time_slice_tolerance_each_slice_is_right_or_flagged() {
+    let (scratch, tolerance) = (Scratch::new(), "quark.light.solver.tolerance=1e-10");
+    let heavy = ["lattice.size=[4,4,4,96]", "quark.light.kappa=0.08", tolerance, UNTWISTED];
+    scratch.run(1, FREE, &heavy).ends_with(0).says_once("below what the solve resolves");
     let result = read_json(&scratch.result_path("cold"));
     let flagged = list(&result["solves"][0]["unresolved_slices"]);
-    assert!(flagged.contains(&json!(48)) && !flagged.contains(&json!(5)), "{flagged:?}");
+    assert!(flagged.len() < 96 - 12, "even the slices near the source are flagged");
+    for (t, got) in correlator(&result, "pion", &json!([0, 0, 0])).into_iter().enumerate() {
+        let error = (got / analytic_at_rest(0.08, [4, 4, 4, 96], t) - 1.0).norm();
+        assert!(error <= 1e-6 || flagged.contains(&json!(t)), "{error:e} at t = {t}");
+    }
+}
+
+#[test]
+fn unstable_smearing_earns_a_warning() {
     let smeared = |steps| {
         let smear = format!("source.point.smear={{width=2,steps={steps}}}");
         Scratch::new().run(1, FREE, &[&smear])
     };
-    smeared(5).ends_with(0).says_once(waves);
+    smeared(5).ends_with(0).says_once("amplify short waves");
     let sound = smeared(6);
     sound.ends_with(0).require(!sound.stderr.contains("WARN"), "it warns without cause");
 }

@@ -17,7 +17,7 @@ use crate::measure::{COLUMNS, Shape, Smearing, Source, random_position};
 use crate::solver::{Method, Report, Settings, SolveError, Solver};
 
 /// A slice whose share of the propagator is below this many tolerances earns a warning.
-const TAIL_MARGIN: f64 = 1e4;
+const TAIL_MARGIN: f64 = 1e5;
 
 /// So does one with a smaller norm than this, whatever the tolerances: its correlators underflow.
 const SMALLEST_SLICE: f64 = 1e-130;
@@ -169,7 +169,7 @@ impl<'a> Work<'a, '_> {
         if let Some(t) = unresolved.first() {
             warn!(
                 "the propagator of {} from {} on {} falls below what the solve resolves at t = {t}; \
-                 {} slice(s) may have fewer than four right digits: {advice}",
+                 {} slice(s) may have fewer than five right digits: {advice}",
                 wanted.quark,
                 wanted.source,
                 self.name,
