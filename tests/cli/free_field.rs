@@ -192,7 +192,9 @@ fn open_boundaries_are_dirichlet_ones_of_a_lattice_two_slices_shorter() {
     let run = |grid, settings: &[&str]| Scratch::new().measure(grid, &deck, settings, "cold");
     let open =
         run([1, 1, 1, 4], &["lattice.time_boundary=open", "source.point.position=[0,1,0,1]"]);
-    let shorter = ["lattice.size=[4,6,2,6]", "quark.light.boundary=[1,1,1,0]"];
+    // Each time link keeps its share of the twist.
+    let twist = "quark.light.twist=[0.3,-0.5,0.2,0.3]";
+    let shorter = ["lattice.size=[4,6,2,6]", "quark.light.boundary=[1,1,1,0]", twist];
     let dirichlet = run(ONE_RANK, &shorter);
     let at_rest = correlator(&dirichlet, "pion", &json!([0, 0, 0]));
     for section in ["mesons", "baryons"] {

@@ -148,6 +148,7 @@ fn with_open_boundaries() {
 }
 
 #[test]
-fn on_a_larger_thermalised_field() {
+#[ignore = "long"]
+fn long_on_a_larger_thermalised_field() {
     check(FILES[4], [2, 1, 1, 2], &[]);
 }
