@@ -1,9 +1,11 @@
-# make          builds target/release/latqcd
-# make run      generates a small lattice and measures a pion on it
-# make test     runs the tests
-# make bench    times latqcd beside QUDA's and Grid's figures; ROWS=cpu picks rows by name
-# make lint     checks the formatting and runs clippy
-# make nvrtc    fetches NVRTC, so that the tests compile the CUDA kernels without a toolkit
+# make            builds target/release/latqcd
+# make run        generates a small lattice and measures a pion on it
+# make test       runs the tests
+# make test-long  runs the large tests that `make test` leaves out
+# make bench      times latqcd beside QUDA's and Grid's figures; ROWS=cpu picks rows by name
+# make lint       checks the formatting, and runs clippy, ruff, mypy and shellcheck
+# make nvrtc      fetches NVRTC, so that the tests compile the CUDA kernels without a toolkit
+# make python     fetches pyerrors, in which the tests load the exported files, and the linters
 #
 # Each installs the Debian packages that it lacks, or prints the line that does.
 
@@ -20,7 +22,13 @@ USE_NVRTC = if [ -z "$$LATQCD_NVRTC" ] && [ -f $(NVRTC) ]; then \
 	export LATQCD_NVRTC="$$PWD/$(NVRTC)"; \
 	export LD_LIBRARY_PATH="$$PWD/$(NVRTC_LIB)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"; fi
 
-.PHONY: build run test bench lint nvrtc
+VENV := target/python
+PYTHON := $(VENV)/requirements.txt
+PYTHON_SOURCE = $(shell find . -name '*.py' -print -o \( -path ./target -o -path ./tests \) -prune)
+USE_PYTHON = if [ -z "$$LATQCD_TEST_PYTHON" ] && [ -f $(PYTHON) ]; then \
+	export LATQCD_TEST_PYTHON="$$PWD/$(VENV)/bin/python"; fi
+
+.PHONY: build run test test-long bench lint nvrtc python
 # Two package installations cannot run at once, and cargo has its own parallelism.
 .NOTPARALLEL:
 
@@ -31,18 +39,25 @@ build:
 run: build
 	@$(USE_NVRTC); cargo run --release --quiet -- input/pion.toml
 
-test:
+test-long: TESTS = --lib --test cli -- --ignored long_ --test-threads=1
+test test-long:
 	@$(NEED) cc mpi libclang mpirun c++
-	@$(USE_NVRTC); cargo test --release
+	@$(USE_NVRTC); $(USE_PYTHON); cargo test --release $(TESTS)
 
 bench:
 	@$(NEED) cc mpi libclang
 	@$(USE_NVRTC); cargo bench --bench peers
 
-lint:
-	@$(NEED) cc mpi libclang rustfmt clippy
+# In the release profile, clippy shares the build scripts, the macros and the MPI bindings with the
+# tests.
+lint: $(PYTHON)
+	@$(NEED) cc mpi libclang rustfmt clippy shellcheck
 	cargo fmt --all --check
-	cargo clippy --all-targets -- -D warnings
+	cargo clippy --release --all-targets -- -D warnings
+	$(VENV)/bin/ruff check --no-cache --extend-exclude target .
+	$(VENV)/bin/ruff format --no-cache --exclude target --check .
+	$(if $(PYTHON_SOURCE),$(VENV)/bin/mypy --strict --cache-dir target/mypy $(PYTHON_SOURCE))
+	shellcheck .ci/run scripts/*.sh run_scripts/*
 
 nvrtc: $(NVRTC)
 
@@ -50,3 +65,12 @@ $(NVRTC):
 	@$(NEED) pip
 	python3 -m pip install --quiet --no-deps --upgrade --target $(NVRTC_DIR) $(NVRTC_WHEEL)
 	@test -f $@
+
+python: $(PYTHON)
+
+# Compiling every module to bytecode would take longer than all else, and few are ever imported.
+$(PYTHON): tests/requirements.txt
+	@$(NEED) venv
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --no-compile --requirement $<
+	cp $< $@

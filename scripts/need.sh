@@ -36,6 +36,8 @@ for tool in "$@"; do
         mpirun) have mpirun || [[ ${packages[*]} == *openmpi-bin* ]] || packages+=(openmpi-bin) ;;
         libclang) have_libclang || packages+=(libclang-dev) ;;
         pip) python3 -m pip --version &>/dev/null || packages+=(python3-pip) ;;
+        venv) python3 -c 'import ensurepip, venv' &>/dev/null || packages+=(python3-venv) ;;
+        shellcheck) have shellcheck || packages+=(shellcheck) ;;
         rustfmt) cargo fmt --version &>/dev/null || rustup component add rustfmt ;;
         clippy) cargo clippy --version &>/dev/null || rustup component add clippy ;;
         *) echo "need.sh: unknown tool '$tool'" >&2; exit 2 ;;
