@@ -3,7 +3,7 @@
 #
 #     run_scripts/local.sh 4 input/pion.toml --set run.output=out4
 #
-# LATQCD names the binary, if it is not the one that `make` builds.
+# LATQCD names the binary, if it is not the one that `make` builds. SIGUSR1 stops the job cleanly.
 set -euo pipefail
 
 if (($# < 2)) || [[ ! $1 =~ ^[1-9][0-9]*$ ]]; then
@@ -15,7 +15,7 @@ shift
 
 latqcd=${LATQCD:-$(dirname "$0")/../target/release/latqcd}
 if ! command -v "$latqcd" >/dev/null; then
-    echo "$latqcd is not there; build it with make" >&2
+    echo "$latqcd is not there; build it with make, or set LATQCD" >&2
     exit 1
 fi
 

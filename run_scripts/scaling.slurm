@@ -13,7 +13,7 @@
 #     sbatch --nodes=16 run_scripts/scaling.slurm --set 'lattice.size=[64, 64, 64, 128]'
 #
 # LATQCD names the binary, if it is not the one that `make` builds. The list needs python3.
-# This script has not been run on a cluster; yours may need an account, modules or `srun --mpi`.
+# Add your account and modules, and set SLURM_MPI_TYPE unless the binary's MPI is Open MPI.
 set -euo pipefail
 
 latqcd=${LATQCD:-target/release/latqcd}
@@ -28,7 +28,8 @@ fi
 status=0
 finished=()
 for ((gpus = 4; gpus <= total; gpus *= 2)); do
-    if srun --nodes=$(((gpus + per_node - 1) / per_node)) --ntasks="$gpus" \
+    if srun --mpi="${SLURM_MPI_TYPE:-pmix}" --kill-on-bad-exit=1 \
+        --nodes=$(((gpus + per_node - 1) / per_node)) --ntasks="$gpus" \
         --cpus-per-task="$SLURM_CPUS_PER_TASK" "$latqcd" input/scaling.toml \
         --set run.backend=gpu "$@" --set "run.output=$output/$gpus"; then
         finished+=("$gpus")

@@ -27,3 +27,4 @@ mod report;
 mod resume;
 mod same_bits;
 mod saved_decks;
+mod scripts;
