@@ -219,6 +219,25 @@ fn marching_blocks_give_the_bits_of_the_cpu() {
     }
 }
 
+/// Two ranks along an axis would hide a swap of forward and backward. Four need an extent of 24.
+#[test]
+#[ignore = "half a minute"]
+fn long_halos_point_the_right_way_along_each_axis_of_a_large_lattice() {
+    let backend = if has_real_gpu() { Backend::Gpu } else { Backend::Cpu(Level::best()) };
+    for (axis, dagger) in (0..4).flat_map(|axis| [(axis, false), (axis, true)]) {
+        let case = Case { form: Form::Full, clover: true, dagger, ..all_cases()[0] };
+        let along = |on_axis, off_axis| {
+            std::array::from_fn(|mu| if mu == axis { on_axis } else { off_axis })
+        };
+        for (size, ranks) in [([12; 4], &[2, 3][..]), (along(24, 12), &[4])] {
+            let whole = bits(backend, size, Split::ranks([1; 4]), &case);
+            for grid in ranks.iter().map(|&ranks| along(ranks, 1)) {
+                assert!(bits(backend, size, Split::ranks(grid), &case) == whole, "{grid:?}");
+            }
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(40))]
 

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::harness::{
-    CHAIN, MESONS, ONE_RANK, Outcome, Scratch, assert_same, backend, correlator, list, real, reals,
-    skip,
+    CHAIN, MESONS, ONE_RANK, Outcome, Scratch, assert_same, backend, correlator, list, read_json,
+    real, reals, skip,
 };
 
 /// The lattice of the tests that do not vary it.
@@ -22,13 +22,16 @@ impl Run {
     fn new(size: [usize; 4], grid: [usize; 4], settings: &[&str]) -> Self {
         let (scratch, lattice) = (Scratch::new(), format!("lattice.size={size:?}"));
         let settings = [settings, &[&lattice]].concat();
-        let result = scratch.measure(grid, &[CHAIN, MESONS].concat(), &settings, "cfg.1");
+        scratch.measure(grid, &[CHAIN, MESONS].concat(), &settings, "cfg.1");
+        Self::left_in(&scratch, format!("the grid {grid:?} with {settings:?}"))
+    }
 
+    fn left_in(scratch: &Scratch, label: String) -> Self {
+        let result = read_json(&scratch.result_path("cfg.1"));
         // Runs that did nothing would agree too. A hot start has a plaquette near 0.
         let plaquettes = reals(&result["chain"]["plaquette"]);
         assert!(plaquettes.len() >= 3 && (0.4..0.7).contains(plaquettes.last().unwrap()));
         assert!(correlator(&result, "pion", &json!([0, 0, 0])).iter().all(|c| c.re > 0.0));
-        let label = format!("the grid {grid:?} with {settings:?}");
         let log = std::fs::read_to_string(scratch.path("stderr")).unwrap();
         Self { label, result, links: scratch.saved_configuration(), log }
     }
@@ -131,6 +134,27 @@ fn with_every_transport_that_the_machine_offers() {
             run.assert_same_as(&whole);
         }
     }
+}
+
+#[test]
+fn with_an_empty_and_then_a_filled_tuning_cache() {
+    if backend() != "gpu" {
+        return skip("the tuning cache: LATQCD_TEST_BACKEND is not gpu");
+    }
+    let cache = Scratch::new();
+    let [empty, filled] = ["an empty cache", "a filled cache"].map(|label| {
+        let scratch = Scratch::new();
+        // Smaller lattices are not tuned.
+        let arguments =
+            scratch.arguments(&[CHAIN, MESONS].concat(), &["lattice.size=[16,16,16,16]"]);
+        let mut command = scratch.command(1);
+        command.args(arguments).env("LATQCD_CACHE", cache.path("")).env("LATQCD_LOG", "debug");
+        scratch.spawn(&mut command).finish().ends_with(0);
+        Run::left_in(&scratch, label.into())
+    });
+    assert!(empty.log.contains("tuning "), "nothing was tuned:\n{}", empty.log);
+    assert!(!filled.log.contains("tuning "), "the cache was not used:\n{}", filled.log);
+    filled.assert_same_as(&empty);
 }
 
 #[test]
