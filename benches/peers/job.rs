@@ -1,7 +1,7 @@
 //! Whole jobs on a GPU: a quenched chain at β = 6.0, and a clover propagator at κ = 0.1342.
 //!
 //! A first run thermalises 32³×64 with an empty cache of kernels and saves the links. Timings come
-//! from later runs on those links, and the first run's excess is the cost of compiling and tuning.
+//! from later runs on those links.
 
 use std::path::Path;
 
@@ -29,6 +29,7 @@ const PROPAGATOR: &str = "gpu job 32^3x64 propagator";
 const MEMORY: &str = "gpu job 32^3x64 memory";
 const HEATBATH: &str = "gpu job 32^3x64 heatbath update";
 const COMPILING: &str = "gpu job 32^3x64 compiling and tuning";
+const LOADING: &str = "gpu job 32^3x64 loading cached kernels";
 const ITERATIONS: &str = "gpu job 32^3x64 iterations against double";
 const CONTRACTIONS: &str = "gpu job 32^3x64 contractions, 256 mesons and 3 baryons at 27 momenta";
 const LARGE_TIME: &str = "gpu job 48^3x64 time per site and iteration";
@@ -41,6 +42,7 @@ pub fn jobs(program: &Program, table: &mut Table) {
         MEMORY,
         HEATBATH,
         COMPILING,
+        LOADING,
         ITERATIONS,
         CONTRACTIONS,
         LARGE_TIME,
@@ -82,18 +84,16 @@ impl Jobs<'_> {
         // QUDA solves one column in 0.49 s.
         table.row(PROPAGATOR, timed(cached.seconds, "s", COLUMNS * 0.49, 3.5));
         table.row(MEMORY, memory(&cached.result, SMALL)?);
+        let compiling = timed(first.run.seconds("preparing kernels")?, "s", 60.0, 20.0);
+        table.row(COMPILING, Figures { peer: Some("over 60 s".into()), ..compiling });
+        let loading = timed(cached.run.seconds("preparing kernels")?, "s", 1.0, 1.0);
+        table.row(LOADING, Figures { peer: None, ratio: None, ..loading });
 
-        if table.wants(HEATBATH) || table.wants(COMPILING) {
+        if table.wants(HEATBATH) {
             let run = self.run(&(saved.clone() + &chain(TIMED_UPDATES, "none")))?;
             check_plaquette(&run.json("results/cfg.1.json")?)?;
             let update = run.seconds("updating to cfg.1")? / TIMED_UPDATES as f64;
             table.row(HEATBATH, timed(1e3 * update, "ms", 390.0, 40.0));
-            let mut excess = first.run.seconds("updating to cfg.1")? - THERMALIZE as f64 * update;
-            for stage in ["up the operator", "up the solver", "solving", "contracting"] {
-                excess += first.run.seconds(stage)? - cached.run.seconds(stage)?;
-            }
-            let peer = Some("over 60 s".into());
-            table.row(COMPILING, Figures { peer, ..timed(excess, "s", 60.0, 20.0) });
         }
         if table.wants(ITERATIONS) {
             let double = self.solve(&saved, "cfg.1", "double")?.iterations;
