@@ -106,8 +106,8 @@ fn compare(result: &Value, case: &Value, record: &Value) {
     }
 }
 
-/// Runs the cases of a gauge file on one rank, and with these settings on a grid of four.
-fn check(file: &str, four: [usize; 4], settings: &[&str]) {
+/// Runs the cases of a gauge file on one rank, and with these settings on other grids.
+fn check(file: &str, grids: &[[usize; 4]], settings: &[&str]) {
     let Some((data, expected)) = reference_data(&format!("the correlators on {file}")) else {
         return;
     };
@@ -116,7 +116,8 @@ fn check(file: &str, four: [usize; 4], settings: &[&str]) {
     assert_eq!(files, FILES.into(), "every file has its test");
     let cases: Vec<_> = all.iter().filter(|case| case["file"] == file).collect();
     let (deck, name) = (deck(&cases, &data), if file == "unit" { "cold" } else { file });
-    for (grid, settings) in [(ONE_RANK, &[][..]), (four, settings)] {
+    let split = grids.iter().map(|&grid| (grid, settings));
+    for (grid, settings) in [(ONE_RANK, &[][..])].into_iter().chain(split) {
         let result = Scratch::new().measure(grid, &deck, settings, name);
         assert_eq!(list(&result["solves"]).len(), cases.len());
         assert!(list(&result["solves"]).iter().all(|solve| real(&solve["residual"]) <= 1e-12));
@@ -128,27 +129,27 @@ fn check(file: &str, four: [usize; 4], settings: &[&str]) {
 
 #[test]
 fn on_unit_links() {
-    check(FILES[0], [2, 2, 1, 1], &[]);
+    check(FILES[0], &[[1, 1, 1, 2], [2, 2, 1, 1]], &[]);
 }
 
 #[test]
 fn on_the_weak_field() {
     // BiCGStab takes long to give up on this supercritical mass, and one rank has shown that it does.
-    check(FILES[1], [1, 2, 1, 2], &["quark.chroma_wilson_aniso.solver.method=cg"]);
+    check(FILES[1], &[[1, 1, 2, 1], [1, 2, 1, 2]], &["quark.chroma_wilson_aniso.solver.method=cg"]);
 }
 
 #[test]
 fn on_a_thermalised_field() {
-    check(FILES[2], [1, 1, 2, 2], &[]);
+    check(FILES[2], &[[1, 1, 2, 2]], &[]);
 }
 
 #[test]
 fn with_open_boundaries() {
-    check(FILES[3], [1, 1, 1, 4], &[]);
+    check(FILES[3], &[[1, 1, 1, 4]], &[]);
 }
 
 #[test]
 #[ignore = "long"]
 fn long_on_a_larger_thermalised_field() {
-    check(FILES[4], [2, 1, 1, 2], &[]);
+    check(FILES[4], &[[2, 1, 1, 2]], &[]);
 }
