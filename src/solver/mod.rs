@@ -18,6 +18,7 @@ mod tests;
 
 use std::cell::OnceCell;
 use std::ops::ControlFlow;
+use std::rc::Rc;
 
 use bicgstab::BiCgStab;
 use cg::Cg;
@@ -145,8 +146,8 @@ pub enum SolveError {
 }
 
 /// A column to solve, on which so many iterations were spent already.
-struct Task<'a> {
-    source: &'a Spinor,
+struct Task {
+    source: Rc<Spinor>,
     tolerance: f64,
     iterations: usize,
 }
@@ -182,16 +183,20 @@ impl<'a> Solver<'a> {
         self.columns
     }
 
-    /// The solution for each source. Collective.
+    /// The solution for each source. Each takes over the memory of the source before it, so that
+    /// the device need not trade the work fields' blocks for larger ones. Collective.
     pub fn solve(
         &self,
-        sources: &[Spinor],
+        sources: Vec<Spinor>,
         progress: Progress,
     ) -> Result<(Vec<Spinor>, Report), SolveError> {
-        let task = |source| Task { source, tolerance: self.settings.tolerance, iterations: 0 };
-        let mut solved = self.converge(&sources.iter().map(task).collect::<Vec<_>>(), progress)?;
-        if let Some(accuracy) = self.settings.time_slice_tolerance {
-            slices::refine(self, sources, &mut solved, accuracy, progress)?;
+        let Settings { tolerance, time_slice_tolerance, .. } = self.settings;
+        let sources: Vec<_> = sources.into_iter().map(Rc::new).collect();
+        let tails = time_slice_tolerance.map(|accuracy| (accuracy, sources.clone()));
+        let tasks = sources.into_iter().map(|source| Task { source, tolerance, iterations: 0 });
+        let mut solved = self.converge(tasks.collect(), progress)?;
+        if let Some((accuracy, sources)) = tails {
+            slices::refine(self, &sources, &mut solved, accuracy, progress)?;
         }
         let report = self.worst(solved.iter().map(|&(_, report)| report));
         Ok((solved.into_iter().map(|(solution, _)| solution).collect(), report))
@@ -204,7 +209,7 @@ impl<'a> Solver<'a> {
 
     fn converge(
         &self,
-        tasks: &[Task],
+        tasks: Vec<Task>,
         progress: Progress,
     ) -> Result<Vec<(Spinor, Report)>, SolveError> {
         let Settings { tolerance, max_iterations, .. } = self.settings;
@@ -240,11 +245,11 @@ impl<'a> Solver<'a> {
         }
 
         let (mut solved, mut missed, mut exhausted) = (Vec::new(), false, false);
-        for (column, task) in columns.into_iter().zip(tasks) {
-            let iterations = column.iterations;
+        for column in columns {
+            let (iterations, tolerance) = (column.iterations, column.tolerance);
             let (solution, residual) = column.finish()?;
             solved.push((solution, Report { method, iterations, residual }));
-            if residual > task.tolerance {
+            if residual > tolerance {
                 missed = true;
                 exhausted |= iterations >= max_iterations;
             }

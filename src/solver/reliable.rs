@@ -34,7 +34,7 @@ fn update_interval(precision: Precision) -> f64 {
 /// One column's solve, in double precision. It outlasts a change of method.
 pub struct Column<'a> {
     system: EvenOdd<'a>,
-    tolerance: f64,
+    pub tolerance: f64,
     x: Field,
     /// The norm of the even system's residual at `x`.
     residual: f64,

@@ -5,6 +5,7 @@
 //! 10⁻⁶⁶. So the residual is kept on the slices where it is too large for the solution there, and
 //! solved for. Each such correction reaches up to ten orders of magnitude further.
 
+use std::rc::Rc;
 use std::slice::{from_mut, from_ref};
 
 use super::{Progress, Report, SolveError, Solver, Task};
@@ -39,7 +40,7 @@ struct Tail<'a> {
 
 /// What remains to be solved for: `norm` times `source`, to this tolerance.
 struct Defect {
-    source: Spinor,
+    source: Rc<Spinor>,
     norm: f64,
     tolerance: f64,
 }
@@ -47,7 +48,7 @@ struct Defect {
 /// Corrects the solutions until each of their time slices has this relative accuracy. Collective.
 pub fn refine(
     solver: &Solver,
-    sources: &[Spinor],
+    sources: &[Rc<Spinor>],
     solved: &mut [(Spinor, Report)],
     accuracy: f64,
     progress: Progress,
@@ -74,11 +75,11 @@ pub fn refine(
             return Ok(());
         }
         let tasks = open.iter().map(|(tail, Defect { source, tolerance, .. })| Task {
-            source,
+            source: source.clone(),
             tolerance: *tolerance,
             iterations: tail.report.iterations,
         });
-        let corrections = match solver.converge(&tasks.collect::<Vec<_>>(), progress) {
+        let corrections = match solver.converge(tasks.collect(), progress) {
             Err(SolveError::NotConverged { report, .. } | SolveError::Stalled { report, .. }) => {
                 return Err(unresolved(report));
             }
@@ -124,7 +125,7 @@ impl Tail<'_> {
         scale_slices(&mut source, &weights.collect::<Vec<_>>())?;
         let smallest = (0..r.len()).filter(|&t| r[t] > 0.0).map(allowed).fold(norm, f64::min);
         let tolerance = (0.5 * smallest / norm).clamp(REDUCTIONS[0], REDUCTIONS[1]);
-        Ok(Some(Defect { source, norm, tolerance }))
+        Ok(Some(Defect { source: Rc::new(source), norm, tolerance }))
     }
 }
 

@@ -3,6 +3,7 @@
 //! With 2κD = A − κH, the odd part of the solution follows from the even one, and that solves
 //! M x = A⁻¹ (2κ b + κ H A⁻¹ 2κ b) with the preconditioned operator M.
 
+use std::rc::Rc;
 use std::slice::{from_mut, from_ref};
 
 use crate::dirac::fused::Fused;
@@ -13,13 +14,13 @@ use crate::runtime::Result;
 /// Every method is collective and works in double precision.
 pub struct EvenOdd<'a> {
     operator: &'a Operator,
-    source: &'a Spinor,
+    source: Rc<Spinor>,
     /// |2κ b|, which every residual is measured against.
     pub norm: f64,
 }
 
 impl<'a> EvenOdd<'a> {
-    pub fn new(operator: &'a Operator, source: &'a Spinor) -> Result<Self> {
+    pub fn new(operator: &'a Operator, source: Rc<Spinor>) -> Result<Self> {
         let mut pass_over = source.0.iter().map(|part| {
             let mut pass = Fused::new(1);
             let b = pass.read(from_ref(part));

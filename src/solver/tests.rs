@@ -50,7 +50,7 @@ fn solve(
     let (mut solutions, mut reports) = (Vec::new(), Vec::new());
     for batch in sources.chunks(solver.columns()) {
         let batch: Vec<_> = batch.iter().map(|b| Spinor::import(lattice, b).unwrap()).collect();
-        let (batch, report) = solver.solve(&batch, &mut |_, _| ControlFlow::Continue(()))?;
+        let (batch, report) = solver.solve(batch, &mut |_, _| ControlFlow::Continue(()))?;
         solutions.extend(batch.iter().map(|x| x.export().unwrap()));
         reports.push(report);
     }
@@ -137,7 +137,7 @@ fn a_solve_ends_in_the_iteration_that_breaks_it_off() {
         let dirac = Dirac::new(gauge, &action(0.1, 0.0)).unwrap();
         let (source, mut last) = (Spinor::import(lattice, &sources(lattice)[0]).unwrap(), 0);
         let solved =
-            Solver::new(&dirac, DEFAULT).unwrap().solve(&[source], &mut |iterations, _| {
+            Solver::new(&dirac, DEFAULT).unwrap().solve(vec![source], &mut |iterations, _| {
                 last = iterations;
                 if iterations < 3 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             });
@@ -188,10 +188,9 @@ fn a_nan_never_converges() {
             Solver::new(&dirac, Settings { precision: Some(Precision::Half), ..DEFAULT }).unwrap();
         let solve = |b: &[f64]| {
             solver
-                .solve(
-                    &[Spinor::import(lattice, b).unwrap()],
-                    &mut |_, _| ControlFlow::Continue(()),
-                )
+                .solve(vec![Spinor::import(lattice, b).unwrap()], &mut |_, _| {
+                    ControlFlow::Continue(())
+                })
                 .err()
         };
         assert!(

@@ -122,7 +122,7 @@ impl<'a> Work<'a, '_> {
             let batch = first..COLUMNS.min(first + solver.columns());
             let sources = batch.map(|n| source.column(n)).collect::<Result<Vec<_>, _>>()?;
             let mut polled = Ok(());
-            let solved = solver.solve(&sources, &mut |iteration, residual| {
+            let solved = solver.solve(sources, &mut |iteration, residual| {
                 progress
                     .report(first, format_args!("iteration {iteration}, residual {residual:.1e}"));
                 polled = (self.poll)();
