@@ -145,8 +145,6 @@ impl Jobs<'_> {
     }
 
     fn large(&self, table: &mut Table, small: &Solved) -> Result<()> {
-        // Kernels are compiled for each lattice. A solve on random links is short, and caches them.
-        self.solve(&start("hot", LARGE), "hot", "auto")?;
         let large = self.solve(&(start("cold", LARGE) + &chain(100, "none")), "cfg.1", "auto")?;
         check_plaquette(&large.result)?;
         let cost = |solved: &Solved, size| solved.seconds / (solved.iterations * volume(size));

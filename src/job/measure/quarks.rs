@@ -14,6 +14,7 @@ use crate::job::plan::{Propagator, Step};
 use crate::job::progress::{Progress, timed};
 use crate::math::random::Key;
 use crate::measure::{COLUMNS, Shape, Smearing, Source, random_position};
+use crate::runtime::cuda::Gpu;
 use crate::solver::{Method, Report, Settings, SolveError, Solver};
 
 /// A slice whose share of the propagator is below this many tolerances earns a warning.
@@ -93,8 +94,11 @@ impl<'a> Work<'a, '_> {
         let set_up = || Ok((self.source(source)?, Solver::new(dirac, settings)?));
         let ((eta, solver), setup_seconds) = timed(device, "setting up the solver", set_up)?;
         let stage = Step::Solve(wanted).to_string();
+        let preparing = || device.cuda().map_or(0.0, Gpu::seconds_preparing);
+        let before = preparing();
         let ((columns, Report { method, iterations, residual }), seconds) =
             timed(device, &stage, || self.solve_columns(&solver, &eta, &stage))?;
+        let compiling = preparing() - before;
         let record = Solve {
             quark,
             source,
@@ -102,8 +106,8 @@ impl<'a> Work<'a, '_> {
             columns: COLUMNS,
             iterations,
             residual,
-            seconds,
-            setup_seconds: operator_seconds + setup_seconds,
+            seconds: seconds - compiling,
+            setup_seconds: operator_seconds + setup_seconds + compiling,
             unresolved_slices: self.check_tail(wanted, &settings, &columns)?,
         };
         Ok((columns, record))

@@ -33,13 +33,12 @@ pub struct Gpu {
     launcher: Arc<dyn Launcher>,
     /// With each kernel, its number among the candidates that it was chosen from.
     kernels: Mutex<FxHashMap<Identity, (usize, Handle)>>,
-    /// The time spent on compiling, tuning and loading them.
     preparing: Mutex<Duration>,
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        tracing::info!("preparing kernels took {:.2} s", lock(&self.preparing).as_secs_f64());
+        tracing::info!("preparing kernels took {:.2} s", self.seconds_preparing());
     }
 }
 
@@ -95,6 +94,11 @@ impl Gpu {
         *lock(&self.preparing) += start.elapsed();
         lock(&self.kernels).insert(identity, prepared);
         Ok(prepared)
+    }
+
+    /// The time spent so far on compiling, tuning and loading kernels.
+    pub fn seconds_preparing(&self) -> f64 {
+        lock(&self.preparing).as_secs_f64()
     }
 
     pub(super) fn compile(&self, name: &str, source: &str) -> Result<Handle> {
