@@ -65,6 +65,15 @@ impl<'a> Reference<'a> {
     /// Hψ(x) = Σ_μ c_μ [(1 − γ_μ) U_μ(x) ψ(x + μ) + (1 + γ_μ) U_μ(x − μ)† ψ(x − μ)], with c_μ the
     /// spatial factor or, in time, 1. The adjoint swaps the projectors.
     pub fn hop(&self, psi: &[f64], dagger: bool) -> Vec<f64> {
+        self.field(self.hop_at(psi, dagger))
+    }
+
+    /// The same on the sites of `parity`, and zero on the others.
+    fn hop_on(&self, parity: usize, psi: &[f64], dagger: bool) -> Vec<f64> {
+        self.field_on(parity, self.hop_at(psi, dagger))
+    }
+
+    fn hop_at(&self, psi: &[f64], dagger: bool) -> impl Fn(usize) -> Spinor + Sync {
         assert_eq!(psi.len(), SPINOR * self.geometry.local_volume());
         let sign = Complex64::from(if dagger { -1.0 } else { 1.0 });
         let terms = [0, 1, 2, 3].map(|mu| {
@@ -72,13 +81,13 @@ impl<'a> Reference<'a> {
             let minus = (Matrix::identity() - GAMMA[mu] * sign) * c;
             let plus = (Matrix::identity() + GAMMA[mu] * sign) * c;
             let link = self.hopping_link(mu);
-            let ahead = self.shift(|site| Spinor::at(psi, site), mu, true);
+            let ahead = self.shift(move |site| Spinor::at(psi, site), mu, true);
             // The site x − μ holds both the link and the spinor, so it multiplies before the shift.
             let carried = move |site| Spinor::at(psi, site) * link(site).adjoint().transpose();
             let behind = self.shift(carried, mu, false);
             move |site| minus * (ahead(site) * link(site).transpose()) + plus * behind(site)
         });
-        self.field(|site| terms[0](site) + terms[1](site) + terms[2](site) + terms[3](site))
+        move |site| terms[0](site) + terms[1](site) + terms[2](site) + terms[3](site)
     }
 
     /// A = 1 − Σ_{μ<ν} c_μν γ_μ γ_ν F_μν, packed, with c_μν `spatial` or `temporal` by plane.
@@ -114,7 +123,7 @@ impl<'a> Reference<'a> {
         parity: usize,
         dagger: bool,
     ) -> Vec<f64> {
-        self.solve_on(parity, clover, self.hop(psi, dagger))
+        self.solve_on(parity, clover, self.hop_on(parity, psi, dagger))
     }
 
     /// (1 − κ²A⁻¹HA⁻¹H)ψ, or its adjoint (1 − κ²H†A⁻¹H†A⁻¹)ψ, on the sites of `parity`, and zero
@@ -129,7 +138,7 @@ impl<'a> Reference<'a> {
     ) -> Vec<f64> {
         let there_and_back = if dagger {
             let here = self.solve_on(parity, clover, psi.to_vec());
-            self.hop(&self.dslash(&here, clover, kappa, 1 - parity, true), true)
+            self.hop_on(parity, &self.dslash(&here, clover, kappa, 1 - parity, true), true)
         } else {
             let there = self.dslash(psi, clover, kappa, 1 - parity, false);
             self.dslash(&there, clover, kappa, parity, false)
@@ -150,19 +159,24 @@ impl<'a> Reference<'a> {
         subtract(diagonal, kappa, &self.hop(psi, dagger))
     }
 
-    /// A⁻¹ψ on the sites of `parity`, and zero on the others.
+    /// A⁻¹ψ on the sites of `parity`, and zero on the others. A singular block gives values that
+    /// are not finite.
     fn solve_on(&self, parity: usize, clover: Option<&[f64]>, psi: Vec<f64>) -> Vec<f64> {
-        match clover {
-            Some(a) => self.keep(parity, solve_clover(a, &psi)),
-            None => self.keep(parity, psi),
-        }
+        let mut psi = self.keep(parity, psi);
+        let Some(packed) = clover else { return psi };
+        each_site(&mut psi, SPINOR / 2, |half, psi| {
+            if self.parity(half / 2) == parity {
+                Block::unpack(&packed[half * BLOCK..]).solve(Matrix::at(psi, 0)).store(psi);
+            }
+        });
+        psi
     }
 
     /// ψ on the sites of `parity`, and zero on the others.
     fn keep(&self, parity: usize, mut psi: Vec<f64>) -> Vec<f64> {
         assert!(parity < 2);
         each_site(&mut psi, SPINOR, |site, psi| {
-            if self.global(site).iter().sum::<usize>() % 2 != parity {
+            if self.parity(site) != parity {
                 psi.fill(0.0);
             }
         });
@@ -233,6 +247,16 @@ impl<'a> Reference<'a> {
         field
     }
 
+    /// The field with these values on the sites of `parity`, and zero on the others.
+    fn field_on(&self, parity: usize, value: impl Fn(usize) -> Spinor + Sync) -> Vec<f64> {
+        let zero = Spinor::from_fn(|_, _| Complex64::ZERO);
+        self.field(|site| if self.parity(site) == parity { value(site) } else { zero })
+    }
+
+    fn parity(&self, site: usize) -> usize {
+        self.global(site).iter().sum::<usize>() % 2
+    }
+
     fn link(&self, site: usize, mu: usize) -> Link {
         Link::at(self.links, 4 * site + mu)
     }
@@ -254,25 +278,11 @@ impl<'a> Reference<'a> {
 }
 
 /// Aψ for a packed clover term A.
-pub(crate) fn apply_clover(packed: &[f64], psi: &[f64]) -> Vec<f64> {
-    map_blocks(packed, psi, |a, psi| a * psi)
-}
-
-/// A⁻¹ψ for a packed clover term A. A singular block gives values that are not finite.
-pub(crate) fn solve_clover(packed: &[f64], psi: &[f64]) -> Vec<f64> {
-    map_blocks(packed, psi, Block::solve)
-}
-
-/// Combines each chiral block with the half of a spinor that it acts on.
-fn map_blocks(
-    packed: &[f64],
-    psi: &[f64],
-    combine: impl Fn(Block, Matrix<6, 1>) -> Matrix<6, 1> + Sync,
-) -> Vec<f64> {
+fn apply_clover(packed: &[f64], psi: &[f64]) -> Vec<f64> {
     assert_eq!(packed.len() * SPINOR, psi.len() * 2 * BLOCK);
     let mut result = vec![0.0; psi.len()];
     each_site(&mut result, SPINOR / 2, |half, result| {
-        combine(Block::unpack(&packed[half * BLOCK..]), Matrix::at(psi, half)).store(result);
+        (Block::unpack(&packed[half * BLOCK..]) * Matrix::<6, 1>::at(psi, half)).store(result);
     });
     result
 }

@@ -139,8 +139,15 @@ fn the_packed_form_runs_down_the_columns() {
 fn a_zero_diagonal_is_solved_by_pivoting_and_a_singular_block_is_not_finite() {
     let (mut packed, psi) = (noise(2 * BLOCK, 1), noise(SPINOR, 2));
     packed[..6].fill(0.0);
-    assert_close(&apply_clover(&packed, &solve_clover(&packed, &psi)), &psi);
-    assert!(solve_clover(&[0.0; 2 * BLOCK], &psi).iter().all(|x| !x.is_finite()));
+    let solve = |packed: &[f64]| {
+        let mut x = [0.0; SPINOR];
+        for (half, x) in x.chunks_mut(SPINOR / 2).enumerate() {
+            Block::unpack(&packed[half * BLOCK..]).solve(Matrix::at(&psi, half)).store(x);
+        }
+        x
+    };
+    assert_close(&apply_clover(&packed, &solve(&packed)), &psi);
+    assert!(solve(&[0.0; 2 * BLOCK]).iter().all(|x| !x.is_finite()));
 }
 
 #[test]
