@@ -214,7 +214,7 @@ fn marching_blocks_give_the_bits_of_the_cpu() {
         let case = Case { form, dagger, columns: 5, blocks, ..all_cases()[36] };
         let split = Split { forced: [false, false, halos, halos], ..Split::ranks([1; 4]) };
         let on =
-            |backend| on_lattice(backend, [16, 4, 4, 18], split, |lattice| case.check(lattice));
+            |backend| on_lattice(backend, [16, 4, 4, 34], split, |lattice| case.check(lattice));
         assert!(on(Backend::Gpu) == on(Backend::Cpu(Level::best())), "{case:?}");
     }
 }

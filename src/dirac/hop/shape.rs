@@ -14,19 +14,11 @@ const ONE_COLUMN: [[usize; 7]; 4] = [
     [32, 2, 2, 8, 1, 1, 4],
     [64, 2, 1, 64, 1, 1, 1],
 ];
-const MANY_DOUBLE: [[usize; 7]; 5] = [
-    [32, 2, 1, 4, 3, 1, 2],
-    [32, 2, 1, 8, 4, 1, 2],
-    [32, 2, 1, 4, 4, 1, 1],
-    [32, 2, 2, 4, 2, 1, 1],
-    [32, 1, 1, 4, 6, 2, 1],
-];
-const MANY_SINGLE: [[usize; 7]; 4] = [
-    [32, 2, 1, 8, 4, 1, 2],
-    [32, 2, 1, 4, 4, 1, 2],
-    [32, 1, 1, 8, 6, 2, 2],
-    [32, 1, 1, 4, 6, 2, 2],
-];
+const MANY_DOUBLE: [[usize; 7]; 2] = [[32, 2, 1, 4, 3, 1, 2], [32, 2, 1, 8, 4, 1, 2]];
+const MARCHING_DOUBLE: [[usize; 7]; 2] = [[32, 2, 32, 32, 4, 1, 1], [32, 4, 32, 32, 2, 1, 1]];
+const MANY_SINGLE: [[usize; 7]; 3] =
+    [[32, 2, 1, 8, 4, 1, 2], [32, 2, 1, 4, 4, 1, 2], [32, 1, 1, 8, 6, 2, 2]];
+const MARCHING_SINGLE: [[usize; 7]; 2] = [[64, 2, 32, 32, 3, 1, 1], [32, 2, 32, 32, 6, 1, 1]];
 const MANY_HALF: [[usize; 7]; 8] = [
     [32, 1, 1, 8, 6, 2, 2],
     [32, 1, 1, 4, 6, 2, 2],
@@ -36,17 +28,6 @@ const MANY_HALF: [[usize; 7]; 8] = [
     [32, 2, 2, 4, 2, 2, 2],
     [64, 2, 2, 8, 1, 2, 2],
     [32, 1, 1, 4, 2, 3, 6],
-];
-/// For many columns in double precision, whose neighbours strain the L2 cache most.
-const MARCHING: [[usize; 7]; 8] = [
-    [32, 2, 8, 8, 4, 1, 1],
-    [32, 2, 32, 32, 4, 1, 1],
-    [32, 2, 4, 4, 4, 1, 1],
-    [32, 2, 8, 8, 3, 1, 2],
-    [32, 2, 32, 32, 3, 1, 2],
-    [32, 2, 4, 4, 3, 1, 2],
-    [64, 2, 32, 32, 2, 1, 1],
-    [32, 2, 16, 32, 6, 1, 1],
 ];
 
 /// Which shape to use.
@@ -105,8 +86,8 @@ impl Shape {
         if tiled && wanted {
             let (tiles, marches): (&[_], &[_]) = match options.precision {
                 _ if !many_columns => (&ONE_COLUMN, &[]),
-                Precision::Double => (&MANY_DOUBLE, &MARCHING),
-                Precision::Single => (&MANY_SINGLE, &[]),
+                Precision::Double => (&MANY_DOUBLE, &MARCHING_DOUBLE),
+                Precision::Single => (&MANY_SINGLE, &MARCHING_SINGLE),
                 Precision::Half => (&MANY_HALF, &[]),
             };
             shapes.extend(tiles.iter().filter_map(|&row| Self::fitted(row, local, false)));
