@@ -8,7 +8,7 @@ mod report;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -73,6 +73,7 @@ enum Command {
 
 /// Runs the command that the process was started with, and returns its exit status.
 pub fn main() -> ExitCode {
+    let start = Instant::now();
     // Past a limit on the size of files, a write then fails with a message, as on a full disk.
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
@@ -80,7 +81,7 @@ pub fn main() -> ExitCode {
     let status = match World::start() {
         Ok(world) => {
             end_on_panic(world.comm());
-            execute(&world.comm())
+            execute(&world.comm(), start)
         }
         Err(error) if is_first_task() => {
             Failure { status: 1, message: error.to_string() }.report();
@@ -95,7 +96,7 @@ pub fn main() -> ExitCode {
     status.into()
 }
 
-fn execute(comm: &Comm) -> u8 {
+fn execute(comm: &Comm, start: Instant) -> u8 {
     // Only rank 0 needs to see the deck.
     if let Err(message) = agree(&**comm, if comm.rank() == 0 { known_command() } else { Ok(()) }) {
         return conclude(Err(JobError::Input(message)), comm);
@@ -126,7 +127,7 @@ fn execute(comm: &Comm) -> u8 {
         }
         None => {
             let deck = arguments.deck.expect("a deck is required without a subcommand");
-            conclude(job::run(&deck, &arguments.set, comm), comm)
+            conclude(job::run(&deck, &arguments.set, start, comm), comm)
         }
     }
 }

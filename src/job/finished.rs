@@ -148,7 +148,11 @@ impl Reviewer<'_> {
             _ => files.iter().map(|file| name_of(file.path())).collect(),
         };
         let (mut results, mut outdated, mut stranger) = (HashMap::new(), HashSet::new(), None);
-        for name in stored::names(output).unwrap_or_default() {
+        let names = stored::names(output).or_else(|error| match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(Vec::new()),
+            _ => Err(format!("cannot list the results in {}: {error}", output.display())),
+        });
+        for name in names? {
             let (is_own, is_wanted) = match &deck.generate {
                 Some(chain) => chain::number(chain, &name)
                     .map_or((false, false), |number| (true, number <= chain.configurations)),

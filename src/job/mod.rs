@@ -55,9 +55,9 @@ use crate::runtime::Device;
 /// The version of the layout of results and checkpoints. A later one must still read these.
 const FORMAT: u32 = 1;
 
-/// Runs the deck at `path`, with overrides of the form `KEY=VALUE`.
-pub fn run(path: &Path, overrides: &[String], comm: &Comm) -> Result<()> {
-    let start = Instant::now();
+/// Runs the deck at `path`, with overrides of the form `KEY=VALUE`. Its wall time counts from
+/// `start`, since many ranks can take a minute to find each other.
+pub fn run(path: &Path, overrides: &[String], start: Instant, comm: &Comm) -> Result<()> {
     stop::catch_signals();
     let deck = &read_deck(path, overrides, comm)?;
     let Ready { files, geometry, device } = check::before_work(deck, comm)?;

@@ -75,7 +75,9 @@ impl Physics {
 
     /// Says of something that was computed with `earlier` in which key it differs, if it does.
     pub fn compare(&self, earlier: &Self, scope: Scope) -> Result<(), String> {
-        for key in self.0.keys().chain(earlier.0.keys()) {
+        // A value that has changed says more than a key that has gone or come because of it.
+        let shared = earlier.0.keys().filter(|key| self.0.contains_key(*key));
+        for key in shared.chain(earlier.0.keys()).chain(self.0.keys()) {
             let (now, before) = (self.0.get(key), earlier.0.get(key));
             let of_links = ["gauge.", "generate.", "run."].iter().any(|t| key.starts_with(t));
             let counts = match scope {
@@ -172,6 +174,7 @@ mod tests {
             "quark.light.solver.time_slice_tolerance=1e-6",
             "source.origin.position=[0,0,0,1]",
             "sink.wide.smear.steps=3",
+            "mesons.0.quarks=['strange','strange']",
             "mesons.0.momenta=[1,0,0]",
             "baryons.0.channels=['delta']",
             "flow.step=0.02",
@@ -202,7 +205,7 @@ mod tests {
             assert_eq!(b.compare(&a, Scope::Result).unwrap_err(), expected);
         }
         let (files, chain) = (physics(FILES, &[]), physics(CHAIN, &[]));
-        assert!(files.compare(&chain, Scope::Result).is_err());
+        assert!(files.compare(&chain, Scope::Result).unwrap_err().contains("gauge.start"));
         assert!(files.compare(&chain, Scope::Ensemble).is_ok());
     }
 }

@@ -163,5 +163,7 @@ fn long_memory_is_flat_over_5000_files() {
 #[ignore = "long"]
 fn long_memory_is_flat_over_a_chain_of_5000() {
     let settings = ["lattice.size=[4,4,4,4]", "generate.configurations=5000", "generate.save=none"];
+    // With a limit, the CPU counts its fields as a GPU does.
+    let settings = [&settings[..], &["run.gpu_memory=1GiB"]].concat();
     check_flat_memory(&Scratch::new(), &[CHAIN, CAMPAIGN].concat(), &settings, 5000);
 }

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 use std::{fs, ptr, thread};
 
-use libc::{SIGKILL, SIGTERM, SIGUSR1};
+use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
 use rand_philox::philox4x32_10;
 
 use crate::folder::{
     STATE, assert_same_output, checkpointed_update, measured_chain, next_number, on, snapshot,
 };
-use crate::harness::{CHAIN, ONE_RANK, Scratch, read_json, real};
+use crate::harness::{CHAIN, ONE_RANK, Running, Scratch, read_json, real};
 
 const SIZE: &str = "lattice.size=[4,4,4,4]";
 const ENDLESS: &str = "generate.configurations=9999999";
@@ -83,7 +83,7 @@ fn the_wall_time_stops_a_thermalisation_and_no_update_is_lost() {
 fn jobs_that_are_far_too_short_still_finish_a_chain_and_its_overwrite() {
     let (scratch, deck) = (Scratch::new(), measured_chain());
     let short = ["generate.thermalize=2", "generate.configurations=2"];
-    for change in [&[][..], &["generate.beta=6.1", "run.overwrite=true"]] {
+    for change in [&[][..], &["generate.beta=6.1", "flow.time=0.15", "run.overwrite=true"]] {
         let settings = [&short, change, &[NO_TIME]].concat();
         let statuses = (0..20).map(|_| scratch.run(1, &deck, &settings).status);
         let statuses: Vec<_> = statuses.take_while(|&status| status != Some(0)).collect();
@@ -99,7 +99,7 @@ fn jobs_that_are_far_too_short_still_finish_a_chain_and_its_overwrite() {
 #[test]
 fn a_signal_does_not_wait_for_a_solve_or_a_flow() {
     let links = "lattice.size = [8, 8, 8, 8]\ngauge.start = 'hot'\n";
-    let solve = "quark.q = { kappa = 0.25, solver = { method = 'cg', max_iterations = 999999 } }
+    let solve = "quark.q = { kappa = 0.25, solver = { method = 'cg', columns = 1 } }
                  source.s = {}
                  mesons = [{ quarks = ['q', 'q'], source = 's' }]";
     let flow = "flow = { time = 1e6, every = 999999999 }";
@@ -118,12 +118,12 @@ fn a_signal_does_not_wait_for_a_solve_or_a_flow() {
 }
 
 /// Kills a chain so many times, each at a random moment of its work and on another rank grid.
-fn kill_at_random(kills: u32, settings: &[&str]) {
-    let (scratch, deck) = (Scratch::new(), measured_chain());
+fn kill_at_random(kills: u32) {
+    let (scratch, deck, separation) = (Scratch::new(), measured_chain(), "generate.separation=20");
     for kill in 0..kills {
         let [moment, grid, ..] = philox4x32_10([kill, 0, 0, 0], [17, 0]);
         let (ranks, grid) = on(GRIDS[grid as usize % GRIDS.len()]);
-        let mut job = scratch.start(ranks, &deck, &[settings, &[ENDLESS, &grid]].concat());
+        let mut job = scratch.start(ranks, &deck, &[separation, ENDLESS, &grid]);
         // Most kills come after a new checkpoint, so that the chain gets on however busy the
         // machine is.
         let state = || fs::read(scratch.path(STATE)).ok();
@@ -135,47 +135,71 @@ fn kill_at_random(kills: u32, settings: &[&str]) {
         let outcome = job.finish();
         outcome.require(outcome.status.is_none(), "it ends before it is killed");
     }
-    finish_and_compare(&scratch, &deck, settings);
+    finish_and_compare(&scratch, &deck, &[separation]);
 }
 
 #[test]
 fn a_chain_that_is_killed_equals_an_unbroken_one() {
-    kill_at_random(3, &["generate.separation=20"]);
+    kill_at_random(3);
 }
 
 #[test]
 #[ignore = "long"]
 fn long_a_chain_that_is_killed_50_times_equals_an_unbroken_one() {
-    kill_at_random(50, &["generate.separation=20"]);
+    kill_at_random(50);
+}
+
+/// Lets `spoil` end a chain on two ranks while it replaces its checkpoint, and continues the chain.
+fn check_that_a_checkpoint_survives(spoil: impl FnOnce(&Scratch, &mut Running)) {
+    let (scratch, size) = (Scratch::new(), "lattice.size=[4,4,4,8]");
+    scratch.run(1, CHAIN, &[size, NEVER_WARM, NO_TIME]).ends_with(75);
+    let files = snapshot(&scratch).len();
+    let mut job = scratch.start(2, CHAIN, &[size, NEVER_WARM]);
+    spoil(&scratch, job.until_it_says("continuing from the checkpoint"));
+
+    let update = checkpointed_update(&scratch);
+    let outcome = scratch.run(1, CHAIN, &[size, NEVER_WARM, NO_TIME]);
+    outcome.ends_with(75).says(&format!("from the checkpoint after update {update}"));
+    let direct = format!("generate.thermalize={}", update + 1);
+    let direct = Scratch::new().measure(ONE_RANK, CHAIN, &[size, &direct], "cfg.1");
+    let state = read_json(&scratch.path(STATE));
+    assert_eq!(state["fingerprint"], direct["configuration"]["fingerprint"]);
+    assert_eq!(snapshot(&scratch).len(), files, "a file was left behind");
 }
 
 #[test]
 fn the_checkpoint_survives_a_write_that_fails_on_one_rank() {
-    let (scratch, settings) = (Scratch::new(), [SIZE, NEVER_WARM]);
-    scratch.run(1, CHAIN, &[SIZE, NEVER_WARM, NO_TIME]).ends_with(75);
-    let before = snapshot(&scratch);
+    check_that_a_checkpoint_survives(|_, job| {
+        // Rank 1 may not write as far into a file as its own sites lie.
+        let (rank, limit) = (job.ranks()[1], libc::rlimit { rlim_cur: 4096, rlim_max: 4096 });
+        // SAFETY: the call reads `limit`, and writes nothing.
+        let status = unsafe { libc::prlimit(rank, libc::RLIMIT_FSIZE, &limit, ptr::null_mut()) };
+        assert_eq!(status, 0);
+        job.finish().ends_with(1).says_once("cannot write").says("checkpoints");
+    });
+}
 
-    // From now on, rank 1 may not write as far into a file as its own sites lie.
-    let mut job = scratch.start(2, CHAIN, &settings);
-    job.until_it_says("continuing from the checkpoint");
-    let limit = libc::rlimit { rlim_cur: 4096, rlim_max: 4096 };
-    // SAFETY: the call reads `limit`, and writes nothing.
-    assert_eq!(
-        unsafe { libc::prlimit(job.ranks()[1], libc::RLIMIT_FSIZE, &limit, ptr::null_mut()) },
-        0
-    );
-    job.finish().ends_with(1).says_once("cannot write").says("checkpoints");
-
-    let update = checkpointed_update(&scratch);
-    let outcome = scratch.run(1, CHAIN, &[SIZE, NEVER_WARM, NO_TIME]);
-    outcome.ends_with(75).says(&format!("from the checkpoint after update {update}"));
-    let direct = format!("generate.thermalize={}", update + 1);
-    let direct = Scratch::new().measure(ONE_RANK, CHAIN, &[SIZE, &direct], "cfg.1");
-    assert_eq!(
-        read_json(&scratch.path(STATE))["fingerprint"],
-        direct["configuration"]["fingerprint"]
-    );
-    assert_eq!(snapshot(&scratch).len(), before.len(), "a file was left behind");
+#[test]
+fn the_checkpoint_survives_a_kill_during_a_write() {
+    check_that_a_checkpoint_survives(|scratch, job| {
+        let (folder, writer) = (scratch.path("out/checkpoints/cfg"), job.ranks()[0]);
+        let is_writing = || fs::read_dir(&folder).unwrap().count() > 2;
+        // Rank 0 is frozen again and again, until it is caught with a third file.
+        let caught = (0..1_000_000).any(|_| {
+            thread::sleep(Duration::from_micros(100));
+            is_writing() && {
+                // SAFETY: `kill` touches no memory. The harness would take too long to find the rank.
+                unsafe { libc::kill(writer, SIGSTOP) };
+                thread::sleep(Duration::from_millis(50));
+                is_writing() || {
+                    job.signal_rank(0, SIGCONT);
+                    false
+                }
+            }
+        });
+        assert!(caught, "no checkpoint is written");
+        job.kill();
+    });
 }
 
 #[test]
@@ -216,7 +240,7 @@ fn a_damaged_checkpoint_is_refused_and_the_chain_can_do_without_it() {
 fn a_live_job_keeps_its_folder_and_a_killed_one_does_not() {
     let scratch = Scratch::new();
     let mut first = scratch.start(1, CHAIN, &[SIZE, NEVER_WARM]);
-    first.until_it_says("the hot start").signal(libc::SIGSTOP);
+    first.until_it_says("the hot start").signal(SIGSTOP);
     let second = scratch.run(2, CHAIN, &[SIZE, NEVER_WARM, "run.output=./out/"]);
     second.ends_with(2).says_once("another job").says(&format!("process {}", first.ranks()[0]));
 
