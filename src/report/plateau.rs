@@ -3,7 +3,8 @@
 //! A constant fitted from the first time that χ² allows is biased by about its own error. So the
 //! approach m + c·exp(−Δt) is fitted first, where the data are precise, and predicts how far excited
 //! states shift the constant of each window. The window is the one that best trades that shift
-//! against the statistical error. The shift is then subtracted, and added to the error.
+//! against the statistical error. The shift is then subtracted. It and its own uncertainty are
+//! added to the error.
 
 use std::ops::Range;
 
@@ -15,10 +16,12 @@ pub const LEAST_CONFIGURATIONS: usize = 5;
 const LEAST_POINTS: usize = 3;
 /// In choosing the window, the shift counts this many times as much as the statistical error.
 const SHIFT_WEIGHT: f64 = 2.5;
-/// A shift that exceeds both the statistical error and this part of the value leaves no plateau.
-const LARGEST_SHIFT: f64 = 0.02;
+/// A shift that exceeds both twice the other errors and this part of the value leaves no plateau.
+const LARGEST_SHIFT: f64 = 0.01;
 /// The prior of the gap Δ is log-normal: its median in lattice units, and the width of ln Δ.
 const GAP_PRIOR: (f64, f64) = (0.5, 0.6);
+/// One exponential is not expected to describe the points to a smaller part of their value.
+const MODEL_PRECISION: f64 = 1e-4;
 /// A fit is rejected if its χ² is this many standard deviations high: p = 0.02.
 const REJECTION: f64 = 2.05;
 
@@ -57,13 +60,13 @@ pub fn plateau(points: &[Series]) -> Result<Plateau, NoPlateau> {
     let longest = longest.ok_or(NoPlateau::Unsettled)?;
     // The first point that χ² lets in tends to hold a further state, which would widen the gap.
     let length = if longest > LEAST_POINTS + 2 { longest - 1 } else { longest };
-    let excess = fitter.approach(length).excess;
+    let approach = fitter.approach(length);
 
-    let cost = |(fit, shift): &(Constant, f64)| fit.error.hypot(SHIFT_WEIGHT * shift);
-    let (fit, shift) = (if n > 4 { 3 } else { 2 }..=length)
+    let cost = |(fit, shift): &(Constant, Shift)| fit.error.hypot(SHIFT_WEIGHT * shift.mean);
+    let (fit, Shift { mean: shift, spread }) = (if n > 4 { 3 } else { 2 }..=length)
         .map(|k| fitter.constant(k))
         .map(|fit| {
-            let shift = dot(&fit.weights, &excess);
+            let shift = approach.shift(&fit.weights);
             (fit, shift)
         })
         .min_by(|a, b| cost(a).total_cmp(&cost(b)))
@@ -72,8 +75,8 @@ pub fn plateau(points: &[Series]) -> Result<Plateau, NoPlateau> {
     let (k, value) = (fit.weights.len(), fit.value - shift);
     let series = Series::derived(value, fit.weights.iter().copied().zip(points.iter().rev()));
     let Estimate { error, tau_int, .. } = series.estimate();
-    let error = error.unwrap_or(0.0) * fitter.optimism(k);
-    if !(shift.abs() <= error.max(LARGEST_SHIFT * value.abs()) && error.is_finite()) {
+    let error = (error.unwrap_or(0.0) * fitter.optimism(k)).hypot(spread);
+    if !(shift.abs() <= (2.0 * error).max(LARGEST_SHIFT * value.abs()) && error.is_finite()) {
         return Err(NoPlateau::Unsettled);
     }
     let estimate = Estimate { value, error: Some(error.hypot(shift)), tau_int };
@@ -103,8 +106,33 @@ struct Constant {
 
 struct Approach {
     fits: bool,
-    /// c·exp(−Δt) at each point, averaged over the posterior of Δ.
-    excess: Vec<f64>,
+    states: Vec<Excited>,
+}
+
+/// The fit of c·exp(−Δt) for one Δ.
+struct Excited {
+    probability: f64,
+    amplitude: f64,
+    amplitude_variance: f64,
+    decay: Vec<f64>,
+}
+
+/// What excited states add to a constant, over the posterior of c and Δ.
+struct Shift {
+    mean: f64,
+    spread: f64,
+}
+
+impl Approach {
+    fn shift(&self, weights: &[f64]) -> Shift {
+        let (mut mean, mut square) = (0.0, 0.0);
+        for Excited { probability, amplitude, amplitude_variance, decay } in &self.states {
+            let unit = dot(weights, decay);
+            mean += probability * amplitude * unit;
+            square += probability * (amplitude * amplitude + amplitude_variance) * unit * unit;
+        }
+        Shift { mean, spread: (square - mean * mean).max(0.0).sqrt() }
+    }
 }
 
 impl Fitter {
@@ -137,12 +165,12 @@ impl Fitter {
         }
         let half: Vec<_> = correlation.into_iter().map(|row| forward(&factor, row)).collect();
         let column = |j: usize| forward(&factor, half.iter().map(|row| row[j]));
+        let values: Vec<_> = points.iter().rev().map(|point| point.value).collect();
+        let unit = ((samples - 1.0) * independent).sqrt().recip();
+        let unit = unit.max(MODEL_PRECISION * values[n / 2].abs() / norms[n / 2]);
         Some(Self {
-            values: points.iter().rev().map(|point| point.value).collect(),
-            errors: norms
-                .iter()
-                .map(|norm| norm / ((samples - 1.0) * independent).sqrt())
-                .collect(),
+            values,
+            errors: norms.iter().map(|norm| norm * unit).collect(),
             whitened: (0..n).map(column).collect(),
             factor,
             shrinkage,
@@ -154,9 +182,10 @@ impl Fitter {
         forward(&self.factor, vector.iter().zip(&self.errors).map(|(x, error)| x / error))
     }
 
-    /// Weights that were tuned on the data understate the error on the same data by this factor.
+    /// An error that was estimated from few configurations, with weights that were tuned on them,
+    /// is too small by about this factor.
     fn optimism(&self, k: usize) -> f64 {
-        1.0 + (1.0 + (1.0 - self.shrinkage) * (k - 1) as f64) / self.independent
+        1.0 + (3.0 + (1.0 - self.shrinkage) * (k - 1) as f64) / self.independent
     }
 
     /// The whitened constant, the variance along it, and the mean variance across it.
@@ -191,27 +220,28 @@ impl Fitter {
     fn approach(&self, k: usize) -> Approach {
         let (one, _, across) = self.axis(k);
         let y = reject(&self.whiten(&self.values[..k]), &one);
-        let fits: Vec<_> = (-90..=90)
+        let variance = across * self.optimism(k);
+        let (chi2, mut states): (Vec<_>, Vec<_>) = (-90..=90)
             .map(|step| {
                 let z = f64::from(step) / 30.0;
                 let gap = GAP_PRIOR.0 * (GAP_PRIOR.1 * z).exp();
                 let decay: Vec<_> = (0..k).map(|i| (-gap * (k - 1 - i) as f64).exp()).collect();
                 let shape = reject(&self.whiten(&decay), &one);
-                let (c, residual) = (dot(&y, &shape) / dot(&shape, &shape), reject(&y, &shape));
-                (dot(&residual, &residual) / (across * self.optimism(k)) + z * z, c, decay)
+                let (norm, residual) = (dot(&shape, &shape), reject(&y, &shape));
+                let (amplitude, amplitude_variance) = (dot(&y, &shape) / norm, variance / norm);
+                let state = Excited { probability: 0.0, amplitude, amplitude_variance, decay };
+                (dot(&residual, &residual) / variance + z * z, state)
             })
-            .collect();
-        let best = fits.iter().map(|fit| fit.0).fold(f64::INFINITY, f64::min);
-        let weight = |chi2: f64| ((best - chi2) / 2.0).exp();
-        let total: f64 = fits.iter().map(|fit| weight(fit.0)).sum();
-        let excess = |i: usize| -> f64 {
-            fits.iter().map(|(chi2, c, decay)| weight(*chi2) / total * c * decay[i]).sum()
-        };
+            .unzip();
+        let best = chi2.iter().copied().fold(f64::INFINITY, f64::min);
+        let weights = chi2.iter().map(|chi2| ((best - chi2) / 2.0).exp());
+        let total: f64 = weights.clone().sum();
+        states.iter_mut().zip(weights).for_each(|(state, w)| state.probability = w / total);
         // The prior counts as a point. The cube root of χ²/ν is close to normal (Wilson–Hilferty).
         let dof = (k - 2) as f64;
         let variance = 2.0 / (9.0 * dof);
         let fits = (best / dof).cbrt() < 1.0 - variance + REJECTION * variance.sqrt();
-        Approach { fits, excess: (0..k).map(excess).collect() }
+        Approach { fits, states }
     }
 }
 

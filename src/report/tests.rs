@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::effective::{Effective, Shape};
 use super::plateau::NoPlateau;
+use super::scale::Scale;
 use super::series::{Estimate, Series};
 
 /// Unit normal numbers from a seed.
@@ -136,9 +137,16 @@ fn one_state_has_its_mass_at_every_time() {
     }
 }
 
+/// For each of `trials` ensembles that gets a fit, (fit − truth) / error.
+fn pulls(model: Model, trials: u32) -> Vec<f64> {
+    let pull = |fit: Estimate| (fit.value - model.states[0].0) / fit.error.unwrap();
+    let pulls: Vec<_> = (0..trials).filter_map(|seed| model.fit(seed).ok()).map(pull).collect();
+    assert!(pulls.len() as f64 > 0.95 * f64::from(trials), "{} fits: {model:?}", pulls.len());
+    pulls
+}
+
 #[test]
 fn fits_cover_the_true_mass_as_often_as_their_errors_claim() {
-    const TRIALS: u32 = 300;
     for model in [
         PION,
         NUCLEON,
@@ -148,21 +156,52 @@ fn fits_cover_the_true_mass_as_often_as_their_errors_claim() {
         Model { correlation: (0.0, 0.0), noise: (0.02, 0.0), ..PION },
         Model { states: &[(0.41, 1.0)], ..PION },
         Model { states: &[(0.41, 1.0), (0.8, -0.4)], ..PION },
+        Model { states: &[(0.15, 1.0), (0.7, 1.0)], ..PION },
         Model { shape: Shape::Odd { middle: 16.0 }, ..PION },
         Model { states: &[(0.55, 1.0), (1.0, 2.0), (2.0, 8.0)], noise: (0.1, 0.14), ..PION },
-        Model { noise: (0.01, 0.0), ..NUCLEON },
     ] {
-        let pull = |fit: Estimate| (fit.value - model.states[0].0) / fit.error.unwrap();
-        let pulls: Vec<_> = (0..TRIALS).filter_map(|seed| model.fit(seed).ok()).map(pull).collect();
+        let pulls = pulls(model, 300);
         let n = pulls.len() as f64;
         let within = |sigmas: f64| pulls.iter().filter(|p| p.abs() < sigmas).count() as f64 / n;
         let (bias, one, two) = (pulls.iter().sum::<f64>() / n, within(1.0), within(2.0));
-        let found =
-            format!("{n} fits, bias {bias:.2}, {one:.3} and {two:.3} within 1 and 2: {model:?}");
+        let found = format!("bias {bias:.2}, {one:.3} within 1 and {two:.3} within 2: {model:?}");
         println!("{found}");
-        // Normal pulls give 0.683(27) and 0.954(12) in this many trials.
-        assert!(n > 0.9 * f64::from(TRIALS) && bias.abs() < 0.35, "{found}");
-        assert!((0.6..0.8).contains(&one) && two > 0.9, "{found}");
+        // Normal pulls give 0.683(27) and 0.954(12) in this many trials. A bias of half an error
+        // lowers the latter to 0.927.
+        assert!(bias.abs() < 0.5 && (0.6..0.8).contains(&one) && two > 0.9, "{found}");
+    }
+}
+
+#[test]
+fn where_excited_states_outweigh_the_noise_the_error_still_covers_the_mass() {
+    for model in [
+        Model { noise: (0.01, 0.0), ..NUCLEON },
+        Model { noise: (1e-3, 0.0), correlation: (0.0, 0.0), ..PION },
+        Model { noise: (1e-6, 0.0), ..PION },
+    ] {
+        assert!(pulls(model, 20).iter().all(|pull| pull.abs() < 3.0), "{model:?}");
+        assert!(model.fit(0).unwrap().error.unwrap() < 0.01 * model.states[0].0);
+    }
+}
+
+#[test]
+fn flow_scales_and_their_errors_are_those_of_a_known_curve() {
+    // t²E = a (t + t²/10), so both conditions are quadratic equations.
+    let amplitudes: Vec<_> =
+        Normal(3, 0).process(100, 0.5).iter().map(|x| 0.1 + 0.002 * x).collect();
+    let a = Series::new(amplitudes, &[100].into());
+    let times: Vec<_> = (0..16).map(|k| 0.2 * f64::from(k)).collect();
+    let at = |t: &f64| Series::derived(a.value * (t + 0.1 * t * t), [(t + 0.1 * t * t, &a)]);
+    let flow: Vec<_> = times.iter().map(at).collect();
+    let root = |a: f64, b: f64| ((1.0 + 1.2 * b / a).sqrt() - 1.0) / (2.0 * b);
+    for (scale, b, power) in [(Scale::T0, 0.1, 1.0), (Scale::W0, 0.2, 0.5)] {
+        let exact = |a: f64| root(a, b).powf(power);
+        let found = scale.find(&times, &flow).unwrap().series.estimate();
+        let error = a.estimate().error.unwrap();
+        let expected = (exact(a.value - error) - exact(a.value + error)) / 2.0;
+        assert!((found.value - exact(a.value)).abs() < 1e-12);
+        assert!((found.error.unwrap() / expected - 1.0).abs() < 1e-3);
+        assert!(scale.find(&times[..10], &flow[..10]).is_none());
     }
 }
 

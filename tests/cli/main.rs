@@ -23,6 +23,7 @@ mod gauge_values;
 mod harness;
 mod known_values;
 mod measurements;
+mod pyerrors;
 mod report;
 mod resume;
 mod same_bits;
