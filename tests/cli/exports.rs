@@ -55,7 +55,7 @@ fn assert_samples(found: &Value, expected: impl Iterator<Item = f64>) {
 }
 
 #[test]
-fn pyerrors_reads_the_numbers_of_the_results_from_both_exports() {
+fn pyerrors_reads_both_exports() {
     let scratch = Scratch::new();
     // The exports of a chain that was continued are whole.
     scratch.run(1, DECK, &["generate.configurations=4"]).ends_with(0);
@@ -68,7 +68,7 @@ fn pyerrors_reads_the_numbers_of_the_results_from_both_exports() {
     let pairs: Vec<_> = (0..16).map(pair).collect();
     let mut arguments = vec!["exports", "light-light_origin_point_p1_0_-1", "4", "0.8"];
     arguments.extend(pairs.iter().map(|[_, theirs]| theirs.as_str()));
-    let Some(found) = pyerrors("pyerrors_reads_…_both_exports", &scratch, &arguments) else {
+    let Some(found) = pyerrors("pyerrors_reads_both_exports", &scratch, &arguments) else {
         return;
     };
 

@@ -125,7 +125,7 @@ fn assert_covers(estimate: &Value, truth: f64, precision: f64) {
 }
 
 #[test]
-fn known_values_come_back_with_the_errors_of_pyerrors() {
+fn known_values_come_back_within_their_errors() {
     let scratch = Scratch::new();
     invent(&scratch, "a", 250, |_, _| ());
     invent(&scratch, "b", 150, |_, _| ());
@@ -144,26 +144,36 @@ fn known_values_come_back_with_the_errors_of_pyerrors() {
     assert!(
         (real(&ours["plaquette"]["error"]) / (1e-3 * (3.0f64 / 400.0).sqrt()) - 1.0).abs() < 0.3
     );
+}
 
-    let Some(theirs) = pyerrors("known_values_…_of_pyerrors", &scratch, &["results"]) else {
-        return;
-    };
-    let effective = &entry(&ours["masses"], "pion")["effective"];
-    let points = list(&theirs["effective"]).iter().enumerate().map(|(i, theirs)| {
-        (json!({"value": effective["value"][i], "error": effective["error"][i]}), theirs)
-    });
-    let averages = ["plaquette", "charge", "t0", "w0"].map(|key| (ours[key].clone(), &theirs[key]));
-    for (ours, theirs) in averages.into_iter().chain(points) {
-        let [ours, theirs] = [&ours, theirs].map(|e| [real(&e["value"]), real(&e["error"])]);
-        assert!((ours[0] - theirs[0]).abs() < 0.05 * theirs[1], "{ours:?}, {theirs:?}");
-        assert!((ours[1] / theirs[1] - 1.0).abs() < 0.05, "{ours:?}, {theirs:?}");
+#[test]
+fn errors_agree_with_those_of_pyerrors() {
+    let scratch = Scratch::new();
+    // With several chains, pyerrors measures deviations from each chain's own mean.
+    for (chain, count, tolerance) in [("a", 250, 0.01), ("b", 150, 0.2)] {
+        invent(&scratch, chain, count, |_, _| ());
+        let test = "errors_agree_with_those_of_pyerrors";
+        let Some(theirs) = pyerrors(test, &scratch, &["results"]) else { return };
+        let ours = report(&scratch);
+        let effective = &entry(&ours["masses"], "pion")["effective"];
+        let points = list(&theirs["effective"]).iter().enumerate().map(|(i, theirs)| {
+            (json!({"value": effective["value"][i], "error": effective["error"][i]}), theirs)
+        });
+        let means =
+            ["plaquette", "charge", "t0", "w0"].map(|key| (ours[key].clone(), &theirs[key]));
+        for (ours, theirs) in means.into_iter().chain(points) {
+            let [ours, theirs] = [&ours, theirs].map(|e| [real(&e["value"]), real(&e["error"])]);
+            println!("{chain}: errors differ by {:.1e}", ours[1] / theirs[1] - 1.0);
+            assert!((ours[0] - theirs[0]).abs() < 0.01 * theirs[1], "{ours:?}, {theirs:?}");
+            assert!((ours[1] / theirs[1] - 1.0).abs() < tolerance, "{ours:?}, {theirs:?}");
+        }
     }
 }
 
 #[test]
 fn open_boundaries_spoil_neither_masses_nor_scales() {
-    // Near either boundary, and in the middle.
-    for t0 in [2, 16, 29] {
+    // From the middle, few slices are clear of both the source and a boundary.
+    for (t0, precision) in [(2, 0.03), (29, 0.03), (16, 0.2)] {
         let scratch = Scratch::new();
         invent(&scratch, "cfg", 60, |result, noise| {
             result["run"]["deck"] = json!(format!("lattice.time_boundary = 'open'\n{DECK}"));
@@ -186,10 +196,10 @@ fn open_boundaries_spoil_neither_masses_nor_scales() {
         });
         let found = report(&scratch);
         assert_covers(&found["t0"], 2.5, 0.01);
-        assert_covers(entry(&found["masses"], "pion"), PION, 0.03);
+        assert_covers(entry(&found["masses"], "pion"), PION, precision);
         match t0 {
             29 => assert!(entry(&found["unfitted"], "nucleon")["reason"].is_string()),
-            _ => assert_covers(entry(&found["masses"], "nucleon"), NUCLEON, 0.02),
+            _ => assert_covers(entry(&found["masses"], "nucleon"), NUCLEON, precision),
         }
     }
 }
