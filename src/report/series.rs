@@ -8,6 +8,9 @@ use serde::Serialize;
 /// Wolff's S: the assumed ratio of the slowest autocorrelation time to the integrated one.
 const S: f64 = 2.0;
 
+/// A shorter chain deviates too little from its own mean.
+const LONG_CHAIN: usize = 30;
+
 /// An estimate, and how each configuration deviates from it, to first order.
 #[derive(Clone)]
 pub struct Series {
@@ -75,13 +78,10 @@ impl Series {
 
     /// Whether a chain's first sample lies six standard deviations from its later half.
     pub fn starts_far_off(&self) -> bool {
-        let mut rest = &self.deviations[..];
-        self.chains.iter().any(|&length| {
-            let chain = rest.split_off(..length).expect("the chains cover the samples");
-            let later = &chain[length / 2..];
-            let mean = later.iter().sum::<f64>() / later.len() as f64;
-            let variance = dot(later, later) / later.len() as f64 - mean * mean;
-            later.len() >= 8 && (chain[0] - mean).powi(2) > 36.0 * variance
+        self.by_chain(&self.deviations).any(|chain| {
+            let later = &chain[chain.len() / 2..];
+            let variance = dot(later, later) / later.len() as f64 - mean(later).powi(2);
+            later.len() >= 8 && (chain[0] - mean(later)).powi(2) > 36.0 * variance
         })
     }
 
@@ -93,12 +93,38 @@ impl Series {
         // The squares of a heavy quark's tail would underflow.
         let scale = self.deviations.iter().fold(f64::MIN_POSITIVE, |most, x| most.max(x.abs()));
         let scaled: Vec<f64> = self.deviations.iter().map(|x| x / scale).collect();
+        let (mut error, mut tau) = self.gamma_method(&scaled);
+        if self.chains.len() > 1 && self.chains.iter().all(|&length| length >= LONG_CHAIN) {
+            // The chance differences of the chains' means would pass for a slow mode. So each is
+            // measured from its own, unless they differ by more than chance.
+            let (mut centred, mut between) = (Vec::new(), 0.0);
+            for chain in self.by_chain(&scaled) {
+                let offset = mean(chain);
+                centred.extend(chain.iter().map(|x| x - offset));
+                between += offset * offset * chain.len() as f64 / n;
+            }
+            let (own, dof) = (self.gamma_method(&centred), self.chains.len() as f64 - 1.0);
+            if between < own.0 * own.0 * (dof + 6.0 * (2.0 * dof).sqrt()) {
+                (error, tau) = own;
+            }
+        }
+        Estimate { value, error: Some(scale * error), tau_int: Some(tau) }
+    }
+
+    fn by_chain<'a>(&self, mut samples: &'a [f64]) -> impl Iterator<Item = &'a [f64]> {
+        let next =
+            move |&length| samples.split_off(..length).expect("the chains cover the samples");
+        self.chains.iter().map(next)
+    }
+
+    /// The error and τ_int that these deviations give.
+    fn gamma_method(&self, deviations: &[f64]) -> (f64, f64) {
+        let n = self.len() as f64;
         let gamma = |lag: usize| {
-            let (mut sum, mut pairs, mut rest) = (0.0, 0, &scaled[..]);
-            for &length in self.chains.iter() {
-                let chain = rest.split_off(..length).expect("the chains cover the samples");
-                sum += dot(chain, &chain[lag.min(length)..]);
-                pairs += length.saturating_sub(lag);
+            let (mut sum, mut pairs) = (0.0, 0);
+            for chain in self.by_chain(deviations).filter(|chain| chain.len() > lag) {
+                sum += dot(chain, &chain[lag..]);
+                pairs += chain.len() - lag;
             }
             sum / pairs as f64
         };
@@ -115,9 +141,12 @@ impl Series {
         }
         // The factor undoes the bias of measuring from the sample's own mean.
         let tau = sum.max(0.5) * (1.0 + (2 * window + 1) as f64 / n);
-        let error = scale * (2.0 * tau * variance / n).sqrt();
-        Estimate { value, error: Some(error), tau_int: Some(tau / (1.0 + 1.0 / n)) }
+        ((2.0 * tau * variance / n).sqrt(), tau / (1.0 + 1.0 / n))
     }
+}
+
+fn mean(samples: &[f64]) -> f64 {
+    samples.iter().sum::<f64>() / samples.len() as f64
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -47,6 +47,16 @@ fn errors_match_those_of_processes_with_known_autocorrelation() {
 }
 
 #[test]
+fn chains_that_disagree_enlarge_the_error() {
+    let error = |offset: f64| {
+        let samples = Normal(2, 0).process(400, 0.0).into_iter().enumerate();
+        let samples = samples.map(|(i, x)| if i < 200 { x } else { x + offset });
+        Series::new(samples, &[200, 200].into()).estimate().error.unwrap()
+    };
+    assert!((error(0.0) / 0.05 - 1.0).abs() < 0.2 && error(1.0) > 0.2);
+}
+
+#[test]
 fn two_samples_have_the_textbook_error_and_one_has_none() {
     let of = |samples: &[f64]| Series::new(samples.to_vec(), &[samples.len()].into()).estimate();
     assert!((of(&[1.0, 3.0]).error.unwrap() - 1.0).abs() < 0.15);

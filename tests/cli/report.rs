@@ -149,8 +149,7 @@ fn known_values_come_back_within_their_errors() {
 #[test]
 fn errors_agree_with_those_of_pyerrors() {
     let scratch = Scratch::new();
-    // With several chains, pyerrors measures deviations from each chain's own mean.
-    for (chain, count, tolerance) in [("a", 250, 0.01), ("b", 150, 0.2)] {
+    for (chain, count) in [("a", 250), ("b", 150)] {
         invent(&scratch, chain, count, |_, _| ());
         let test = "errors_agree_with_those_of_pyerrors";
         let Some(theirs) = pyerrors(test, &scratch, &["results"]) else { return };
@@ -165,7 +164,7 @@ fn errors_agree_with_those_of_pyerrors() {
             let [ours, theirs] = [&ours, theirs].map(|e| [real(&e["value"]), real(&e["error"])]);
             println!("{chain}: errors differ by {:.1e}", ours[1] / theirs[1] - 1.0);
             assert!((ours[0] - theirs[0]).abs() < 0.01 * theirs[1], "{ours:?}, {theirs:?}");
-            assert!((ours[1] / theirs[1] - 1.0).abs() < tolerance, "{ours:?}, {theirs:?}");
+            assert!((ours[1] / theirs[1] - 1.0).abs() < 0.01, "{ours:?}, {theirs:?}");
         }
     }
 }
