@@ -96,7 +96,7 @@ impl Series {
         let (mut error, mut tau) = self.gamma_method(&scaled);
         if self.chains.len() > 1 && self.chains.iter().all(|&length| length >= LONG_CHAIN) {
             // The chance differences of the chains' means would pass for a slow mode. So each is
-            // measured from its own, unless they differ by more than chance.
+            // measured from its own, unless they differ by more than chance: two, by four errors.
             let (mut centred, mut between) = (Vec::new(), 0.0);
             for chain in self.by_chain(&scaled) {
                 let offset = mean(chain);
@@ -104,7 +104,7 @@ impl Series {
                 between += offset * offset * chain.len() as f64 / n;
             }
             let (own, dof) = (self.gamma_method(&centred), self.chains.len() as f64 - 1.0);
-            if between < own.0 * own.0 * (dof + 6.0 * (2.0 * dof).sqrt()) {
+            if between < own.0 * own.0 * (dof + 10.0 * (2.0 * dof).sqrt()) {
                 (error, tau) = own;
             }
         }
