@@ -6,6 +6,7 @@
 //! comma-separated parts. The status is 1 if a run or a check fails; a missed target is no failure.
 
 mod cpu;
+mod files;
 mod flow;
 mod gpu;
 mod job;
@@ -68,7 +69,10 @@ fn bench() -> Result<()> {
     }
     match field("cores") {
         Some("1") => table.skip("the cpu rows", "they need two cores, and there is one"),
-        _ => cpu::operators(&program, &mut table),
+        _ => {
+            cpu::operators(&program, &mut table);
+            files::reading(&program, &mut table);
+        }
     }
     table.skip("multigrid", "latqcd has none");
     table.finish(start.elapsed())

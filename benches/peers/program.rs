@@ -30,6 +30,11 @@ impl Program {
         Ok(self.output(Command::new(&self.binary).arg("info"))?.0)
     }
 
+    pub fn convert(&self, from: &Path, to: &Path, options: &[&str]) -> Result<()> {
+        self.output(Command::new(&self.binary).arg("convert").args([from, to]).args(options))
+            .map(drop)
+    }
+
     /// Runs a deck, with the user's cache of kernels unless `cache` names another.
     pub fn run(&self, deck: &str, cache: Option<&Path>) -> Result<Run> {
         let folder = tempfile::tempdir()?;

@@ -1,0 +1,65 @@
+//! Reading and verifying gauge files from the page cache, on two CPU threads.
+//!
+//! The time is that of a whole run which measures nothing else, from its start to its result.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use crate::Result;
+use crate::program::{Program, number};
+use crate::table::{Figures, Table};
+
+const RUN: &str = "run = { backend = 'cpu', threads = 2 }\n";
+const ROUNDS: usize = 3;
+/// In GB/s.
+const TARGET: f64 = 1.0;
+
+const KINDS: [(&str, &str); 4] =
+    [("ildg", "64"), ("nersc", "64"), ("openqcd", "64"), ("milc", "32")];
+
+pub fn reading(program: &Program, table: &mut Table) {
+    let name = |(format, bits)| format!("cpu file 32^4 {format}, {bits} bits");
+    let kinds: Vec<_> = KINDS.into_iter().filter(|&kind| table.wants(&name(kind))).collect();
+    if kinds.is_empty() {
+        return;
+    }
+    table.attempt("cpu file", |table| {
+        let source = program.run(
+            &format!(
+                "{RUN}lattice.size = [32, 32, 32, 32]\ngauge.start = 'hot'\n\
+                 generate = {{ beta = 6, thermalize = 0, separation = 1, configurations = 1 }}"
+            ),
+            None,
+        )?;
+        let plaquette = number(&source.json("results/cfg.1.json")?, "/configuration/plaquette")?;
+        let (from, to) = (source.path("configurations/cfg.1"), source.path("links"));
+        for (format, bits) in kinds {
+            program.convert(
+                &from,
+                &to,
+                &["--format", format, "--precision", bits, "--overwrite"],
+            )?;
+            let deck = format!("{RUN}gauge = {{ file = {}, reunitarise = false }}", json!(to));
+            let mut times = (0..ROUNDS).map(|_| time(program, &deck, plaquette));
+            let best = times.try_fold(f64::MAX, |best, time| time.map(|time| best.min(time)))?;
+            let speed = 1e-9 * to.metadata()?.len() as f64 / best;
+            let (ours, target) = (format!("{speed:.2} GB/s"), format!("≥ {TARGET} GB/s"));
+            let figures = Figures { ours, target, met: speed >= TARGET, ..Figures::default() };
+            table.row(&name((format, bits)), figures);
+        }
+        Ok(())
+    });
+}
+
+/// The seconds of a run that must find this plaquette, up to a rounding to 32 bits.
+fn time(program: &Program, deck: &str, plaquette: f64) -> Result<f64> {
+    let start = Instant::now();
+    let run = program.run(deck, None)?;
+    let seconds = start.elapsed().as_secs_f64();
+    let found = number(&run.json("results/links.json")?, "/configuration/plaquette")?;
+    if (found - plaquette).abs() > 1e-9 {
+        return Err(format!("the plaquette is {found}, not {plaquette}").into());
+    }
+    Ok(seconds)
+}
