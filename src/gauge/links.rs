@@ -115,7 +115,9 @@ impl Gauge {
         let totals = kernel.run(|x| {
             repeat(4, (), |mu, ()| {
                 let u = self.time().unless_absent(x, mu, links.at(x, mu), Matrix::identity());
-                let elements = (u * u.dagger() - Matrix::identity()).0.into_iter().flatten();
+                // The matrix is Hermitian, so its upper triangle will do.
+                let rows = (u * u.dagger() - Matrix::identity()).0.into_iter().enumerate();
+                let elements = rows.flat_map(|(i, row)| row.into_iter().skip(i));
                 let determinant = (u.determinant() - Complex::new(1.0, 0.0)).norm2();
                 // `max` keeps a NaN on its left only.
                 let larger = |a: Real, b: Real| b.equals(b).select(a.max(b), b);

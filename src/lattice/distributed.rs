@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::sitemap::{MAX_DEPTH, NO_SITE, SiteMap};
+use super::sitemap::{ALIGNMENT, MAX_DEPTH, NO_SITE, SiteMap};
 use super::{Geometry, GeometryError, SiteKernel, Transports};
 use crate::comm::{Comm, Communicator, Ranks};
 use crate::runtime::trace::{Int, Kernel};
@@ -148,26 +148,26 @@ impl Lattice {
 impl Tables {
     fn new(geometry: &Geometry, map: &SiteMap, device: &Device) -> Result<Self> {
         let (count, size, origin) = (map.count(MAX_DEPTH), geometry.size(), geometry.origin());
-        let table = |words: usize, word: &(dyn Fn(usize) -> Option<u32> + Sync)| {
+        // `fill` is given the number of a group of words, and the group.
+        let table = |words: usize, group: usize, fill: &(dyn Fn(usize, &mut [u32]) + Sync)| {
             let mut buffer = Buffer::new(device, 4 * words);
             let mut view = buffer.host_overwrite()?;
-            let words = bytemuck::cast_slice_mut::<u8, u32>(&mut view).par_iter_mut().enumerate();
-            device.install(|| words.for_each(|(i, to)| *to = word(i).unwrap_or(NO_SITE)));
+            let groups = bytemuck::cast_slice_mut(&mut view).par_chunks_mut(group).enumerate();
+            device.install(|| groups.for_each(|(number, words)| fill(number, words)));
             drop(view);
             Ok(buffer)
         };
-        let neighbours = table(8 * count, &|i| {
-            let (direction, index) = (i / count, i % count);
-            Some(map.step(map.position(index)?, direction / 2, [1, -1][direction % 2]))
+        let neighbours = table(8 * count, ALIGNMENT, &|group, words| {
+            let (direction, first) = (group * ALIGNMENT / count, group * ALIGNMENT % count);
+            map.neighbours(first, direction / 2, direction % 2 == 0, words);
         })?;
-        let coordinates = table(2 * count, &|i| {
-            let (x, mu) = (map.position(i / 2)?, i % 2 * 2);
+        let coordinates = table(2 * count, 2, &|index, words| {
+            let Some(x) = map.position(index) else { return words.fill(NO_SITE) };
             let global =
                 |mu: usize| (origin[mu] as isize + x[mu]).rem_euclid(size[mu] as isize) as u32;
-            Some(global(mu) | global(mu + 1) << 16)
+            words.copy_from_slice(&[global(0) | global(1) << 16, global(2) | global(3) << 16]);
         })?;
-        let sources = table(count - map.count(0), &|i| {
-            let index = map.count(0) + i;
+        let source = |index: usize| {
             let region = map.regions().iter().find(|region| region.sites.contains(&index))?;
             let extent = geometry.local()[region.axis] as isize;
             Some(map.step(
@@ -175,6 +175,9 @@ impl Tables {
                 region.axis,
                 if region.forward { -extent } else { extent },
             ))
+        };
+        let sources = table(count - map.count(0), 1, &|i, word| {
+            word[0] = source(map.count(0) + i).unwrap_or(NO_SITE);
         })?;
         Ok(Self { neighbours, coordinates, sources })
     }

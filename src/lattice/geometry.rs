@@ -137,17 +137,16 @@ impl Geometry {
 }
 
 /// The number of a point of a box in natural order.
+#[inline]
 pub fn natural(x: [usize; 4], extents: [usize; 4]) -> usize {
     x[0] + extents[0] * (x[1] + extents[1] * (x[2] + extents[2] * x[3]))
 }
 
 /// The point of a box that has this number in natural order.
-pub fn coordinates(mut index: usize, extents: [usize; 4]) -> [usize; 4] {
-    extents.map(|extent| {
-        let x = index % extent;
-        index /= extent;
-        x
-    })
+#[inline]
+pub fn coordinates(index: usize, [nx, ny, nz, nt]: [usize; 4]) -> [usize; 4] {
+    let (row, plane) = (index / nx, index / nx / ny);
+    [index % nx, row % ny, plane % nz, plane / nz % nt]
 }
 
 fn check_grid(

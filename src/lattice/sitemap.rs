@@ -142,13 +142,16 @@ impl SiteMap {
     }
 
     /// A site's coordinates from the box's origin; `None` for padding.
+    #[inline]
     pub fn position(&self, index: usize) -> Option<[isize; 4]> {
         let point = Some(self.points[index]).filter(|&point| point != NO_SITE)?;
         let x = coordinates(point as usize, self.padded);
-        Some(std::array::from_fn(|mu| x[mu] as isize - self.margin[mu] as isize))
+        let along = |mu: usize| x[mu] as isize - self.margin[mu] as isize;
+        Some([along(0), along(1), along(2), along(3)])
     }
 
     /// The index of a position, which wraps around along axes without a halo.
+    #[inline]
     pub fn index(&self, position: [isize; 4]) -> u32 {
         let mut x = [0; 4];
         for mu in 0..4 {
@@ -169,9 +172,29 @@ impl SiteMap {
         self.index(position)
     }
 
+    /// Sets the indices one step along `mu` from those that start at `first`. Unlike
+    /// [`SiteMap::step`], it works out only the one coordinate.
+    pub fn neighbours(&self, first: usize, mu: usize, forward: bool, indices: &mut [u32]) {
+        let stride = self.padded[..mu].iter().product::<usize>() as u32;
+        let span = stride * self.padded[mu] as u32;
+        for (to, &point) in indices.iter_mut().zip(&self.points[first..]) {
+            let within = point % span;
+            let at_edge = if forward { within >= span - stride } else { within < stride };
+            *to = match (forward, at_edge) {
+                _ if point == NO_SITE || at_edge && self.margin[mu] > 0 => NO_SITE,
+                (true, false) => self.indices[(point + stride) as usize],
+                (true, true) => self.indices[(point + stride - span) as usize],
+                (false, false) => self.indices[(point - stride) as usize],
+                (false, true) => self.indices[(point + span - stride) as usize],
+            };
+        }
+    }
+
     /// The index of the site with this number in the box's natural order.
+    #[inline]
     pub fn index_of_natural(&self, site: usize) -> usize {
-        self.index(coordinates(site, self.local).map(|x| x as isize)) as usize
+        let [x, y, z, t] = coordinates(site, self.local);
+        self.index([x as isize, y as isize, z as isize, t as isize]) as usize
     }
 }
 
@@ -217,6 +240,11 @@ mod tests {
             for index in 0..map.count(MAX_DEPTH) {
                 let Some(x) = map.position(index) else { continue };
                 prop_assert_eq!(map.index(x) as usize, index);
+                for (mu, forward) in (0..8).map(|n| (n / 2, n % 2 == 0)) {
+                    let mut found = [0];
+                    map.neighbours(index, mu, forward, &mut found);
+                    prop_assert_eq!(found[0], map.step(x, mu, if forward { 1 } else { -1 }));
+                }
                 let depth = (0..4).map(|mu| (-x[mu]).max(x[mu] + 1 - size[mu] as isize)).max();
                 match depth.unwrap().max(0) as usize {
                     0 => prop_assert_eq!(index / map.parity_stride(), x.iter().sum::<isize>() as usize % 2),

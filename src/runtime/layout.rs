@@ -12,6 +12,7 @@ pub enum Storage {
 }
 
 impl Storage {
+    #[inline]
     pub const fn bytes(self) -> usize {
         match self {
             Self::F64 => 8,
