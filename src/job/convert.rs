@@ -8,7 +8,6 @@ use tracing::warn;
 
 use super::error::{JobError, Result};
 use super::inspect::with_links;
-use super::print;
 use crate::comm::{Comm, agree};
 use crate::io::{self, GaugeFile, Target};
 
@@ -26,15 +25,15 @@ pub fn convert(
         .map_err(JobError::Input)?;
 
     let Target { format, encoding } = target;
-    with_links(input, comm, |loaded| {
+    with_links(input, comm, &|loaded| {
         // Such a format rounds the links without being asked to.
         let is_narrow = format.encodings()[0].precision.bits() < loaded.encoding.precision.bits();
         if is_narrow && comm.rank() == 0 {
             warn!("the format {format} has only 32 bits, so the links are rounded");
         }
-        Ok(io::write_gauge(output, target, &loaded.gauge)?)
-    })?;
-    print(&**comm, &format!("wrote {}: {format}, {encoding}\n", output.display()))
+        io::write_gauge(output, target, &loaded.gauge)?;
+        Ok(format!("wrote {}: {format}, {encoding}\n", output.display()))
+    })
 }
 
 /// Refuses, before the links are read, a path that cannot be written or where a file would be lost.

@@ -3,36 +3,52 @@
 use super::configuration::Configuration;
 use super::error::{JobError, Result};
 use super::{machine, print};
-use crate::comm::Comm;
+use crate::comm::{Comm, agree, single};
 use crate::deck::Backend;
 use crate::io::{GaugeFile, Loaded};
-use crate::lattice::{Geometry, Lattice};
+use crate::lattice::{Geometry, GeometryError, Lattice};
+
+/// Up to so many sites, or 0.7 GB, a lattice that the ranks cannot share is left to rank 0.
+const SMALL: usize = 1 << 20;
 
 /// Verifies a file and prints its description, as text or as one line of JSON. Collective.
 pub fn inspect(file: &GaugeFile, json: bool, comm: &Comm) -> Result<()> {
-    let text = with_links(file, comm, |loaded| {
+    with_links(file, comm, &|loaded| {
         let found = Configuration::of_file(file, loaded)?;
         Ok(if json {
             serde_json::to_string(&found).expect("a description converts to JSON") + "\n"
         } else {
             format!("{}\n{}", file.path().display(), describe(loaded, &found))
         })
-    })?;
-    print(&**comm, &text)
+    })
 }
 
-/// Runs `work` on the verified links of a file, on the CPU and with no deck. Collective.
-pub(super) fn with_links<T: Send>(
+/// Runs `work` on the verified links of a file, on the CPU and with no deck, and prints what it
+/// returns. Collective.
+pub(super) fn with_links(
     file: &GaugeFile,
     comm: &Comm,
-    work: impl FnOnce(&Loaded) -> Result<T> + Send,
-) -> Result<T> {
-    let geometry = Geometry::new(file.size(), None, comm.rank(), comm.size()).map_err(|error| {
-        JobError::Input(format!("cannot load {}: {error}", file.path().display()))
-    })?;
+    work: &(dyn Fn(&Loaded) -> Result<String> + Sync),
+) -> Result<()> {
+    let geometry = match Geometry::new(file.size(), None, comm.rank(), comm.size()) {
+        Ok(geometry) => geometry,
+        Err(GeometryError::NoGrid { size, .. }) if size.iter().product::<usize>() <= SMALL => {
+            let alone = if comm.rank() == 0 { with_links(file, &single(), work) } else { Ok(()) };
+            let shared = agree(&**comm, alone.map_err(|error| (error.status(), error.to_string())));
+            return shared.map_err(|(status, message)| match status {
+                2 => JobError::Input(message),
+                _ => JobError::Failed(message),
+            });
+        }
+        Err(error) => {
+            return Err(JobError::Input(format!("cannot load {}: {error}", file.path().display())));
+        }
+    };
     let device = machine::open(Backend::Cpu, 0, None, &**comm)?;
-    device
-        .install(|| work(&file.load(&Lattice::with_geometry(geometry, comm.clone(), &device)?)?))
+    let text = device.install(|| {
+        work(&file.load(&Lattice::with_geometry(geometry, comm.clone(), &device)?)?)
+    })?;
+    print(&**comm, &text)
 }
 
 fn describe(loaded: &Loaded, found: &Configuration) -> String {
