@@ -27,8 +27,9 @@ pub fn reading(program: &Program, table: &mut Table) {
     table.attempt("cpu file", |table| {
         let source = program.run(
             &format!(
-                "{RUN}lattice.size = [32, 32, 32, 32]\ngauge.start = 'hot'\n\
-                 generate = {{ beta = 6, thermalize = 0, separation = 1, configurations = 1 }}"
+                "{RUN}lattice.size = [32, 32, 32, 32]\ngauge.start = 'cold'\n\
+                 [generate]\nbeta = 6\noverrelaxation = 0\nthermalize = 1\nseparation = 1\n\
+                 configurations = 1"
             ),
             None,
         )?;
@@ -58,7 +59,7 @@ fn time(program: &Program, deck: &str, plaquette: f64) -> Result<f64> {
     let run = program.run(deck, None)?;
     let seconds = start.elapsed().as_secs_f64();
     let found = number(&run.json("results/links.json")?, "/configuration/plaquette")?;
-    if (found - plaquette).abs() > 1e-9 {
+    if (found - plaquette).abs() > f32::EPSILON.into() {
         return Err(format!("the plaquette is {found}, not {plaquette}").into());
     }
     Ok(seconds)

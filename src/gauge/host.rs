@@ -56,12 +56,15 @@ impl NewLinks<'_> {
     #[inline]
     pub fn site(&self, x: [usize; 4]) -> Option<impl Fn(usize, &Link)> {
         let Places { origin, local, ref offsets, .. } = self.places;
-        let is_own = (0..4).all(|mu| x[mu].wrapping_sub(origin[mu]) < local[mu]);
-        let first = is_own.then(|| self.places.first(self.places.index(x.map(|x| x as isize))))?;
+        let mut position = [0; 4];
+        for mu in 0..4 {
+            position[mu] = x[mu].checked_sub(origin[mu]).filter(|&x| x < local[mu])? as isize;
+        }
+        let first = self.places.first(self.places.lattice.map().index(position) as usize);
         Some(move |mu: usize, link: &Link| {
             let words = &self.fields[mu][first..];
-            for (&at, real) in offsets.iter().zip(link) {
-                words[at].store(real.to_bits(), Ordering::Relaxed);
+            for i in 0..18 {
+                words[offsets[i]].store(link[i].to_bits(), Ordering::Relaxed);
             }
         })
     }
@@ -76,8 +79,11 @@ pub(crate) struct HostLinks<'a> {
 impl HostLinks<'_> {
     /// U_μ(x), for global coordinates at most a step outside this rank's box, not wrapped around.
     #[inline]
-    pub fn at(&self, x: [isize; 4], mu: usize) -> Link {
-        self.link(self.places.index(x), mu)
+    pub fn at(&self, mut x: [isize; 4], mu: usize) -> Link {
+        for nu in 0..4 {
+            x[nu] -= self.places.origin[nu] as isize;
+        }
+        self.link(self.places.lattice.map().index(x) as usize, mu)
     }
 
     /// The sum over this rank's links of `term`, which is given global coordinates and a direction.
@@ -94,7 +100,11 @@ impl HostLinks<'_> {
     #[inline]
     fn link(&self, index: usize, mu: usize) -> Link {
         let reals = &bytemuck::cast_slice(&self.views[mu])[self.places.first(index)..];
-        from_fn(|i| reals[self.places.offsets[i]])
+        let mut link = [0.0; 18];
+        for i in 0..18 {
+            link[i] = reals[self.places.offsets[i]];
+        }
+        link
     }
 }
 
@@ -114,11 +124,6 @@ impl Places {
         let (origin, local) = (lattice.geometry().origin(), lattice.geometry().local());
         let offsets = from_fn(|i| layout.component_offset(i) / 8);
         Self { lattice, origin, local, layout, offsets }
-    }
-
-    #[inline]
-    fn index(&self, x: [isize; 4]) -> usize {
-        self.lattice.map().index(from_fn(|mu| x[mu] - self.origin[mu] as isize)) as usize
     }
 
     #[inline]

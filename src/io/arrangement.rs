@@ -24,6 +24,7 @@ impl Arrangement {
     }
 
     /// The links in an item.
+    #[inline]
     pub fn slots(self) -> usize {
         if self == Self::OddSites { 8 } else { 4 }
     }
@@ -62,7 +63,7 @@ impl Arrangement {
     /// The site and the direction of the link in a slot. A coordinate of −1 is not wrapped around.
     #[inline(always)]
     pub fn link(self, item: [usize; 4], slot: usize) -> ([isize; 4], usize) {
-        let item = item.map(|n| n as isize);
+        let item = [item[0] as isize, item[1] as isize, item[2] as isize, item[3] as isize];
         match self {
             Self::Natural => (item, slot),
             Self::Reversed => (item, 3 - slot),
@@ -76,6 +77,7 @@ impl Arrangement {
     }
 
     /// Whether the link in a slot starts at another site than the item's own.
+    #[inline]
     pub fn is_shifted(self, slot: usize) -> bool {
         self == Self::OddSites && slot % 2 == 1
     }
@@ -88,5 +90,6 @@ impl Arrangement {
 /// The site that [`Arrangement::link`] means.
 #[inline(always)]
 pub fn wrapped(x: [isize; 4], size: [usize; 4]) -> [usize; 4] {
-    std::array::from_fn(|mu| usize::try_from(x[mu]).unwrap_or(size[mu] - 1))
+    let along = |mu: usize| if x[mu] < 0 { size[mu] - 1 } else { x[mu] as usize };
+    [along(0), along(1), along(2), along(3)]
 }

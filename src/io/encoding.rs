@@ -23,6 +23,7 @@ impl Precision {
     }
 
     /// 32 or 64.
+    #[inline]
     pub fn bits(self) -> usize {
         match self {
             Self::Single => 32,
@@ -87,6 +88,7 @@ impl Encoding {
         4 * self.link_bytes()
     }
 
+    #[inline]
     pub(super) fn link_bytes(self) -> usize {
         self.rows * 6 * self.precision.bits() / 8
     }
@@ -104,6 +106,7 @@ impl Encoding {
     }
 
     /// Fills a link's `bytes`, and returns whether every number is finite in this precision.
+    #[inline]
     pub(super) fn encode(self, link: &Link, bytes: &mut [u8]) -> bool {
         use {ByteOrder::*, Precision::*};
         match (self.precision, self.order) {
@@ -132,13 +135,19 @@ fn get<const N: usize, T: Into<f64>>(
     link: &mut Link,
     number: impl Fn([u8; N]) -> T,
 ) {
-    let mut row = |row: usize| {
-        let words = &bytes.as_chunks().0[6 * row..][..6];
-        (0..6).for_each(|i| link[6 * row + i] = number(words[i]).into());
-    };
-    row(0);
-    row(1);
-    if rows == 3 { row(2) } else { complete(link) }
+    let words = bytes.as_chunks().0;
+    // Loops of known length vectorise.
+    let first_two = &words[..12];
+    for i in 0..12 {
+        link[i] = number(first_two[i]).into();
+    }
+    if rows == 2 {
+        return complete(link);
+    }
+    let third = &words[12..18];
+    for i in 0..6 {
+        link[12 + i] = number(third[i]).into();
+    }
 }
 
 fn put<const N: usize>(link: &Link, bytes: &mut [u8], f: impl Fn(f64) -> [u8; N]) {
@@ -150,10 +159,10 @@ fn put<const N: usize>(link: &Link, bytes: &mut [u8], f: impl Fn(f64) -> [u8; N]
 /// Sets the third row of an SU(3) matrix: the conjugate of the cross product of the other two.
 #[inline(always)]
 fn complete(link: &mut Link) {
-    let u: [Complex64; 6] = std::array::from_fn(|i| Complex64::new(link[2 * i], link[2 * i + 1]));
     for i in 0..3 {
+        let u = |n: usize| Complex64::new(link[2 * n], link[2 * n + 1]);
         let (j, k) = ((i + 1) % 3, (i + 2) % 3);
-        let cross = u[j] * u[3 + k] - u[k] * u[3 + j];
+        let cross = u(j) * u(3 + k) - u(k) * u(3 + j);
         // Subtracting from zero keeps the zeros of unit and of absent links positive.
         (link[12 + 2 * i], link[13 + 2 * i]) = (cross.re, 0.0 - cross.im);
     }

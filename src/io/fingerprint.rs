@@ -12,6 +12,7 @@ use crate::lattice::natural;
 use crate::runtime::Result;
 
 /// SplitMix64's output function.
+#[inline(always)]
 const fn mix(z: u64) -> u64 {
     let z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
@@ -36,9 +37,11 @@ impl Partial {
     #[inline(always)]
     pub fn of_link(size: [usize; 4], x: [usize; 4], mu: usize, link: &Link) -> Self {
         let word = |i: usize| u128::from(link[i].to_bits().wrapping_add(KEYS[i]));
-        let products = (0..9).map(|i| word(2 * i) * word(2 * i + 1));
-        let hash = products.fold(0, u128::wrapping_add);
-        let shape = size.iter().fold(0, |shape, &extent| shape << 16 | extent as u64);
+        let mut hash = 0u128;
+        for i in 0..9 {
+            hash = hash.wrapping_add(word(2 * i) * word(2 * i + 1));
+        }
+        let shape = (size[0] << 48 | size[1] << 32 | size[2] << 16 | size[3]) as u64;
         let low = mix(hash as u64 ^ mix((4 * natural(x, size) + mu) as u64 ^ mix(shape)));
         let high = mix((hash >> 64) as u64 ^ low);
         Self(u128::from(high) << 64 | u128::from(low))
@@ -52,9 +55,17 @@ impl Partial {
     }
 }
 
+impl std::ops::Add for Partial {
+    type Output = Self;
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(self.0.wrapping_add(other.0))
+    }
+}
+
 impl std::iter::Sum for Partial {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        Self(parts.fold(0, |sum, part| sum.wrapping_add(part.0)))
+        parts.fold(Self(0), |sum, part| sum + part)
     }
 }
 

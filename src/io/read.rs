@@ -75,7 +75,7 @@ impl GaugeFile {
     }
 
     /// Brings this rank's share into the page cache, so that loading need not wait for the disk.
-    /// It works on the calling thread alone, in 1.2 MB, and is not collective.
+    /// It works on the calling thread alone, in 0.6 MB, and is not collective.
     pub fn prefetch(&self, geometry: &Geometry) {
         // Loading will meet any error again, and report it.
         let Ok(file) = self.reopen(geometry) else { return };

@@ -50,34 +50,47 @@ impl<'a> Share<'a> {
     /// Sets the links of the box, and returns its parts of the checksum and of the fingerprint. A
     /// chunk goes all the way while it is in the processor's cache.
     pub fn load(&self, links: &NewLinks) -> io::Result<(Words, Partial)> {
-        let load = |buffer: &mut Vec<u8>, chunk| {
-            let words = self.read(chunk, buffer)?;
-            let items = (chunk * CHUNK_ITEMS..).zip(buffer.chunks_exact(self.payload.item_bytes()));
-            Ok((words, items.map(|(number, bytes)| self.load_item(number, bytes, links)).sum()))
+        // A cache line of a field holds the same site of each half of the box, along three axes.
+        // Taking quarters side by side fills a line at once, where the file's order would fetch it
+        // four times.
+        let windows = self.window.halves(1).into_iter().flat_map(|half| half.halves(2));
+        let quarters: Vec<_> = windows.map(|window| Self { window, ..*self }).collect();
+        let item_bytes = self.payload.item_bytes();
+        let load = |buffers: &mut [Vec<u8>; 4], chunk| {
+            let (mut words, mut sum) = ([0; 2], Partial::default());
+            for (quarter, buffer) in quarters.iter().zip(&mut *buffers) {
+                words = self.combine(words, quarter.read(chunk, buffer)?);
+            }
+            for item in 0..buffers[0].len() / item_bytes {
+                for (i, quarter) in quarters.iter().enumerate() {
+                    let bytes = &buffers[i][item * item_bytes..];
+                    sum = sum + quarter.load_item(chunk * CHUNK_ITEMS + item, bytes, links);
+                }
+            }
+            Ok((words, sum))
         };
-        let parts = (0..self.window.chunks()).into_par_iter().map_init(Vec::new, load);
-        parts.try_reduce(Default::default, |a, b| {
-            Ok((self.combine(a.0, b.0), [a.1, b.1].into_iter().sum()))
-        })
+        let parts =
+            (0..quarters[0].window.chunks()).into_par_iter().map_init(Default::default, load);
+        parts.try_reduce(Default::default, |a, b| Ok((self.combine(a.0, b.0), a.1 + b.1)))
     }
 
     #[inline]
     fn load_item(&self, number: usize, bytes: &[u8], links: &NewLinks) -> Partial {
         let Payload { size, encoding, .. } = *self.payload;
         let (arrangement, item) = (self.payload.arrangement(), self.window.item(number));
-        let (own, _) = arrangement.link(item, 0);
-        let own_site = links.site(wrapped(own, size));
-        let parts = (0..arrangement.slots()).filter_map(|slot| {
+        let own = wrapped(arrangement.link(item, 0).0, size);
+        let (own_site, mut link, mut sum) = (links.site(own), [0.0; 18], Partial::default());
+        for slot in 0..arrangement.slots() {
             let (x, mu) = arrangement.link(item, slot);
-            let mut link = [0.0; 18];
-            encoding.decode(&bytes[slot * encoding.link_bytes()..], &mut link);
-            match arrangement.is_shifted(slot) {
-                false => own_site.as_ref()?(mu, &link),
-                true => links.site(wrapped(x, size))?(mu, &link),
+            let (x, shifted) = (wrapped(x, size), arrangement.is_shifted(slot));
+            let other_site = if shifted { links.site(x) } else { None };
+            if let Some(set) = if shifted { &other_site } else { &own_site } {
+                encoding.decode(&bytes[slot * encoding.link_bytes()..], &mut link);
+                set(mu, &link);
+                sum = sum + Partial::of_link(size, x, mu, &link);
             }
-            Some(Partial::of_link(size, wrapped(x, size), mu, &link))
-        });
-        parts.sum()
+        }
+        sum
     }
 
     fn combine(&self, a: Words, b: Words) -> Words {

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use crate::lattice::{coordinates, natural};
 
-/// The items that one thread moves at a time: at most 1.2 MB. Fewer in tests, so that small
+/// The items that one thread moves at a time: at most 0.6 MB. Fewer in tests, so that small
 /// lattices have many chunks, which end within runs.
-pub const CHUNK_ITEMS: usize = if cfg!(test) { 100 } else { 1024 };
+pub const CHUNK_ITEMS: usize = if cfg!(test) { 100 } else { 512 };
 
 /// A box that may wrap around the array. Both are numbered with their first axis fastest.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,17 @@ impl Window {
         Self { array, corner, extents: from_fn(|i| extents[i].min(array[i])) }
     }
 
+    /// Its two halves along an axis, or itself if they would be unequal.
+    pub fn halves(mut self, axis: usize) -> Vec<Self> {
+        if self.extents[axis] % 2 == 1 {
+            return vec![self];
+        }
+        self.extents[axis] /= 2;
+        let mut second = self;
+        second.corner[axis] = (self.corner[axis] + self.extents[axis]) % self.array[axis];
+        vec![self, second]
+    }
+
     pub fn items(&self) -> usize {
         self.extents.iter().product()
     }
@@ -41,7 +52,6 @@ impl Window {
     }
 
     /// The number in the window of an item that lies in it.
-    #[inline(always)]
     pub fn number(&self, item: [usize; 4]) -> usize {
         let along = |i: usize| {
             item[i] + if item[i] < self.corner[i] { self.array[i] } else { 0 } - self.corner[i]
@@ -50,9 +60,14 @@ impl Window {
     }
 
     /// The inverse of [`Window::number`].
+    #[inline]
     pub fn item(&self, number: usize) -> [usize; 4] {
-        let within = coordinates(number, self.extents);
-        from_fn(|i| (self.corner[i] + within[i]) % self.array[i])
+        let mut item = coordinates(number, self.extents);
+        for i in 0..4 {
+            item[i] += self.corner[i];
+            item[i] -= if item[i] < self.array[i] { 0 } else { self.array[i] };
+        }
+        item
     }
 
     /// The longest runs that make up a chunk.
