@@ -165,3 +165,20 @@ fn ranks_with_unlike_devices_make_no_lattice() {
         assert!(message.unwrap().contains("different kind of device"));
     }
 }
+
+#[test]
+fn a_kernel_over_links_visits_each_once() {
+    // A box of under one warp, one that warps do not divide, and one of two slabs on a GPU.
+    for (size, directions) in [([2; 4], 4), ([6, 6, 6, 2], 3), ([24, 24, 16, 2], 4)] {
+        on_lattices(size, Split::ranks([1; 4]), |lattice| {
+            let mut visits = [(); 4].map(|()| Field::new(lattice, Sites::All { halo: 0 }, 1));
+            let mut kernel = lattice.kernel("visits");
+            let counts = kernel.update_each(&mut visits);
+            let count = |x, mu| counts.at(mu).store(x, counts.at(mu).load::<Real>(x) + 1.0);
+            kernel.run_on_links(directions, count).unwrap();
+            for (mu, field) in (0..).zip(&visits) {
+                assert!(exported(field).iter().all(|&n| n == f64::from(mu < directions)));
+            }
+        });
+    }
+}
