@@ -1,13 +1,18 @@
-//! Plaquettes, loops, smeared links and the flow against the values of `expected.json` and openQCD.
+//! Plaquettes, loops, smeared links and the flow against known values, and on any ranks.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::{ONE_RANK, Scratch, assert_same, list, real, reals, reference_data};
+use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, list, real, reals, reference_data};
 
 /// Four ranks, with corners in space and with time.
 const GRIDS: [[usize; 4]; 3] = [[1, 1, 2, 2], [2, 2, 1, 1], [1, 2, 1, 2]];
+
+/// A choice of reference files, by name.
+type Files = fn(&Value) -> bool;
+const ALL: Files = |_| true;
+const SMALL: Files = |file| file != "8x8x8x8b6.0000id3n1";
 
 /// Measures `tables` on a reference file as it is stored: on one rank, and on four if `grid` says
 /// how, which must give the same bits.
@@ -73,10 +78,11 @@ fn compare_gauge(result: &Value, record: &Value) {
     assert!(is_close, "{found:?} misses {record}");
 }
 
-/// Checks every `gauge` record on one rank, and those of the files that `split` picks on four.
-fn check_gauge_records(test: &str, split: fn(&Value) -> bool) {
+/// Checks the `gauge` records of the files that `picks` on one rank, and with `split` on four too.
+fn check_gauge_records(test: &str, picks: Files, split: Files) {
     let Some((data, expected)) = reference_data(test) else { return };
-    let mut left: Vec<&Value> = list(&expected["gauge"]).iter().collect();
+    let mut left: Vec<&Value> =
+        list(&expected["gauge"]).iter().filter(|record| picks(&record["file"])).collect();
     assert!(!left.is_empty());
     let mut grids = GRIDS.into_iter().cycle();
     while let Some(&first) = left.first() {
@@ -90,13 +96,14 @@ fn check_gauge_records(test: &str, split: fn(&Value) -> bool) {
 
 #[test]
 fn plaquettes_loops_and_smeared_links_are_the_known_ones() {
-    check_gauge_records("the known gauge observables", |file| file == "weak_field_seed11.scidac");
+    let split: Files = |file| file == "lat.sample.l4444";
+    check_gauge_records("the known gauge observables", SMALL, split);
 }
 
 #[test]
 #[ignore = "it starts four ranks 45 times"]
-fn long_every_known_gauge_observable_is_met_on_four_ranks() {
-    check_gauge_records("the known gauge observables on four ranks", |_| true);
+fn long_every_known_gauge_observable_is_met_on_one_and_four_ranks() {
+    check_gauge_records("the known gauge observables on four ranks", ALL, ALL);
 }
 
 /// The flow of a record's file, at the record's times.
@@ -130,8 +137,8 @@ fn compare_slices(flow: &Value, measurements: &Path) {
     }
 }
 
-/// Checks the `flow` records that `picks` on one rank, and on four those that `split` picks too.
-fn check_flow_records(test: &str, picks: fn(&Value) -> bool, split: fn(&Value) -> bool) {
+/// As [`check_gauge_records`], for the `flow` records.
+fn check_flow_records(test: &str, picks: Files, split: Files) {
     let Some((data, expected)) = reference_data(test) else { return };
     let mut slices_compared = 0;
     let records = list(&expected["flow"]).iter().filter(|record| picks(&record["file"]));
@@ -160,12 +167,28 @@ fn check_flow_records(test: &str, picks: fn(&Value) -> bool, split: fn(&Value) -
 
 #[test]
 fn the_flow_is_the_known_one() {
-    let is_small = |file: &Value| file != "8x8x8x8b6.0000id3n1";
-    check_flow_records("the known flows", is_small, |file| file == "oqcd_obc_r1n3");
+    check_flow_records("the known flows", SMALL, |file| file == "oqcd_obc_r1n3");
 }
 
 #[test]
 #[ignore = "it flows 8⁴ twice"]
 fn long_every_known_flow_is_met_on_one_and_four_ranks() {
-    check_flow_records("the known flows on four ranks", |_| true, |_| true);
+    check_flow_records("the known flows on four ranks", ALL, ALL);
+}
+
+#[test]
+fn links_written_on_one_grid_flow_on_another_as_on_one_rank() {
+    let tables = "\n[flow]\ntime = 0.03\nevery = 2\n\
+                  [wilson_loops]\nmax = [3, 3]\nlinks = { type = 'hyp', alphas = [0.75, 0.6, 0.3] }";
+    let open = "lattice.time_boundary=open";
+    let chain = [open, "lattice.size=[4, 4, 4, 8]", "generate.action=symanzik"];
+    let expected = Scratch::new().measure(ONE_RANK, &format!("{CHAIN}{tables}"), &chain, "cfg.1");
+
+    let writer = Scratch::new();
+    writer.measure([2, 2, 1, 1], CHAIN, &chain, "cfg.1");
+    let deck = format!("gauge.file = {}{tables}", json!(writer.path("out/configurations/cfg.1")));
+    let found = Scratch::new().measure([1, 1, 2, 2], &deck, &[open], "cfg.1");
+    for section in ["flow", "wilson_loops", "wilson_loops_links"] {
+        assert_same(&found[section], &expected[section], section);
+    }
 }
