@@ -5,6 +5,10 @@ use super::series::{Curve, Series};
 
 /// A correlator is fitted only where it lies this many errors from zero.
 const SIGNAL: f64 = 3.0;
+/// Near that limit, a correlator that fluctuates upwards gets both a longer window and a lower mass.
+/// So the end of a window must have this signal, as long as more than `AMPLE_POINTS` remain.
+const CLEAR_SIGNAL: f64 = 8.0;
+const AMPLE_POINTS: usize = 8;
 
 /// How one state depends on the distance t from the source.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,8 +56,8 @@ impl Shape {
 pub struct Effective {
     first: usize,
     pub points: Vec<Option<Series>>,
-    /// Which points have the signal for a fit.
-    sound: Vec<bool>,
+    /// The least signal of the slices that a point reads; 0 if it is unfit for another reason.
+    signal: Vec<f64>,
     /// How many slices beyond its own time a point reads.
     reach: usize,
 }
@@ -68,28 +72,30 @@ impl Effective {
             Some(Series::derived(m, [(slope / here.value, here), (-slope / next.value, next)]))
         };
         let points: Vec<_> = (1..correlator.len().saturating_sub(1)).map(point).collect();
-        let signal: Vec<_> = correlator.iter().map(|c| c.exceeds(SIGNAL)).collect();
-        let sound = |i: usize| points[i].is_some() && signal[i + 1] && signal[i + 2];
-        let mut sound: Vec<_> = (0..points.len()).map(sound).collect();
+        let slices: Vec<_> = correlator.iter().map(Series::signal).collect();
+        let least = |i: usize| points[i].as_ref().map_or(0.0, |_| slices[i + 1].min(slices[i + 2]));
+        let mut signal: Vec<_> = (0..points.len()).map(least).collect();
 
         if let Shape::Forward { mirror } = shape {
             // An image as strong as the state itself shifts the mass by 2m exp(−2m · distance).
             // Excited states raise the first points, and that image the last ones.
-            let sound_points = points.iter().zip(&sound).filter(|(_, sound)| **sound);
+            let sound_points = points.iter().zip(&signal).filter(|(_, signal)| **signal > SIGNAL);
             let mut masses: Vec<_> = sound_points.flat_map(|(m, _)| m).map(|m| m.value).collect();
             masses.sort_by(f64::total_cmp);
             let m = masses.get(masses.len() / 4).copied().unwrap_or(0.0);
             let mut clear = true;
             for (i, point) in points.iter().enumerate() {
-                if let Some(point) = point.as_ref().filter(|_| sound[i]) {
+                if let Some(point) = point.as_ref().filter(|_| signal[i] > SIGNAL) {
                     let error = point.estimate().error.unwrap_or(0.0);
                     let image = 2.0 * m * (-2.0 * m * (mirror - i as f64 - 1.5)).exp();
                     clear &= error == 0.0 || image < error / 3.0;
                 }
-                sound[i] &= clear;
+                if !clear {
+                    signal[i] = 0.0;
+                }
             }
         }
-        Self { first: 1, points, sound, reach: 1 }
+        Self { first: 1, points, signal, reach: 1 }
     }
 
     /// [A(t + 1) − A(t − 1)] / 4P(t), for t from 2, so that no slice touches the source.
@@ -102,8 +108,8 @@ impl Effective {
         };
         let points: Vec<_> =
             (2..axial.len().min(pion.len()).saturating_sub(1)).map(point).collect();
-        let sound = |i: usize| points[i].is_some() && pion[i + 2].exceeds(SIGNAL);
-        Self { first: 2, sound: (0..points.len()).map(sound).collect(), points, reach: 0 }
+        let signal = |i: usize| points[i].as_ref().map_or(0.0, |_| pion[i + 2].signal());
+        Self { first: 2, signal: (0..points.len()).map(signal).collect(), points, reach: 0 }
     }
 
     pub fn curve(&self) -> Curve {
@@ -111,18 +117,21 @@ impl Effective {
         Curve::of(points.filter_map(|(t, point)| Some((t as f64, point.as_ref()?))))
     }
 
-    /// Fits the longest run of sound points. Also returns the first and last time of the window.
+    /// Fits the longest run of points with a signal. Also returns the first and last time of the window.
     pub fn fit(&self) -> Result<(Plateau, [usize; 2]), NoPlateau> {
         if self.points.iter().flatten().any(|point| point.len() < LEAST_CONFIGURATIONS) {
             return Err(NoPlateau::Configurations);
         }
         let (mut run, mut start) = (0..0, 0);
-        for (i, &sound) in self.sound.iter().enumerate() {
-            if !sound {
+        for (i, &signal) in self.signal.iter().enumerate() {
+            if signal <= SIGNAL {
                 start = i + 1;
             } else if i + 1 - start > run.len() {
                 run = start..i + 1;
             }
+        }
+        while run.len() > AMPLE_POINTS && self.signal[run.end - 1] < CLEAR_SIGNAL {
+            run.end -= 1;
         }
         let points: Vec<_> = self.points[run.clone()].iter().flatten().cloned().collect();
         let (found, offset) = (plateau(&points)?, self.first + run.start);

@@ -30,6 +30,7 @@ pub struct Plateau {
     pub window: Range<usize>,
     /// The shift is subtracted from its value, and included in its error.
     pub estimate: Estimate,
+    pub statistical_error: f64,
     pub shift: f64,
     /// χ² of the constant over its expectation.
     pub chi2_per_dof: f64,
@@ -45,8 +46,6 @@ pub enum NoPlateau {
     Identical,
     #[error("the effective mass reaches no plateau")]
     Unsettled,
-    #[error("the correlator does not decay significantly")]
-    Decay,
 }
 
 /// Fits points at consecutive times. Every window ends at the last.
@@ -75,12 +74,19 @@ pub fn plateau(points: &[Series]) -> Result<Plateau, NoPlateau> {
     let (k, value) = (fit.weights.len(), fit.value - shift);
     let series = Series::derived(value, fit.weights.iter().copied().zip(points.iter().rev()));
     let Estimate { error, tau_int, .. } = series.estimate();
-    let error = (error.unwrap_or(0.0) * fitter.optimism(k)).hypot(spread);
+    let statistical_error = error.unwrap_or(0.0) * fitter.optimism(k);
+    let error = statistical_error.hypot(spread);
     if !(shift.abs() <= (2.0 * error).max(LARGEST_SHIFT * value.abs()) && error.is_finite()) {
         return Err(NoPlateau::Unsettled);
     }
     let estimate = Estimate { value, error: Some(error.hypot(shift)), tau_int };
-    Ok(Plateau { window: n - k..n, estimate, shift, chi2_per_dof: fit.chi2_per_dof })
+    Ok(Plateau {
+        window: n - k..n,
+        estimate,
+        statistical_error,
+        shift,
+        chi2_per_dof: fit.chi2_per_dof,
+    })
 }
 
 /// Least squares with a correlation matrix R that is shrunk towards 1, the more so the fewer the

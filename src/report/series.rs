@@ -71,9 +71,9 @@ impl Series {
         self.deviations.len()
     }
 
-    /// Whether the value lies more than `sigmas` errors from zero. Without an error, any does.
-    pub fn exceeds(&self, sigmas: f64) -> bool {
-        self.value.abs() > sigmas * self.estimate().error.unwrap_or(0.0)
+    /// How many errors the value lies from zero. Without an error, that is very many.
+    pub fn signal(&self) -> f64 {
+        self.value.abs() / self.estimate().error.unwrap_or(0.0).max(f64::MIN_POSITIVE)
     }
 
     /// Whether a chain's first sample lies six standard deviations from its later half.
@@ -106,6 +106,8 @@ impl Series {
             let (own, dof) = (self.gamma_method(&centred), self.chains.len() as f64 - 1.0);
             if between < own.0 * own.0 * (dof + 10.0 * (2.0 * dof).sqrt()) {
                 (error, tau) = own;
+            } else {
+                error = error.max((between / dof).sqrt());
             }
         }
         Estimate { value, error: Some(scale * error), tau_int: Some(tau) }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::chains::Chains;
 use super::effective::Effective;
-use super::plateau::{NoPlateau, Plateau};
+use super::plateau::Plateau;
 use super::series::{Curve, Estimate, Series};
 use super::tracks::{Key, Track};
 
@@ -40,6 +40,7 @@ pub struct Fit {
     pub window: [usize; 2],
     #[serde(flatten)]
     pub estimate: Estimate,
+    pub statistical_error: f64,
     pub excited_shift: f64,
     pub chi2_per_dof: f64,
 }
@@ -55,12 +56,12 @@ impl Entry {
     fn new(key: Key, columns: &[Series], effective: Result<Effective, &str>) -> Self {
         let fitted = effective.as_ref().map_err(ToString::to_string).and_then(|effective| {
             let (plateau, window) = effective.fit().map_err(|error| error.to_string())?;
-            let Plateau { estimate, shift, chi2_per_dof, .. } = plateau;
+            let Plateau { estimate, statistical_error, shift, chi2_per_dof, .. } = plateau;
             if key.channel != PCAC && estimate.value < SIGNIFICANCE * estimate.error.unwrap_or(0.0)
             {
-                return Err(NoPlateau::Decay.to_string());
+                return Err(format!("the mass is within {SIGNIFICANCE} errors of zero"));
             }
-            Ok(Fit { window, estimate, excited_shift: shift, chi2_per_dof })
+            Ok(Fit { window, estimate, statistical_error, excited_shift: shift, chi2_per_dof })
         });
         Self {
             key,

@@ -53,7 +53,7 @@ fn chains_that_disagree_enlarge_the_error() {
         let samples = samples.map(|(i, x)| if i < 200 { x } else { x + offset });
         Series::new(samples, &[200, 200].into()).estimate().error.unwrap()
     };
-    assert!((error(0.0) / 0.05 - 1.0).abs() < 0.2 && error(1.0) > 0.2);
+    assert!((error(0.0) / 0.05 - 1.0).abs() < 0.2 && (error(1.0) / 0.5 - 1.0).abs() < 0.3);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn estimates_print_two_digits_of_their_error() {
     }
 }
 
-/// A correlator on 32 slices.
+/// A correlator on a periodic lattice.
 #[derive(Clone, Copy, Debug)]
 struct Model {
     shape: Shape,
@@ -109,10 +109,13 @@ const NUCLEON: Model = Model {
 
 impl Model {
     fn sample(&self, seed: u32) -> Vec<Series> {
+        let (Shape::Even { middle: half }
+        | Shape::Odd { middle: half }
+        | Shape::Forward { mirror: half }) = self.shape;
         let state = |m: f64, t: f64| match self.shape {
-            Shape::Even { .. } => (-m * t).exp() + (-m * (32.0 - t)).exp(),
-            Shape::Odd { .. } => (-m * t).exp() - (-m * (32.0 - t)).exp(),
-            Shape::Forward { .. } => (-m * t).exp() - (-(m + 0.3) * (32.0 - t)).exp(),
+            Shape::Even { .. } => (-m * t).exp() + (-m * (2.0 * half - t)).exp(),
+            Shape::Odd { .. } => (-m * t).exp() - (-m * (2.0 * half - t)).exp(),
+            Shape::Forward { .. } => (-m * t).exp() - (-(m + 0.3) * (2.0 * half - t)).exp(),
         };
         let (mut normal, chains) = (Normal(seed, 0), Arc::from([self.configurations]));
         let mut noise = normal.process(self.configurations, self.correlation.1);
@@ -127,7 +130,7 @@ impl Model {
             let size = self.noise.0 * (self.noise.1 * t).exp();
             Series::new(noise.iter().map(|x| mean * (1.0 + size * x)), &chains)
         };
-        (0..=16).map(f64::from).map(slice).collect()
+        (0..=half as u32).map(f64::from).map(slice).collect()
     }
 
     fn fit(&self, seed: u32) -> Result<Estimate, NoPlateau> {
@@ -160,6 +163,8 @@ fn fits_cover_the_true_mass_as_often_as_their_errors_claim() {
     for model in [
         PION,
         NUCLEON,
+        Model { shape: Shape::Even { middle: 32.0 }, ..PION },
+        Model { shape: Shape::Forward { mirror: 32.0 }, ..NUCLEON },
         Model { configurations: 30, ..PION },
         Model { configurations: 40, ..NUCLEON },
         Model { correlation: (0.97, 0.8), configurations: 500, ..PION },

@@ -1,12 +1,11 @@
 //! Runs `tests/pyerrors_reads.py`, which holds the real pyerrors against our files.
 
 use std::env;
-use std::io::Write;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::Scratch;
+use crate::harness::{Scratch, skip};
 
 /// What the script prints. Without pyerrors, says that `test` is skipped, or fails if `CI` is set.
 pub fn pyerrors(test: &str, scratch: &Scratch, arguments: &[&str]) -> Option<Value> {
@@ -15,8 +14,7 @@ pub fn pyerrors(test: &str, scratch: &Scratch, arguments: &[&str]) -> Option<Val
     if !Command::new(&python).args(["-c", probe]).output().is_ok_and(|run| run.status.success()) {
         let why = format!("{} lacks pyerrors; see tests/requirements.txt", python.display());
         assert!(env::var_os("CI").is_none(), "{why}");
-        // Written directly, because the test runner hides what `eprintln!` prints.
-        std::io::stderr().write_all(format!("skipped {test}: {why}\n").as_bytes()).unwrap();
+        skip(&format!("{test}: {why}"));
         return None;
     }
     let (verb, rest) = arguments.split_first().unwrap();
