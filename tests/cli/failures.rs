@@ -65,10 +65,7 @@ fn a_disk_that_fills_up_under_one_rank_leaves_only_whole_files() {
         let scratch = Scratch::new();
         let mut running = under_way(&scratch, ranks);
         // The links take 144 KiB, so that the write fails part of the way.
-        let limit = libc::rlimit { rlim_cur: 80 << 10, rlim_max: 80 << 10 };
-        let (process, old) = (running.ranks()[rank], std::ptr::null_mut());
-        // SAFETY: the new limit is read, and the old one is not asked for.
-        assert_eq!(unsafe { libc::prlimit(process, libc::RLIMIT_FSIZE, &limit, old) }, 0);
+        running.limit_files(rank, 80 << 10);
         running.finish().ends_with(1).says_once("error:").says("File too large").says("out/");
 
         let saved = names_in(&scratch, "out/configurations");

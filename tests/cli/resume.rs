@@ -1,7 +1,7 @@
 //! Jobs that are stopped or killed, and the same command that continues them.
 
 use std::time::{Duration, Instant};
-use std::{fs, ptr, thread};
+use std::{fs, thread};
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
 use rand_philox::philox4x32_10;
@@ -171,10 +171,7 @@ fn check_that_a_checkpoint_survives(spoil: impl FnOnce(&Scratch, &mut Running)) 
 fn the_checkpoint_survives_a_write_that_fails_on_one_rank() {
     check_that_a_checkpoint_survives(|_, job| {
         // Rank 1 may not write as far into a file as its own sites lie.
-        let (rank, limit) = (job.ranks()[1], libc::rlimit { rlim_cur: 4096, rlim_max: 4096 });
-        // SAFETY: the call reads `limit`, and writes nothing.
-        let status = unsafe { libc::prlimit(rank, libc::RLIMIT_FSIZE, &limit, ptr::null_mut()) };
-        assert_eq!(status, 0);
+        job.limit_files(1, 4096);
         job.finish().ends_with(1).says_once("cannot write").says("checkpoints");
     });
 }

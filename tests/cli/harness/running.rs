@@ -95,6 +95,14 @@ impl Running {
         send(self.ranks()[rank], signal);
     }
 
+    /// From now on one rank cannot write past so many bytes of any file, as on a full disk.
+    pub fn limit_files(&self, rank: usize, bytes: u64) {
+        let (process, old) = (self.ranks()[rank], std::ptr::null_mut());
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
+        // SAFETY: the new limit is read, and the old one is not asked for.
+        assert_eq!(unsafe { libc::prlimit(process, libc::RLIMIT_FSIZE, &limit, old) }, 0);
+    }
+
     /// The process ids of the living ranks, in their order.
     pub fn ranks(&self) -> Vec<pid_t> {
         let (binary, ours) = (binary().canonicalize().unwrap(), self.session.path().display());
