@@ -53,7 +53,9 @@ macro_rules! register {
             fn splat(x: f64) -> Self {
                 Self([x as $scalar; $width])
             }
-            #[inline(always)]
+            // Here x86 calls the maths library for each lane, and inlining that only slows the build.
+            #[cfg_attr(target_arch = "x86_64", inline(never))]
+            #[cfg_attr(not(target_arch = "x86_64"), inline(always))]
             fn mul_add(self, b: Self, c: Self) -> Self {
                 lanewise!($name, |i| self.0[i].mul_add(b.0[i], c.0[i]))
             }

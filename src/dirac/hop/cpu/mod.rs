@@ -14,7 +14,6 @@ mod sweep;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use algebra::each;
 use neighbour::{Column, half_spinor};
 pub use stencil::Stencil;
 use sweep::Sweep;
@@ -92,20 +91,20 @@ impl Typed for Pack<'_> {
     fn run<V: Lanes, T: Element>(self) {
         let Self { stencil, launch, mut part } = self;
         let inputs = Column::all(launch);
-        each!(Q in [0, 1, 2, 3, 4, 5, 6, 7] {
-            let d = Q ^ usize::from(launch.dagger);
+        for q in 0..8 {
+            let d = q ^ usize::from(launch.dagger);
             let (face, room) = (&stencil.faces[d], launch.face_room(d / 2) / V::WIDTH);
             for (column, input) in inputs.iter().enumerate() {
                 for group in part.start..part.end.min(face.len()) {
                     // SAFETY: the caller of `pack` vouches for the input and the faces.
                     unsafe {
-                        let half = half_spinor::<V, T, Q>(stencil, face[group], input, d);
+                        let half = half_spinor::<V, T>(stencil, face[group], input, [q, d]);
                         (launch.sent[d] as *mut [V; 12]).add(column * room + group).write(half);
                     }
                 }
             }
             part = part.start.saturating_sub(face.len())..part.end.saturating_sub(face.len());
-        });
+        }
         debug_assert!(part.is_empty());
     }
 }

@@ -23,24 +23,33 @@ impl Column {
     }
 }
 
-/// The two upper spins of projector `Q` times the spinors of `source`, for hop `d`.
+/// The two upper spins of projector `q` times the spinors of `source`, for hop `d`.
 ///
 /// # Safety
 /// The column is valid for the sites that `source` names, and holds numbers of type `T`.
 #[inline(always)]
-pub unsafe fn half_spinor<V: Lanes, T: Element, const Q: usize>(
+pub unsafe fn half_spinor<V: Lanes, T: Element>(
     stencil: &Stencil,
     source: Source,
     column: &Column,
-    d: usize,
+    [q, d]: [usize; 2],
 ) -> [V; 12] {
     let mut gathered = MaybeUninit::<[V; 12]>::uninit();
     // SAFETY: the caller vouches for the column; the stencil's entries point into its own tables.
     unsafe {
         let projected: *const [V; 12] = match source {
             Source::Group(group) | Source::Permuted(group, _) => {
-                let mut half =
-                    project::<V, T, Q>(Block::new(column.field, V::WIDTH, group as usize, 0));
+                let block = Block::new(column.field, V::WIDTH, group as usize, 0);
+                let mut half = match q {
+                    0 => project::<V, T, 0>(block),
+                    1 => project::<V, T, 1>(block),
+                    2 => project::<V, T, 2>(block),
+                    3 => project::<V, T, 3>(block),
+                    4 => project::<V, T, 4>(block),
+                    5 => project::<V, T, 5>(block),
+                    6 => project::<V, T, 6>(block),
+                    _ => project::<V, T, 7>(block),
+                };
                 if let Source::Permuted(_, entry) = source {
                     let permutation = stencil.permutations.get_unchecked(usize::from(entry));
                     unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
@@ -52,7 +61,7 @@ pub unsafe fn half_spinor<V: Lanes, T: Element, const Q: usize>(
             Source::Halo(group) => (column.halos[d] as *const [V; 12]).add(group as usize),
             Source::Gather(start) => {
                 let (to, fields) = (gathered.as_mut_ptr().cast(), [column.field, column.halos[d]]);
-                gather::<V::Scalar, T>(to, stencil, start, fields, &const { partners(Q) });
+                gather::<V::Scalar, T>(to, stencil, start, fields, q);
                 gathered.as_ptr()
             }
         };
@@ -85,8 +94,9 @@ unsafe fn gather<R: Element + std::ops::Add<Output = R> + std::ops::Mul<Output =
     stencil: &Stencil,
     start: u32,
     [field, halo]: [usize; 2],
-    partners: &[(usize, bool); 12],
+    q: usize,
 ) {
+    let partners = partners(q);
     let sites = &stencil.gathers[start as usize..][..stencil.lanes];
     let (lanes, shift) = (sites.len(), sites.len().trailing_zeros());
     for (lane, &site) in sites.iter().enumerate() {

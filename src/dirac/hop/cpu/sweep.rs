@@ -57,22 +57,23 @@ impl Typed for Sweep<'_> {
                         links.move_to::<T>(stencil, launch, group);
                     }
                     let completes = column == 0 && links.lacks_third();
-                    each!(Q in [0, 1, 2, 3, 4, 5, 6, 7] {
-                        let d = Q ^ flip;
-                        let is_unit = Q >= 6 && links.is_unit(d);
+                    for q in 0..8 {
+                        let d = q ^ flip;
+                        let is_unit = q >= 6 && links.is_unit(d);
                         if prefetches {
-                            ahead.fetch::<V, T>(Q);
+                            ahead.fetch::<V, T>(q);
                         }
                         if completes && !is_unit {
                             links.complete(d);
                         }
-                        let half = half_spinor::<V, T, Q>(stencil, neighbours.sources[d], input, d);
+                        let half =
+                            half_spinor::<V, T>(stencil, neighbours.sources[d], input, [q, d]);
                         if is_unit {
-                            hopped[Q] = half;
+                            hopped[q] = half;
                         } else {
-                            multiply_link(&mut hopped[Q], links.get(d), &half);
+                            multiply_link(&mut hopped[q], links.get(d), &half);
                         }
-                    });
+                    }
                     add_hops(&mut *sum, hopped, links.factors(), flip);
                 } else {
                     *sum = [V::splat(0.0); 24];
