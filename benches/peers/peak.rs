@@ -54,11 +54,26 @@ pub fn gflops(chains: Chains, threads: usize) -> f64 {
     let mut batches = [(); 5].map(|()| {
         let start = Instant::now();
         let flops: usize = std::thread::scope(|scope| {
-            let running: Vec<_> = (0..threads).map(|_| scope.spawn(chains)).collect();
+            let running: Vec<_> =
+                (0..threads).map(|thread| scope.spawn(move || pinned(thread, chains))).collect();
             running.into_iter().map(|thread| thread.join().expect("chains do not panic")).sum()
         });
         1e-9 * flops as f64 / start.elapsed().as_secs_f64()
     });
     batches.sort_by(f64::total_cmp);
     batches[2]
+}
+
+/// Runs the chains on a core of their own. Two threads on one would halve the peak, and flatter us.
+fn pinned(thread: usize, chains: Chains) -> usize {
+    #[cfg(target_os = "linux")]
+    // SAFETY: sets of zeros are valid, the calls are told their size, and the cores lie in them.
+    unsafe {
+        let [mut allowed, mut own]: [libc::cpu_set_t; 2] = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
+        let cores = (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &allowed));
+        cores.skip(thread).take(1).for_each(|core| libc::CPU_SET(core, &mut own));
+        libc::sched_setaffinity(0, size_of_val(&own), &own);
+    }
+    chains()
 }
