@@ -288,6 +288,18 @@ pub fn prefetch_bytes(start: usize, bytes: usize) {
     }
 }
 
+/// As [`prefetch_bytes`], for bytes that are used soon and once, so the outer caches need no copy.
+#[inline(always)]
+pub fn prefetch_bytes_once(start: usize, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..bytes.div_ceil(64) {
+        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
+        // SAFETY: a prefetch never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_NTA>((start + 64 * line) as *const i8) };
+    }
+    let _ = (start, bytes);
+}
+
 /// Orders this thread's streaming stores before whatever it does next.
 #[inline(always)]
 pub fn store_fence() {

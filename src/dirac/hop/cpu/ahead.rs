@@ -7,14 +7,17 @@ use super::route::Visit;
 use super::stencil::{Source, Stencil};
 use crate::dirac::hop::Launch;
 use crate::dirac::{CLOVER_REALS, SPINOR_REALS};
-use crate::math::simd::{Element, Lanes, prefetch_bytes};
+use crate::math::simd::{Element, Lanes, prefetch_bytes, prefetch_bytes_once};
 
 /// What a thread has touched within so many bytes of traffic is near enough to need no prefetch.
 const NEAR_BYTES: usize = 2 << 20;
 
-/// With more traffic than this on each thread, a result is evicted before it is used, so it
-/// bypasses the caches.
-const STREAMING_BYTES: usize = 6 << 20;
+/// With more traffic than this on each thread, the fields have left the caches between two uses.
+/// With less, prefetches cost more time than they save.
+const FAR_BYTES: usize = 5 << 20;
+
+/// With more than this no cache keeps the links, which then should not displace the spinors.
+const PASSING_BYTES: usize = 16 << 20;
 
 /// The stored registers of one request: half of a spinor.
 const RUN: usize = 12;
@@ -23,15 +26,18 @@ pub struct Ahead<'a> {
     stencil: &'a Stencil,
     launch: &'a Launch<'a>,
     visits: &'a [Visit],
-    pub prefetches: bool,
-    pub streams: bool,
+    /// Whether operands need prefetches, and results should bypass the caches.
+    pub is_far: bool,
+    links_pass: bool,
     /// The age from which neighbours are no longer near.
     stale: u8,
     /// A group's bytes of a spinor, of the links and of the clover term.
     bytes: [usize; 3],
-    /// The starts of the requests: enough for ten spinors, the links and the clover term.
-    runs: [usize; 40],
+    /// The starts of the requests: enough for nine spinors and the clover term.
+    runs: [usize; 32],
     count: usize,
+    /// The start of the links to ask for.
+    links: Option<usize>,
 }
 
 impl<'a> Ahead<'a> {
@@ -47,12 +53,13 @@ impl<'a> Ahead<'a> {
             stencil,
             launch,
             visits,
-            prefetches: visits.len() * each_visit > NEAR_BYTES,
-            streams: visits.len() * each_visit > STREAMING_BYTES,
+            is_far: visits.len() * each_visit > FAR_BYTES,
+            links_pass: visits.len() * each_visit > PASSING_BYTES && launch.out.len() == 1,
             stale: (NEAR_BYTES / each_visit + 1).next_power_of_two().ilog2() as u8,
             bytes,
-            runs: [0; 40],
+            runs: [0; 32],
             count: 0,
+            links: None,
         }
     }
 
@@ -82,17 +89,13 @@ impl<'a> Ahead<'a> {
         if let Some(field) = launch.added.get(next) {
             request(field + group * spinor, 2);
         }
-        if !self.streams {
-            request(launch.out[next] + group * spinor, 2);
-        }
-        // The columns take turns at what they share.
-        let (group, field) = (later(1).group as usize, launch.clover.map_or(0, |(field, _)| field));
-        for (field, bytes, turn) in
-            [(launch.links, links, column), (field, clover, columns - 1 - column)]
-        {
-            let mut offset = turn * run;
-            while offset < bytes {
-                request(field + group * bytes + offset, 1);
+        // The next links come with the first column, and the clover term in parts with the last.
+        let group = later(1).group as usize;
+        self.links = (column == 0).then_some(launch.links + group * links);
+        if let Some((field, _)) = launch.clover {
+            let mut offset = (columns - 1 - column) * run;
+            while offset < clover {
+                request(field + group * clover + offset, 1);
                 offset += columns * run;
             }
         }
@@ -100,11 +103,47 @@ impl<'a> Ahead<'a> {
         prefetch_bytes(&raw const stencil.groups[later(4).group as usize] as usize, 128);
     }
 
-    /// Makes one eighth of the listed requests.
     #[inline(always)]
-    pub fn fetch<V: Lanes, T: Element>(&self, eighth: usize) {
-        for &start in &self.runs[self.count * eighth / 8..self.count * (eighth + 1) / 8] {
-            prefetch_bytes(start, RUN * V::WIDTH * size_of::<T>());
+    pub fn requests(&self) -> Requests<'_> {
+        let (runs, link_bytes) = (&self.runs[..self.count], self.bytes[1] / 8);
+        Requests {
+            runs,
+            each: self.count.div_ceil(8),
+            link: self.links,
+            link_bytes,
+            link_passes: self.links_pass,
+        }
+    }
+}
+
+/// The requests that remain to be made.
+pub struct Requests<'a> {
+    runs: &'a [usize],
+    each: usize,
+    link: Option<usize>,
+    link_bytes: usize,
+    link_passes: bool,
+}
+
+impl Requests<'_> {
+    #[inline(always)]
+    pub fn make_eighth<V: Lanes, T: Element>(&mut self) {
+        let run = RUN * V::WIDTH * size_of::<T>();
+        if let Some(link) = &mut self.link {
+            if self.link_passes {
+                prefetch_bytes_once(*link, run);
+            } else {
+                prefetch_bytes(*link, run);
+            }
+            if self.link_bytes > run {
+                prefetch_bytes(*link + run, run / 2);
+            }
+            *link += self.link_bytes;
+        }
+        let now;
+        (now, self.runs) = self.runs.split_at(self.each.min(self.runs.len()));
+        for &start in now {
+            prefetch_bytes(start, run);
         }
     }
 }

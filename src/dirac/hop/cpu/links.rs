@@ -12,8 +12,10 @@ pub struct Links<V> {
     /// The factors within the box and at its edge, and those of the present group.
     bulk_and_edge: [[V; 2]; 8],
     factors: [V; 8],
-    /// A bit for each hop whose two factors differ, and for each whose link is the unit matrix.
-    uneven: u8,
+    /// All bits for each hop whose two factors differ, and the edges that `factors` is meant for.
+    uneven: [u16; 8],
+    edges: u128,
+    /// A bit for each hop whose link is the unit matrix.
     units: u8,
     twists: [Option<Pair<V>>; 8],
     /// Whether the first two rows serve as they are stored, and whether the third is then missing.
@@ -31,7 +33,8 @@ impl<V: Lanes> Links<V> {
         let mut links = Self {
             bulk_and_edge: [[zero; 2]; 8],
             factors: [zero; 8],
-            uneven: 0,
+            uneven: [0; 8],
+            edges: 0,
             units: 0,
             twists: [None; 8],
             in_place: size_of::<T>() > 2 && compression != Compression::Eight,
@@ -43,7 +46,7 @@ impl<V: Lanes> Links<V> {
             let [bulk, edge] = launch.factors(d);
             links.bulk_and_edge[d] = [V::splat(bulk), V::splat(edge)];
             links.factors[d] = V::splat(bulk);
-            links.uneven |= u8::from(bulk != edge) << d;
+            links.uneven[d] = if bulk.to_bits() == edge.to_bits() { 0 } else { u16::MAX };
             if let Some(phase) = launch.twist(d / 2) {
                 let im = if d % 2 == 0 { phase.im } else { -phase.im };
                 links.twists[d] = Some([V::splat(phase.re), V::splat(im)]);
@@ -58,17 +61,15 @@ impl<V: Lanes> Links<V> {
     /// The launch's links are valid for `group`, and hold numbers of type `T`.
     #[inline(always)]
     pub unsafe fn move_to<T: Element>(&mut self, stencil: &Stencil, launch: &Launch, group: usize) {
-        let (edges, mut uneven) = (&stencil.groups[group].edges, self.uneven);
-        while uneven != 0 {
-            let d = uneven.trailing_zeros() as usize % 8;
-            let [bulk, edge] = self.bulk_and_edge[d];
-            self.factors[d] = bulk;
-            if edges[d] != 0 {
+        let edges = stencil.groups[group].edges;
+        let relevant = bytemuck::cast::<_, u128>(edges) & bytemuck::cast::<_, u128>(self.uneven);
+        if relevant != self.edges {
+            self.edges = relevant;
+            for (d, &[bulk, edge]) in self.bulk_and_edge.iter().enumerate() {
                 // SAFETY: no register is wider than an entry of `edges`.
                 let leaves = unsafe { V::load(stencil.edges[usize::from(edges[d])].as_ptr()) };
                 self.factors[d] = leaves.if_less(V::splat(0.5), bulk, edge);
             }
-            uneven &= uneven - 1;
         }
         if launch.options.temporal_gauge {
             self.units = u8::from(edges[6] == 0) << 6 | u8::from(edges[7] == 0) << 7;
@@ -78,7 +79,7 @@ impl<V: Lanes> Links<V> {
         let stored = (launch.links as *const T).wrapping_add(8 * group * reals * V::WIDTH);
         if !self.in_place {
             for d in 0..8 {
-                if !self.is_unit(d) {
+                if self.units >> d & 1 == 0 {
                     // SAFETY: the caller vouches for the links.
                     unsafe {
                         let stored = stored.add(d * reals * V::WIDTH);
@@ -95,38 +96,54 @@ impl<V: Lanes> Links<V> {
         &self.factors
     }
 
-    /// Whether a link in time is promised to be the unit matrix. It is then not used.
+    /// A bit for each hop whose link is promised to be the unit matrix. It is then not used.
     #[inline(always)]
-    pub fn is_unit(&self, d: usize) -> bool {
-        self.units >> d & 1 != 0
+    pub fn units(&self) -> u8 {
+        self.units
     }
 
+    /// A bit for each hop that lacks its third row after a move.
     #[inline(always)]
-    pub fn lacks_third(&self) -> bool {
-        self.lacks_third
+    pub fn incomplete(&self) -> u8 {
+        if self.lacks_third { !self.units } else { 0 }
     }
 
-    /// Computes a missing third row. Left until the link's first use, this spreads its loads.
-    ///
+    /// The present group's rows, which are valid until the links are used again.
+    #[inline(always)]
+    pub fn rows(&mut self) -> Rows<V> {
+        let decoded: *mut Pair<V> = (&raw mut self.decoded).cast();
+        let upper = if self.in_place { self.stored } else { decoded };
+        let (stride, whole) = if self.lacks_third { (6, decoded) } else { (9, upper.cast_mut()) };
+        Rows { upper, stride, third: whole.wrapping_add(6) }
+    }
+}
+
+/// Where the first hop's rows are. The next hop's third row is nine entries on.
+#[derive(Clone, Copy)]
+pub struct Rows<V> {
+    upper: *const Pair<V>,
+    stride: usize,
+    third: *mut Pair<V>,
+}
+
+impl<V: Lanes> Rows<V> {
     /// # Safety
-    /// [`Links::move_to`] has run, and the link [lacks its third row](Links::lacks_third).
+    /// The rows are valid, and this hop is among the [`Links::incomplete`].
     #[inline(always)]
-    pub unsafe fn complete(&mut self, d: usize) {
+    pub unsafe fn complete(self, d: usize) {
         // SAFETY: the caller vouches for the rows, whose registers are aligned.
-        let third = third_row(unsafe { &*self.stored.add(6 * d).cast() });
-        unroll!(j in [0, 1, 2] { self.decoded[d][6 + j] = third[j] });
+        unsafe {
+            let third = third_row(&*self.upper.add(6 * d).cast());
+            unroll!(j in [0, 1, 2] { *self.third.add(9 * d + j) = third[j] });
+        }
     }
 
     /// # Safety
-    /// [`Links::move_to`] has run, and [`Links::complete`] where it is needed.
+    /// The rows are valid, and this hop's are complete.
     #[inline(always)]
-    pub unsafe fn get(&self, d: usize) -> Link<'_, V> {
-        let is_whole = self.in_place && !self.lacks_third;
-        let whole =
-            if is_whole { self.stored.wrapping_add(9 * d) } else { self.decoded[d].as_ptr() };
-        let upper = if self.lacks_third { self.stored.wrapping_add(6 * d) } else { whole };
+    pub unsafe fn get<'a>(self, d: usize) -> Link<'a, V> {
         // SAFETY: the caller vouches for the rows.
-        unsafe { (&*upper.cast(), &*whole.add(6).cast()) }
+        unsafe { (&*self.upper.add(d * self.stride).cast(), &*self.third.add(9 * d).cast()) }
     }
 }
 

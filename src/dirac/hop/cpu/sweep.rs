@@ -10,10 +10,10 @@ use super::Typed;
 use super::ahead::Ahead;
 use super::algebra::{each, multiply_link, reload, unroll};
 use super::finish::Finish;
-use super::links::Links;
+use super::links::{Links, Rows};
 use super::neighbour::{Column, half_spinor};
 use super::route::Visit;
-use super::stencil::Stencil;
+use super::stencil::{Source, Stencil};
 use crate::dirac::hop::Launch;
 use crate::dirac::precision::Block;
 use crate::dirac::projector::partners;
@@ -35,9 +35,9 @@ impl Typed for Sweep<'_> {
         let (columns, flip) = (launch.out.len(), usize::from(launch.dagger));
         let inputs = Column::all(launch);
         let mut ahead = Ahead::new(stencil, launch, visits);
-        let prefetches = ahead.prefetches;
+        let is_far = ahead.is_far;
         let mut links = Links::<V>::new::<T>(launch);
-        let mut finish = Finish::<V>::new::<T>(launch, ahead.streams);
+        let mut finish = Finish::<V>::new::<T>(launch, ahead.is_far);
         let mut hopped: Hopped<V> = [[V::splat(0.0); 12]; 8];
         // In sight of the compiler, these would become more values than there are registers.
         let (links, finish, hopped) = black_box((&mut links, &mut finish, &mut hopped));
@@ -50,28 +50,37 @@ impl Typed for Sweep<'_> {
                 let out = Block::<T, 24>::new(launch.out[column], V::WIDTH, group, 0);
                 let sum = finish.place_of_sum(out);
                 if let Some(input) = inputs.get(column) {
-                    if prefetches {
+                    if is_far {
                         ahead.plan::<V, T>(position, column);
                     }
                     if column == 0 {
                         links.move_to::<T>(stencil, launch, group);
                     }
-                    let completes = column == 0 && links.lacks_third();
-                    for q in 0..8 {
-                        let d = q ^ flip;
-                        let is_unit = q >= 6 && links.is_unit(d);
-                        if prefetches {
-                            ahead.fetch::<V, T>(q);
+                    let (rows, units) = (links.rows(), links.units());
+                    let incomplete = if column == 0 { links.incomplete() } else { 0 };
+                    let hops = Hops { stencil, sources: &neighbours.sources, input, rows, flip };
+                    // In the cache only the count of instructions matters. The slower kinds of
+                    // register and number are not worth the time that this takes to compile.
+                    if const { size_of::<V>() > 16 && size_of::<T>() > 2 } && !is_far && units == 0
+                    {
+                        if incomplete != 0 {
+                            for d in 0..8 {
+                                rows.complete(d);
+                            }
                         }
-                        if completes && !is_unit {
-                            links.complete(d);
-                        }
-                        let half =
-                            half_spinor::<V, T>(stencil, neighbours.sources[d], input, [q, d]);
-                        if is_unit {
-                            hopped[q] = half;
-                        } else {
-                            multiply_link(&mut hopped[q], links.get(d), &half);
+                        unroll!(q in [0, 1, 2, 3, 4, 5, 6, 7] {
+                            hops.transport::<T>(&mut hopped[q], q, false);
+                        });
+                    } else {
+                        let mut requests = ahead.requests();
+                        for q in 0..8 {
+                            let d = q ^ flip;
+                            requests.make_eighth::<V, T>();
+                            // Left until the link's first use, this spreads its loads.
+                            if incomplete >> d & 1 != 0 {
+                                rows.complete(d);
+                            }
+                            hops.transport::<T>(&mut hopped[q], q, units >> d & 1 != 0);
                         }
                     }
                     add_hops(&mut *sum, hopped, links.factors(), flip);
@@ -84,6 +93,36 @@ impl Typed for Sweep<'_> {
                 if column + 1 < columns { (position, column + 1) } else { (position + 1, 0) };
         }
         store_fence();
+    }
+}
+
+/// What the hops of one group and column work on.
+struct Hops<'a, V> {
+    stencil: &'a Stencil,
+    sources: &'a [Source; 8],
+    input: &'a Column,
+    rows: Rows<V>,
+    /// Projector `q` meets hop `q ^ flip`.
+    flip: usize,
+}
+
+impl<V: Lanes> Hops<'_, V> {
+    /// The half spinor of projector `q`, times its link.
+    ///
+    /// # Safety
+    /// The input is valid for the sources, and the link is complete unless it `is_unit`.
+    #[inline(always)]
+    unsafe fn transport<T: Element>(&self, to: &mut [V; 12], q: usize, is_unit: bool) {
+        let d = q ^ (self.flip & 1);
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            let half = half_spinor::<V, T>(self.stencil, self.sources[d], self.input, [q, d]);
+            if is_unit {
+                *to = half;
+            } else {
+                multiply_link(to, self.rows.get(d), &half);
+            }
+        }
     }
 }
 
