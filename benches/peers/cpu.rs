@@ -9,7 +9,8 @@ use crate::table::{Figures, Table};
 use crate::{Result, peak};
 
 const THREADS: usize = 2;
-const ROUNDS: usize = 3;
+/// Lattices of up to 16⁴ sites are checked quickly, and get more rounds.
+const ROUNDS: [usize; 2] = [7, 3];
 /// The sites that a timed batch passes over, whatever the lattice.
 const BATCH_SITES: f64 = 4e6;
 
@@ -70,7 +71,7 @@ fn measure(
     let chains = peak::chains(precision).filter(|_| yardstick == Yardstick::Peak);
     let peak = || chains.map(|chains| peak::gflops(chains, THREADS));
     let mut rounds = [Vec::new(), Vec::new()];
-    for _ in 0..ROUNDS {
+    for _ in 0..ROUNDS[usize::from(volume(size) > volume([16; 4]))] {
         let before = peak();
         let timings =
             time(program, &settings, size, &cases, (BATCH_SITES / volume(size)) as usize)?;
@@ -82,7 +83,7 @@ fn measure(
     }
     let medians = rounds.into_iter().zip(cases).map(|(mut rounds, case)| {
         rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
-        (rounds[ROUNDS / 2], case.link_numbers)
+        (rounds[rounds.len() / 2], case.link_numbers)
     });
     let ((ours, timing), link_numbers) =
         medians.max_by(|a, b| a.0.0.total_cmp(&b.0.0)).expect("there are two cases");

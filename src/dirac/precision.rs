@@ -30,6 +30,7 @@ impl Precision {
     }
 
     /// The bytes of a stored number.
+    #[inline]
     pub fn bytes(self) -> usize {
         match self {
             Self::Double => 8,
@@ -39,6 +40,7 @@ impl Precision {
     }
 
     /// The bytes of a site of a spinor or clover field with so many reals.
+    #[inline]
     pub fn site_bytes(self, reals: usize) -> usize {
         reals * self.bytes() + if self == Self::Half { 4 } else { 0 }
     }

@@ -45,6 +45,7 @@ impl<const DOUBLE: bool> Part<'_, DOUBLE> {
     #[inline(always)]
     fn sweep<S: Simd, V: Lanes>(self) -> Totals {
         let Launch { lattice, program, columns, fields, factors } = self.launch;
+        let sites = lattice.half_volume();
         let mut totals = Totals::new(columns * program.sums, false);
         let mut scratch = [[V::splat(0.0); 24]; MAX_SLOTS];
         let scratch = scratch.as_mut_ptr();
@@ -103,9 +104,8 @@ impl<const DOUBLE: bool> Part<'_, DOUBLE> {
                                 from[z] = to[z];
                             }
                             Step::Dot { sum, part, x, y } => {
-                                let (terms, sites) =
-                                    (dot(&*from[x], &*from[y], part), lattice.half_volume() - site);
-                                add_sites(terms, sites, &mut bins[sum], &mut sums[sum]);
+                                let terms = dot(&*from[x], &*from[y], part);
+                                add_sites(terms, sites - site, &mut bins[sum], &mut sums[sum]);
                             }
                         }
                     }
