@@ -13,8 +13,9 @@ pub struct Step {
     pub bounds: [u32; 3],
     /// For a loop and its exit, the step of its end; for the end, that of the loop. For a sum into
     /// a constant slot, its place in [`Schedule::binned`]. For a load or store of the thread's own
-    /// item of a plain array of doubles, the parameter that holds the array's address.
-    pub link: Option<u32>,
+    /// item of a plain array of doubles, the parameter that holds the array's address. Otherwise
+    /// `u32::MAX`.
+    pub link: u32,
 }
 
 pub struct Schedule {
@@ -81,7 +82,11 @@ impl Schedule {
                 link = Some(parameter + 1);
             }
             let bounds = [start, start + inputs.len(), registers.len()].map(|bound| bound as u32);
-            steps.push(Step { code: op.code, bounds, link: link.map(|link| link as u32) });
+            steps.push(Step {
+                code: op.code,
+                bounds,
+                link: link.map_or(u32::MAX, |link| link as u32),
+            });
         }
         Self {
             takes_maxima: ops.iter().any(|op| op.code == Code::Maximum),

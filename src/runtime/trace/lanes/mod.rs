@@ -13,7 +13,7 @@ use memory::{Transfer, own_items};
 use registers::{BATCH, ComplexDot, Philox, Register, Registers};
 
 use super::program::{Code, IntOp, Kind};
-use super::schedule::{Schedule, Step};
+use super::schedule::Schedule;
 use crate::math::exact::Bins;
 use crate::math::simd::{Lanes, Simd, Vectorised};
 use crate::runtime::reduction::ordered;
@@ -122,12 +122,18 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
     #[inline(always)]
     fn batch<S: Simd>(&mut self, first: usize, active: usize) {
         let Schedule { steps, registers: ids, operands, .. } = self.schedule;
+        // As locals, these need not be read again after every store.
+        let (steps, ids, r, parameters) = (&steps[..], &ids[..], self.registers, self.parameters);
         let mut position = 0;
-        while let Some(&Step { code, bounds, link }) = steps.get(position) {
-            let [start, middle, end] = [bounds[0] as usize, bounds[1] as usize, bounds[2] as usize];
-            let (i, o, r) = (&ids[start..middle], &ids[middle..end], self.registers);
-            let link = link.unwrap_or(u32::MAX) as usize;
-            match code {
+        while let Some(step) = steps.get(position) {
+            let [start, middle, end] = step.bounds;
+            let [start, middle, end] = [start as usize, middle as usize, end as usize];
+            // SAFETY: a schedule's bounds ascend within its registers. Checking them would take as
+            // long as a simple step does.
+            let (i, o) =
+                unsafe { (ids.get_unchecked(start..middle), ids.get_unchecked(middle..end)) };
+            let link = step.link as usize;
+            match step.code {
                 Code::Constant(_) | Code::Parameter(_) => unreachable!("filled once"),
                 Code::Thread => {
                     let mut threads = [0; BATCH];
@@ -190,17 +196,16 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                 Code::ComplexDot => S::apart(ComplexDot(r, &ids[start..end])),
                 Code::Philox => S::apart(Philox(r, &ids[start..end])),
                 Code::Load { .. } | Code::Store { .. }
-                    if link < self.parameters.len()
+                    if link < parameters.len()
                         && active == BATCH
-                        && (first + BATCH) as u64 <= self.parameters[link - 1] =>
+                        && (first + BATCH) as u64 <= parameters[link - 1] =>
                 {
-                    let at = (self.parameters[link] as *mut f64).wrapping_add(first);
+                    let at = (parameters[link] as *mut f64).wrapping_add(first);
                     // SAFETY: the caller of `run` vouches for the array, which holds the batch.
                     unsafe { own_items::<V>(r, ids[end - 1], at, o.is_empty()) };
                 }
                 Code::Load { operand, first } | Code::Store { operand, first } => {
                     let (registers, operand, ids) = (r, &operands[operand], &ids[start..end]);
-                    let parameters = self.parameters;
                     if o.is_empty() {
                         S::apart(&Transfer::<true> {
                             registers,
