@@ -27,6 +27,7 @@ pub use stream::Stream;
 pub use team::{League, Team, TeamKernel};
 pub use vector::{Elements, ElementsMut, Input, Policy, Vector, VectorOptions, VectorSpace};
 pub use view::{Mapping, Side, Slice, View, ViewError};
+pub(crate) use workers::Pieces;
 
 /// Locks without regard to poison: guards must still close while a panic unwinds.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

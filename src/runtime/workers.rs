@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Error, Result};
 
@@ -70,5 +71,86 @@ impl Workers {
         }
         let part = |i: usize| (i < parts).then(|| work(count * i / parts..count * (i + 1) / parts));
         self.pool.broadcast(|thread| part(thread.index())).into_iter().flatten().collect()
+    }
+
+    /// As [`Workers::split`], but `work` takes its part piece by piece, and then helps its two
+    /// neighbours with the ends of theirs. Cores differ in speed from one moment to the next.
+    pub fn balance(&self, count: usize, grain: usize, work: &(dyn Fn(Pieces) + Sync)) {
+        let parts = self.count().min(count / grain.max(1)).max(1);
+        let start = |i: usize| u64::from(u32::try_from(count * i / parts).expect("a 32-bit count"));
+        let rests: Vec<_> =
+            (0..parts).map(|i| Rest((start(i) << 32 | start(i + 1)).into())).collect();
+        let share = count / parts;
+        let size = if parts == 1 { count } else { (share / PIECES).max(grain / 8) }.max(1) as u64;
+        self.split(parts, 1, &|part| {
+            work(Pieces { share, rests: &rests, own: part.start, size, turn: 0 });
+        });
+    }
+}
+
+/// The pieces that a long part is cut into.
+const PIECES: usize = 64;
+
+/// The start and the end of what is left of a part, alone in their cache line.
+#[repr(align(128))]
+struct Rest(AtomicU64);
+
+/// The ranges that one thread takes. Together with the others' they hold every item once.
+pub struct Pieces<'a> {
+    /// The items of an even share.
+    pub share: usize,
+    rests: &'a [Rest],
+    own: usize,
+    size: u64,
+    turn: usize,
+}
+
+impl Iterator for Pieces<'_> {
+    type Item = Range<usize>;
+
+    fn next(&mut self) -> Option<Range<usize>> {
+        let parts = self.rests.len();
+        loop {
+            let rest = &self.rests[(self.own + [0, 1, parts - 1].get(self.turn)?) % parts];
+            let mut piece = 0..0;
+            let take = |rest: u64| {
+                let (start, end) = (rest >> 32, rest & u64::from(u32::MAX));
+                let size = self.size.min(end - start);
+                let (first, rest) = if self.turn == 0 {
+                    (start, rest + (size << 32))
+                } else {
+                    (end - size, rest - size)
+                };
+                piece = first as usize..(first + size) as usize;
+                (size > 0).then_some(rest)
+            };
+            if rest.0.fetch_update(Relaxed, Relaxed, take).is_ok() {
+                return Some(piece);
+            }
+            self.turn += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+
+    use super::*;
+
+    #[test]
+    fn every_item_is_taken_once_however_slow_a_thread_is() {
+        for (threads, count) in [(1, 5), (2, 0), (2, 1), (2, 1001), (3, 64), (5, 40_000)] {
+            let taken: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
+            Workers::new(threads).unwrap().balance(count, 16, &|pieces| {
+                if pieces.own == 0 {
+                    std::thread::sleep(std::time::Duration::from_millis(5));
+                }
+                for item in pieces.flatten() {
+                    taken[item].fetch_add(1, Relaxed);
+                }
+            });
+            assert!(taken.iter().all(|times| times.load(Relaxed) == 1), "{threads}, {count}");
+        }
     }
 }

@@ -41,7 +41,13 @@ pub struct Ahead<'a> {
 }
 
 impl<'a> Ahead<'a> {
-    pub fn new(stencil: &'a Stencil, launch: &'a Launch<'a>, visits: &'a [Visit]) -> Self {
+    /// A thread makes about `share` of the visits.
+    pub fn new(
+        stencil: &'a Stencil,
+        launch: &'a Launch<'a>,
+        visits: &'a [Visit],
+        share: usize,
+    ) -> Self {
         let (precision, links) =
             (launch.options.precision, 8 * launch.options.compression as usize);
         let clover = launch.clover.map_or(0, |_| precision.site_bytes(CLOVER_REALS));
@@ -53,8 +59,8 @@ impl<'a> Ahead<'a> {
             stencil,
             launch,
             visits,
-            is_far: visits.len() * each_visit > FAR_BYTES,
-            links_pass: visits.len() * each_visit > PASSING_BYTES && launch.out.len() == 1,
+            is_far: share * each_visit > FAR_BYTES,
+            links_pass: share * each_visit > PASSING_BYTES && launch.out.len() == 1,
             stale: (NEAR_BYTES / each_visit + 1).next_power_of_two().ilog2() as u8,
             bytes,
             runs: [0; 32],

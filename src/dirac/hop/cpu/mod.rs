@@ -33,8 +33,8 @@ pub unsafe fn compute(stencil: &Stencil, launch: &Launch, region: Region) {
     let device = launch.lattice.device();
     let routes = regions.iter().map(|routes| routes.for_columns(launch.out.len()));
     for visits in routes.filter(|visits| !visits.is_empty()) {
-        device.workers().split(visits.len(), 32 / launch.out.len(), &|part| {
-            dispatch(launch, Sweep { stencil, launch, visits: &visits[part] });
+        device.workers().balance(visits.len(), 32 / launch.out.len(), &|pieces| {
+            dispatch(launch, Sweep { stencil, launch, visits, pieces });
         });
     }
 }

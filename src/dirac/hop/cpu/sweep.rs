@@ -18,11 +18,13 @@ use crate::dirac::hop::Launch;
 use crate::dirac::precision::Block;
 use crate::dirac::projector::partners;
 use crate::math::simd::{Element, Lanes, store_fence};
+use crate::runtime::Pieces;
 
 pub struct Sweep<'a> {
     pub stencil: &'a Stencil,
     pub launch: &'a Launch<'a>,
     pub visits: &'a [Visit],
+    pub pieces: Pieces<'a>,
 }
 
 /// The transported half spinors, by projector.
@@ -31,10 +33,10 @@ type Hopped<V> = [[V; 12]; 8];
 impl Typed for Sweep<'_> {
     #[inline(always)]
     fn run<V: Lanes, T: Element>(self) {
-        let Self { stencil, launch, visits } = self;
+        let Self { stencil, launch, visits, mut pieces } = self;
         let (columns, flip) = (launch.out.len(), usize::from(launch.dagger));
         let inputs = Column::all(launch);
-        let mut ahead = Ahead::new(stencil, launch, visits);
+        let mut ahead = Ahead::new(stencil, launch, visits, pieces.share);
         let is_far = ahead.is_far;
         let mut links = Links::<V>::new::<T>(launch);
         let mut finish = Finish::<V>::new::<T>(launch, ahead.is_far);
@@ -42,8 +44,13 @@ impl Typed for Sweep<'_> {
         // In sight of the compiler, these would become more values than there are registers.
         let (links, finish, hopped) = black_box((&mut links, &mut finish, &mut hopped));
         // One loop over both, or the compiler prepares dozens of addresses for each group.
-        let (mut position, mut column) = (0, 0);
-        while let Some(&Visit { group, .. }) = visits.get(position) {
+        let (mut piece, mut column) = (0..0, 0);
+        loop {
+            if piece.is_empty() {
+                let Some(next) = pieces.next() else { break };
+                piece = next;
+            }
+            let group = visits[piece.start].group;
             let (neighbours, group) = (&stencil.groups[group as usize], group as usize);
             // SAFETY: the caller of `compute` vouches for every field, and groups lie within them.
             unsafe {
@@ -51,7 +58,7 @@ impl Typed for Sweep<'_> {
                 let sum = finish.place_of_sum(out);
                 if let Some(input) = inputs.get(column) {
                     if is_far {
-                        ahead.plan::<V, T>(position, column);
+                        ahead.plan::<V, T>(piece.start, column);
                     }
                     if column == 0 {
                         links.move_to::<T>(stencil, launch, group);
@@ -89,8 +96,10 @@ impl Typed for Sweep<'_> {
                 }
                 finish.store(launch, group, column, out);
             }
-            (position, column) =
-                if column + 1 < columns { (position, column + 1) } else { (position + 1, 0) };
+            column += 1;
+            if column == columns {
+                (piece.start, column) = (piece.start + 1, 0);
+            }
         }
         store_fence();
     }
