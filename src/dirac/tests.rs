@@ -191,6 +191,18 @@ fn bits(backend: Backend, size: [usize; 4], split: Split, case: &Case) -> Vec<Ve
 }
 
 #[test]
+fn fields_too_large_for_the_cpus_caches_keep_their_bits() {
+    // Twelve columns are prefetched, walked in tiles and streamed out at these sizes; one is not.
+    for (precision, size) in [(Precision::Double, [8; 4]), (Precision::Half, [8, 8, 8, 20])] {
+        let case = Case { precision, clover: true, form: Form::Preconditioned, ..all_cases()[9] };
+        let [one, many] = [1, 12].map(|columns| {
+            bits(Backend::Cpu(Level::best()), size, Split::ranks([1; 4]), &Case { columns, ..case })
+        });
+        assert!(one == many, "{case:?}");
+    }
+}
+
+#[test]
 fn halos_change_no_bit_on_the_gpu() {
     let whole = Split::ranks([1; 4]);
     let splits = [
