@@ -11,6 +11,7 @@ use crate::measure::COLUMNS;
 /// Bytes on a site.
 const MATRIX: usize = 8 * 18;
 const LINKS: usize = 4 * MATRIX;
+const EXPONENTS: usize = 4 * 8 * 8;
 const SPINOR: usize = 8 * SPINOR_REALS;
 const PROPAGATOR: usize = COLUMNS * SPINOR;
 
@@ -41,8 +42,8 @@ pub fn stages(deck: &Deck, on_gpu: bool, columns: usize) -> Vec<Footprint> {
             stages.push(Footprint { on_sites, with_halo });
         };
         match step {
-            Step::Flow => meanwhile(4 * 8 * 8, 2 * 4 * 8 * compression as usize),
-            Step::WilsonLoops => meanwhile(0, 12 * MATRIX),
+            Step::Flow => meanwhile(EXPONENTS, 2 * 4 * 8 * compression as usize),
+            Step::WilsonLoops => meanwhile(0, loop_work(deck)),
             Step::SmearLinks(recipe) => {
                 meanwhile(0, LINKS + smearing_work(recipe.0));
                 alive.with_halo += LINKS;
@@ -69,13 +70,32 @@ pub fn stages(deck: &Deck, on_gpu: bool, columns: usize) -> Vec<Footprint> {
     stages
 }
 
-/// The bytes on each site that one kernel of a contraction needs at once: one parity of its
-/// propagators, and its densities.
-pub fn operands(deck: &Deck) -> usize {
-    let bytes = |entry: Entry| {
-        entry.quarks.iter().collect::<HashSet<_>>().len() * PROPAGATOR / 2 + densities(entry)
+/// For each step of the plan, the fields that its largest kernel needs at once.
+pub fn operands(deck: &Deck) -> Vec<Footprint> {
+    let operands = |step| match step {
+        Step::Flow => (EXPONENTS, 2 * 4 * 8 * Compression::TwoRows as usize),
+        Step::WilsonLoops => (0, LINKS + loop_work(deck)),
+        Step::SmearLinks(recipe) => match recipe.0 {
+            // The last level writes the next links, but no longer reads the first.
+            LinkSmearing { scheme: LinkScheme::Hyp { .. }, spatial: false, .. } => {
+                (0, smearing_work(recipe.0))
+            }
+            _ => (0, LINKS + smearing_work(recipe.0)),
+        },
+        // One parity of its propagators.
+        Step::Contract(entry) => {
+            let propagators = entry.quarks.iter().collect::<HashSet<_>>().len();
+            (propagators * PROPAGATOR / 2 + densities(entry), 0)
+        }
+        _ => (0, 0),
     };
-    Entry::all(deck).into_iter().map(bytes).max().unwrap_or(0)
+    let footprint = |(on_sites, with_halo)| Footprint { on_sites, with_halo };
+    steps(deck).into_iter().map(operands).map(footprint).collect()
+}
+
+/// Four matrices along each direction of space, of which plaquettes leave one unused.
+fn loop_work(deck: &Deck) -> usize {
+    3 * MATRIX * if deck.wilson_loops.is_some_and(|loops| loops.max == [1, 1]) { 3 } else { 4 }
 }
 
 /// The complex numbers that a pass leaves on a site.

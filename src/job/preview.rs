@@ -129,10 +129,10 @@ fn steps(deck: &Deck) -> Vec<String> {
             chain.action,
             chain.beta
         ));
-        steps.extend((chain.save != Save::None).then(|| format!("save it as {}", chain.save)));
+        steps.extend((chain.save != Save::None).then(|| format!("saving it as {}", chain.save)));
     }
     if deck.gauge.is_some() && has_results(deck) {
-        steps.push("measure the plaquette, the link trace and the Polyakov loop".into());
+        steps.push("measuring the plaquette, the link trace and the Polyakov loop".into());
     }
     steps.extend(plan::steps(deck).iter().filter(|step| step.is_work()).map(ToString::to_string));
     steps

@@ -55,7 +55,7 @@ fn a_check_shows_the_plan_the_grid_and_the_memory_and_writes_nothing() {
         "4 x 4 x 4 x 4",
         "ens/cfg.9 to ens/cfg.11: 3 ildg in 64 bits",
         "[1, 1, 2, 2]",
-        "solve light from smeared",
+        "solving light from smeared",
         "cpu  host",
         "gpu  host",
         "device",

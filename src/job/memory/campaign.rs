@@ -3,7 +3,8 @@
 use super::{Stage, Target};
 use crate::deck::{Action, Deck};
 use crate::io::SITE_NUMBERS;
-use crate::job::{footprint, has_results};
+use crate::job::footprint::{self, Footprint};
+use crate::job::has_results;
 use crate::lattice::Geometry;
 
 /// The bytes of a site's four links.
@@ -29,16 +30,30 @@ impl Sites {
         });
         Self { own, halo_1, halo_2, slices: geometry.size()[3] }
     }
+
+    /// The bytes of eight neighbours and the coordinates, which every site kernel reads.
+    pub fn tables(self) -> usize {
+        (8 + 2) * 4 * self.halo_2
+    }
+
+    fn bytes(self, footprint: Footprint) -> usize {
+        footprint.on_sites * self.own + footprint.with_halo * self.halo_1
+    }
+}
+
+fn has_rectangles(deck: &Deck) -> bool {
+    deck.generate.as_ref().is_some_and(|chain| chain.action != Action::Wilson)
 }
 
 /// The links, and the tables of sites, which last as long as the job.
 pub fn lasting(deck: &Deck, sites: Sites) -> Stage {
-    let has_rectangles = deck.generate.as_ref().is_some_and(|chain| chain.action != Action::Wilson);
-    let links = if has_rectangles { (LINKS + 16) * sites.halo_2 } else { LINKS * sites.halo_1 };
-    // Eight neighbours and the coordinates; on the host, the site map and its inverse.
-    let (tables, map) = ((8 + 2) * 4 * sites.halo_2, 2 * 4 * sites.halo_2);
-    let fields = links + tables;
-    Stage { fields, mirrored: fields, operands: LINKS * sites.halo_1, heap: map }
+    // Rectangles reach two sites far, and their sweeps follow lists of sites.
+    let links = match has_rectangles(deck) {
+        true => LINKS * sites.halo_2 + 16 * sites.own,
+        false => LINKS * sites.halo_1,
+    };
+    let (fields, site_map) = (links + sites.tables(), 2 * 4 * sites.halo_2);
+    Stage { fields, mirrored: fields, operands: fields, heap: site_map }
 }
 
 /// What comes on top of that for each configuration.
@@ -46,13 +61,14 @@ pub fn configurations(deck: &Deck, sites: Sites, target: Target, columns: usize)
     if !has_results(deck) {
         return Vec::new();
     }
-    let operands = footprint::operands(deck) * sites.own;
-    let stage = |step: footprint::Footprint| Stage {
-        fields: step.on_sites * sites.own + step.with_halo * sites.halo_1,
-        operands,
-        ..Stage::default()
-    };
-    let writing =
-        Stage { heap: RESULT_NUMBER * deck.result_numbers(sites.slices), ..Stage::default() };
-    footprint::stages(deck, target.gpu, columns).into_iter().map(stage).chain([writing]).collect()
+    let deepening = has_rectangles(deck).then_some(LINKS / 4 * sites.halo_1);
+    let measuring =
+        footprint::stages(deck, target.gpu, columns).into_iter().map(|f| sites.bytes(f));
+    let fields = deepening.into_iter().chain(measuring);
+
+    let kernels = footprint::operands(deck).into_iter().map(|f| sites.bytes(f));
+    let operands = kernels.max().unwrap_or(0) + sites.tables();
+    let heap = RESULT_NUMBER * deck.result_numbers(sites.slices);
+    let writing = Stage { operands, heap, ..Stage::default() };
+    fields.map(|fields| Stage { fields, ..Stage::default() }).chain([writing]).collect()
 }

@@ -19,7 +19,7 @@ use crate::lattice::Geometry;
 use crate::runtime::Device;
 
 /// The resident memory of a rank that has no fields yet.
-const PROGRAM: usize = 16 << 20;
+const PROGRAM: usize = 10 << 20;
 /// What an MPI library adds to that.
 const MPI: usize = 12 << 20;
 /// What the CUDA driver and NVRTC add.

@@ -6,7 +6,7 @@ use crate::deck::{Clover, Deck, DslashCase, HostPrecision, Memory, Operator, Pre
 use crate::dirac::{CLOVER_REALS, SPINOR_REALS};
 
 /// The three arrays on which a node's CPUs measure their bandwidth.
-const TRIAD: usize = 3 * 8 << 25;
+const TRIAD: usize = (3 * 8) << 25;
 
 /// Only the first timed test measures the bandwidth.
 fn bandwidth(target: Target) -> Stage {
@@ -47,10 +47,12 @@ fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
     let operator = hopping + 2 * clover * number;
     let given = LINKS + case.right_hand_sides * SPINOR_REALS * handed_in;
 
+    let packing = LINKS * sites.halo_1 + sites.tables() + hopping / 2 * sites.own;
+    let applied = ((hopping + clover * number) / 2 + at_once * half) * sites.own;
     let stage = |fields: usize, heap: usize| Stage {
         fields: LINKS * sites.halo_1 + fields * sites.own,
         mirrored: LINKS * sites.halo_1,
-        operands: (LINKS + hopping / 2).max(hopping / 2 + at_once * half) * sites.own,
+        operands: packing.max(applied),
         heap: heap * sites.own,
     };
     let applying = operator + halves * half + 4 * SPINOR_REALS;
