@@ -161,7 +161,7 @@ impl Preview {
         }
 
         let names = deck.generate.as_ref().map_or(String::new(), |chain| {
-            format!(", {} to {}", chain::name(chain, 1), chain::name(chain, chain.configurations))
+            format!(", up to {}", chain::name(chain, chain.configurations))
         });
         let each = format!("Plan for each of {} configuration(s){names}", self.configurations);
         for (title, steps) in [("Tests", &self.tests), (&each, &self.plan)] {

@@ -110,7 +110,6 @@ fn a_job_too_large_for_the_machine_is_refused_with_its_bytes() {
     let scratch = Scratch::new();
     let refusal =
         |ranks, deck, setting| needed_and_available(&scratch.run(ranks, deck, &[setting]));
-    // The host's share is refused even where the device's would fit.
     let [alone, _] = refusal(1, FREE, "lattice.size=[120,120,120,120]");
     assert!(alone > 576 * 120u128.pow(4));
     assert_eq!(refusal(1, FREE, "lattice.size=[1024,1024,1024,1024]")[0], 576 << 40);

@@ -1,8 +1,8 @@
 //! The memory that a job will take, and its refusal if that is not there.
 //!
 //! A job is a row of [`Stage`]s. The device keeps freed fields for reuse, so its peak never falls,
-//! and what a later stage takes on the host comes on top. Refusals wait for what is certain: a
-//! solver gives up columns, and a device evicts fields, before memory is too small.
+//! and what a later stage takes on the host comes on top. A device with a limit first takes fewer
+//! columns together and then evicts fields, so only one kernel's operands can be too large for it.
 
 mod available;
 mod campaign;
@@ -21,7 +21,7 @@ use crate::runtime::Device;
 /// The resident memory of a rank that has no fields yet.
 const PROGRAM: usize = 10 << 20;
 /// What an MPI library adds to that.
-const MPI: usize = 12 << 20;
+const MPI: usize = 8 << 20;
 /// What the CUDA driver and NVRTC add.
 const CUDA: usize = 400 << 20;
 
@@ -90,8 +90,9 @@ impl Workload<'_> {
         let (mut device, mut host, mut operands) = (0, 0, 0);
         for stage in widest.unwrap_or_else(|| self.stages(target, 1)) {
             device = stage.fields.min(limit).max(device);
-            // Work goes round its fields, so once one is evicted, each will be.
-            let copies = if stage.fields > limit { stage.fields } else { stage.mirrored };
+            // An evicted field keeps its host copy when it returns and evicts another.
+            let evicted = stage.fields.min(2 * stage.fields.saturating_sub(limit));
+            let copies = evicted.max(stage.mirrored);
             let arena = if target.gpu { 0 } else { device };
             host = (arena + if is_apart { copies } else { 0 } + stage.heap).max(host);
             operands = stage.operands.max(operands);
