@@ -10,7 +10,7 @@ use super::error::{JobError, Result};
 use super::progress::{Progress, print};
 use super::{FORMAT, Job};
 use crate::gauge::Gauge;
-use crate::selftest::{self, Bench};
+use crate::selftest::{self, Bench, Row};
 
 /// Runs the deck's tests, if it has any; those of the operator on `gauge`. Collective.
 pub fn run(job: &Job, gauge: Option<Arc<Gauge>>) -> Result<()> {
@@ -26,7 +26,7 @@ pub fn run(job: &Job, gauge: Option<Arc<Gauge>>) -> Result<()> {
             rows.push(selftest::dslash_test(*case, &gauge, job.deck.run.seed, &bench)?);
         }
     }
-    rows.extend(selftest::runtime_tests(job.deck, &bench)?);
+    rows.extend(of_the_runtime(job, &bench)?);
     if rows.is_empty() {
         return Ok(());
     }
@@ -40,4 +40,26 @@ pub fn run(job: &Job, gauge: Option<Arc<Gauge>>) -> Result<()> {
         0 => print(&**job.comm, &format!("\n{count} of {count} tests passed; wrote {path}\n")),
         failed => Err(JobError::Failed(format!("{failed} of {count} tests failed; see {path}"))),
     }
+}
+
+/// Runs the tests of coherency, vectors, fills and scratch. Collective.
+fn of_the_runtime(job: &Job, bench: &Bench) -> Result<Vec<Row>> {
+    let (deck, stop, mut rows) = (job.deck, &job.stop, Vec::new());
+    for case in deck.coherency_test.iter().flat_map(|test| test.cases()) {
+        rows.push(selftest::coherency_test(&case, bench, &|| stop.is_due())?);
+        stop.poll()?;
+    }
+    for case in deck.vector_test.iter().flat_map(|test| test.cases()) {
+        stop.poll()?;
+        rows.push(selftest::vector_test(&case, bench)?);
+    }
+    for case in deck.fill_test.iter().flat_map(|test| test.cases()) {
+        stop.poll()?;
+        rows.extend(selftest::fill_test(&case, bench)?);
+    }
+    for case in deck.scratch_test.iter().flat_map(|test| test.cases()) {
+        rows.push(selftest::scratch_test(&case, bench, &|| stop.is_due())?);
+        stop.poll()?;
+    }
+    Ok(rows)
 }

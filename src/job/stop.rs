@@ -85,6 +85,12 @@ impl Stop {
         Err(JobError::Stopped(format!("{reason}; the same command continues")))
     }
 
+    /// Whether this rank has cause to stop, so that the next poll will fail. Not collective.
+    pub fn is_due(&self) -> bool {
+        SIGNAL.load(Ordering::Relaxed) != 0
+            || self.clock().is_late(self.start.elapsed(), Duration::ZERO)
+    }
+
     /// Leaves this much more of the wall time for what follows a stop.
     pub fn reserve(&self, time: Duration) {
         self.clock().reserve += time;

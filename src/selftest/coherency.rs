@@ -4,7 +4,7 @@
 
 use std::time::Instant;
 
-use super::{Bench, Row, noise};
+use super::{Bench, GiveUp, Row, noise};
 use crate::comm::agree;
 use crate::deck::CoherencyCase;
 use crate::runtime::trace::{Int, Kernel, Real};
@@ -72,7 +72,7 @@ impl Workload {
 }
 
 /// Collective.
-pub fn coherency_test(case: &CoherencyCase, bench: &Bench) -> Result<Row> {
+pub fn coherency_test(case: &CoherencyCase, bench: &Bench, give_up: GiveUp) -> Result<Row> {
     let (Bench { device, comm, .. }, start) = (bench, Instant::now());
     let (space, before) = (VectorSpace::new(device, REALS, Default::default())?, device.traffic());
     let mut work = Workload {
@@ -83,7 +83,7 @@ pub fn coherency_test(case: &CoherencyCase, bench: &Bench) -> Result<Row> {
         wrong_on_device: 0,
     };
     let mut audit = Ok(());
-    for epoch in 0..case.epochs {
+    for epoch in (0..case.epochs).take_while(|_| !give_up()) {
         let seed = noise::bits(comm.rank() as u64, epoch as u64);
         for step in 0..case.steps {
             work.step(noise::bits(seed, step as u64), (step + 1) as f64)?;
@@ -136,7 +136,8 @@ mod tests {
         for backend in [Backend::all()[0], Backend::Gpu] {
             for (ranks, memory) in [(1, None), (1, Some(4 << 16)), (3, Some(2 << 16))] {
                 let rows = on_threads(ranks, |comm| {
-                    coherency_test(&case, &Bench::quick(&backend.open(memory), &comm)).unwrap()
+                    coherency_test(&case, &Bench::quick(&backend.open(memory), &comm), &|| false)
+                        .unwrap()
                 });
                 assert!(
                     rows.iter().all(|row| !row.failed() && *row == rows[0]),

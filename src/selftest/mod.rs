@@ -13,26 +13,12 @@ mod scratch;
 mod vectors;
 
 pub use bench::Bench;
+pub use coherency::coherency_test;
 pub use dslash::dslash_test;
+pub use fill::fill_test;
 pub use row::{Row, table};
+pub use scratch::scratch_test;
+pub use vectors::vector_test;
 
-use crate::deck::Deck;
-use crate::runtime::Result;
-
-/// Runs the deck's tests of coherency, vectors, fills and scratch. Collective.
-pub fn runtime_tests(deck: &Deck, bench: &Bench) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    for case in deck.coherency_test.iter().flat_map(|test| test.cases()) {
-        rows.push(coherency::coherency_test(&case, bench)?);
-    }
-    for case in deck.vector_test.iter().flat_map(|test| test.cases()) {
-        rows.push(vectors::vector_test(&case, bench)?);
-    }
-    for case in deck.fill_test.iter().flat_map(|test| test.cases()) {
-        rows.extend(fill::fill_test(&case, bench)?);
-    }
-    for case in deck.scratch_test.iter().flat_map(|test| test.cases()) {
-        rows.push(scratch::scratch_test(&case, bench)?);
-    }
-    Ok(rows)
-}
+/// Tells one rank to leave out the rest of a long test, whose row then means nothing.
+type GiveUp<'a> = &'a (dyn Fn() -> bool + Sync);

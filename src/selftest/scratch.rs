@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::{Bench, Row};
+use super::{Bench, GiveUp, Row};
 use crate::deck::ScratchCase;
 use crate::runtime::{Buffer, League, Result, Stream, Team, TeamKernel};
 
@@ -68,8 +68,10 @@ impl Lane {
         COUNT.launch(&self.stream, league, &mut [&mut self.counts], &parameters)
     }
 
-    fn run_phase(&mut self, case: &ScratchCase) -> Result<()> {
-        (0..LAUNCHES).try_for_each(|_| self.launch(case, 1, case.iterations))
+    fn run_phase(&mut self, case: &ScratchCase, give_up: GiveUp) -> Result<()> {
+        (0..LAUNCHES)
+            .take_while(|_| !give_up())
+            .try_for_each(|_| self.launch(case, 1, case.iterations))
     }
 }
 
@@ -87,7 +89,7 @@ fn side_by_side(lanes: &mut [Lane], work: impl Fn(&mut Lane) -> Result<()> + Syn
 }
 
 /// A row whose error is the number of wrong or unchecked words. Collective.
-pub fn scratch_test(case: &ScratchCase, bench: &Bench) -> Result<Row> {
+pub fn scratch_test(case: &ScratchCase, bench: &Bench, give_up: GiveUp) -> Result<Row> {
     let (device, start) = (&bench.device, Instant::now());
     let evictions = device.traffic().evictions;
     let lane = |number| {
@@ -97,11 +99,11 @@ pub fn scratch_test(case: &ScratchCase, bench: &Bench) -> Result<Row> {
     let mut lanes = (0..case.streams).map(lane).collect::<Result<Vec<_>>>()?;
 
     // There is no fence until the counts are read.
-    side_by_side(&mut lanes, |lane| lane.run_phase(case))?;
-    lanes.iter_mut().rev().try_for_each(|lane| lane.run_phase(case))?;
+    side_by_side(&mut lanes, |lane| lane.run_phase(case, give_up))?;
+    lanes.iter_mut().rev().try_for_each(|lane| lane.run_phase(case, give_up))?;
     let briefly = case.iterations.div_ceil(16);
     side_by_side(&mut lanes, |lane| {
-        GROWTH.iter().try_for_each(|&by| lane.launch(case, by, briefly))
+        GROWTH.iter().take_while(|_| !give_up()).try_for_each(|&by| lane.launch(case, by, briefly))
     })?;
 
     let mut totals = [0; 4];
@@ -143,7 +145,7 @@ mod tests {
         {
             let case = ScratchCase { streams: 4, teams: 10, team_size, size: 150, iterations: 300 };
             for row in on_threads(ranks, |comm| {
-                scratch_test(&case, &Bench::quick(&backend.open(None), &comm)).unwrap()
+                scratch_test(&case, &Bench::quick(&backend.open(None), &comm), &|| false).unwrap()
             }) {
                 assert_eq!(row.details["entries"], ranks * 35 * 10 * (150 + 155 + 160 + 165));
                 assert!(!row.failed(), "{}", table(&[row]));
