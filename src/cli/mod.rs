@@ -77,11 +77,15 @@ pub fn main() -> ExitCode {
     // Past a limit on the size of files, a write then fails with a message, as on a full disk.
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let arguments = Arguments::try_parse();
+    if arguments.as_ref().is_ok_and(|arguments| arguments.command.is_none()) {
+        job::catch_signals();
+    }
     // The ranks come first, so that only one of them speaks, even of a bad command line.
     let status = match World::start() {
         Ok(world) => {
             end_on_panic(world.comm());
-            execute(&world.comm(), start)
+            execute(arguments, &world.comm(), start)
         }
         Err(error) if is_first_task() => {
             Failure { status: 1, message: error.to_string() }.report();
@@ -96,12 +100,12 @@ pub fn main() -> ExitCode {
     status.into()
 }
 
-fn execute(comm: &Comm, start: Instant) -> u8 {
+fn execute(arguments: Result<Arguments, clap::Error>, comm: &Comm, start: Instant) -> u8 {
     // Only rank 0 needs to see the deck.
     if let Err(message) = agree(&**comm, if comm.rank() == 0 { known_command() } else { Ok(()) }) {
         return conclude(Err(JobError::Input(message)), comm);
     }
-    let arguments = match Arguments::try_parse() {
+    let arguments = match arguments {
         Ok(arguments) => arguments,
         Err(message) => {
             if comm.rank() == 0 {

@@ -46,6 +46,7 @@ use self::output::Output;
 pub use self::preview::preview;
 pub use self::progress::print;
 use self::stop::Stop;
+pub use self::stop::catch_signals;
 use crate::comm::{Comm, agree};
 use crate::deck::Deck;
 use crate::io::GaugeFile;
@@ -56,9 +57,9 @@ use crate::runtime::Device;
 const FORMAT: u32 = 1;
 
 /// Runs the deck at `path`, with overrides of the form `KEY=VALUE`. Its wall time counts from
-/// `start`, since many ranks can take a minute to find each other.
+/// `start`, since many ranks can take a minute to find each other. For that reason too,
+/// [`catch_signals`] comes before the ranks are started.
 pub fn run(path: &Path, overrides: &[String], start: Instant, comm: &Comm) -> Result<()> {
-    stop::catch_signals();
     let deck = &read_deck(path, overrides, comm)?;
     let Ready { files, geometry, device } = check::before_work(deck, comm)?;
     let output = Output::claim(&deck.run.output, &**comm)?;

@@ -1,5 +1,6 @@
 //! Jobs that are stopped or killed, and the same command that continues them.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -9,7 +10,7 @@ use rand_philox::philox4x32_10;
 use crate::folder::{
     STATE, assert_same_output, checkpointed_update, measured_chain, next_number, on, snapshot,
 };
-use crate::harness::{CHAIN, ONE_RANK, Running, Scratch, read_json, real};
+use crate::harness::{CHAIN, ONE_RANK, Running, Scratch, binary, read_json, real};
 
 const SIZE: &str = "lattice.size=[4,4,4,4]";
 const ENDLESS: &str = "generate.configurations=9999999";
@@ -115,6 +116,41 @@ fn a_signal_does_not_wait_for_a_solve_or_a_flow() {
             .require(!outcome.stderr.contains("solving q from s took"), "it solves");
         assert!(!scratch.result_path("hot").exists());
     }
+}
+
+#[test]
+fn a_signal_or_the_wall_time_cuts_a_long_test_short() {
+    let epochs = "coherency_test = { fields = 4, steps = 10, epochs = 999999999 }";
+    let scratch = Scratch::new();
+    let mut job = scratch.start(2, epochs, &["run.wall_time=1s"]);
+    job.finish().ends_with(75).says_once("run.wall_time");
+    let mut job = scratch.start(1, epochs, &[]);
+    job.until_it_says("thread(s) each").signal(SIGTERM);
+    job.finish().ends_with(75).says_once("SIGTERM");
+    scratch.run(1, "[scratch_test]", &[NO_TIME]).ends_with(75);
+    assert!(!scratch.path("out/tests.json").exists());
+}
+
+#[test]
+fn a_signal_that_comes_while_the_ranks_find_each_other_stops_them_cleanly() {
+    let scratch = Scratch::new();
+    let script = r#"until [ "${OMPI_COMM_WORLD_RANK:-$PMI_RANK}" = 0 ] || [ -e go ]; do sleep 0.01
+                    done; exec "$@""#;
+    let mut mpirun = Command::new("mpirun");
+    mpirun.args(["-n", "2", "sh", "-c", script, "sh"]).arg(binary());
+    let mut job = scratch.spawn(mpirun.args(scratch.arguments(CHAIN, &[SIZE, NEVER_WARM])));
+    let catches = |rank: &libc::pid_t| {
+        let status = fs::read_to_string(format!("/proc/{rank}/status")).unwrap();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+        u64::from_str_radix(mask.trim(), 16).unwrap() >> (SIGUSR1 - 1) & 1 == 1
+    };
+    let is_caught = (0..6000).any(|_| {
+        thread::sleep(Duration::from_millis(10));
+        job.ranks().iter().any(catches)
+    });
+    job.signal_rank(0, SIGUSR1);
+    fs::write(scratch.path("go"), "").unwrap();
+    job.finish().require(is_caught, "it catches no signal").ends_with(75).says_once("SIGUSR1");
 }
 
 /// Kills a chain so many times, each at a random moment of its work and on another rank grid.
