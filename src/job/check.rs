@@ -5,9 +5,10 @@ use std::path::Path;
 use tracing::warn;
 
 use super::error::{JobError, Result};
-use super::{files, machine, memory};
+use super::output::{CHECKPOINTS, CONFIGURATIONS, HDF5, RESULTS};
+use super::{files, has_results, machine, memory};
 use crate::comm::{Comm, Communicator, agree};
-use crate::deck::{self, Deck, GaugeFormat, Links};
+use crate::deck::{self, Deck, GaugeFormat, Links, ResultFormat, Save};
 use crate::io::{Format, GaugeFile};
 use crate::lattice::{Geometry, GeometryError};
 use crate::runtime::Device;
@@ -48,7 +49,7 @@ pub fn anywhere(
     let size = files.first().map(GaugeFile::size).or(deck.lattice.size);
     let size = size.filter(|_| deck.gauge.is_some());
     let geometry = size.map(|size| split(deck, size, ranks, comm)).transpose()?;
-    let verdict = if comm.rank() == 0 { can_write_in(&deck.run.output) } else { Ok(()) };
+    let verdict = if comm.rank() == 0 { can_write_output(deck) } else { Ok(()) };
     agree(comm, verdict).map_err(JobError::Failed)?;
     Ok((files, geometry))
 }
@@ -110,6 +111,20 @@ fn split(deck: &Deck, size: [usize; 4], ranks: usize, comm: &dyn Communicator) -
         }
         Err(error) => Err(error.into()),
     }
+}
+
+/// Tries the output folder, and those in it that the deck writes to.
+fn can_write_output(deck: &Deck) -> Result<(), String> {
+    let (run, chain) = (&deck.run, deck.generate.as_ref());
+    let folders = [
+        (RESULTS, deck.gauge.is_some() && has_results(deck)),
+        (HDF5, run.formats.contains(&ResultFormat::Hdf5)),
+        (CHECKPOINTS, chain.is_some()),
+        (CONFIGURATIONS, chain.is_some_and(|chain| chain.save != Save::None)),
+    ];
+    can_write_in(&run.output)?;
+    let mut used = folders.into_iter().filter(|&(_, is_used)| is_used);
+    used.try_for_each(|(name, _)| can_write_in(&run.output.join(name)))
 }
 
 /// Tries a file without a name in the folder, or where it is still to be made, in the one above.

@@ -89,6 +89,9 @@ fn a_check_refuses_an_output_folder_that_a_run_could_not_use() {
     let (scratch, size) = (Scratch::new(), "lattice.size=[2,2,2,2]");
     fs::write(scratch.path("file"), "").unwrap();
     check(&scratch, CHAIN, &[size, "run.output=file/out"], &[]).ends_with(1).says("run.output");
+    fs::create_dir(scratch.path("old")).unwrap();
+    fs::write(scratch.path("old/results"), "").unwrap();
+    check(&scratch, CHAIN, &[size, "run.output=old"], &[]).ends_with(1).says("old/results");
 
     scratch.measure(ONE_RANK, CHAIN, &[size], "cfg.1");
     let longer = preview(&scratch, CHAIN, &[size, "generate.configurations=3"], "1");
