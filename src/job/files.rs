@@ -53,6 +53,7 @@ pub fn name_of(path: &Path) -> String {
 fn in_order(files: &Files) -> Result<Vec<PathBuf>, String> {
     let mut paths = Vec::new();
     match files {
+        Files::Pattern(path) if Path::new(path).is_file() => paths.push(path.into()),
         Files::Pattern(pattern) => paths = matches(pattern)?,
         Files::List(entries) => {
             for entry in entries {
@@ -179,6 +180,11 @@ mod tests {
         ];
         assert_eq!(found(&names, "*").unwrap(), ["c.9", "c.10.lime", "c.11.part", "notes.txt"]);
         assert_eq!(found(&names, "*.xml").unwrap(), ["c.10.xml"]);
+    }
+
+    #[test]
+    fn the_name_of_a_file_is_no_pattern() {
+        assert_eq!(found(&["c[1]", "c1"], "c[1]").unwrap(), ["c[1]"]);
     }
 
     #[test]
