@@ -1,4 +1,4 @@
-//! Damaged files never panic or hang, and those that are accepted give the links of the original.
+//! Damaged files never panic or hang, and those that are accepted keep their unedited links.
 
 use std::os::unix::fs::FileExt;
 use std::process::Command;
@@ -46,41 +46,49 @@ fn mutate(bytes: &mut Vec<u8>, links: std::ops::Range<usize>, rng: &mut TestRng)
     }
 }
 
-/// `LATQCD_MUTATIONS` sets the number of rounds for each format.
-#[test]
-fn mutated_files_are_refused_or_give_the_same_links() {
+/// `LATQCD_MUTATIONS` sets the number of rounds.
+fn assert_survives(format: Format) {
     let rounds = std::env::var("LATQCD_MUTATIONS").map_or(1500, |n| n.parse().unwrap());
-    let (all, stored) = (field(SMALL), stored(b""));
+    let (all, scratch) = (field(SMALL), stored(b""));
     let lattice = &on_lattice(cpu(), SMALL, Split::ranks(WHOLE), Lattice::clone)[0];
     let rng = &mut TestRng::from_seed(RngAlgorithm::XorShift, b"a seed for files");
-    for format in FORMATS {
-        let original = |target: Target| {
-            let ours = self::stored(b"");
-            write_gauge(ours.path(), target, &import(lattice, &all)).unwrap();
-            [fs::read(ours).unwrap(), plain::file(target, SMALL, &all)].map(|bytes| {
-                let file = GaugeFile::open(self::stored(&bytes).path(), None, None, &*single());
-                let start = file.unwrap().readings().first.offset as usize;
-                (bytes, start..start + 32 * target.encoding.site_bytes())
-            })
-        };
-        let originals: Vec<_> =
-            targets().filter(|t| t.format == format).flat_map(original).collect();
-        let mut accepted = 0;
-        for _ in 0..rounds {
-            let (mut bytes, links) = originals[below(rng, originals.len())].clone();
-            mutate(&mut bytes, links, rng);
-            stored.as_file().write_all_at(&bytes, 0).unwrap();
-            stored.as_file().set_len(bytes.len() as u64).unwrap();
-            let attempt = || lattice.device().install(|| open_and_load(stored.path(), lattice));
-            match attempt() {
-                Ok(loaded) => {
-                    // Without a checksum, damage can hide below the limit on unitarity.
-                    let slack = if loaded.checksums.is_empty() { 1e-3 } else { 1e-6 };
+    let ours_and_plain = |target: Target| {
+        let ours = stored(b"");
+        write_gauge(ours.path(), target, &import(lattice, &all)).unwrap();
+        [fs::read(ours).unwrap(), plain::file(target, SMALL, &all)].map(|bytes| {
+            let file = GaugeFile::open(stored(&bytes).path(), None, None, &*single());
+            let start = file.unwrap().readings().first.offset as usize;
+            (bytes, start..start + 32 * target.encoding.site_bytes())
+        })
+    };
+    let originals: Vec<_> =
+        targets().filter(|t| t.format == format).flat_map(ours_and_plain).collect();
+    let (mut accepted, mut collisions) = (0, 0);
+    lattice.device().install(|| {
+        for round in 0..rounds {
+            let (original, links) = &originals[below(rng, originals.len())];
+            let mut bytes = original.clone();
+            mutate(&mut bytes, links.clone(), rng);
+            scratch.as_file().write_all_at(&bytes, 0).unwrap();
+            scratch.as_file().set_len(bytes.len() as u64).unwrap();
+            let load = |file: GaugeFile| {
+                Ok((file.load(lattice).map_err(read_error)?, file.readings().first.offset as usize))
+            };
+            match GaugeFile::open(scratch.path(), None, None, lattice.comm()).and_then(load) {
+                Ok((loaded, offset)) => {
+                    // An edit can turn a link into another of SU(3), which only a checksum shows. Each
+                    // of the three edits may straddle two links.
+                    let edited = !bytes[offset..].starts_with(&original[links.clone()]);
                     let found = loaded.gauge.export().unwrap();
+                    let differs = |(a, b): &(&[f64], &[f64])| {
+                        a.iter().zip(*b).any(|(a, b)| (a - b).abs() > 1e-6)
+                    };
+                    let changed = found.chunks(18).zip(all.chunks(18)).filter(differs).count();
                     assert!(
-                        found.iter().zip(&all).all(|(a, b)| (a - b).abs() < slack),
-                        "{bytes:?}"
+                        changed <= if edited { 6 } else { 0 },
+                        "{changed} links in round {round}"
                     );
+                    collisions += usize::from(edited && !loaded.checksums.is_empty());
                     accepted += 1;
                 }
                 Err(error) => {
@@ -92,21 +100,35 @@ fn mutated_files_are_refused_or_give_the_same_links() {
                 }
             }
         }
-        assert!(
-            (1..rounds - rounds / 4).contains(&accepted),
-            "{accepted} were accepted as {format}"
-        );
-    }
+    });
+    assert!((1..rounds - rounds / 4).contains(&accepted), "{accepted} were accepted");
+    // Two flipped bits can cancel in NERSC's plain sum.
+    assert!(collisions <= rounds / 100_000, "{collisions} edits passed a checksum");
+}
+
+#[test]
+fn mutated_lime_files_are_read_or_refused() {
+    [Format::Ildg, Format::Scidac].into_iter().for_each(assert_survives);
+}
+
+#[test]
+fn mutated_nersc_and_milc_files_are_read_or_refused() {
+    [Format::Nersc, Format::Milc].into_iter().for_each(assert_survives);
+}
+
+#[test]
+fn mutated_openqcd_and_ddalphaamg_files_are_read_or_refused() {
+    [Format::Openqcd, Format::Ddalphaamg].into_iter().for_each(assert_survives);
 }
 
 #[test]
 #[ignore = "slow"]
 fn long_a_million_mutations_of_each_format_fit_in_256_mib_and_half_an_hour() {
-    let test = "io::tests::mutations::mutated_files_are_refused_or_give_the_same_links";
-    let limited = "ulimit -d 262144 && exec timeout 1800 \"$0\" --exact \"$1\"";
+    let limited = "ulimit -d 262144 && exec timeout 1800 \"$0\" --test-threads=1 \"$1\"";
     let mut command = Command::new("sh");
-    command.args(["-c", limited]).arg(std::env::current_exe().unwrap()).arg(test);
-    let output = command.env("LATQCD_MUTATIONS", "1000000").output().unwrap();
+    command.args(["-c", limited]).arg(std::env::current_exe().unwrap());
+    command.arg("io::tests::mutations::mutated_").env("LATQCD_MUTATIONS", "1000000");
+    let output = command.output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && text.contains("1 passed"), "{}\n{text}", output.status);
+    assert!(output.status.success() && text.contains("3 passed"), "{}\n{text}", output.status);
 }
