@@ -1,8 +1,8 @@
 //! Mesons as HDF5, in the layout of Hadrons' `MContraction::Meson`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hdf5_pure::{AttrValue, CompoundTypeBuilder, FileBuilder};
 
@@ -41,8 +41,7 @@ pub fn write(
 ) -> Result<usize, ExportError> {
     let mut stems: BTreeMap<String, Vec<&Correlator>> = BTreeMap::new();
     for meson in &result.mesons {
-        let Correlator { quarks, source, sink, momentum: [x, y, z], .. } = meson;
-        let stem = format!("{}_{source}_{sink}_p{x}_{y}_{z}", quarks.join("-"));
+        let (Correlator { quarks, source, sink, .. }, stem) = (meson, stem(meson));
         let differs = |other: &&Correlator| {
             (&other.quarks, &other.source, &other.sink) != (quarks, source, sink)
         };
@@ -56,7 +55,7 @@ pub fn write(
     }
     let mut written = 0;
     for (stem, mesons) in stems {
-        let path = folder.join(format!("{stem}.{number}.h5"));
+        let path = path(folder, &stem, number);
         if replace || !path.exists() {
             fs::create_dir_all(folder).map_err(|error| failure(folder, error))?;
             let bytes = file(&result.configuration.name, &mesons);
@@ -65,6 +64,20 @@ pub fn write(
         }
     }
     Ok(written)
+}
+
+/// The files that [`write`] makes of a result.
+pub fn paths(folder: &Path, result: &Stored, number: i32) -> BTreeSet<PathBuf> {
+    let stems = result.mesons.iter().map(stem).filter(|stem| !stem.contains('/'));
+    stems.map(|stem| path(folder, &stem, number)).collect()
+}
+
+fn stem(Correlator { quarks, source, sink, momentum: [x, y, z], .. }: &Correlator) -> String {
+    format!("{}_{source}_{sink}_p{x}_{y}_{z}", quarks.join("-"))
+}
+
+fn path(folder: &Path, stem: &str, number: i32) -> PathBuf {
+    folder.join(format!("{stem}.{number}.h5"))
 }
 
 fn file(configuration: &str, mesons: &[&Correlator]) -> Result<Vec<u8>, hdf5_pure::Error> {

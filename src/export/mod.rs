@@ -8,6 +8,8 @@ mod openqcd;
 pub mod stored;
 
 use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -60,6 +62,19 @@ impl Exports {
         }
         let number = self.number(name)?;
         hadrons::write(&self.output.join("hdf5"), &read(&self.output, name)?, number, fresh)
+    }
+
+    /// Removes the exports of the result called `name`, if there is one, before it is replaced. It
+    /// does so in every format, since a later job takes whatever it finds for up to date.
+    pub fn withdraw(&mut self, name: &str) -> Result<(), ExportError> {
+        let Ok(old) = read(&self.output, name) else { return Ok(()) };
+        let Ok(number) = self.number(name) else { return Ok(()) };
+        let mesons = hadrons::paths(&self.output.join("hdf5"), &old, number);
+        let flow = old.flow.map(|_| self.output.join(openqcd::NAME));
+        mesons.into_iter().chain(flow).try_for_each(|path| match fs::remove_file(&path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(failure(&path, error)),
+            _ => Ok(()),
+        })
     }
 
     /// Writes the flow of every result in the folder but the `outdated`, and returns the file's path

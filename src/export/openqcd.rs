@@ -9,7 +9,7 @@ use super::{ExportError, failure, read};
 use crate::io::{commit, temporary_for};
 
 /// pyerrors takes what precedes the first r as the ensemble.
-const NAME: &str = "flowr1.ms.dat";
+pub const NAME: &str = "flowr1.ms.dat";
 
 /// Measurement k = 0 … `last` is at the flow time k · `every` · `step`.
 #[derive(Clone, Copy, PartialEq)]

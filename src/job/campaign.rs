@@ -217,9 +217,7 @@ impl<'a> Campaign<'a> {
     pub fn skip(&mut self, name: &str) -> Result<()> {
         debug!("{name} is finished");
         self.skipped += 1;
-        // A killed overwrite may have left the exports of the result that it replaced.
-        let replace = self.job.deck.run.overwrite;
-        if self.export(|exports| exports.configuration(name, replace))? > 0 && !replace {
+        if self.export(|exports| exports.configuration(name, false))? > 0 {
             self.job.stop.note_progress();
             self.job.stop.poll()?;
         }
@@ -247,6 +245,7 @@ impl<'a> Campaign<'a> {
         let results = Results { format: FORMAT, run, configuration, measurements, chain };
         let path = stored::path(&job.deck.run.output, name);
         timed(&job.device, "writing the result", || {
+            self.export(|exports| exports.withdraw(name))?;
             let bytes = job.output.write_json(&path, &results)?;
             self.earlier.outdated.remove(name);
             self.reserve_for_flow(Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND));

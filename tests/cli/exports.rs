@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::folder::assert_same_output;
 use crate::harness::{Scratch, correlator, read_json, real, reals, reference_data};
 use crate::pyerrors::pyerrors;
 
@@ -142,6 +143,20 @@ fn a_finished_run_gets_the_exports_that_it_lacks() {
     for file in files {
         assert_eq!(fs::read(later.path(file)).unwrap(), fs::read(at_once.path(file)).unwrap());
     }
+}
+
+#[test]
+fn no_export_outlives_the_result_that_it_was_made_from() {
+    let small = ["generate.configurations=2", "mesons.0.channels=['pion']", "flow.time=0.1"];
+    let heavier = [&small[..], &["quark.light.kappa=0.09"]].concat();
+    let [fresh, reused] = [(); 2].map(|()| Scratch::new());
+    fresh.run(1, DECK, &heavier).ends_with(0);
+    reused.run(1, DECK, &small).ends_with(0);
+    let overwrite = [&heavier[..], &["run.overwrite=true", "run.formats=['json']"]].concat();
+    reused.run(1, DECK, &overwrite).ends_with(0);
+    assert!(!reused.path("out/flowr1.ms.dat").exists());
+    reused.run(1, DECK, &heavier).ends_with(0);
+    assert_same_output(&reused, &fresh);
 }
 
 #[test]
