@@ -47,18 +47,6 @@ impl Deck {
 
     /// Refuses a key that cannot do what it says beside the others.
     pub(super) fn agrees_with_itself(&self, root: &Table) -> Checked<()> {
-        if let Some(flow) = self.flow
-            && self.run.formats.contains(&ResultFormat::Openqcd)
-        {
-            let (steps, every) = (flow.steps(), flow.every);
-            if !steps.is_multiple_of(every) {
-                let message = format!(
-                    "\"openqcd\" files need equally spaced measurements, but {steps} steps are no \
-                     multiple of every = {every}"
-                );
-                return Err(root.problem("flow.time", message).help("change `time` or `every`"));
-            }
-        }
         if !self.lattice.is_open()
             && let Some((name, _)) = self.quarks.iter().find(|(_, quark)| quark.cf != 1.0)
         {
@@ -99,6 +87,16 @@ impl Deck {
             if is_absent && self.run.formats.contains(&format) {
                 warnings.push(format!("without {table}, the format \"{format}\" writes nothing"));
             }
+        }
+        if let Some(flow) = self.flow.filter(|flow| !flow.steps().is_multiple_of(flow.every))
+            && self.run.formats.contains(&ResultFormat::Openqcd)
+        {
+            warnings.push(format!(
+                "the format \"openqcd\" leaves out the flow's last measurement, since {} steps are \
+                 no multiple of every = {}",
+                flow.steps(),
+                flow.every
+            ));
         }
         warnings
     }

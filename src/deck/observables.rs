@@ -29,8 +29,7 @@ impl Flow {
         (self.time / self.step * (1.0 - 1e-12)).ceil() as usize
     }
 
-    /// After how many steps each measurement comes: 0, `every`, ..., and always the last. With
-    /// `"openqcd"` among the formats they are equally spaced.
+    /// After how many steps each measurement comes: 0, `every`, ..., and always the last.
     pub fn measured_steps(&self) -> impl Iterator<Item = usize> + use<> {
         (0..self.steps()).step_by(self.every).chain([self.steps()])
     }

@@ -160,6 +160,19 @@ fn no_export_outlives_the_result_that_it_was_made_from() {
 }
 
 #[test]
+fn a_last_flow_time_between_two_of_the_grid_is_left_out_with_a_warning() {
+    let file = |time: &str, warns: bool| {
+        let scratch = Scratch::new();
+        let outcome =
+            scratch.run(1, DECK, &["generate.configurations=1", "mesons.0.channels=pion", time]);
+        let warned = outcome.stderr.contains("last measurement");
+        outcome.ends_with(0).require(warned == warns, "it is wrong about the last measurement");
+        fs::read(scratch.path("out/flowr1.ms.dat")).unwrap()
+    };
+    assert_eq!(file("flow.time=0.25", true), file("flow.time=0.2", false));
+}
+
+#[test]
 fn configurations_of_one_number_are_refused_before_any_work() {
     let scratch = Scratch::new();
     let small = ["generate.configurations=1", "mesons.0.channels=['pion']", "flow.time=0.1"];

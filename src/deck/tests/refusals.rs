@@ -120,7 +120,6 @@ fn keys_that_contradict_each_other_are_underlined() {
     assert_eq!(refused(&[], [4; 4]), Ok(()));
     for (set, culprit, cause) in [
         ("lattice.time_boundary=periodic", "1.25", "only at open boundaries"),
-        ("flow.time=0.62", "0.62", "equally spaced"),
         ("flow.step=0.2", "0.2", "stable"),
         ("flow={time=1e6}", "1e6", "100000 measurements"),
         ("quark.charm.links.type=ape", "[0.75, 0.6, 0.3]", "belongs to hyp"),
