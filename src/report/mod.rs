@@ -25,7 +25,7 @@ use serde::Serialize;
 
 use self::chains::Table;
 use self::ensemble::Ensemble;
-use self::scale::{REFERENCE, Scale};
+use self::scale::{LEAST_NODES, REFERENCE, Scale};
 use self::series::{Curve, Estimate, Series};
 use self::spectrum::{Entry, spectrum};
 
@@ -176,11 +176,16 @@ impl Report {
 fn scale(scale: Scale, times: &[f64], flow: &[Series], notes: &mut Vec<String>) -> Option<Series> {
     let (name, end) = (scale.name(), times.last()?);
     let Some(crossing) = scale.find(times, flow) else {
-        notes.push(format!(
-            "no {name}: the {} measurements of the flow up to t = {end:.3} do not cross {REFERENCE}; \
-             raise flow.time",
-            times.len()
-        ));
+        notes.push(if times.len() < LEAST_NODES {
+            format!(
+                "no {name}: it takes {LEAST_NODES} measurements of the flow; lower flow.every, or \
+                 raise flow.time"
+            )
+        } else {
+            format!(
+                "no {name}: the flow up to t = {end:.3} does not cross {REFERENCE}; raise flow.time"
+            )
+        });
         return None;
     };
     if crossing.series.estimate().error.is_some_and(|error| crossing.interpolation > error) {

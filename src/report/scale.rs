@@ -8,8 +8,9 @@ use super::series::Series;
 /// The value that defines both.
 pub const REFERENCE: f64 = 0.3;
 
-/// The flow is interpolated through this many times.
+/// The flow is interpolated through this many times, or through all if there are at least the second.
 const NODES: usize = 4;
+pub const LEAST_NODES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scale {
@@ -34,7 +35,7 @@ impl Scale {
     /// From t²E at increasing times. None if the flow ends too early: nothing is extrapolated.
     pub fn find(self, times: &[f64], flow: &[Series]) -> Option<Crossing> {
         let count = times.len().min(NODES);
-        (1..times.len()).filter(|_| count > 2).find_map(|after| {
+        (1..times.len()).filter(|_| count >= LEAST_NODES).find_map(|after| {
             let first = after.saturating_sub(NODES / 2).min(times.len() - count);
             let (mut nodes, within) = (first..first + count, [times[after - 1], times[after]]);
             let at =

@@ -108,6 +108,11 @@ fn pcac(key: Key, axial: &Track, pion: &Track, chains: &Chains) -> Entry {
     p.retain(|index, _| a.contains_key(index));
     let effective = if key.momentum != [0; 3] {
         Err("at a momentum, the PCAC relation needs the spatial currents too")
+    } else if axial.moved_by_boundaries {
+        Err(
+            "the quarks' boundaries or twists in space give a momentum, at which the PCAC relation \
+             needs the spatial currents too",
+        )
     } else if axial.smeared_sink {
         Err("the PCAC relation holds only for a sink that is not smeared")
     } else if axial.shape(0).is_none() {

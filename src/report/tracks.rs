@@ -43,6 +43,8 @@ enum End {
 pub struct Track {
     pub key: Key,
     pub smeared_sink: bool,
+    /// Whether the quarks' boundary factors in space give the meson a momentum of their own.
+    pub moved_by_boundaries: bool,
     /// The solves resolved all slices nearer to the source than this.
     pub resolved: usize,
     /// The key that it shares with the tracks that must have the same mean.
@@ -131,9 +133,15 @@ impl Track {
         let mut entries = deck.iter().flat_map(|deck| deck.mesons.iter().map(move |m| (deck, m)));
         let smeared_sink =
             entries.any(|(deck, m)| m.sink == c.sink && deck.sink(&m.sink).smear.is_some());
+        // Between Dirichlet walls, a meson is a standing wave.
+        let moves = |k: usize| match axis(k).2[..] {
+            [a, b] => a != b || a.0 == 0,
+            _ => false,
+        };
         Self {
             key: key.clone(),
             smeared_sink,
+            moved_by_boundaries: (0..3).any(moves),
             resolved: usize::MAX,
             kin,
             end,

@@ -261,6 +261,26 @@ fn what_the_data_cannot_support_is_said_and_not_fitted() {
 }
 
 #[test]
+fn a_meson_that_its_boundaries_set_moving_has_an_energy_but_no_pcac_mass() {
+    for (quarks, at_rest) in [
+        ("quark.l.twist = [1, 0, 0, 0]\nquark.m.twist = [1, 0, 0, 0]", true),
+        ("quark.m.twist = [0, 0.5, 0, 0]", false),
+        ("quark.m.boundary = [1, 1, -1, -1]", false),
+        ("quark.l.boundary = [0, 1, 1, -1]\nquark.m.boundary = [0, 1, 1, -1]", false),
+    ] {
+        let scratch = Scratch::new();
+        invent(&scratch, "cfg", 40, |result, _| {
+            result["run"]["deck"] = json!(format!("{DECK}quark.m.kappa = 0.13\n{quarks}"));
+            (0..2).for_each(|i| result["mesons"][i]["quarks"][1] = json!("m"));
+        });
+        let found = report(&scratch);
+        assert_covers(entry(&found["masses"], "pion"), PION, 0.05);
+        let pcac = entry(&found[if at_rest { "masses" } else { "unfitted" }], "pcac");
+        assert_eq!(pcac["reason"].to_string().contains("in space"), !at_rest, "{quarks}");
+    }
+}
+
+#[test]
 fn names_stay_text_in_a_page_that_needs_no_other_file() {
     const NAME: &str = "<img src=x>&amp;\u{1b}[2J";
     let scratch = Scratch::new();
