@@ -22,8 +22,8 @@ use crate::runtime::Device;
 const PROGRAM: usize = 10 << 20;
 /// What an MPI library adds to that.
 const MPI: usize = 8 << 20;
-/// What the CUDA driver and NVRTC add.
-const CUDA: usize = 400 << 20;
+/// What the CUDA driver adds, as measured with version 580. Compiling takes more, but only once.
+const CUDA: usize = 142 << 20;
 
 /// What is to be computed.
 #[derive(Clone, Copy)]
