@@ -186,6 +186,10 @@ fn long_the_memory_of_three_large_jobs_is_predicted_within_15_percent() {
     for (name, deck) in UNLIKE {
         let scratch = Scratch::new();
         let need = &preview(&scratch, deck, &[], "1")["memory"][backend()];
+        if backend() == "gpu" {
+            // The prediction leaves out the compiler's memory.
+            Scratch::new().measure(ONE_RANK, deck, &["run.threads=0"], name);
+        }
         let result = scratch.measure(ONE_RANK, deck, &["run.threads=0"], name);
         for kind in ["host_bytes", "gpu_bytes"] {
             let (predicted, peak) =

@@ -213,8 +213,8 @@ fn but_too_little_gpu_memory_is_refused_with_both_sizes() {
 #[test]
 fn but_memory_that_fits_the_solve_and_not_the_contraction_is_refused_before_any_work() {
     let (scratch, size) = (Scratch::new(), format!("lattice.size={SIZE:?}"));
-    // Half a propagator and sixteen complex fields, on each site.
-    let needed = (12 * 12 / 2 + 16) * 16 * SIZE.iter().product::<usize>();
+    // On each site: half a propagator, sixteen complex fields, and ten words of the lattice's tables.
+    let needed = ((12 * 12 / 2 + 16) * 16 + 10 * 4) * SIZE.iter().product::<usize>();
     let limit = format!("run.gpu_memory={}", needed - 1);
     let outcome = scratch.run(1, &[CHAIN, MESONS].concat(), &[&size, &limit]);
     outcome
