@@ -17,6 +17,9 @@ use serde::{Deserialize, Serialize};
 use self::stored::Stored;
 use crate::io::WriteError;
 
+/// The folder of HDF5 files within the output folder.
+pub const HDF5: &str = "hdf5";
+
 /// Why an export was not made.
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum ExportError {
@@ -61,7 +64,7 @@ impl Exports {
             return Ok(0);
         }
         let number = self.number(name)?;
-        hadrons::write(&self.output.join("hdf5"), &read(&self.output, name)?, number, fresh)
+        hadrons::write(&self.output.join(HDF5), &read(&self.output, name)?, number, fresh)
     }
 
     /// Removes the exports of the result called `name`, if there is one, before it is replaced. It
@@ -69,7 +72,7 @@ impl Exports {
     pub fn withdraw(&mut self, name: &str) -> Result<(), ExportError> {
         let Ok(old) = read(&self.output, name) else { return Ok(()) };
         let Ok(number) = self.number(name) else { return Ok(()) };
-        let mesons = hadrons::paths(&self.output.join("hdf5"), &old, number);
+        let mesons = hadrons::paths(&self.output.join(HDF5), &old, number);
         let flow = old.flow.map(|_| self.output.join(openqcd::NAME));
         mesons.into_iter().chain(flow).try_for_each(|path| match fs::remove_file(&path) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(failure(&path, error)),

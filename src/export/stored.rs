@@ -1,14 +1,17 @@
-//! Reading result files back.
+//! Reading result files back, and what their writer shares with their readers.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::deck::Channel;
 
-/// The newest layout of result files that can be read.
-const FORMAT: u32 = 1;
+/// The version of the layout of results and checkpoints. A later one must still read these.
+pub const FORMAT: u32 = 1;
+
+/// The folder of result files within the output folder.
+pub const RESULTS: &str = "results";
 
 /// What exports and reports use of a result file. Its lists have the lengths that belong to them.
 #[derive(Deserialize)]
@@ -66,8 +69,9 @@ pub struct Correlator {
     pub im: Vec<f64>,
 }
 
-/// Lists other than `t` and `e_clover` may be empty.
-#[derive(Default, Deserialize)]
+/// `flow` in a result file. Each list has an element for each flow time; in a file that was read,
+/// lists other than `t` and `e_clover` may be empty instead.
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Flow {
     pub t: Vec<f64>,
@@ -79,7 +83,8 @@ pub struct Flow {
     pub q_slices: Vec<Vec<f64>>,
 }
 
-#[derive(Deserialize)]
+/// An entry of `wilson_loops` in a result file.
+#[derive(Serialize, Deserialize)]
 pub struct WilsonLoop {
     pub r: usize,
     pub t: usize,
@@ -150,13 +155,13 @@ impl Flow {
 }
 
 pub fn path(output: &Path, name: &str) -> PathBuf {
-    output.join("results").join(format!("{name}.json"))
+    output.join(RESULTS).join(format!("{name}.json"))
 }
 
 /// The names of the results in an output folder, in natural order.
 pub fn names(output: &Path) -> io::Result<Vec<String>> {
     let mut names = Vec::new();
-    for entry in fs::read_dir(output.join("results"))? {
+    for entry in fs::read_dir(output.join(RESULTS))? {
         let file = entry?.file_name().to_string_lossy().into_owned();
         // Copies from macOS come with hidden companions such as `._cfg.1.json`.
         names.extend(file.strip_suffix(".json").filter(|n| !n.starts_with("._")).map(String::from));

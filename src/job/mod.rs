@@ -49,12 +49,10 @@ use self::stop::Stop;
 pub use self::stop::catch_signals;
 use crate::comm::{Comm, agree};
 use crate::deck::Deck;
+use crate::export::stored::FORMAT;
 use crate::io::GaugeFile;
 use crate::lattice::{Geometry, Lattice};
 use crate::runtime::Device;
-
-/// The version of the layout of results and checkpoints. A later one must still read these.
-const FORMAT: u32 = 1;
 
 /// Runs the deck at `path`, with overrides of the form `KEY=VALUE`. Its wall time counts from
 /// `start`, since many ranks can take a minute to find each other. For that reason too,

@@ -10,12 +10,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::error::{JobError, Result};
 use super::lock;
 use crate::comm::{Communicator, agree};
+pub use crate::export::{HDF5, stored::RESULTS};
 use crate::io::{self, WriteError};
 
-pub const RESULTS: &str = "results";
 pub const CONFIGURATIONS: &str = "configurations";
 pub const CHECKPOINTS: &str = "checkpoints";
-pub const HDF5: &str = "hdf5";
 
 pub struct Output<'a> {
     folder: &'a Path,

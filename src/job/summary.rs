@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::configuration::Configuration;
-use super::measure::{Correlator, FlowHistory, Measurements, Solve, WilsonLoop};
+use super::measure::{Correlator, Measurements, Solve};
+use crate::export::stored::{Flow, WilsonLoop};
 
 /// The mesons shown, as many baryons, and the time slices of each.
 const SHOWN: [usize; 2] = [4, 4];
@@ -24,7 +25,7 @@ pub fn summary(links: &Configuration, measured: &Measurements, written: &[PathBu
     lines.join("\n  ") + "\n"
 }
 
-fn flow_line(flow: &FlowHistory) -> String {
+fn flow_line(flow: &Flow) -> String {
     let [t, energy, q] = [&flow.t, &flow.e_clover, &flow.q].map(|list| list[list.len() - 1]);
     format!("flow to t = {t:.4}: t^2 E = {:.6}, Q = {q:.4}", t * t * energy)
 }

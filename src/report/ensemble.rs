@@ -38,7 +38,7 @@ pub struct Ensemble {
 impl Ensemble {
     /// Leaves out the first `skip` configurations of each chain. Every error is one of input.
     pub fn read(output: &Path, skip: usize) -> Result<Self, String> {
-        let results = output.join("results");
+        let results = output.join(stored::RESULTS);
         let hint = "name the run.output folder of a run that has finished a configuration";
         let names = stored::names(output)
             .map_err(|error| format!("cannot list {}: {error}; {hint}", results.display()))?;

@@ -4,29 +4,10 @@ use serde::Serialize;
 
 use super::Work;
 use crate::deck::{self, LinkScheme};
+use crate::export::stored::{self, WilsonLoop};
 use crate::gauge::{Flow, Gauge, LinkSmearing, Projection, Scheme};
 use crate::job::error::{JobError, Result};
 use crate::job::progress::Progress;
-
-/// `flow` in a result file. Each list has an element for each flow time.
-#[derive(Default, Serialize)]
-pub struct FlowHistory {
-    pub t: Vec<f64>,
-    pub e_plaquette: Vec<f64>,
-    pub e_clover: Vec<f64>,
-    pub q: Vec<f64>,
-    pub e_plaquette_slices: Vec<Vec<f64>>,
-    pub e_clover_slices: Vec<Vec<f64>>,
-    pub q_slices: Vec<Vec<f64>>,
-}
-
-/// An entry of `wilson_loops` in a result file.
-#[derive(Serialize)]
-pub struct WilsonLoop {
-    pub r: usize,
-    pub t: usize,
-    pub value: f64,
-}
 
 /// `wilson_loops_links` in a result file: the smeared links that the loops are made of.
 #[derive(Serialize)]
@@ -60,9 +41,9 @@ impl Work<'_, '_> {
         Ok(links)
     }
 
-    pub(super) fn flow(&self) -> Result<FlowHistory> {
+    pub(super) fn flow(&self) -> Result<stored::Flow> {
         let table = self.deck.flow.expect("the plan has a flow only if the deck has");
-        let (mut flow, mut history) = (Flow::new(self.gauge, table.step)?, FlowHistory::default());
+        let (mut flow, mut history) = (Flow::new(self.gauge, table.step)?, stored::Flow::default());
         let (mut progress, mut done) = (Progress::new("flowing".into(), table.steps()), 0);
         for steps in table.measured_steps() {
             for _ in done..steps {

@@ -10,13 +10,14 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use self::correlators::Correlator;
-pub use self::links::{FlowHistory, SmearedLinks, WilsonLoop};
+pub use self::links::SmearedLinks;
 pub use self::quarks::{Solve, action, settings};
 use super::error::Result;
 use super::plan::{Entry, Propagator, Recipe, Step, steps};
 use super::progress::timed;
 use crate::deck::{Deck, LinkSmearing};
 use crate::dirac::{Dirac, Spinor};
+use crate::export::stored::{Flow, WilsonLoop};
 use crate::gauge::Gauge;
 
 /// The sections of a result file. Lists are in the order of the deck, and all numbers are finite.
@@ -27,7 +28,7 @@ pub struct Measurements<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub baryons: Vec<Correlator<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub flow: Option<FlowHistory>,
+    pub flow: Option<Flow>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wilson_loops: Vec<WilsonLoop>,
     #[serde(skip_serializing_if = "Option::is_none")]
