@@ -61,12 +61,10 @@ impl Deck {
     pub fn warnings(&self) -> Vec<String> {
         let (mut quarks, mut sources, mut sinks) =
             <(HashSet<_>, HashSet<_>, HashSet<_>)>::default();
-        let mesons = self.mesons.iter().map(|m| (&m.quarks[..], &m.source, &m.sink));
-        let baryons = self.baryons.iter().map(|b| (&b.quarks[..], &b.source, &b.sink));
-        for (contracted, source, sink) in mesons.chain(baryons) {
+        for (contracted, source, sink) in self.contractions() {
             quarks.extend(contracted.iter().map(String::as_str));
-            sources.insert(source.as_str());
-            sinks.insert(sink.as_str());
+            sources.insert(source);
+            sinks.insert(sink);
         }
         let mut warnings = Vec::new();
         for (table, mut names, used) in [
@@ -186,8 +184,7 @@ impl Deck {
             .help("coordinates start at 0, in the order x, y, z, t"));
         }
         let (t, last) = (site[3], size[3] - 1);
-        let mut used =
-            self.mesons.iter().map(|m| &m.source).chain(self.baryons.iter().map(|b| &b.source));
+        let mut used = self.contractions().map(|(_, source, _)| source);
         if self.lattice.is_open() && (t == 0 || t == last) && used.any(|source| source == name) {
             return Err(at(3, format!("quark fields vanish on the open boundary at t = {t}"))
                 .help(format!("give a position with t from 1 to {}", last - 1)));

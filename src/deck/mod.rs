@@ -157,6 +157,12 @@ impl Deck {
         self.first_measurement().is_some()
     }
 
+    /// The quarks, source and sink of each entry of `[[mesons]]` and then of `[[baryons]]`.
+    pub(crate) fn contractions(&self) -> impl Iterator<Item = (&[String], &str, &str)> {
+        let mesons = self.mesons.iter().map(|m| (&m.quarks[..], &*m.source, &*m.sink));
+        mesons.chain(self.baryons.iter().map(|b| (&b.quarks[..], &*b.source, &*b.sink)))
+    }
+
     /// Checks what depends on the lattice, whose size may come from a gauge file.
     pub fn check_against(&self, size: [usize; 4]) -> Result<(), DeckError> {
         self.fits(size).map_err(|problem| problem.render(&self.input.texts))

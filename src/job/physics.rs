@@ -37,9 +37,7 @@ pub struct Physics(Map<String, Value>);
 
 impl Physics {
     pub fn of(deck: &Deck, size: [usize; 4]) -> Self {
-        let mesons = deck.mesons.iter().map(|m| (&m.quarks[..], &m.source, &m.sink));
-        let baryons = deck.baryons.iter().map(|b| (&b.quarks[..], &b.source, &b.sink));
-        let entries: Vec<_> = mesons.chain(baryons).collect();
+        let entries: Vec<_> = deck.contractions().collect();
         let is_used = |table: &str, name: &String| match table {
             "quark" => entries.iter().any(|entry| entry.0.contains(name)),
             "source" => entries.iter().any(|entry| entry.1 == name),
@@ -63,7 +61,7 @@ impl Physics {
                 && !HARMLESS_ENDS.iter().any(|end| key.ends_with(end))
                 && (key != "gauge.reunitarise" || !matches!(links, Some(Links::Start(_))))
         });
-        let mut sources = entries.iter().map(|entry| deck.sources[entry.1.as_str()]);
+        let mut sources = entries.iter().map(|entry| deck.sources[entry.1]);
         if deck.generate.is_some()
             || links == Some(&Links::Start(Start::Hot))
             || sources.any(|s| s.kind == SourceKind::Z2 || s.position == Position::Random)

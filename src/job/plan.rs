@@ -56,9 +56,8 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// The mesons and then the baryons, in the order of the deck.
     pub fn all(deck: &'a Deck) -> Vec<Self> {
-        let mesons = deck.mesons.iter().map(|m| (&m.quarks[..], &m.source, &m.sink));
-        let baryons = deck.baryons.iter().map(|b| (&b.quarks[..], &b.source, &b.sink));
-        let all = mesons.enumerate().chain(baryons.enumerate());
+        let numbers = (0..deck.mesons.len()).chain(0..deck.baryons.len());
+        let all = numbers.zip(deck.contractions());
         all.map(|(number, (quarks, source, sink))| Self { number, quarks, source, sink }).collect()
     }
 

@@ -142,9 +142,7 @@ fn physics(deck: &Deck) -> Vec<(String, Value)> {
         facts.push(("generate.beta".into(), json!(chain.beta)));
     }
     facts.extend(deck.wilson_loops.map(|loops| ("wilson_loops.links".into(), json!(loops.links))));
-    let mesons = deck.mesons.iter().map(|entry| (&entry.quarks[..], &entry.source, &entry.sink));
-    let baryons = deck.baryons.iter().map(|entry| (&entry.quarks[..], &entry.source, &entry.sink));
-    for (quarks, source, sink) in mesons.chain(baryons) {
+    for (quarks, source, sink) in deck.contractions() {
         for name in quarks {
             let mut quark = json!(deck.quarks[name]);
             quark["solver"].take();
