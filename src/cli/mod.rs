@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::comm::{Comm, Failure, World, agree, end_on_panic, is_first_task};
+use crate::comm::{Comm, Failure, World, end_on_panic, is_first_task, on_rank_0};
 use crate::deck::nearest;
 use crate::job::{self, JobError};
 
@@ -102,7 +102,7 @@ pub fn main() -> ExitCode {
 
 fn execute(arguments: Result<Arguments, clap::Error>, comm: &Comm, start: Instant) -> u8 {
     // Only rank 0 needs to see the deck.
-    if let Err(message) = agree(&**comm, if comm.rank() == 0 { known_command() } else { Ok(()) }) {
+    if let Err(message) = on_rank_0(&**comm, known_command) {
         return conclude(Err(JobError::Input(message)), comm);
     }
     let arguments = match arguments {

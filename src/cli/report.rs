@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::comm::{Comm, agree};
+use crate::comm::{Comm, agree, on_rank_0};
 use crate::io::write_atomically;
 use crate::job::{self, JobError};
 use crate::report::Report;
@@ -19,8 +19,7 @@ pub struct Arguments {
 
 /// Rank 0 does the work. Collective.
 pub fn run(Arguments { folder, skip }: &Arguments, comm: &Comm) -> Result<(), JobError> {
-    let report = (comm.rank() == 0).then(|| Report::of(folder, *skip)).transpose();
-    let report = agree(&**comm, report).map_err(JobError::Input)?;
+    let report = on_rank_0(&**comm, || Report::of(folder, *skip)).map_err(JobError::Input)?;
     let [json, page] = ["report.json", "report.html"].map(|name| folder.join(name));
     let written = report.map(|report| {
         write_atomically(&json, report.json().as_bytes())?;

@@ -30,3 +30,11 @@ pub fn agree<T, E: Serialize + DeserializeOwned>(
         }
     }
 }
+
+/// The value on rank 0 alone, or the error on all ranks. Collective.
+pub fn on_rank_0<T, E: Serialize + DeserializeOwned>(
+    comm: &dyn Communicator,
+    work: impl FnOnce() -> Result<T, E>,
+) -> Result<Option<T>, E> {
+    agree(comm, (comm.rank() == 0).then(work).transpose())
+}

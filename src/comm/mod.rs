@@ -17,7 +17,7 @@ mod world;
 use std::sync::Arc;
 
 pub(crate) use self::mpi::library_version;
-pub(crate) use agree::agree;
+pub(crate) use agree::{agree, on_rank_0};
 pub(crate) use ending::{Failure, STOPPED, end_on_panic};
 pub(crate) use single::single;
 #[cfg(test)]

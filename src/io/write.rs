@@ -17,7 +17,7 @@ use super::checksum::{Kind, Words};
 use super::load::first_over_ranks;
 use super::window::CHUNK_ITEMS;
 use super::{Encoding, Failure, Format, WriteError, atomic, ildg, milc, nersc, openqcd, scidac};
-use crate::comm::agree;
+use crate::comm::{agree, on_rank_0};
 use crate::gauge::{Gauge, HostLinks};
 use crate::lattice::{Geometry, natural};
 
@@ -66,8 +66,8 @@ type Tally = (Words, Option<[usize; 4]>);
 impl Writer<'_> {
     fn write(&self, path: &Path) -> Result<(), String> {
         let (lattice, comm) = (self.gauge.lattice(), self.gauge.lattice().comm());
-        let temporary = (comm.rank() == 0).then(|| atomic::temporary_for(path)).transpose();
-        let temporary = agree(comm, temporary.map_err(|error| error.to_string()))?;
+        let temporary =
+            on_rank_0(comm, || atomic::temporary_for(path).map_err(|error| error.to_string()))?;
         let name = temporary.as_ref().and_then(|file| file.path().file_name()).unwrap_or_default();
         let name = comm.broadcast(name.as_bytes().to_vec());
 

@@ -7,7 +7,7 @@ use tracing::warn;
 use super::error::{JobError, Result};
 use super::output::{CHECKPOINTS, CONFIGURATIONS, HDF5, RESULTS};
 use super::{files, has_results, machine, memory};
-use crate::comm::{Comm, Communicator, agree};
+use crate::comm::{Comm, Communicator, on_rank_0};
 use crate::deck::{self, Deck, GaugeFormat, Links, ResultFormat, Save};
 use crate::io::{Format, GaugeFile};
 use crate::lattice::{Geometry, GeometryError};
@@ -49,8 +49,7 @@ pub fn anywhere(
     let size = files.first().map(GaugeFile::size).or(deck.lattice.size);
     let size = size.filter(|_| deck.gauge.is_some());
     let geometry = size.map(|size| split(deck, size, ranks, comm)).transpose()?;
-    let verdict = if comm.rank() == 0 { can_write_output(deck) } else { Ok(()) };
-    agree(comm, verdict).map_err(JobError::Failed)?;
+    on_rank_0(comm, || can_write_output(deck)).map_err(JobError::Failed)?;
     Ok((files, geometry))
 }
 

@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::error::{JobError, Result};
 use super::inspect::with_links;
-use crate::comm::{Comm, agree};
+use crate::comm::{Comm, on_rank_0};
 use crate::io::{self, GaugeFile, Target};
 
 /// Verifies the links of `input`, and writes them to `output` as they are. Collective.
@@ -19,10 +19,8 @@ pub fn convert(
     overwrite: bool,
     comm: &Comm,
 ) -> Result<()> {
-    let free =
-        if comm.rank() == 0 { check_output(input.path(), output, overwrite) } else { Ok(()) };
-    agree(&**comm, free.map_err(|why| format!("cannot write {}: {why}", output.display())))
-        .map_err(JobError::Input)?;
+    on_rank_0(&**comm, || check_output(input.path(), output, overwrite))
+        .map_err(|why| JobError::Input(format!("cannot write {}: {why}", output.display())))?;
 
     let Target { format, encoding } = target;
     with_links(input, comm, &|loaded| {

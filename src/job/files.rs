@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tracing::info;
 
 use super::error::{JobError, Result};
-use crate::comm::{Communicator, agree};
+use crate::comm::{Communicator, on_rank_0};
 use crate::deck::Files;
 
 const MAX_FILES: usize = 1_000_000;
@@ -38,8 +38,7 @@ const COMPANIONS: [&str; 18] = [
 /// At least one path, in the natural order of the files' names, which all differ. Only rank 0 looks
 /// at the disk, and it opens no file. Collective.
 pub fn expand(files: &Files, comm: &dyn Communicator) -> Result<Vec<PathBuf>> {
-    let paths = if comm.rank() == 0 { in_order(files) } else { Ok(Vec::new()) };
-    let paths = agree(comm, paths).map_err(JobError::Input)?;
+    let paths = on_rank_0(comm, || in_order(files)).map_err(JobError::Input)?.unwrap_or_default();
     let bytes: Vec<_> = paths.iter().map(|path| path.as_os_str().as_bytes()).collect();
     let bytes = comm.broadcast(bytes.join(&0));
     Ok(bytes.split(|&byte| byte == 0).map(|path| OsString::from_vec(path.into()).into()).collect())

@@ -3,7 +3,7 @@
 use super::configuration::Configuration;
 use super::error::{JobError, Result};
 use super::{machine, print};
-use crate::comm::{Comm, agree, single};
+use crate::comm::{Comm, on_rank_0, single};
 use crate::deck::Backend;
 use crate::io::{GaugeFile, Loaded};
 use crate::lattice::{Geometry, GeometryError, Lattice};
@@ -33,9 +33,11 @@ pub(super) fn with_links(
     let geometry = match Geometry::new(file.size(), None, comm.rank(), comm.size()) {
         Ok(geometry) => geometry,
         Err(GeometryError::NoGrid { size, .. }) if size.iter().product::<usize>() <= SMALL => {
-            let alone = if comm.rank() == 0 { with_links(file, &single(), work) } else { Ok(()) };
-            let shared = agree(&**comm, alone.map_err(|error| (error.status(), error.to_string())));
-            return shared.map_err(|(status, message)| match status {
+            let shared = on_rank_0(&**comm, || {
+                with_links(file, &single(), work)
+                    .map_err(|error| (error.status(), error.to_string()))
+            });
+            return shared.map(drop).map_err(|(status, message)| match status {
                 2 => JobError::Input(message),
                 _ => JobError::Failed(message),
             });

@@ -47,7 +47,7 @@ pub use self::preview::preview;
 pub use self::progress::print;
 use self::stop::Stop;
 pub use self::stop::catch_signals;
-use crate::comm::{Comm, agree};
+use crate::comm::{Comm, on_rank_0};
 use crate::deck::Deck;
 use crate::export::stored::FORMAT;
 use crate::io::GaugeFile;
@@ -74,9 +74,9 @@ pub fn run(path: &Path, overrides: &[String], start: Instant, comm: &Comm) -> Re
 
 /// Only rank 0 needs to see the file.
 fn read_deck(path: &Path, overrides: &[String], comm: &Comm) -> Result<Deck> {
-    let text = if comm.rank() == 0 { Deck::read_text(path) } else { Ok(String::new()) };
-    let text = agree(&**comm, text.map_err(|error| JobError::from(error).to_string()));
-    let text = comm.broadcast(text.map_err(JobError::Input)?.into_bytes());
+    let read = || Deck::read_text(path).map_err(|error| JobError::from(error).to_string());
+    let text = on_rank_0(&**comm, read).map_err(JobError::Input)?;
+    let text = comm.broadcast(text.unwrap_or_default().into_bytes());
     let text = String::from_utf8(text).expect("rank 0 sends text");
     Ok(Deck::parse(&text, &path.display().to_string(), overrides)?)
 }

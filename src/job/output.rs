@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::error::{JobError, Result};
 use super::lock;
-use crate::comm::{Communicator, agree};
+use crate::comm::{Communicator, agree, on_rank_0};
 pub use crate::export::{HDF5, stored::RESULTS};
 use crate::io::{self, WriteError};
 
@@ -81,14 +81,6 @@ pub fn remove_files(folder: &Path, is_waste: impl Fn(&str) -> bool) {
     for entry in entries.filter(|entry| entry.file_name().to_str().is_some_and(&is_waste)) {
         let _ = fs::remove_file(entry.path());
     }
-}
-
-/// The value on rank 0 alone, or the error on all ranks. Collective.
-pub fn on_rank_0<T, E: Serialize + DeserializeOwned>(
-    comm: &dyn Communicator,
-    work: impl FnOnce() -> Result<T, E>,
-) -> Result<Option<T>, E> {
-    agree(comm, (comm.rank() == 0).then(work).transpose())
 }
 
 /// What rank 0 finds, on all ranks. Collective.
