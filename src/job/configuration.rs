@@ -4,6 +4,7 @@ use serde::Serialize;
 use tracing::info;
 
 use super::error::Result;
+use super::files::name_of;
 use crate::gauge::Gauge;
 use crate::io::{Format, GaugeFile, Loaded, Summary};
 
@@ -35,7 +36,7 @@ impl Configuration {
 
     /// Describes the links of a file as they are stored. Collective.
     pub fn of_file(file: &GaugeFile, loaded: &Loaded) -> Result<Self> {
-        let name = file.path().file_name().unwrap_or_default().to_string_lossy();
+        let name = name_of(file.path());
         Ok(Self {
             format: Some(loaded.format),
             precision: Some(loaded.encoding.precision.bits()),
