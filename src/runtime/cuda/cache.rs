@@ -60,6 +60,8 @@ impl Cache {
 
     fn store(&self, path: &Path, content: &[u8]) {
         let store = || -> std::io::Result<()> {
+            // Where the folder cannot be made, this gives the warning its cause.
+            fs::create_dir_all(&self.folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
             file.write_all(content)?;
             file.write_all(&Sha256::digest(content))?;
