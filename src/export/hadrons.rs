@@ -1,8 +1,8 @@
 //! Mesons as HDF5, in the layout of Hadrons' `MContraction::Meson`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use hdf5_pure::{AttrValue, CompoundTypeBuilder, FileBuilder};
 
@@ -32,6 +32,43 @@ const GAMMAS: [(&str, f64); 16] = [
 
 const PION: [usize; 2] = [15, 15];
 
+/// What the mesons of one file share. It is displayed as the start of the file's name.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stem<'a> {
+    pub quarks: &'a [String],
+    pub source: &'a str,
+    pub sink: &'a str,
+    pub momentum: [i32; 3],
+}
+
+impl<'a> Stem<'a> {
+    fn of(Correlator { quarks, source, sink, momentum, .. }: &'a Correlator) -> Self {
+        Self { quarks, source, sink, momentum: *momentum }
+    }
+}
+
+impl fmt::Display for Stem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { quarks, source, sink, momentum: [x, y, z] } = self;
+        write!(f, "{}_{source}_{sink}_p{x}_{y}_{z}", quarks.join("-"))
+    }
+}
+
+/// Refuses different stems that read alike, and one that is no file's name.
+pub fn check_stems<'a>(stems: impl Iterator<Item = Stem<'a>>) -> Result<(), ExportError> {
+    let mut seen = BTreeMap::new();
+    for stem in stems {
+        let name = stem.to_string();
+        if name.contains('/') || *seen.entry(name).or_insert(stem) != stem {
+            return Err(ExportError::Unsuitable(format!(
+                "the HDF5 stem {stem} would not name one pair of quarks, source and sink; choose \
+                 names without - and _"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// Writes one file for each stem, or without `replace` for those that have none, and counts them.
 pub fn write(
     folder: &Path,
@@ -39,19 +76,10 @@ pub fn write(
     number: i32,
     replace: bool,
 ) -> Result<usize, ExportError> {
+    check_stems(result.mesons.iter().map(Stem::of))?;
     let mut stems: BTreeMap<String, Vec<&Correlator>> = BTreeMap::new();
     for meson in &result.mesons {
-        let (Correlator { quarks, source, sink, .. }, stem) = (meson, stem(meson));
-        let differs = |other: &&Correlator| {
-            (&other.quarks, &other.source, &other.sink) != (quarks, source, sink)
-        };
-        if stem.contains('/') || stems.get(&stem).and_then(|all| all.first()).is_some_and(differs) {
-            return Err(ExportError::Unsuitable(format!(
-                "the HDF5 stem {stem} would not name one pair of quarks, source and sink; choose \
-                 names without - and _"
-            )));
-        }
-        stems.entry(stem).or_default().push(meson);
+        stems.entry(Stem::of(meson).to_string()).or_default().push(meson);
     }
     let mut written = 0;
     for (stem, mesons) in stems {
@@ -68,12 +96,8 @@ pub fn write(
 
 /// The files that [`write`] makes of a result.
 pub fn paths(folder: &Path, result: &Stored, number: i32) -> BTreeSet<PathBuf> {
-    let stems = result.mesons.iter().map(stem).filter(|stem| !stem.contains('/'));
-    stems.map(|stem| path(folder, &stem, number)).collect()
-}
-
-fn stem(Correlator { quarks, source, sink, momentum: [x, y, z], .. }: &Correlator) -> String {
-    format!("{}_{source}_{sink}_p{x}_{y}_{z}", quarks.join("-"))
+    let stems = result.mesons.iter().map(|meson| Stem::of(meson).to_string());
+    stems.filter(|stem| !stem.contains('/')).map(|stem| path(folder, &stem, number)).collect()
 }
 
 fn path(folder: &Path, stem: &str, number: i32) -> PathBuf {

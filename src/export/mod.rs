@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::hadrons::{Stem, check_stems};
 use self::stored::Stored;
 use crate::io::WriteError;
 

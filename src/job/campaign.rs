@@ -24,8 +24,8 @@ use super::progress::{print, timed};
 use super::summary::summary;
 use super::{FORMAT, Job, origin};
 use crate::comm::{Communicator, on_rank_0};
-use crate::deck::{Deck, Links, ResultFormat};
-use crate::export::{ExportError, Exports, stored};
+use crate::deck::{Deck, Links, Mesons, ResultFormat};
+use crate::export::{ExportError, Exports, Stem, check_stems, stored};
 use crate::gauge::Gauge;
 use crate::io::GaugeFile;
 use crate::lattice::Lattice;
@@ -319,5 +319,12 @@ fn exports(deck: &Deck, files: &[GaugeFile]) -> Result<Exports, ExportError> {
     };
     let [hdf5, openqcd] =
         [ResultFormat::Hdf5, ResultFormat::Openqcd].map(|f| deck.run.formats.contains(&f));
+    if hdf5 {
+        check_stems(deck.mesons.iter().flat_map(
+            |Mesons { quarks, source, sink, momenta, .. }| {
+                momenta.iter().map(move |&momentum| Stem { quarks, source, sink, momentum })
+            },
+        ))?;
+    }
     Exports::open(&deck.run.output, hdf5, openqcd, names)
 }

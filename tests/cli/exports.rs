@@ -173,6 +173,20 @@ fn a_last_flow_time_between_two_of_the_grid_is_left_out_with_a_warning() {
 }
 
 #[test]
+fn mesons_of_one_stem_are_refused_before_any_work() {
+    let deck = "run.formats = ['hdf5']\nlattice.size = [4, 4, 4, 4]\ngauge.start = 'cold'
+                quark = { a.kappa = 0.1, a_b.kappa = 0.11 }\nsource = { c = {}, b_c = {} }
+                mesons = [
+                    { quarks = ['a', 'a_b'], source = 'c' },
+                    { quarks = ['a', 'a'], source = 'b_c' },
+                ]";
+    let scratch = Scratch::new();
+    scratch.run(1, deck, &[]).ends_with(2).says_once("stem a-a_b_c_point_p0_0_0");
+    assert!(!scratch.result_path("cold").exists());
+    scratch.run(1, deck, &["mesons.1.momenta=[[1, 0, 0]]"]).ends_with(0);
+}
+
+#[test]
 fn configurations_of_one_number_are_refused_before_any_work() {
     let scratch = Scratch::new();
     let small = ["generate.configurations=1", "mesons.0.channels=['pion']", "flow.time=0.1"];
