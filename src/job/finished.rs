@@ -69,8 +69,6 @@ struct StoredResult {
 #[derive(Serialize, Deserialize)]
 struct StoredLinks {
     lattice: [usize; 4],
-    plaquette: f64,
-    link_trace: f64,
     fingerprint: String,
 }
 
@@ -83,12 +81,7 @@ pub struct Record {
 
 impl Record {
     pub fn belongs_to(&self, links: &Configuration) -> bool {
-        let stored = &self.links;
-        // The first results have a fingerprint without the name of its hash. The means are exact.
-        if !stored.fingerprint.contains('-') {
-            return (stored.plaquette, stored.link_trace) == (links.plaquette, links.link_trace);
-        }
-        stored.fingerprint == links.fingerprint
+        self.links.fingerprint == links.fingerprint
     }
 }
 

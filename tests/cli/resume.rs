@@ -298,10 +298,8 @@ fn results_and_checkpoints_of_format_1_are_continued() {
         ("checkpoints/cfg/state.json", state),
         (&links, include_bytes!("stored/links.lime")),
     ];
-    let without: [(&str, &[u8]); 1] =
-        [("results/cfg.1.json", include_bytes!("stored/cfg.1.sha256.json"))];
 
-    for files in [&with_checkpoint[..], &without] {
+    for files in [&with_checkpoint[..], &with_checkpoint[..1]] {
         let scratch = Scratch::new();
         for (name, bytes) in files {
             let path = scratch.path("out").join(name);
