@@ -24,7 +24,7 @@ fn measure(data: &Path, file: &Value, tables: &str, grid: Option<[usize; 4]>) ->
         json!(data.join(name))
     );
     let result = Scratch::new().measure(ONE_RANK, &deck, &[], name);
-    // An extent of 6 has no even halves, so 6⁴ gets three ranks.
+    // An extent of 6 has no even halves. A deck then runs 6⁴ on three ranks, and `inspect` on four.
     let size = reals(&file["lattice"]);
     let fits = |grid: &[usize; 4]| (0..4).all(|mu| size[mu] % (2 * grid[mu]) as f64 == 0.0);
     if let Some(wish) = grid {
@@ -33,6 +33,12 @@ fn measure(data: &Path, file: &Value, tables: &str, grid: Option<[usize; 4]>) ->
         let sections = ["configuration", "flow", "wilson_loops", "wilson_loops_links"];
         let [one, four] = [&result, &split].map(|result| json!(sections.map(|key| &result[key])));
         assert_same(&four, &one, &format!("{name} on {grid:?}"));
+        if grid.iter().product::<usize>() < 4 {
+            let path = data.join(name).display().to_string();
+            let outcome = Scratch::new().latqcd(4, &["inspect", "--json", &path]);
+            let inspected = serde_json::from_str(&outcome.ends_with(0).stdout).unwrap();
+            assert_same(&inspected, &result["configuration"], &format!("{name} on four ranks"));
+        }
     }
     result
 }
@@ -96,7 +102,7 @@ fn check_gauge_records(test: &str, picks: Files, split: Files) {
 
 #[test]
 fn plaquettes_loops_and_smeared_links_are_the_known_ones() {
-    let split: Files = |file| file == "lat.sample.l4444";
+    let split: Files = |file| file == "lat.sample.l4444" || file == "GF_555_6.1";
     check_gauge_records("the known gauge observables", SMALL, split);
 }
 
