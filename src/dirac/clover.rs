@@ -5,11 +5,11 @@
 
 use std::array::from_fn;
 
-use super::projector::gamma_entry;
 use super::{DiracError, Precision};
 use crate::gauge::Gauge;
 use crate::gauge::su3::Matrix;
 use crate::lattice::{Field, Parity, Sites};
+use crate::math::gamma::gamma_entry;
 use crate::runtime::Result;
 use crate::runtime::trace::{Complex, Int, Real, Value, repeat};
 

@@ -3,11 +3,7 @@
 //! Projector `q` = 2μ is 1 − γ_μ, and 2μ + 1 is 1 + γ_μ. Each has rank two: its upper spins `s` are
 //! ψ[s] + i^power ψ[partner], and the partner's row is i^−power times that.
 
-/// The column of the one entry in a row of γ_μ, and that entry as a power of i.
-pub const fn gamma_entry(mu: usize, row: usize) -> (usize, usize) {
-    const POWERS: [[usize; 4]; 4] = [[1, 1, 3, 3], [2, 0, 0, 2], [1, 3, 3, 1], [0, 0, 0, 0]];
-    (if mu < 2 { 3 - row } else { row ^ 2 }, POWERS[mu][row])
-}
+use crate::math::gamma::gamma_entry;
 
 /// Part `part` (0 real, 1 imaginary) of i^power z is the returned part of z, negated or not.
 const fn rotated(power: usize, part: usize) -> (usize, bool) {

@@ -6,12 +6,17 @@
 use std::ops::{Mul, Neg};
 
 /// For γ_x, γ_y, γ_z and γ_t, the column and the power of i of each row's element.
-const GENERATORS: [[(usize, u8); 4]; 4] = [
+const GENERATORS: [[(usize, usize); 4]; 4] = [
     [(3, 1), (2, 1), (1, 3), (0, 3)],
     [(3, 2), (2, 0), (1, 0), (0, 2)],
     [(2, 1), (3, 3), (0, 3), (1, 1)],
     [(2, 0), (3, 0), (0, 0), (1, 0)],
 ];
+
+/// The column of the one element in a row of γ_μ, and that element as a power of i.
+pub(crate) const fn gamma_entry(mu: usize, row: usize) -> (usize, usize) {
+    GENERATORS[mu][row]
+}
 
 /// Plus or minus Γ(index).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,8 +41,8 @@ impl GammaProduct {
         assert!(self.index < 16, "there is no Gamma({})", self.index);
         let factors = (0..4).filter(|mu| self.index >> mu & 1 == 1);
         factors.fold((row, 2 * u8::from(self.negative)), |(row, power), mu| {
-            let (column, more) = GENERATORS[mu][row];
-            (column, (power + more) % 4)
+            let (column, more) = gamma_entry(mu, row);
+            (column, (power + more as u8) % 4)
         })
     }
 }
