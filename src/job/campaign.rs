@@ -15,7 +15,7 @@ use super::chain::{self, History};
 use super::checkpoint::{self, State};
 use super::configuration::Configuration;
 use super::error::{JobError, Result};
-use super::files::name_of;
+use super::files::{self, name_of};
 use super::finished::{Earlier, Marks, UNFINISHED, Unfinished};
 use super::machine::RunRecord;
 use super::measure::{Measurements, measure};
@@ -24,7 +24,7 @@ use super::progress::{print, timed};
 use super::summary::summary;
 use super::{FORMAT, Job, origin};
 use crate::comm::{Communicator, on_rank_0};
-use crate::deck::{Deck, Links, Mesons, ResultFormat};
+use crate::deck::{Deck, Mesons, ResultFormat};
 use crate::export::{ExportError, Exports, Stem, check_stems, stored};
 use crate::gauge::Gauge;
 use crate::io::GaugeFile;
@@ -312,10 +312,9 @@ pub fn review(
 }
 
 fn exports(deck: &Deck, files: &[GaugeFile]) -> Result<Exports, ExportError> {
-    let names = match (&deck.generate, deck.gauge.as_ref().map(|gauge| &gauge.links)) {
-        (Some(chain), _) => vec![chain::name(chain, 1)],
-        (None, Some(Links::Start(start))) => vec![start.to_string()],
-        (None, _) => files.iter().map(|file| name_of(file.path())).collect(),
+    let names = match &deck.generate {
+        Some(chain) => vec![chain::name(chain, 1)],
+        None => files::names(deck, files),
     };
     let [hdf5, openqcd] =
         [ResultFormat::Hdf5, ResultFormat::Openqcd].map(|f| deck.run.formats.contains(&f));

@@ -9,7 +9,8 @@ use tracing::info;
 
 use super::error::{JobError, Result};
 use crate::comm::{Communicator, on_rank_0};
-use crate::deck::Files;
+use crate::deck::{Deck, Files, Links};
+use crate::io::GaugeFile;
 
 const MAX_FILES: usize = 1_000_000;
 
@@ -47,6 +48,14 @@ pub fn expand(files: &Files, comm: &dyn Communicator) -> Result<Vec<PathBuf>> {
 /// The name of the configuration in a file, and so of its result.
 pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The names of the configurations that `[gauge]` gives, whose gauge `files` these are.
+pub fn names(deck: &Deck, files: &[GaugeFile]) -> Vec<String> {
+    match deck.gauge.as_ref().map(|gauge| &gauge.links) {
+        Some(Links::Start(start)) => vec![start.to_string()],
+        _ => files.iter().map(|file| name_of(file.path())).collect(),
+    }
 }
 
 fn in_order(files: &Files) -> Result<Vec<PathBuf>, String> {

@@ -15,12 +15,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::checkpoint::{self, State};
 use super::configuration::Configuration;
 use super::error::{JobError, Result};
-use super::files::name_of;
 use super::output::{from_rank_0, in_the_way};
 use super::physics::{Physics, Scope};
-use super::{FORMAT, chain};
+use super::{FORMAT, chain, files};
 use crate::comm::Communicator;
-use crate::deck::{Deck, Links};
+use crate::deck::Deck;
 use crate::export::stored;
 use crate::io::GaugeFile;
 
@@ -136,10 +135,7 @@ impl Reviewer<'_> {
         let overwrite = replaces.then(|| unfinished.overwrite.clone().unwrap_or_else(new_name));
         let counts = |marks: &Marks| !replaces || marks.overwrite == overwrite;
 
-        let listed: HashSet<_> = match deck.gauge.as_ref().map(|gauge| &gauge.links) {
-            Some(Links::Start(start)) => HashSet::from([start.to_string()]),
-            _ => files.iter().map(|file| name_of(file.path())).collect(),
-        };
+        let listed: HashSet<_> = files::names(deck, files).into_iter().collect();
         let (mut results, mut outdated, mut stranger) = (HashMap::new(), HashSet::new(), None);
         let names = stored::names(output).or_else(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(Vec::new()),
