@@ -1,5 +1,6 @@
 //! Devices, their memory and their kernels. Nothing here knows of a lattice.
 
+mod crew;
 pub(crate) mod cuda;
 mod device;
 pub(crate) mod driver;

@@ -1,13 +1,18 @@
 //! One rank's CPU threads.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 
-use super::{Error, Result};
+use super::crew::Crew;
+use super::{Error, Result, lock};
 
-/// A pool of threads that split loops statically, so that a thread keeps meeting the same memory.
+const STACK_BYTES: usize = 16 << 20;
+
+/// Threads that split loops statically, so that a thread keeps meeting the same memory.
 pub struct Workers {
+    crew: Crew,
+    /// For parallel iterators. It shares the crew's cores, and the two take turns.
     pool: rayon::ThreadPool,
     /// One for each thread, if they are pinned.
     cores: OnceLock<Vec<usize>>,
@@ -15,12 +20,12 @@ pub struct Workers {
 
 impl Workers {
     pub fn new(threads: usize) -> Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20);
-        let pool = builder.build().map_err(|cause| Error::Host {
-            what: format!("{threads} threads"),
-            cause: cause.to_string(),
-        })?;
-        Ok(Self { pool, cores: OnceLock::new() })
+        let failed = |cause: String| Error::Host { what: format!("{threads} threads"), cause };
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
+        let pool = builder.build().map_err(|cause| failed(cause.to_string()))?;
+        let crew = Crew::new(pool.current_num_threads(), STACK_BYTES)
+            .map_err(|cause| failed(cause.to_string()))?;
+        Ok(Self { crew, pool, cores: OnceLock::new() })
     }
 
     /// Keeps each thread on one of `cores`, beside the caches and the pages that it has filled.
@@ -28,6 +33,7 @@ impl Workers {
         assert_eq!(cores.len(), self.count(), "each thread has a core");
         self.cores.set(cores).expect("threads are pinned once");
         self.pool.broadcast(|thread| self.sit_with(thread.index()..thread.index() + 1));
+        self.crew.on_each_helper(&|part| self.sit_with(part..part + 1));
     }
 
     /// Moves the calling thread to the cores of these threads, if they are pinned.
@@ -48,17 +54,25 @@ impl Workers {
         self.pool.current_num_threads()
     }
 
-    /// Runs `work` on one of the threads, from where [`Workers::split`] is cheapest. That thread
+    /// Runs `work` on a thread of the pool, which its parallel iterators then use. That thread
     /// is no longer pinned, since any threads that it starts would have to share its core.
     pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        self.pool.install(|| {
+        if self.cores.get().is_none() || self.pool.current_thread_index().is_some() {
+            return self.pool.install(work);
+        }
+        // The first thread's core is the one that no helper of the crew has.
+        let work = Mutex::new(Some(work));
+        let mut results = self.pool.broadcast(|thread| {
+            let work = (thread.index() == 0).then(|| lock(&work).take())??;
             self.sit_with(0..self.count());
-            work()
-        })
+            Some(work())
+        });
+        results.swap_remove(0).expect("the first thread does the work")
     }
 
     /// Calls `work` on consecutive parts of `0..count`, one for each thread. Fewer than `grain`
-    /// items are not worth waking a thread for.
+    /// items are not worth waking a thread for. The parts may also run one after another, and must
+    /// not use parallel iterators.
     pub fn split<T: Send>(
         &self,
         count: usize,
@@ -69,8 +83,12 @@ impl Workers {
         if parts <= 1 {
             return vec![work(0..count)];
         }
-        let part = |i: usize| (i < parts).then(|| work(count * i / parts..count * (i + 1) / parts));
-        self.pool.broadcast(|thread| part(thread.index())).into_iter().flatten().collect()
+        let results: Vec<_> = (0..parts).map(|_| Mutex::new(None)).collect();
+        self.crew.run(parts, &|i| {
+            let result = work(count * i / parts..count * (i + 1) / parts);
+            *lock(&results[i]) = Some(result);
+        });
+        results.iter().map(|result| lock(result).take().expect("every part is done")).collect()
     }
 
     /// As [`Workers::split`], but `work` takes its part piece by piece, and then helps its two
@@ -82,9 +100,8 @@ impl Workers {
             (0..parts).map(|i| Rest((start(i) << 32 | start(i + 1)).into())).collect();
         let share = count / parts;
         let size = if parts == 1 { count } else { (share / PIECES).max(grain / 8) }.max(1) as u64;
-        self.split(parts, 1, &|part| {
-            work(Pieces { share, rests: &rests, own: part.start, size, turn: 0 });
-        });
+        let rests = &rests[..];
+        self.crew.run(parts, &move |own| work(Pieces { share, rests, own, size, turn: 0 }));
     }
 }
 
@@ -115,7 +132,9 @@ impl Iterator for Pieces<'_> {
             let mut piece = 0..0;
             let take = |rest: u64| {
                 let (start, end) = (rest >> 32, rest & u64::from(u32::MAX));
-                let size = self.size.min(end - start);
+                // Taking a piece waits for this thread's stores, so the first are longer.
+                let early = if self.turn == 0 { (end - start) / 2 } else { 0 };
+                let size = early.clamp(self.size, 8 * self.size).min(end - start);
                 let (first, rest) = if self.turn == 0 {
                     (start, rest + (size << 32))
                 } else {
@@ -137,6 +156,42 @@ mod tests {
     use std::sync::atomic::AtomicUsize;
 
     use super::*;
+
+    #[test]
+    fn parts_come_back_in_order_whoever_calls_and_however_long_the_helpers_slept() {
+        let workers = Workers::new(3).unwrap();
+        let check = |count: usize| {
+            let parts = workers.split(count, 1, &|part| part.collect::<Vec<_>>());
+            assert_eq!(parts.len(), count.clamp(1, 3));
+            assert!(parts.into_iter().flatten().eq(0..count));
+        };
+        let caller = || {
+            for round in 0..2000 {
+                check(round % 7);
+                if round % 100 == 0 {
+                    std::thread::sleep(std::time::Duration::from_millis(1));
+                    workers.split(3, 1, &|_| check(5));
+                }
+            }
+        };
+        caller();
+        std::thread::scope(|scope| drop([scope.spawn(caller), scope.spawn(caller)]));
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_the_helpers_still_serve() {
+        let workers = Workers::new(3).unwrap();
+        for failing in 0..3 {
+            // It opens only if each part has a thread of its own.
+            let all = std::sync::Barrier::new(3);
+            let work = |part: Range<usize>| {
+                all.wait();
+                assert_ne!(part.start, failing);
+            };
+            let split = std::panic::AssertUnwindSafe(|| workers.split(3, 1, &work));
+            assert!(std::panic::catch_unwind(split).is_err());
+        }
+    }
 
     #[test]
     fn every_item_is_taken_once_however_slow_a_thread_is() {
