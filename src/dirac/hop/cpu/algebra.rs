@@ -81,38 +81,23 @@ pub fn rows_from_eight<V: Lanes>(stored: &[V]) -> [Pair<V>; 6] {
     u
 }
 
-/// A link's first two rows, and its third.
-pub type Link<'a, V> = (&'a [Pair<V>; 6], &'a [Pair<V>; 3]);
-
-/// A link times a half spinor. The spins share the link's loads if there are registers for both.
+/// Colour `i` of the `wanted` spins of a link times a half spinor, from row `i` of the link.
 #[inline(always)]
-pub fn multiply_link<V: Lanes>(to: &mut [V; 12], link: Link<V>, half: &[V; 12]) {
-    if V::REGISTERS >= 32 {
-        multiply_spins(to, link, half, [true, true]);
-    } else {
-        multiply_spins(to, link, half, [true, false]);
-        reload();
-        multiply_spins(to, link, half, [false, true]);
-    }
-}
-
-#[inline(always)]
-fn multiply_spins<V: Lanes>(to: &mut [V; 12], link: Link<V>, half: &[V; 12], wanted: [bool; 2]) {
-    let (vectors, mut z) = (half.as_chunks().0, [[half[0]; 2]; 6]);
-    unroll!(j in [0, 1, 2] {
-        unroll!(i in [0, 1, 2] {
-            let entry = if i < 2 { link.0[3 * i + j] } else { link.1[j] };
-            unroll!(spin in [0, 1] {
-                let (b, z) = (vectors[3 * spin + j], &mut z[3 * spin + i]);
-                if wanted[spin] {
-                    *z = if j == 0 { multiply(entry, b) } else { multiply_add(entry, b, *z) };
-                }
-            });
-        });
+pub fn multiply_row<V: Lanes>(
+    to: &mut [V; 12],
+    i: usize,
+    row: &[Pair<V>],
+    half: &[V; 12],
+    wanted: [bool; 2],
+) {
+    let vectors = half.as_chunks().0;
+    let mut z = [multiply(row[0], vectors[0]), multiply(row[0], vectors[3])];
+    unroll!(j in [1, 2] {
+        unroll!(spin in [0, 1] { z[spin] = multiply_add(row[j], vectors[3 * spin + j], z[spin]) });
     });
-    unroll!(i in [0, 1, 2, 3, 4, 5] {
-        if wanted[i / 3] {
-            [to[2 * i], to[2 * i + 1]] = z[i];
+    unroll!(spin in [0, 1] {
+        if wanted[spin] {
+            [to[6 * spin + 2 * i], to[6 * spin + 2 * i + 1]] = z[spin];
         }
     });
 }

@@ -1,7 +1,7 @@
 //! A group's eight links and their factors, ready to multiply.
 
-use super::algebra::{Link, Pair, multiply, rows_from_eight, third_row, unroll};
-use super::stencil::Stencil;
+use super::algebra::{Pair, multiply, multiply_row, reload, rows_from_eight, third_row, unroll};
+use super::stencil::{Neighbours, Stencil};
 use crate::dirac::Compression;
 use crate::dirac::hop::Launch;
 use crate::lattice::FIXED_ONE;
@@ -57,12 +57,16 @@ impl<V: Lanes> Links<V> {
         links
     }
 
-    /// # Safety
-    /// The launch's links are valid for `group`, and hold numbers of type `T`.
+    /// Whether two rows serve as they are stored.
     #[inline(always)]
-    pub unsafe fn move_to<T: Element>(&mut self, stencil: &Stencil, launch: &Launch, group: usize) {
-        let edges = stencil.groups[group].edges;
-        let relevant = bytemuck::cast::<_, u128>(edges) & bytemuck::cast::<_, u128>(self.uneven);
+    pub fn lack_third_rows(&self) -> bool {
+        self.lacks_third
+    }
+
+    #[inline(always)]
+    pub fn set_factors(&mut self, stencil: &Stencil, Neighbours { edges, .. }: &Neighbours) {
+        let relevant = bytemuck::pod_read_unaligned::<u128>(bytemuck::bytes_of(edges))
+            & bytemuck::cast::<_, u128>(self.uneven);
         if relevant != self.edges {
             self.edges = relevant;
             for (d, &[bulk, edge]) in self.bulk_and_edge.iter().enumerate() {
@@ -71,6 +75,17 @@ impl<V: Lanes> Links<V> {
                 self.factors[d] = leaves.if_less(V::splat(0.5), bulk, edge);
             }
         }
+    }
+
+    /// # Safety
+    /// The launch's links are valid for `group`, and hold numbers of type `T`.
+    #[inline(always)]
+    pub unsafe fn move_to<T: Element>(
+        &mut self,
+        launch: &Launch,
+        Neighbours { edges, .. }: &Neighbours,
+        group: usize,
+    ) {
         if launch.options.temporal_gauge {
             self.units = u8::from(edges[6] == 0) << 6 | u8::from(edges[7] == 0) << 7;
         }
@@ -102,19 +117,20 @@ impl<V: Lanes> Links<V> {
         self.units
     }
 
-    /// A bit for each hop that lacks its third row after a move.
+    /// The present group's rows for one of so many columns, which come in order. They are valid
+    /// until the links are used again.
     #[inline(always)]
-    pub fn incomplete(&self) -> u8 {
-        if self.lacks_third { !self.units } else { 0 }
-    }
-
-    /// The present group's rows, which are valid until the links are used again.
-    #[inline(always)]
-    pub fn rows(&mut self) -> Rows<V> {
+    pub fn rows<T: Element>(&mut self, column: usize, columns: usize) -> Rows<V> {
         let decoded: *mut Pair<V> = (&raw mut self.decoded).cast();
         let upper = if self.in_place { self.stored } else { decoded };
         let (stride, whole) = if self.lacks_third { (6, decoded) } else { (9, upper.cast_mut()) };
-        Rows { upper, stride, third: whole.wrapping_add(6) }
+        Rows {
+            upper,
+            stride,
+            third: whole.wrapping_add(6),
+            computes_third: size_of::<T>() > 2 && self.lacks_third && column == 0,
+            keeps_third: columns > 1,
+        }
     }
 }
 
@@ -124,26 +140,87 @@ pub struct Rows<V> {
     upper: *const Pair<V>,
     stride: usize,
     third: *mut Pair<V>,
+    /// Whether the third rows are still missing, and whether a later column wants them.
+    computes_third: bool,
+    keeps_third: bool,
 }
 
 impl<V: Lanes> Rows<V> {
-    /// # Safety
-    /// The rows are valid, and this hop is among the [`Links::incomplete`].
+    /// A group's rows for the only column, if [`Links::lack_third_rows`].
     #[inline(always)]
-    pub unsafe fn complete(self, d: usize) {
+    pub fn of_two(launch: &Launch, group: usize) -> Self {
+        let upper = (launch.links as *const Pair<V>).wrapping_add(8 * 6 * group);
+        let third = std::ptr::null_mut();
+        Self { upper, stride: 6, third, computes_third: true, keeps_third: false }
+    }
+
+    /// The link of hop `d` times a half spinor.
+    ///
+    /// # Safety
+    /// The rows are valid, and the link is not among the [`Links::units`].
+    #[inline(always)]
+    pub unsafe fn multiply(self, to: &mut [V; 12], d: usize, half: &[V; 12]) {
+        // SAFETY: the caller vouches for the rows, whose registers are aligned.
+        unsafe {
+            let upper = self.upper.add(d * self.stride).cast::<[Pair<V>; 6]>();
+            let third = self.third.wrapping_add(9 * d).cast::<[Pair<V>; 3]>();
+            if V::REGISTERS >= 32 {
+                // Both spins and two rows fit, so each is loaded once and the third row never is.
+                let upper = *upper;
+                unroll!(i in [0, 1] { multiply_row(to, i, &upper[3 * i..], half, [true; 2]) });
+                if self.computes_third {
+                    let row = third_row(&upper);
+                    multiply_row(to, 2, &row, half, [true; 2]);
+                    if self.keeps_third {
+                        *third = row;
+                    }
+                } else {
+                    multiply_row(to, 2, &{ *third }, half, [true; 2]);
+                }
+            } else {
+                unroll!(spin in [0, 1] {
+                    let wanted = [spin == 0, spin == 1];
+                    unroll!(i in [0, 1] { multiply_row(to, i, &(&*upper)[3 * i..], half, wanted) });
+                    multiply_row(to, 2, &*third, half, wanted);
+                    reload();
+                });
+            }
+        }
+    }
+
+    /// Computes a missing third row ahead of the half spinor, where registers are few.
+    ///
+    /// # Safety
+    /// As for [`Rows::multiply`], which must follow.
+    #[inline(always)]
+    pub unsafe fn prepare(self, d: usize) {
+        if V::REGISTERS < 32 && self.computes_third {
+            // SAFETY: the caller vouches for the rows.
+            unsafe { self.complete(d) };
+        }
+    }
+
+    /// Computes all missing third rows at once, so that no hop has to ask.
+    ///
+    /// # Safety
+    /// The rows come from [`Links::rows`] and are valid.
+    #[inline(always)]
+    pub unsafe fn complete_all(&mut self) {
+        if std::mem::take(&mut self.computes_third) {
+            for d in 0..8 {
+                // SAFETY: the caller vouches for the rows.
+                unsafe { self.complete(d) };
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn complete(self, d: usize) {
         // SAFETY: the caller vouches for the rows, whose registers are aligned.
         unsafe {
             let third = third_row(&*self.upper.add(6 * d).cast());
             unroll!(j in [0, 1, 2] { *self.third.add(9 * d + j) = third[j] });
         }
-    }
-
-    /// # Safety
-    /// The rows are valid, and this hop's are complete.
-    #[inline(always)]
-    pub unsafe fn get<'a>(self, d: usize) -> Link<'a, V> {
-        // SAFETY: the caller vouches for the rows.
-        unsafe { (&*self.upper.add(d * self.stride).cast(), &*self.third.add(9 * d).cast()) }
     }
 }
 

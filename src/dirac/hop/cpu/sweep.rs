@@ -8,7 +8,7 @@ use std::hint::black_box;
 
 use super::Typed;
 use super::ahead::Ahead;
-use super::algebra::{each, multiply_link, reload, unroll};
+use super::algebra::{each, reload, unroll};
 use super::finish::Finish;
 use super::links::{Links, Rows};
 use super::neighbour::{Column, half_spinor};
@@ -33,16 +33,33 @@ type Hopped<V> = [[V; 12]; 8];
 impl Typed for Sweep<'_> {
     #[inline(always)]
     fn run<V: Lanes, T: Element>(self) {
-        let Self { stencil, launch, visits, mut pieces } = self;
-        let (columns, flip) = (launch.out.len(), usize::from(launch.dagger));
-        let inputs = Column::all(launch);
-        let mut ahead = Ahead::new(stencil, launch, visits, pieces.share);
-        let is_far = ahead.is_far;
+        let (launch, options) = (self.launch, self.launch.options);
+        let ahead = Ahead::new(self.stencil, launch, self.visits, self.pieces.share);
         let mut links = Links::<V>::new::<T>(launch);
-        let mut finish = Finish::<V>::new::<T>(launch, ahead.is_far);
+        if const { size_of::<V>() == 64 && size_of::<T>() > 2 }
+            && (launch.input.len() == 1 && !ahead.is_far)
+            && (links.lack_third_rows() && !options.temporal_gauge)
+        {
+            self.sweep::<V, T, true>(ahead, &mut links);
+        } else {
+            self.sweep::<V, T, false>(ahead, &mut links);
+        }
+    }
+}
+
+impl Sweep<'_> {
+    /// In the cache only the count of instructions matters. So the case with the most decisions
+    /// for its arithmetic, one column on links of two rows, is compiled `LEAN`, without them.
+    #[inline(always)]
+    fn sweep<V: Lanes, T: Element, const LEAN: bool>(self, mut ahead: Ahead, links: &mut Links<V>) {
+        let Self { stencil, launch, visits, mut pieces } = self;
+        let (columns, flip) = (if LEAN { 1 } else { launch.out.len() }, usize::from(launch.dagger));
+        let is_far = !LEAN && ahead.is_far;
+        let inputs = Column::all(launch);
+        let mut finish = Finish::<V>::new::<T>(launch, is_far);
         let mut hopped: Hopped<V> = [[V::splat(0.0); 12]; 8];
         // In sight of the compiler, these would become more values than there are registers.
-        let (links, finish, hopped) = black_box((&mut links, &mut finish, &mut hopped));
+        let (links, finish, hopped) = black_box((links, &mut finish, &mut hopped));
         // One loop over both, or the compiler prepares dozens of addresses for each group.
         let (mut piece, mut column) = (0..0, 0);
         loop {
@@ -61,33 +78,34 @@ impl Typed for Sweep<'_> {
                         ahead.plan::<V, T>(piece.start, column);
                     }
                     if column == 0 {
-                        links.move_to::<T>(stencil, launch, group);
+                        links.set_factors(stencil, neighbours);
                     }
-                    let (rows, units) = (links.rows(), links.units());
-                    let incomplete = if column == 0 { links.incomplete() } else { 0 };
-                    let hops = Hops { stencil, sources: &neighbours.sources, input, rows, flip };
-                    // In the cache only the count of instructions matters. The slower kinds of
-                    // register and number are not worth the time that this takes to compile.
+                    let (mut rows, units) = if LEAN {
+                        (Rows::of_two(launch, group), 0)
+                    } else {
+                        if column == 0 {
+                            links.move_to::<T>(launch, neighbours, group);
+                        }
+                        (links.rows::<T>(column, columns), links.units())
+                    };
+                    let hops = Hops { stencil, sources: &neighbours.sources, input, flip };
+                    // The slower kinds of register and number are not worth the time that this
+                    // takes to compile.
                     if const { size_of::<V>() > 16 && size_of::<T>() > 2 } && !is_far && units == 0
                     {
-                        if incomplete != 0 {
-                            for d in 0..8 {
-                                rows.complete(d);
-                            }
+                        if !LEAN {
+                            rows.complete_all();
                         }
                         unroll!(q in [0, 1, 2, 3, 4, 5, 6, 7] {
-                            hops.transport::<T>(&mut hopped[q], q, false);
+                            hops.transport::<V, T>(&mut hopped[q], q, Some(rows));
                         });
                     } else {
                         let mut requests = ahead.requests();
                         for q in 0..8 {
-                            let d = q ^ flip;
                             requests.make_eighth::<V, T>();
-                            // Left until the link's first use, this spreads its loads.
-                            if incomplete >> d & 1 != 0 {
-                                rows.complete(d);
-                            }
-                            hops.transport::<T>(&mut hopped[q], q, units >> d & 1 != 0);
+                            let is_unit = units >> hop(q, flip) & 1 != 0;
+                            let rows = if is_unit { None } else { Some(rows) };
+                            hops.transport::<V, T>(&mut hopped[q], q, rows);
                         }
                     }
                     add_hops(&mut *sum, hopped, links.factors(), flip);
@@ -105,31 +123,42 @@ impl Typed for Sweep<'_> {
     }
 }
 
+/// The hop that projector `q` meets: `q ^ flip`, in a form that leaves `q` to the address modes.
+#[inline(always)]
+fn hop(q: usize, flip: usize) -> usize {
+    if q.is_multiple_of(2) { q + flip } else { q - flip }
+}
+
 /// What the hops of one group and column work on.
-struct Hops<'a, V> {
+struct Hops<'a> {
     stencil: &'a Stencil,
     sources: &'a [Source; 8],
     input: &'a Column,
-    rows: Rows<V>,
-    /// Projector `q` meets hop `q ^ flip`.
     flip: usize,
 }
 
-impl<V: Lanes> Hops<'_, V> {
-    /// The half spinor of projector `q`, times its link.
+impl Hops<'_> {
+    /// The half spinor of projector `q`, times its link unless that is the unit matrix.
     ///
     /// # Safety
-    /// The input is valid for the sources, and the link is complete unless it `is_unit`.
+    /// The input is valid for the sources, and the rows are valid.
     #[inline(always)]
-    unsafe fn transport<T: Element>(&self, to: &mut [V; 12], q: usize, is_unit: bool) {
-        let d = q ^ (self.flip & 1);
+    unsafe fn transport<V: Lanes, T: Element>(
+        &self,
+        to: &mut [V; 12],
+        q: usize,
+        rows: Option<Rows<V>>,
+    ) {
+        let d = hop(q, self.flip);
         // SAFETY: the caller vouches for both.
         unsafe {
+            if let Some(rows) = rows {
+                rows.prepare(d);
+            }
             let half = half_spinor::<V, T>(self.stencil, self.sources[d], self.input, [q, d]);
-            if is_unit {
-                *to = half;
-            } else {
-                multiply_link(to, self.rows.get(d), &half);
+            match rows {
+                Some(rows) => rows.multiply(to, d, &half),
+                None => *to = half,
             }
         }
     }
@@ -142,7 +171,7 @@ fn add_hops<V: Lanes>(sum: &mut [V; 24], hopped: &Hopped<V>, factors: &[V; 8], f
     for colour in 0..3 {
         let mut spins = [[V::splat(0.0); 2]; 4];
         each!(Q in [0, 1, 2, 3, 4, 5, 6, 7] {
-            let factor = factors[Q ^ flip];
+            let factor = factors[hop(Q, flip)];
             unroll!(i in [0, 1, 2, 3] {
                 let (spin, part) = (i / 2, i % 2);
                 let z = hopped[Q][6 * spin + 2 * colour + part];
