@@ -269,6 +269,22 @@ impl Level {
     }
 }
 
+/// Repeats a block with `$i` as a constant, where the compiler might leave a loop.
+macro_rules! unroll {
+    ($i:ident in [$($value:literal),*] $body:block) => {$({
+        let $i: usize = $value;
+        $body
+    })*};
+}
+
+pub(crate) use unroll;
+
+/// Makes the compiler load numbers again, where it would spill others to keep them in registers.
+#[inline(always)]
+pub fn reload() {
+    std::hint::black_box(());
+}
+
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
@@ -310,6 +326,7 @@ pub fn store_fence() {
     }
 }
 
+pub(crate) mod complex;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;

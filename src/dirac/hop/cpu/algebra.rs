@@ -2,18 +2,8 @@
 
 use crate::dirac::clover::packed_position;
 use crate::dirac::links::TINY;
-use crate::math::simd::Lanes;
-
-/// A complex number in each lane.
-pub type Pair<V> = [V; 2];
-
-/// Repeats a block with `$i` as a constant, where the compiler might leave a loop.
-macro_rules! unroll {
-    ($i:ident in [$($value:literal),*] $body:block) => {$({
-        let $i: usize = $value;
-        $body
-    })*};
-}
+use crate::math::simd::complex::{Pair, multiply, multiply_add};
+use crate::math::simd::{Lanes, reload, unroll};
 
 /// As [`unroll`], for a `$I` that is an argument of generics.
 macro_rules! each {
@@ -23,29 +13,7 @@ macro_rules! each {
     })*};
 }
 
-pub(super) use {each, unroll};
-
-#[inline(always)]
-pub fn multiply<V: Lanes>([re, im]: Pair<V>, b: Pair<V>) -> Pair<V> {
-    [im.mul_add(-b[1], re * b[0]), im.mul_add(b[0], re * b[1])]
-}
-
-#[inline(always)]
-pub fn multiply_add<V: Lanes>([re, im]: Pair<V>, b: Pair<V>, z: Pair<V>) -> Pair<V> {
-    [im.mul_add(-b[1], re.mul_add(b[0], z[0])), im.mul_add(b[0], re.mul_add(b[1], z[1]))]
-}
-
-/// The conjugate of the cross product of the first two rows.
-#[inline(always)]
-pub fn third_row<V: Lanes>(rows: &[Pair<V>; 6]) -> [Pair<V>; 3] {
-    let mut third = [rows[0]; 3];
-    unroll!(k in [0, 1, 2] {
-        let (i, j) = ((k + 1) % 3, (k + 2) % 3);
-        let [re, im] = multiply_add([-rows[j][0], -rows[j][1]], rows[3 + i], multiply(rows[i], rows[3 + j]));
-        third[k] = [re, -im];
-    });
-    third
-}
+pub(super) use each;
 
 /// The point of a sphere that belongs to a point of the unit ball, and one plus its first coordinate.
 #[inline(always)]
@@ -122,10 +90,4 @@ pub fn multiply_clover<V: Lanes>(block: &[V; 36], psi: &[V; 12]) -> [V; 12] {
     let mut product = [z[0][0]; 12];
     unroll!(i in [0, 1, 2, 3, 4, 5] { [product[2 * i], product[2 * i + 1]] = z[i] });
     product
-}
-
-/// Makes the compiler load numbers again, where it would spill others to keep them in registers.
-#[inline(always)]
-pub fn reload() {
-    std::hint::black_box(());
 }

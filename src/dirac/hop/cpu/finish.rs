@@ -1,9 +1,9 @@
 //! What follows the hops: the clover term, the added column, and the store.
 
-use super::algebra::{multiply_clover, unroll};
+use super::algebra::multiply_clover;
 use crate::dirac::hop::{Launch, Placement};
 use crate::dirac::precision::Block;
-use crate::math::simd::{Element, Lanes};
+use crate::math::simd::{Element, Lanes, unroll};
 
 pub struct Finish<V> {
     /// Whether the sum of the hops is the result, and is written in its place.

@@ -1,11 +1,12 @@
 //! A group's eight links and their factors, ready to multiply.
 
-use super::algebra::{Pair, multiply, multiply_row, reload, rows_from_eight, third_row, unroll};
+use super::algebra::{multiply_row, rows_from_eight};
 use super::stencil::{Neighbours, Stencil};
 use crate::dirac::Compression;
 use crate::dirac::hop::Launch;
 use crate::lattice::FIXED_ONE;
-use crate::math::simd::{Element, Lanes};
+use crate::math::simd::complex::{Pair, multiply, third_row};
+use crate::math::simd::{Element, Lanes, reload, unroll};
 
 /// Everything is indexed by the hop.
 pub struct Links<V> {

@@ -2,12 +2,11 @@
 
 use std::mem::MaybeUninit;
 
-use super::algebra::unroll;
 use super::stencil::{IN_HALO, Source, Stencil};
 use crate::dirac::hop::Launch;
 use crate::dirac::precision::Block;
 use crate::dirac::projector::partners;
-use crate::math::simd::{Element, Lanes};
+use crate::math::simd::{Element, Lanes, unroll};
 
 /// One column's input, and its halo for each hop.
 pub struct Column {

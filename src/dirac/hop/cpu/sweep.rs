@@ -8,7 +8,7 @@ use std::hint::black_box;
 
 use super::Typed;
 use super::ahead::Ahead;
-use super::algebra::{each, reload, unroll};
+use super::algebra::each;
 use super::finish::Finish;
 use super::links::{Links, Rows};
 use super::neighbour::{Column, half_spinor};
@@ -17,7 +17,7 @@ use super::stencil::{Source, Stencil};
 use crate::dirac::hop::Launch;
 use crate::dirac::precision::Block;
 use crate::dirac::projector::partners;
-use crate::math::simd::{Element, Lanes, store_fence};
+use crate::math::simd::{Element, Lanes, reload, store_fence, unroll};
 use crate::runtime::Pieces;
 
 pub struct Sweep<'a> {
