@@ -1,8 +1,8 @@
 //! The plaquette and the link trace, of the links as they are stored.
 
 use super::Gauge;
-use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real, Value, repeat};
+use crate::runtime::{Result, Totals};
 
 /// Means of Re tr U_μν / 3 over the sites and some planes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,9 +31,14 @@ impl Gauge {
             sums.add(0, spatial);
             sums.add(1, temporal);
         })?;
+        Ok(self.mean_plaquette(&totals))
+    }
+
+    /// From the sums over the spatial and the temporal planes, in the first two slots.
+    pub(super) fn mean_plaquette(&self, totals: &Totals) -> Plaquette {
         let terms = 9.0 * self.lattice().geometry().volume() as f64;
         let [spatial, temporal] = [0, 1].map(|slot| totals.sum(slot) / terms);
-        Ok(Plaquette { total: 0.5 * (spatial + temporal), spatial, temporal })
+        Plaquette { total: 0.5 * (spatial + temporal), spatial, temporal }
     }
 
     /// The mean of Re tr U / 3 over all links. Collective.

@@ -14,6 +14,7 @@ mod projection;
 mod smearing;
 mod staples;
 pub(crate) mod su3;
+mod survey;
 mod sweep;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -48,7 +48,10 @@ impl Gauge {
     fn extend(&self, lines: &mut [[f64; 18]]) -> Result<()> {
         let (lattice, field, points) = (self.lattice(), &self.links[3], lines.len());
         let (map, slices) = (lattice.map(), lattice.geometry().local()[3] as u32);
-        let starts: Vec<u32> = (0..points).map(|site| map.index_of_natural(site) as u32).collect();
+        let mut starts: Vec<_> =
+            (0..points).map(|site| map.index_of_natural(site) as u32).collect();
+        // Every rank has the same map. In its order, a register's links lie side by side.
+        starts.sort_unstable();
         let starts = Buffer::with(lattice.device(), &starts)?;
         let mut products = Buffer::with(lattice.device(), lines.as_flattened())?;
 

@@ -42,12 +42,8 @@ impl Summary {
     }
 
     fn with(gauge: &Gauge, fingerprint: String) -> runtime::Result<Self> {
-        Ok(Self {
-            plaquette: gauge.plaquette()?,
-            link_trace: gauge.link_trace()?,
-            unitarity_error: gauge.unitarity_error()?,
-            fingerprint,
-        })
+        let (plaquette, link_trace, unitarity_error) = gauge.survey()?;
+        Ok(Self { plaquette, link_trace, unitarity_error, fingerprint })
     }
 }
 

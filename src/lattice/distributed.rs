@@ -8,7 +8,7 @@ use super::sitemap::{ALIGNMENT, MAX_DEPTH, NO_SITE, SiteMap};
 use super::{Geometry, GeometryError, SiteKernel, Transports};
 use crate::comm::{Comm, Communicator, Ranks};
 use crate::runtime::trace::{Int, Kernel};
-use crate::runtime::{Buffer, Device, Error, Layout, Result, Storage, Stream};
+use crate::runtime::{Buffer, Device, Error, HostView, Layout, Result, Storage, Stream};
 
 /// Why a [`Lattice`] could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -123,6 +123,12 @@ impl Lattice {
         move |index| table.load_int(Int::parameter((2 * mu * count) as u32) + index, 0)
     }
 
+    /// Eight equal arrays of 32-bit indices: each site's neighbours forward and backward along x,
+    /// then along y, and so on.
+    pub(crate) fn neighbours(&self) -> Result<HostView<'_>> {
+        self.tables().neighbours.host()
+    }
+
     /// This rank's sites of one parity.
     pub(crate) fn half_volume(&self) -> usize {
         self.geometry().local_volume() / 2
@@ -163,8 +169,11 @@ impl Tables {
         })?;
         let coordinates = table(2 * count, 2, &|index, words| {
             let Some(x) = map.position(index) else { return words.fill(NO_SITE) };
-            let global =
-                |mu: usize| (origin[mu] as isize + x[mu]).rem_euclid(size[mu] as isize) as u32;
+            // Only the halo wraps around, and the box is spared the division.
+            let global = |mu: usize| match (origin[mu] as isize + x[mu], size[mu] as isize) {
+                (along, extent) if (0..extent).contains(&along) => along as u32,
+                (along, extent) => along.rem_euclid(extent) as u32,
+            };
             words.copy_from_slice(&[global(0) | global(1) << 16, global(2) | global(3) << 16]);
         })?;
         let source = |index: usize| {
