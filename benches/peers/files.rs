@@ -15,11 +15,22 @@ const ROUNDS: usize = 3;
 /// In GB/s.
 const TARGET: f64 = 1.0;
 
-const KINDS: [(&str, &str); 4] =
-    [("ildg", "64"), ("nersc", "64"), ("openqcd", "64"), ("milc", "32")];
+/// Formats, with their bits and rows. The last has the fewest bytes for the work of a site.
+const KINDS: [[&str; 3]; 8] = [
+    ["ildg", "64", "3"],
+    ["nersc", "64", "3"],
+    ["openqcd", "64", "3"],
+    ["ddalphaamg", "64", "3"],
+    ["nersc", "64", "2"],
+    ["ildg", "32", "3"],
+    ["milc", "32", "3"],
+    ["nersc", "32", "2"],
+];
 
 pub fn reading(program: &Program, table: &mut Table) {
-    let name = |(format, bits)| format!("cpu file 32^4 {format}, {bits} bits");
+    let name = |[format, bits, rows]: [&str; 3]| {
+        format!("cpu file 32^4 {format}, {bits} bits, {rows} rows")
+    };
     let kinds: Vec<_> = KINDS.into_iter().filter(|&kind| table.wants(&name(kind))).collect();
     if kinds.is_empty() {
         return;
@@ -35,11 +46,11 @@ pub fn reading(program: &Program, table: &mut Table) {
         )?;
         let plaquette = number(&source.json("results/cfg.1.json")?, "/configuration/plaquette")?;
         let (from, to) = (source.path("configurations/cfg.1"), source.path("links"));
-        for (format, bits) in kinds {
+        for kind @ [format, bits, rows] in kinds {
             program.convert(
                 &from,
                 &to,
-                &["--format", format, "--precision", bits, "--overwrite"],
+                &["--format", format, "--precision", bits, "--rows", rows, "--overwrite"],
             )?;
             let deck = format!("{RUN}gauge = {{ file = {}, reunitarise = false }}", json!(to));
             let mut times = (0..ROUNDS).map(|_| time(program, &deck, plaquette));
@@ -47,7 +58,7 @@ pub fn reading(program: &Program, table: &mut Table) {
             let speed = 1e-9 * to.metadata()?.len() as f64 / best;
             let (ours, target) = (format!("{speed:.2} GB/s"), format!("≥ {TARGET} GB/s"));
             let figures = Figures { ours, target, met: speed >= TARGET, ..Figures::default() };
-            table.row(&name((format, bits)), figures);
+            table.row(&name(kind), figures);
         }
         Ok(())
     });

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::Gauge;
 use crate::lattice::Lattice;
+use crate::math::simd::prefetch_bytes;
 use crate::runtime::{HostView, Layout, Result};
 
 /// A matrix row by row, real part first.
@@ -52,21 +53,34 @@ pub(crate) struct NewLinks<'a> {
 }
 
 impl NewLinks<'_> {
-    /// What sets the link in a direction at these global coordinates, if they are this rank's.
-    #[inline]
-    pub fn site(&self, x: [usize; 4]) -> Option<impl Fn(usize, &Link)> {
-        let Places { origin, local, ref offsets, .. } = self.places;
+    /// The place of the links at these global coordinates, if they are this rank's.
+    #[inline(always)]
+    pub fn place(&self, x: [usize; 4]) -> Option<usize> {
+        let Places { origin, local, .. } = self.places;
         let mut position = [0; 4];
         for mu in 0..4 {
             position[mu] = x[mu].checked_sub(origin[mu]).filter(|&x| x < local[mu])? as isize;
         }
-        let first = self.places.first(self.places.lattice.map().index(position) as usize);
-        Some(move |mu: usize, link: &Link| {
-            let words = &self.fields[mu][first..];
-            for i in 0..18 {
-                words[offsets[i]].store(link[i].to_bits(), Ordering::Relaxed);
-            }
-        })
+        Some(self.places.first(self.places.lattice.map().index(position) as usize))
+    }
+
+    /// Asks for the memory of a link a few sites after `place`.
+    #[inline(always)]
+    pub fn prefetch_after(&self, place: usize, mu: usize) {
+        let later = self.fields[mu].as_ptr().wrapping_add(place + self.places.first(32));
+        // As far as the lines of the widest registers go; a GPU's layout gets only some.
+        prefetch_bytes(later as usize, 18 * 64);
+    }
+
+    #[inline(always)]
+    pub fn set(&self, place: usize, mu: usize, link: &Link) {
+        let [_, imaginary, entry, ..] = self.places.offsets;
+        let words = &self.fields[mu][place..][..=8 * entry + imaginary];
+        for i in 0..18 {
+            // SAFETY: the last offset is the largest.
+            let word = unsafe { words.get_unchecked(i / 2 * entry + i % 2 * imaginary) };
+            word.store(link[i].to_bits(), Ordering::Relaxed);
+        }
     }
 }
 
@@ -114,7 +128,7 @@ struct Places {
     origin: [usize; 4],
     local: [usize; 4],
     layout: Layout,
-    /// Of a link's reals from its first.
+    /// Of a link's reals from its first. Its nine entries are evenly spaced.
     offsets: [usize; 18],
 }
 

@@ -28,23 +28,46 @@ const KEYS: [u64; 18] = {
     keys
 };
 
+/// The number of U_μ(x), at the global coordinates `x`.
+#[inline(always)]
+pub(super) fn number(size: [usize; 4], x: [usize; 4], mu: usize) -> u64 {
+    (4 * natural(x, size) + mu) as u64
+}
+
 /// The fingerprint of some links.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Partial(u128);
 
 impl Partial {
-    /// The contribution of U_μ(x), at the global coordinates `x`.
+    /// The contribution of the first `count` links, which have these [`number`]s and are used up.
+    /// Step by step for all of them, the long chains of multiplications overlap.
     #[inline(always)]
-    pub fn of_link(size: [usize; 4], x: [usize; 4], mu: usize, link: &Link) -> Self {
-        let word = |i: usize| u128::from(link[i].to_bits().wrapping_add(KEYS[i]));
-        let mut hash = 0u128;
-        for i in 0..9 {
-            hash = hash.wrapping_add(word(2 * i) * word(2 * i + 1));
+    pub fn of_links<const N: usize>(
+        size: [usize; 4],
+        count: usize,
+        numbers: &[u64; N],
+        links: &mut [Link; N],
+    ) -> Self {
+        let links: &mut [[u64; 18]] = bytemuck::cast_slice_mut(links);
+        let (mut low, mut high) = ([0; N], [0; N]);
+        for words in &mut links[..count] {
+            for i in 0..18 {
+                words[i] = words[i].wrapping_add(KEYS[i]);
+            }
         }
-        let shape = (size[0] << 48 | size[1] << 32 | size[2] << 16 | size[3]) as u64;
-        let low = mix(hash as u64 ^ mix((4 * natural(x, size) + mu) as u64 ^ mix(shape)));
-        let high = mix((hash >> 64) as u64 ^ low);
-        Self(u128::from(high) << 64 | u128::from(low))
+        for (n, words) in links[..count].iter().enumerate() {
+            let mut hash = 0u128;
+            for i in 0..9 {
+                hash = hash.wrapping_add(u128::from(words[2 * i]) * u128::from(words[2 * i + 1]));
+            }
+            (low[n], high[n]) = (hash as u64, (hash >> 64) as u64);
+        }
+        let shape = mix((size[0] << 48 | size[1] << 32 | size[2] << 16 | size[3]) as u64);
+        for n in 0..N {
+            low[n] = mix(low[n] ^ mix(numbers[n] ^ shape));
+            high[n] = mix(high[n] ^ low[n]);
+        }
+        (0..count).map(|n| Self(u128::from(high[n]) << 64 | u128::from(low[n]))).sum()
     }
 
     /// The fingerprint of all ranks' links. Collective.
@@ -80,7 +103,7 @@ pub(super) fn fingerprint_in(gauge: &Gauge, encoding: Option<Encoding>) -> Resul
     let size = gauge.lattice().geometry().size();
     let part = gauge.on_host()?.sum(|x, mu, mut link| {
         encoding.inspect(|encoding| encoding.round(&mut link));
-        Partial::of_link(size, x, mu, &link)
+        Partial::of_links(size, 1, &[number(size, x, mu)], &mut [link])
     });
     Ok(part.finish(gauge.lattice().comm()))
 }

@@ -84,7 +84,8 @@ impl GaugeFile {
         let refusal = |cause: Cause| Failure::Read(cause.in_file(self.path()));
         let file = agree(comm, self.reopen(geometry)).map_err(refusal)?;
         let share = Share::new(&file, payload, geometry.origin(), geometry.local());
-        let (gauge, parts) = Gauge::from_host(lattice, |links| share.load(links))?;
+        let (gauge, parts) =
+            Gauge::from_host(lattice, |links| share.load(links, lattice.device().level()))?;
         let (words, part) = agree(comm, parts.map_err(Cause::from)).map_err(refusal)?;
         // Damage can make NaNs too, so the checksum speaks first.
         let checksums = verify_checksum(payload, words, comm).map_err(refusal)?;

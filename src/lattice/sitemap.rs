@@ -151,7 +151,7 @@ impl SiteMap {
     }
 
     /// The index of a position, which wraps around along axes without a halo.
-    #[inline]
+    #[inline(always)]
     pub fn index(&self, position: [isize; 4]) -> u32 {
         let mut x = [0; 4];
         for mu in 0..4 {
