@@ -18,9 +18,9 @@ pub const CLOVER_REALS: usize = 72;
 /// An inverse with entries above this has lost most of its digits.
 const LARGEST_INVERSE: f64 = 1e12;
 
-const PLANES: [(usize, usize); 6] = [(0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3)];
+pub(super) const PLANES: [(usize, usize); 6] = [(0, 1), (0, 2), (1, 2), (0, 3), (1, 3), (2, 3)];
 
-type Packed = [Real; 36];
+pub(super) type Packed = [Real; 36];
 
 /// The term on each parity, with the coefficient `spatial` in the planes xy, xz and yz.
 pub fn clover_term(gauge: &Gauge, spatial: f64, temporal: f64) -> Result<[Field; 2]> {
@@ -87,14 +87,19 @@ fn field_strength(gauge: &Gauge, parity: Parity) -> Result<[Field; 6]> {
 fn entry(f: &[Matrix; 6], row: usize, column: usize) -> Complex {
     let mut sum = (row == column).then(|| Complex::new(1.0, 0.0));
     for (&(mu, nu), f) in PLANES.iter().zip(f) {
-        let (middle, left) = gamma_entry(mu, row / 3);
-        let (spin, right) = gamma_entry(nu, middle);
+        let (spin, term) = times_gammas((mu, nu), row / 3, f.0[row % 3][column % 3]);
         if spin == column / 3 {
-            let term = (0..left + right).fold(f.0[row % 3][column % 3], |z, _| z.times_i());
             sum = Some(sum.map_or(term, |sum| sum + term));
         }
     }
     sum.expect("some plane connects any two spins of one chirality")
+}
+
+/// The column of the one entry in a row of γ_μ γ_ν, and `z` times that entry.
+pub(super) fn times_gammas((mu, nu): (usize, usize), row: usize, z: Complex) -> (usize, Complex) {
+    let (middle, left) = gamma_entry(mu, row);
+    let (column, right) = gamma_entry(nu, middle);
+    (column, (0..left + right).fold(z, |z, _| z.times_i()))
 }
 
 /// Where the real part of the entry in `row` > `column` is packed.
@@ -103,7 +108,7 @@ pub(super) const fn packed_position(row: usize, column: usize) -> usize {
     6 + column * (11 - column) + 2 * (row - column - 1)
 }
 
-fn pack(entry: impl Fn(usize, usize) -> Complex) -> Packed {
+pub(super) fn pack(entry: impl Fn(usize, usize) -> Complex) -> Packed {
     let mut packed = Packed::zero();
     for row in 0..6 {
         packed[row] = entry(row, row).re;
@@ -115,7 +120,7 @@ fn pack(entry: impl Fn(usize, usize) -> Complex) -> Packed {
     packed
 }
 
-fn unpack(packed: &Packed, row: usize, column: usize) -> Complex {
+pub(super) fn unpack(packed: &Packed, row: usize, column: usize) -> Complex {
     if row == column {
         return Complex::new(packed[row], 0.0);
     }
@@ -123,8 +128,10 @@ fn unpack(packed: &Packed, row: usize, column: usize) -> Complex {
     Complex::new(packed[at], if row > column { packed[at + 1] } else { -packed[at + 1] })
 }
 
-/// Gauss–Jordan elimination. It pivots, because on a rough field a block need not be positive.
-fn invert(block: Packed) -> Packed {
+/// The inverse and the squared determinant, by Gauss–Jordan elimination. It pivots, because on a
+/// rough field a block need not be positive.
+fn invert(block: Packed) -> (Packed, Real) {
+    let mut determinant2 = Real::from(1.0);
     let mut rows: [[Complex; 12]; 6] = from_fn(|i| {
         from_fn(
             |j| if j < 6 { unpack(&block, i, j) } else { Complex::new(f64::from(j == i + 6), 0.0) },
@@ -135,13 +142,28 @@ fn invert(block: Packed) -> Packed {
             let larger = rows[k][k].norm2().less(rows[i][k].norm2());
             [rows[k], rows[i]] = larger.select([rows[i], rows[k]], [rows[k], rows[i]]);
         }
-        let inverse = rows[k][k].conj() * (1.0 / rows[k][k].norm2());
+        let pivot2 = rows[k][k].norm2();
+        let inverse = rows[k][k].conj() * (1.0 / pivot2);
+        determinant2 = determinant2 * pivot2;
         rows[k] = rows[k].map(|z| z * inverse);
         for i in (0..6).filter(|&i| i != k) {
             rows[i] = from_fn(|j| rows[i][j].plus_dot([(-rows[i][k], rows[k][j])]));
         }
     }
-    pack(|i, j| rows[i][6 + j])
+    (pack(|i, j| rows[i][6 + j]), determinant2)
+}
+
+/// Σ ln |det A| over the odd sites. Collective.
+pub fn log_determinant([_, term]: &[Field; 2]) -> Result<f64> {
+    let mut kernel = term.lattice().kernel("clover_determinant");
+    let (from, sum) = (kernel.read(term), kernel.reductions(1));
+    let totals = kernel.run_on(Parity::Odd, |x| {
+        repeat(2, from.load(x), |_, [first, second]: [Packed; 2]| {
+            sum.add(0, invert(first).1.ln() * 0.5);
+            [second, first]
+        });
+    })?;
+    Ok(totals.sum(0))
 }
 
 /// The inverse of a term on each parity. Collective.
@@ -154,8 +176,9 @@ pub fn clover_inverse(terms: &[Field; 2]) -> Result<[Field; 2], DiracError> {
             (kernel.read(term), kernel.overwrite(inverse), kernel.reductions(1));
         let totals = kernel.run_on(parity, |x| {
             // Two turns invert both blocks with one copy of the code.
-            let blocks =
-                repeat(2, from.load(x), |_, [first, second]: [Packed; 2]| [second, invert(first)]);
+            let blocks = repeat(2, from.load(x), |_, [first, second]: [Packed; 2]| {
+                [second, invert(first).0]
+            });
             let magnitudes = blocks.reals().into_iter().map(Real::abs);
             sizes.raise(0, magnitudes.fold(Real::from(0.0), |sum, x| sum + x));
             to.store(x, blocks);

@@ -2,6 +2,7 @@
 
 mod action;
 pub(crate) mod clover;
+mod force;
 pub(crate) mod fused;
 mod hop;
 mod links;
@@ -9,16 +10,19 @@ mod operator;
 mod precision;
 mod projector;
 pub(crate) mod reference;
+mod schur;
 mod spinor;
 #[cfg(test)]
 mod tests;
 
 pub use action::{Action, Dirac, DiracError};
 pub use clover::CLOVER_REALS;
+pub use force::Derivative;
 pub use hop::{Blocks, HopOptions, Hopping};
 pub use links::Compression;
 pub use operator::{Operator, spinor_columns};
 pub use precision::Precision;
+pub use schur::{gamma5, gaussian_spinor};
 pub use spinor::{SPINOR_REALS, SiteSpinor, Spinor};
 
 /// The most columns that a kernel takes at once.

@@ -41,10 +41,10 @@ impl GaugeAction {
         (x, mu): (Site, Int),
         plane: impl FnOnce(Line, Int) -> (Int, Plane),
     ) -> Matrix {
-        let (line, spatial_weight) = (Line::new(x, mu), time.on_boundary(x, 0.5));
+        let line = Line::new(x, mu);
         repeat(3, Matrix::zero(), |i, sum| {
             let (nu, plane) = plane(line, i);
-            let weight = (mu.less(3) & nu.less(3)).select(spatial_weight, 1.0.into());
+            let weight = time.loop_weight(x, mu, nu);
             match (self, time) {
                 // Users' chains depend on how exactly this sum is rounded.
                 (Self::Wilson, Time::Periodic) => PLAQUETTES.iter().fold(sum, |sum, path| {

@@ -1,6 +1,7 @@
 //! The Lie algebra su(3) in a kernel, and its exponential.
 
 use std::array::from_fn;
+use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::su3::Matrix;
 use crate::runtime::trace::{Complex, Id, Int, Real, State, Value, repeat_until};
@@ -22,6 +23,28 @@ impl Algebra {
         let mean = Matrix(m).trace().im * (1.0 / 3.0);
         let [d, e] = [0, 1].map(|k| (m[k][k].im - mean) * factor);
         Self([a.re, a.im, b.re, b.im, c.re, c.im, d, e])
+    }
+
+    /// A sample of the weight exp(−`dot(X, X)`), from four with the weight exp(−|z|²).
+    pub fn gaussian([a, b, c, d]: [Complex; 4]) -> Self {
+        let [a, b, c] = [a, b, c].map(|z| z * FRAC_1_SQRT_2);
+        let (third, eighth) = (d.re * FRAC_1_SQRT_2, d.im * (1.0 / 6f64.sqrt()));
+        Self([a.re, a.im, b.re, b.im, c.re, c.im, eighth + third, eighth - third])
+    }
+
+    /// X itself.
+    pub fn matrix(self) -> Matrix {
+        anti_hermitian(self.off(), self.diagonal())
+    }
+
+    /// `factor` X.
+    pub fn times(self, factor: Real) -> Self {
+        Self(self.0.map(|x| x * factor))
+    }
+
+    /// `factor` [X, Y].
+    pub fn commutator(self, other: Self, factor: Real) -> Self {
+        Self::part_of(self.matrix() * other.matrix(), factor * 2.0)
     }
 
     /// `self + factor other`.
@@ -51,7 +74,7 @@ impl Algebra {
         let excess = (norm2 * (2.0 / (3.0 * SMALL * SMALL))).max(1.0);
         let squarings = (excess.exponent() >> 1) + 1;
         let scale = Real::power_of_two(Int::from(0) - squarings);
-        let y = Self(self.0.map(|x| x * scale));
+        let y = self.times(scale);
         let (off, diagonal, t) = (y.off(), y.diagonal(), norm2 * (scale * scale * 0.5));
         let norms = off.map(Complex::norm2);
         let cycle = (off[0] * off[1] * off[2]).im;
@@ -103,6 +126,15 @@ impl Algebra {
     fn diagonal(self) -> [Real; 3] {
         [self.0[6], self.0[7], -(self.0[6] + self.0[7])]
     }
+}
+
+/// The anti-Hermitian X with these X₁₂, X₂₀ and X₀₁, and these imaginary parts on its diagonal.
+pub fn anti_hermitian(off: [Complex; 3], diagonal: [Real; 3]) -> Matrix {
+    Matrix::from_fn(|i, j| match (j + 3 - i) % 3 {
+        0 => Complex::new(0.0, diagonal[i]),
+        1 => off[3 - i - j],
+        _ => -off[3 - i - j].conj(),
+    })
 }
 
 /// The two indices that follow `k` in a cycle.

@@ -40,11 +40,8 @@ impl Gauge {
     pub fn hot(lattice: &Lattice, key: Key) -> Result<Self> {
         Self::from_fn(lattice.kernel("hot"), lattice, |x, mu| {
             // Gaussian rows favour no direction, so neither does the frame made of them.
-            let gaussian = |row: usize, column: usize| {
-                let [u, v] = x.uniform(key, 0, mu * 9 + (3 * row + column) as u32);
-                let (sin, cos) = (v * 2.0).sin_cos_pi();
-                Complex::new(cos, sin) * (-u.ln()).sqrt()
-            };
+            let gaussian =
+                |row: usize, column: usize| x.gaussian(key, 0, mu * 9 + (3 * row + column) as u32);
             Matrix::from_fn(gaussian).reunitarised()
         })
     }

@@ -101,16 +101,15 @@ impl Step<'_> {
         let mut kernel = self.gauge.lattice().kernel("stout");
         let (links, next) = (self.gauge.read(&mut kernel), kernel.overwrite_each(&mut *to));
         kernel.run_on_links(self.directions, |x, mu| {
-            let sum = sum_staples(links, (x, mu), self.directions - 1, |i| self.thin(mu, i));
-            let link = links.at(x, mu);
-            let generator = Algebra::part_of(sum * link.dagger(), Real::parameter(rho));
+            let (generator, link) = stout_generator(links, (x, mu), self.directions, rho);
             next.at(mu).store(x, generator.rotate(link));
         })?;
         to.iter_mut().try_for_each(Field::exchange)
     }
 
     fn ape(&self, alpha: f64, projection: Projection, to: &mut [Field]) -> Result<()> {
-        let (planes, staples) = (self.directions - 1, &|[mu, _]: [Int; 2], i| self.thin(mu, i));
+        let (planes, staples) =
+            (self.directions - 1, &|[mu, _]: [Int; 2], i| thin(mu, i, self.directions));
         self.project(Level { name: "ape", alpha, projection, decorated: None, planes, staples }, to)
     }
 
@@ -171,16 +170,28 @@ impl Step<'_> {
         to.iter_mut().try_for_each(Field::exchange)
     }
 
-    /// The staples of the gauge field in the `i`th plane of μ.
-    fn thin(&self, mu: Int, i: Int) -> Staples {
-        let nu = other_direction(mu, i, self.directions);
-        (nu, [mu, nu])
-    }
-
     /// Where the links along μ that are decorated by ν stand among their fields.
     fn place(&self, mu: Int, nu: Int) -> Int {
         mu * (self.directions - 1) + nu - mu.less(nu)
     }
+}
+
+/// The Z of a stout step U ← exp(Z) U in so many directions, and U.
+pub(super) fn stout_generator(
+    links: Links,
+    (x, mu): (Site, Int),
+    directions: u32,
+    rho: f64,
+) -> (Algebra, Matrix) {
+    let sum = sum_staples(links, (x, mu), directions - 1, |i| thin(mu, i, directions));
+    let link = links.at(x, mu);
+    (Algebra::part_of(sum * link.dagger(), Real::parameter(rho)), link)
+}
+
+/// The staples of the gauge field in the `i`th plane of μ.
+fn thin(mu: Int, i: Int, directions: u32) -> Staples {
+    let nu = other_direction(mu, i, directions);
+    (nu, [mu, nu])
 }
 
 fn sum_staples(

@@ -66,7 +66,7 @@ impl Gauge {
 }
 
 /// Moves links into a field with a halo of depth 2. Collective.
-fn deepen_halo(links: &mut Field) -> Result<()> {
+pub(super) fn deepen_halo(links: &mut Field) -> Result<()> {
     let mut deep = Field::new(links.lattice(), Sites::All { halo: 2 }, Matrix::REALS);
     let mut kernel = links.lattice().kernel("deepen_halo");
     let (from, to) = (kernel.read(links), kernel.overwrite(&mut deep));

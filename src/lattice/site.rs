@@ -1,7 +1,7 @@
 //! The site that a kernel works on, its neighbours, and its random numbers.
 
 use crate::math::random::Key;
-use crate::runtime::trace::{Array, Id, Int, Real, State};
+use crate::runtime::trace::{Array, Complex, Id, Int, Real, State};
 
 /// A site in a kernel. Along an axis that is split over ranks, a path must stay within two steps of
 /// the kernel's own site.
@@ -54,6 +54,18 @@ impl Site {
             let (high, low) = ((words[i] >> 5).to_real(), ((words[i + 1] >> 6) + 1).to_real());
             high.mul_add((1u64 << 26) as f64, low) * (1.0 / (1u64 << 53) as f64)
         })
+    }
+
+    /// A complex number with the weight exp(−|z|²), from the draw of [`Site::uniform`].
+    pub(crate) fn gaussian(
+        self,
+        key: Key,
+        update: impl Into<Int>,
+        draw: impl Into<Int>,
+    ) -> Complex {
+        let [u, v] = self.uniform(key, update, draw);
+        let (sin, cos) = (v * 2.0).sin_cos_pi();
+        Complex::new(cos, sin) * (-u.ln()).sqrt()
     }
 
     fn words(self) -> [Int; 2] {

@@ -3,4 +3,5 @@
 pub(crate) mod exact;
 pub(crate) mod gamma;
 pub(crate) mod random;
+pub(crate) mod rational;
 pub(crate) mod simd;

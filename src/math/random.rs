@@ -22,4 +22,10 @@ impl Key {
             .finalize();
         Self([0, 4].map(|i| u32::from_le_bytes([hash[i], hash[i + 1], hash[i + 2], hash[i + 3]])))
     }
+
+    /// The key itself as one number, uniform on (0, 1).
+    pub(crate) fn uniform(self) -> f64 {
+        let bits = u64::from(self.0[0]) << 20 | u64::from(self.0[1] >> 12);
+        (bits as f64 + 0.5) / (1u64 << 52) as f64
+    }
 }

@@ -10,8 +10,10 @@
 mod bicgstab;
 mod cg;
 mod krylov;
+pub mod multishift;
 mod reliable;
 mod slices;
+pub mod spectrum;
 mod system;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! Markov chains of gauge fields.
 
 mod heatbath;
+pub mod hmc;
 mod su2;
 #[cfg(test)]
 mod tests;

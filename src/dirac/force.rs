@@ -1,0 +1,201 @@
+//! The force of an action that varies with D as δS = Σ w Re z†γ₅ δD x, and of the clover determinant.
+//!
+//! δD does not depend on the mass, so the spinors of one sum may belong to different masses.
+
+use std::array::from_fn;
+
+use super::clover::{PLANES, Packed, pack, times_gammas, unpack};
+use super::schur::{is_outside, site_gamma5};
+use super::{Action, CLOVER_REALS, Dirac, SPINOR_REALS, SiteSpinor};
+use crate::gauge::su3::{ColourVector, Matrix};
+use crate::gauge::{Algebra, Gauge, Side, Tangent, anti_hermitian};
+use crate::lattice::{Field, FieldRef, Parity, Site, Sites};
+use crate::math::gamma::gamma_entry;
+use crate::runtime::Result;
+use crate::runtime::trace::{Complex, Int, Real, State, Value};
+
+/// An anti-Hermitian colour matrix with its trace, as [`anti_hermitian`] takes it.
+const INSERTION_REALS: usize = 9;
+
+/// A sum of such variations on one gauge field. Every method is collective.
+pub struct Derivative<'a> {
+    gauge: &'a Gauge,
+    action: &'a Action,
+    /// That of the hopping term.
+    force: Tangent,
+    /// The Hermitian B, packed as a clover term, for which the rest of δS is Σ tr(δD B) over sites.
+    /// `None` if only the hopping term depends on the links.
+    outer: Option<Field>,
+    /// x and y = w γ₅ z of the present term, on all sites.
+    pair: Field,
+}
+
+impl<'a> Derivative<'a> {
+    /// The memory of a sum beside its force, without a halo and with one.
+    pub fn bytes_per_site(has_clover: bool) -> [usize; 2] {
+        let clover = usize::from(has_clover);
+        [
+            8 * clover * CLOVER_REALS,
+            8 * (clover * PLANES.len() * INSERTION_REALS + 2 * SPINOR_REALS),
+        ]
+    }
+
+    /// An empty sum, for the operator of `action` on these links.
+    pub fn new(gauge: &'a Gauge, action: &'a Action) -> Self {
+        let lattice = gauge.lattice();
+        let outer = (action.csw != 0.0 || action.csw_t != 0.0)
+            .then(|| Field::new(lattice, Sites::All { halo: 0 }, CLOVER_REALS));
+        let pair = Field::new(lattice, Sites::All { halo: 1 }, 2 * SPINOR_REALS);
+        Self { gauge, action, force: Tangent::zero(lattice), outer, pair }
+    }
+
+    /// Adds `weight` Re z†γ₅ δD x, for spinors that are given as their even and odd parts, and
+    /// vanish on open boundaries.
+    pub fn add(&mut self, weight: f64, z: [&Field; 2], x: [&Field; 2]) -> Result<()> {
+        for parity in Parity::BOTH {
+            let mut kernel = self.gauge.lattice().kernel("force_spinors");
+            let (z, psi) = (kernel.read(z[parity as usize]), kernel.read(x[parity as usize]));
+            let pair = kernel.update(&mut self.pair);
+            let outer = self.outer.as_mut().map(|outer| kernel.update(outer));
+            kernel.run_on(parity, |site| {
+                let weight = Real::parameter(weight);
+                let y = site_gamma5(z.load(site)).map(|spin| spin.map(|z| z * weight));
+                let x: SiteSpinor = psi.load(site);
+                pair.store(site, [x, y]);
+                let Some(outer) = outer else { return };
+                for block in 0..2 {
+                    let [x, y] = [x, y].map(|v| move |i: usize| v[2 * block + i / 3][i % 3]);
+                    let twice =
+                        pack(|i, j| Complex::dot([(x(i), y(j).conj()), (y(i), x(j).conj())]));
+                    add_block(outer, site, block, 0.5.into(), twice);
+                }
+            })?;
+        }
+        self.pair.exchange()?;
+        self.add_hops()
+    }
+
+    /// Adds the variation of `weight` ln |det D_oo|.
+    pub fn add_determinant(&mut self, weight: f64, dirac: &Dirac) -> Result<()> {
+        let exact = dirac.exact();
+        let (Some(outer), Some([_, inverse])) = (&mut self.outer, &exact.inverse) else {
+            return Ok(());
+        };
+        let mut kernel = self.gauge.lattice().kernel("determinant_force");
+        let (inverse, outer) = (kernel.read(inverse), kernel.update(outer));
+        kernel.run_on(Parity::Odd, |x| {
+            let factor = Real::parameter(2.0 * exact.kappa * weight);
+            for block in 0..2 {
+                add_block(outer, x, block, factor, inverse.load_from(x, block * Packed::REALS));
+            }
+        })?;
+        Ok(())
+    }
+
+    /// The force of the whole sum.
+    pub fn force(mut self) -> Result<Tangent> {
+        self.pair.clear();
+        let Some(outer) = self.outer.take() else { return Ok(self.force) };
+        let inserted = self.insertions(&outer)?;
+        let mut kernel = self.gauge.lattice().kernel("clover_force");
+        let (links, inserted) = (self.gauge.read(&mut kernel), kernel.read_each(&inserted));
+        let force = kernel.update_each(&mut self.force.0);
+        let at_corner = |Side { mu, nu, is_above, corners }: Side, corner: usize| {
+            let ([low, high], sign) =
+                mu.less(nu).select(([mu, nu], Real::from(1.0)), ([nu, mu], Real::from(-1.0)));
+            let (plane, sign) =
+                (((high * (high - 1)) >> 1) + low, if is_above { sign } else { -sign });
+            let reals: [Real; INSERTION_REALS] = inserted.at(plane).load(corners[corner]);
+            let [a, b, c, d, e, f, diagonal @ ..] = reals.map(|real| real * sign);
+            let off = [(a, b), (c, d), (e, f)].map(|(re, im)| Complex::new(re, im));
+            Some(anti_hermitian(off, diagonal))
+        };
+        kernel.run(|x| links.add_plaquette_force((x, force), 4, at_corner))?;
+        Ok(self.force)
+    }
+
+    /// Adds the force of the hopping term between the spinors of `pair`.
+    fn add_hops(&mut self) -> Result<()> {
+        let (gauge, &Action { xi0, nu, boundary, twist, .. }) = (self.gauge, self.action);
+        let size = gauge.lattice().geometry().size();
+        let mut kernel = gauge.lattice().kernel("hopping_force");
+        let (links, pair) = (gauge.read(&mut kernel), kernel.read(&self.pair));
+        let force = kernel.update_each(&mut self.force.0);
+        kernel.run_on_links(4, |x, mu| {
+            // Σ over spins of (1 − γ) x(x + μ) y(x)† + (1 + γ) y(x + μ) x(x)†.
+            let terms = [(0, -1.0), (1, 1.0)].into_iter();
+            let outer = terms.fold(Matrix::zero(), |Matrix(sum), (ahead, sign)| {
+                let [a, b] = [(x.forward(mu), ahead), (x, 1 - ahead)].map(|(site, which)| {
+                    half(pair.load_from(site, which * SPINOR_REALS), mu, sign)
+                });
+                Matrix::from_fn(|i, j| {
+                    sum[i][j].plus_dot((0..2).map(|s| (a[s][i], b[s][j].conj())))
+                })
+            });
+            let factor = along(mu, |mu| {
+                let angle = std::f64::consts::PI * twist[mu] / size[mu] as f64;
+                let half = if mu < 3 { 0.5 * nu / xi0 } else { 0.5 };
+                let crosses = x.coordinates()[mu].equals(Int::parameter(size[mu] as u32 - 1));
+                let scale =
+                    crosses.select(Real::parameter(half * boundary[mu]), Real::parameter(half));
+                Complex::new(Real::parameter(angle.cos()), Real::parameter(angle.sin())) * scale
+            });
+            let hop = links.at(x, mu) * Matrix::from_fn(|i, j| outer.0[i][j] * factor);
+            let (force, own) = (force.at(mu), Algebra::part_of(hop, 1.0.into()));
+            force.store(x, force.load::<Algebra>(x).plus_multiple(1.0.into(), own));
+        })?;
+        Ok(())
+    }
+
+    /// For each of [`PLANES`], the I = −c tr_spin(γ_μ γ_ν B) / 8 for which δS = Σ Re tr(I δQ_μν).
+    fn insertions(&self, outer: &Field) -> Result<[Field; 6]> {
+        let (lattice, &Action { csw, csw_t, xi0, .. }) = (self.gauge.lattice(), self.action);
+        let mut fields = from_fn(|_| Field::new(lattice, Sites::All { halo: 1 }, INSERTION_REALS));
+        let mut kernel = lattice.kernel("clover_insertions");
+        let (outer, to) = (kernel.read(outer), kernel.overwrite_each(&mut fields));
+        kernel.run(|x| {
+            let blocks: [Packed; 2] = outer.load(x);
+            for (number, plane) in (0u32..).zip(PLANES) {
+                let c = Real::parameter(-0.125 * if plane.1 == 3 { csw_t } else { csw / xi0 });
+                let c = is_outside(self.gauge, x).select(0.0.into(), c);
+                let entry = |a: usize, b: usize| {
+                    let terms = (0..4).map(|spin| {
+                        let (other, _) = times_gammas(plane, spin, Complex::zero());
+                        let z = unpack(&blocks[spin / 2], other % 2 * 3 + a, spin % 2 * 3 + b);
+                        times_gammas(plane, spin, z).1
+                    });
+                    terms.reduce(|sum, term| sum + term).expect("there are four spins") * c
+                };
+                let mut reals = [entry(1, 2), entry(2, 0), entry(0, 1)].reals();
+                reals.extend((0..3).map(|a| entry(a, a).im));
+                to.at(number).store_from(x, 0, &reals);
+            }
+        })?;
+        fields.iter_mut().try_for_each(Field::exchange)?;
+        Ok(fields)
+    }
+}
+
+/// Adds `factor` times `term` to one chiral block of a site.
+fn add_block(outer: FieldRef, x: Site, block: usize, factor: Real, term: Packed) {
+    let sum: Packed = outer.load_from(x, block * Packed::REALS);
+    let sum: Packed = from_fn(|i| term[i].mul_add(factor, sum[i]));
+    outer.store_from(x, block * Packed::REALS, &sum);
+}
+
+/// What `of` gives for the direction μ, which is known only when the kernel runs.
+fn along<S: State>(mu: Int, of: impl Fn(usize) -> S) -> S {
+    (0..3).fold(of(3), |other, nu| mu.equals(nu as u32).select(of(nu), other))
+}
+
+/// The upper spins of (1 + `sign` γ_μ) ψ. With these as h, b†(1 ± γ_μ) a = h(b)† h(a).
+fn half(psi: SiteSpinor, mu: Int, sign: f64) -> [ColourVector; 2] {
+    from_fn(|spin| {
+        let [of_x, of_t] = [0, 3].map(|mu| psi[gamma_entry(mu, spin).0]);
+        let partner = mu.less(2).select(of_x, of_t);
+        let entry = along(mu, |mu| {
+            (0..gamma_entry(mu, spin).1).fold(Complex::new(sign, 0.0), |z, _| z.times_i())
+        });
+        from_fn(|colour| psi[spin][colour].plus_dot([(entry, partner[colour])]))
+    })
+}

@@ -1,0 +1,89 @@
+//! The operator of sea quarks: D̂ = D_ee − D_eo D_oo⁻¹ D_oe on the even sites.
+//!
+//! det D = det D_oo det D̂, and γ₅D̂ is Hermitian. D̂⁻¹ b is the even part of D⁻¹ (b, 0).
+
+use std::array::from_fn;
+use std::slice::{from_mut, from_ref};
+
+use super::clover::rounded;
+use super::hop::{Hop, Placement};
+use super::{Dirac, Operator, Precision, SPINOR_REALS, SiteSpinor, Spinor};
+use crate::gauge::Gauge;
+use crate::lattice::{Field, Parity, Site, Sites};
+use crate::math::random::Key;
+use crate::runtime::Result;
+use crate::runtime::trace::{Complex, Flag, Int, Value};
+
+impl Operator {
+    /// out = D̂ ψ, or D̂† ψ.
+    pub fn schur(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
+        assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
+        let mut between = self.columns(Parity::Odd, out.len());
+        self.dslash(&mut between, psi, dagger)?;
+        let hopped = Some((-0.5 * self.kappa, &between[..]));
+        let clover = self.clover.as_ref().map(|[even, _]| (even, Placement::Added));
+        self.hopping
+            .apply(out, Hop { hopped, dagger, added: Some((0.5 / self.kappa, psi)), clover })
+    }
+}
+
+impl Dirac {
+    /// D̂ ψ. Collective.
+    pub fn schur(&self, psi: &Field) -> Result<Field> {
+        let mut out = psi.zeros_like();
+        self.exact().schur(from_mut(&mut out), from_ref(psi), false)?;
+        Ok(out)
+    }
+
+    /// The odd part that makes D ψ vanish on the odd sites, given the `even` one. Collective.
+    pub fn odd_part(&self, even: &Field) -> Result<Field> {
+        let exact = self.exact();
+        let [_, mut odd] = Spinor::zero(even.lattice()).0;
+        let clover = exact.inverse.as_ref().map(|[_, odd]| (odd, Placement::Hops));
+        let hop = Hop { hopped: Some((exact.kappa, from_ref(even))), clover, ..Hop::default() };
+        exact.hopping.apply(from_mut(&mut odd), hop)?;
+        Ok(odd)
+    }
+
+    /// As [`Dirac::rounded`], with the clover term that [`Operator::schur`] needs.
+    pub fn rounded_whole(&self, precision: Precision) -> Result<Operator> {
+        let clover = self.exact().clover.as_ref().map(|term| rounded(term, precision));
+        Ok(Operator { clover: clover.transpose()?, ..self.rounded(precision)? })
+    }
+}
+
+/// γ₅ ψ on the even sites.
+pub fn gamma5(psi: &Field) -> Result<Field> {
+    let mut out = psi.zeros_like();
+    let mut kernel = psi.lattice().kernel("gamma5");
+    let (from, to) = (kernel.read(psi), kernel.overwrite(&mut out));
+    kernel.run_on(Parity::Even, |x| to.store(x, site_gamma5(from.load(x))))?;
+    Ok(out)
+}
+
+pub(super) fn site_gamma5([a, b, c, d]: SiteSpinor) -> SiteSpinor {
+    [a, b, c.map(|z| -z), d.map(|z| -z)]
+}
+
+/// Whether x lies on an open boundary, where quarks vanish.
+pub(super) fn is_outside(gauge: &Gauge, x: Site) -> Flag {
+    if !gauge.is_open() {
+        return Int::from(0).equals(1);
+    }
+    let (t, last) = (x.coordinates()[3], gauge.lattice().geometry().size()[3] as u32 - 1);
+    t.equals(0) | t.equals(Int::parameter(last))
+}
+
+/// A spinor η with the weight exp(−η†η), on the even sites that quarks on these links have.
+pub fn gaussian_spinor(gauge: &Gauge, key: Key, update: u32) -> Result<Field> {
+    let lattice = gauge.lattice();
+    let mut eta = Field::new(lattice, Sites::Only(Parity::Even), SPINOR_REALS);
+    let mut kernel = lattice.kernel("gaussian_spinor");
+    let to = kernel.overwrite(&mut eta);
+    kernel.run_on(Parity::Even, |x| {
+        let update = Int::parameter(update);
+        let noise: [Complex; 12] = from_fn(|draw| x.gaussian(key, update, draw as u32));
+        to.store(x, is_outside(gauge, x).select(Value::zero(), noise));
+    })?;
+    Ok(eta)
+}

@@ -1,0 +1,249 @@
+//! Hybrid Monte Carlo (Duane, Kennedy, Pendleton and Roweth, 1987).
+//!
+//! The action is a sum of *terms*: the gauge action, which is term 0, and the factors of each sea
+//! quark's determinant (`sea`). A trajectory draws momenta and pseudofermions, moves a copy of the
+//! links (`integrator`), and accepts that copy with the probability exp(−ΔH). So a chain has no state
+//! but its links and the number of the update, and a trajectory that fails or is broken off leaves
+//! the links as they were.
+
+mod integrator;
+mod ledger;
+mod one_flavour;
+mod sea;
+#[cfg(test)]
+mod tests;
+mod two_flavours;
+
+use std::sync::Arc;
+
+use integrator::{Dynamics, integrate};
+pub use integrator::{Integrator, Level};
+use ledger::Ledger;
+pub use ledger::{Poll, Seconds, TermRecord};
+use sea::{Factor, Operators};
+pub use sea::{Flavours, SeaQuark, Stout};
+use serde::{Deserialize, Serialize};
+
+use crate::dirac::gaussian_spinor;
+use crate::gauge::{Gauge, GaugeAction, Tangent};
+use crate::lattice::Field;
+use crate::math::random::Key;
+use crate::runtime;
+use crate::solver::multishift::norm2;
+
+/// All but `Runtime` arise on every rank alike.
+#[derive(Debug, thiserror::Error)]
+pub enum HmcError {
+    #[error(transparent)]
+    Runtime(#[from] runtime::Error),
+    #[error("the sea quark {quark}: {cause}")]
+    Quark { quark: String, cause: String },
+    #[error(
+        "the spectrum of the sea quark {quark} has left the range of its rational approximation: \
+         the measured bounds are [{:.4e}, {:.4e}], and the range is {range:?}; give its entry of \
+         generate.hmc.sea a wider one, such as range = [{:.1e}, {:.1e}], and run again to continue",
+        .measured[0], .measured[1],
+        .range[0].min(0.25 * .measured[0]), .range[1].max(1.25 * .measured[1])
+    )]
+    Range { quark: String, measured: [f64; 2], range: [f64; 2] },
+    #[error("a force or the energy is not finite; take more steps")]
+    NotFinite,
+    #[error("the trajectory was broken off")]
+    Interrupted,
+}
+
+/// A chain's action and integrator.
+#[derive(Clone, Debug)]
+pub struct Hmc {
+    /// The lattice must be wide enough for it: see [`GaugeAction::smallest_extent`].
+    pub action: GaugeAction,
+    pub beta: f64,
+    pub length: f64,
+    /// The outermost first. The gauge force acts on the last.
+    pub levels: Vec<Level>,
+    pub sea: Vec<SeaQuark>,
+    /// The seed and the chain's name, which select its random numbers.
+    pub seed: u64,
+    pub name: String,
+}
+
+/// What became of a trajectory. It is the same on any ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trajectory {
+    pub delta_h: f64,
+    pub accepted: bool,
+    /// Of the outermost level.
+    pub steps: usize,
+    /// In the order of [`Hmc::term_names`].
+    pub terms: Vec<TermRecord>,
+    /// For each sea quark of one flavour, the extreme singular values of D̂ afterwards.
+    pub spectra: Vec<[f64; 2]>,
+}
+
+/// A factor of a sea quark's determinant, with its pseudofermion.
+struct Pseudofermion {
+    term: usize,
+    factor: Box<dyn Factor>,
+    phi: Field,
+}
+
+/// The variables of a trajectory.
+struct Motion<'a> {
+    hmc: &'a Hmc,
+    gauge: Arc<Gauge>,
+    momenta: Tangent,
+    /// For each sea quark, the lightest first.
+    fields: Vec<Vec<Pseudofermion>>,
+    ledger: Ledger<'a>,
+}
+
+impl Hmc {
+    /// "gauge", and then each sea quark's name for each of its factors. Those of one name are
+    /// numbered from 0 if there are several.
+    pub fn term_names(&self) -> Vec<String> {
+        let of_quarks = self.sea.iter().flat_map(|quark| quark.levels.iter().map(|_| &*quark.name));
+        let names: Vec<&str> = ["gauge"].into_iter().chain(of_quarks).collect();
+        let count =
+            |among: &[&str], name: &str| among.iter().filter(|&&other| other == name).count();
+        let numbered = |(place, &name): (usize, &&str)| match count(&names, name) {
+            1 => name.to_string(),
+            _ => format!("{name}/{}", count(&names[..place], name)),
+        };
+        names.iter().enumerate().map(numbered).collect()
+    }
+
+    /// One trajectory, with `refinement` times the outermost level's steps. Each of a chain needs a
+    /// `number` of its own, which selects the random numbers. Collective.
+    pub fn update(
+        &self,
+        gauge: &mut Arc<Gauge>,
+        number: u32,
+        refinement: usize,
+        poll: Poll,
+    ) -> Result<(Trajectory, Seconds), HmcError> {
+        let mut motion = Motion::new(self, gauge, number, poll)?;
+        let mut spectra = motion.spectra()?;
+        let before = motion.refresh(number)?;
+        let mut levels = self.levels.clone();
+        levels[0].steps *= refinement;
+        integrate(&mut motion, &levels, self.length)?;
+        // Each part is of the size of the volume, and their changes are far smaller.
+        let delta_h: f64 = motion.energies()?.iter().zip(before).map(|(new, old)| new - old).sum();
+        if !delta_h.is_finite() {
+            return Err(HmcError::NotFinite);
+        }
+        let accepted = self.key(&format!("acceptance {number}")).uniform().ln() < -delta_h;
+        if accepted {
+            spectra = motion.spectra()?;
+        }
+        let (terms, seconds) = motion.ledger.close()?;
+        if accepted {
+            *gauge = motion.gauge;
+        }
+        Ok((Trajectory { delta_h, accepted, steps: levels[0].steps, terms, spectra }, seconds))
+    }
+
+    fn key(&self, purpose: &str) -> Key {
+        Key::new(self.seed, purpose, &self.name)
+    }
+}
+
+impl<'a> Motion<'a> {
+    /// A copy of the links with fresh momenta, and as yet no pseudofermions.
+    fn new(hmc: &'a Hmc, gauge: &Gauge, number: u32, poll: Poll<'a>) -> Result<Self, HmcError> {
+        let ledger = Ledger::new(gauge.lattice(), hmc.term_names().len(), poll);
+        let gauge = Arc::new(hmc.action.working_copy(gauge)?);
+        let momenta = Tangent::gaussian(&gauge, hmc.key("momenta"), number)?;
+        Ok(Self { hmc, gauge, momenta, fields: Vec::new(), ledger })
+    }
+
+    /// Draws the pseudofermions, and returns what [`Motion::energies`] would.
+    fn refresh(&mut self, number: u32) -> Result<Vec<f64>, HmcError> {
+        let mut energies = self.gauge_energies()?;
+        let Self { hmc, gauge, ledger, .. } = self;
+        let mut term = 0;
+        for quark in &hmc.sea {
+            let (on, mut fields) = (Operators::new(quark, gauge, ledger)?, Vec::new());
+            for factor in quark.factors() {
+                term += 1;
+                ledger.term = term;
+                let key = hmc.key(&format!("pseudofermion {term}"));
+                let eta = gaussian_spinor(gauge, key, number)?;
+                energies.push(norm2(&eta)?);
+                fields.push(Pseudofermion {
+                    term,
+                    phi: factor.heatbath(&on, &eta, ledger)?,
+                    factor,
+                });
+            }
+            energies.push(on.determinant(ledger)?);
+            self.fields.push(fields);
+        }
+        Ok(energies)
+    }
+
+    /// The parts of H: the momenta's, the gauge action, and each quark's factors and determinant.
+    fn energies(&mut self) -> Result<Vec<f64>, HmcError> {
+        let (mut energies, ledger) = (self.gauge_energies()?, &mut self.ledger);
+        for (quark, fields) in self.hmc.sea.iter().zip(&self.fields) {
+            let on = Operators::new(quark, &self.gauge, ledger)?;
+            for Pseudofermion { term, factor, phi } in fields {
+                ledger.term = *term;
+                energies.push(factor.action(&on, phi, ledger)?);
+            }
+            energies.push(on.determinant(ledger)?);
+        }
+        Ok(energies)
+    }
+
+    fn gauge_energies(&self) -> Result<Vec<f64>, HmcError> {
+        Ok(vec![self.momenta.energy()?, self.hmc.action.value(&self.gauge, self.hmc.beta)?])
+    }
+
+    /// The checked spectrum of each sea quark of one flavour.
+    fn spectra(&mut self) -> Result<Vec<[f64; 2]>, HmcError> {
+        let mut spectra = Vec::new();
+        for quark in self.hmc.sea.iter().filter(|q| matches!(q.flavours, Flavours::One { .. })) {
+            let on = Operators::new(quark, &self.gauge, &mut self.ledger)?;
+            spectra.extend(on.spectrum(&mut self.ledger)?);
+        }
+        Ok(spectra)
+    }
+}
+
+impl Dynamics for Motion<'_> {
+    type Error = HmcError;
+
+    fn kick(&mut self, times: &[Option<f64>]) -> Result<(), HmcError> {
+        let Self { hmc, gauge, momenta, fields, ledger } = self;
+        if let Some(&Some(time)) = times.last() {
+            let force = hmc.action.force(gauge, hmc.beta)?;
+            // Measuring waits for the device, which only the outermost level can afford.
+            if times[0].is_some() {
+                ledger.poll()?;
+                ledger.term = 0;
+                ledger.note(force.size()?)?;
+            }
+            momenta.kick(&force, time)?;
+        }
+        for (quark, fields) in hmc.sea.iter().zip(&*fields) {
+            if quark.levels.iter().all(|&level| times[level].is_none()) {
+                continue;
+            }
+            let on = Operators::new(quark, gauge, ledger)?;
+            for (place, Pseudofermion { term, factor, phi }) in fields.iter().enumerate() {
+                let Some(time) = times[quark.levels[place]] else { continue };
+                ledger.term = *term;
+                let force = on.force((&**factor, place + 1 == fields.len()), phi, ledger)?;
+                ledger.note(force.size()?)?;
+                momenta.kick(&force, time)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn drift(&mut self, time: f64) -> Result<(), HmcError> {
+        let gauge = Arc::get_mut(&mut self.gauge).expect("no operator outlives its kick");
+        Ok(gauge.drift(&self.momenta, time)?)
+    }
+}
