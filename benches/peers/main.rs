@@ -9,6 +9,7 @@ mod cpu;
 mod files;
 mod flow;
 mod gpu;
+mod hmc;
 mod job;
 mod operator;
 mod peak;
@@ -64,6 +65,7 @@ fn bench() -> Result<()> {
         gpu::operators(&program, &mut table);
         flow::step(&program, &mut table);
         job::jobs(&program, &mut table);
+        hmc::trajectories(&program, &mut table);
     } else {
         table.skip("the gpu rows", field("GPU").unwrap_or("latqcd info lists no GPU"));
     }

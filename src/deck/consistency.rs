@@ -66,7 +66,13 @@ impl Deck {
             sources.insert(source);
             sinks.insert(sink);
         }
+        quarks.extend(self.sea().into_keys());
         let mut warnings = Vec::new();
+        if self.generate.as_ref().is_some_and(|chain| chain.hmc.is_none())
+            && self.input.root.find(&["generate", "hmc"]).is_some()
+        {
+            warnings.push("[generate.hmc] does nothing unless generate.algorithm = \"hmc\"".into());
+        }
         for (table, mut names, used) in [
             ("quark", self.quarks.names(), quarks),
             ("source", self.sources.names(), sources),

@@ -23,6 +23,14 @@ pub const MAX_CASES: usize = 10_000;
 pub const MAX_COUNT: usize = 1_000_000_000;
 /// The most steps of one smearing.
 pub const MAX_SMEARING_STEPS: usize = 100_000;
+/// The most levels of an integrator, and steps of each.
+pub const MAX_HMC_LEVELS: usize = 6;
+pub const MAX_HMC_STEPS: usize = 100_000;
+/// The most entries of the sea, and shifts of the mass in each.
+pub const MAX_SEA_ENTRIES: usize = 32;
+pub const MAX_SHIFTS: usize = 16;
+/// The widest range of a rational approximation.
+pub const RATIONAL_RANGE: [f64; 2] = [1e-7, 1e3];
 /// The most measurements along a flow, after the first.
 pub const MAX_FLOW_POINTS: usize = 100_000;
 /// The longest wall time.
@@ -30,12 +38,8 @@ pub const MAX_WALL_DAYS: usize = 1000;
 
 /// Keys that are reserved but not built, or with values, only those values of them.
 /// `*` stands for any name.
-const UNSUPPORTED: &[(&str, &[&str])] = &[
-    ("generate.algorithm", &["hmc"]),
-    ("generate.hmc", &[]),
-    ("quark.*.solver.method", &["multigrid"]),
-    ("quark.*.solver.multigrid", &[]),
-];
+const UNSUPPORTED: &[(&str, &[&str])] =
+    &[("quark.*.solver.method", &["multigrid"]), ("quark.*.solver.multigrid", &[])];
 
 /// Refuses the first thing in the deck that [`UNSUPPORTED`] lists.
 pub(super) fn refuse_unsupported(root: &Node) -> Checked<()> {

@@ -101,7 +101,7 @@ pub(super) struct Defined<'a> {
     pub sinks: Vec<&'a str>,
 }
 
-fn reference(kind: &str, defined: &[&str]) -> impl Reader<String> {
+pub(super) fn reference(kind: &str, defined: &[&str]) -> impl Reader<String> {
     move |node: &Node| {
         let name = text(node)?;
         if defined.contains(&name.as_str()) {

@@ -8,6 +8,7 @@
 mod channel;
 mod consistency;
 mod error;
+mod hmc;
 mod limits;
 mod measure;
 mod observables;
@@ -23,6 +24,7 @@ mod tests;
 mod tree;
 mod units;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -33,6 +35,7 @@ use serde::Serialize;
 pub use self::channel::*;
 use self::error::{Checked, Text};
 pub use self::error::{DeckError, nearest};
+pub use self::hmc::*;
 use self::limits::MAX_BYTES;
 pub use self::measure::*;
 pub use self::observables::*;
@@ -163,6 +166,12 @@ impl Deck {
         mesons.chain(self.baryons.iter().map(|b| (&b.quarks[..], &*b.source, &*b.sink)))
     }
 
+    /// The flavours of each sea quark.
+    pub(crate) fn sea(&self) -> BTreeMap<&str, usize> {
+        let hmc = self.generate.as_ref().and_then(|chain| chain.hmc.as_ref());
+        hmc.map(Hmc::flavours).unwrap_or_default()
+    }
+
     /// Checks what depends on the lattice, whose size may come from a gauge file.
     pub fn check_against(&self, size: [usize; 4]) -> Result<(), DeckError> {
         self.fits(size).map_err(|problem| problem.render(&self.input.texts))
@@ -175,7 +184,7 @@ impl Deck {
             run: t.section("run", Run::read)?,
             lattice: t.section("lattice", Lattice::read)?,
             gauge: t.get("gauge", Gauge::read)?,
-            generate: t.get("generate", Generate::read)?,
+            generate: None,
             quarks: t.section("quark", Named::reader(Quark::read))?,
             sources: t.section("source", Named::reader(Source::read))?,
             sinks: t.section("sink", Sink::read_all)?,
@@ -196,9 +205,11 @@ impl Deck {
             sinks: [vec![POINT_SINK], deck.sinks.names()].concat(),
         };
         // A misspelt [quark.NAME] comes before the references that it leaves undefined.
+        let generate = t.get("generate", |node: &Node| Generate::read(node, &deck.quarks));
         let mesons = t.get("mesons", tables(|node: &Node| Mesons::read(node, &defined)));
         let baryons = t.get("baryons", tables(|node: &Node| Baryons::read(node, &defined)));
         t.finish()?;
+        deck.generate = generate?;
         deck.mesons = mesons?.unwrap_or_default();
         deck.baryons = baryons?.unwrap_or_default();
         deck.resolve_links(&t)?;

@@ -102,8 +102,43 @@ fn generate() -> Shape {
         ("configurations", count(), "How many to make"),
         ("name", name().default("cfg"), "Configuration n is called NAME.n"),
         ("save", words(Save::ALL).default("ildg"), "The format in <output>/configurations"),
+        ("hmc", hmc(), "The trajectories of algorithm = \"hmc\""),
     ])
     .required(&["beta", "thermalize", "separation", "configurations"])
+}
+
+fn hmc() -> Shape {
+    let within = |[least, most]: [f64; 2]| real().with("minimum", least).with("maximum", most);
+    let level = |steps: usize| {
+        [
+            ("integrator", words(Integrator::ALL).default("omf4"), "The scheme of this level"),
+            ("steps", integer(1, MAX_HMC_STEPS).default(steps), "The steps of this level"),
+        ]
+    };
+    let sea = table([
+        ("quark", name(), "The name of a [quark.NAME], without APE or HYP links"),
+        ("flavours", integer(1, 2), "Two degenerate flavours, or one by a rational function"),
+        ("hasenbusch", any(positive()).default(json!([])), "Rising shifts of the mass"),
+        (
+            "levels",
+            some(integer(0, MAX_HMC_LEVELS - 1)).default(0),
+            "The level of each factor's force, the lightest first, or one for all",
+        ),
+        ("range", vector(2, within(RATIONAL_RANGE)), "The singular values that one flavour covers"),
+        ("accuracy", within([1e-12, 1e-4]), "Of one flavour's rational function; 1e-8 without it"),
+    ])
+    .required(&["quark", "flavours"]);
+    let others = [
+        ("length", positive().with("maximum", 100).default(1.0), "Of a trajectory"),
+        ("inner", tables(table(level(1))), "Nested levels; the gauge force acts on the last"),
+        (
+            "force_tolerance",
+            positive().with("exclusiveMaximum", 1).default(1e-8),
+            "Of the solves for forces",
+        ),
+        ("sea", tables(sea), "The sea quarks"),
+    ];
+    table(level(10).into_iter().chain(others))
 }
 
 fn quark() -> Shape {

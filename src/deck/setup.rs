@@ -12,6 +12,7 @@ use super::read::{
 };
 use super::tree::{Node, Value};
 use super::units::{self, bytes, duration};
+use super::{Hmc, Named, Quark};
 use crate::lattice::{AXES, MAX_EXTENT};
 
 keywords! {
@@ -204,7 +205,7 @@ impl Gauge {
 
 keywords! {
     /// How the links are updated.
-    Algorithm { Heatbath = "heatbath" }
+    Algorithm { Heatbath = "heatbath", Hmc = "hmc" }
 }
 keywords! {
     /// The gauge action.
@@ -238,10 +239,12 @@ pub struct Generate {
     /// Safe as a file name.
     pub name: String,
     pub save: Save,
+    /// Present if that is the algorithm.
+    pub hmc: Option<Hmc>,
 }
 
 impl Generate {
-    pub(super) fn read(node: &Node) -> Checked<Self> {
+    pub(super) fn read(node: &Node, quarks: &Named<Quark>) -> Checked<Self> {
         let mut t = Table::open(node)?;
         let algorithm = t.get("algorithm", Algorithm::read)?.unwrap_or(Algorithm::Heatbath);
         let action = t.get("action", Action::read)?.unwrap_or(Action::Wilson);
@@ -252,7 +255,13 @@ impl Generate {
         let configurations = t.get("configurations", integer(1..=MAX_COUNT))?;
         let name = t.get("name", name)?.unwrap_or("cfg".into());
         let save = t.get("save", Save::read)?.unwrap_or(Save::Ildg);
+        let hmc = t.section("hmc", |node: &Node| Hmc::read(node, quarks))?;
         t.finish()?;
+        if algorithm == Algorithm::Heatbath && !hmc.sea.is_empty() {
+            return Err(t
+                .problem("hmc.sea", "the heatbath has no sea quarks")
+                .help("set generate.algorithm = \"hmc\""));
+        }
         let chain = Self {
             algorithm,
             action,
@@ -263,6 +272,7 @@ impl Generate {
             configurations: t.need("configurations", configurations)?,
             name,
             save,
+            hmc: (algorithm == Algorithm::Hmc).then_some(hmc),
         };
         let updates = chain.thermalize + chain.separation * (chain.configurations - 1);
         if updates > MAX_COUNT {

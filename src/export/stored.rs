@@ -91,10 +91,41 @@ pub struct WilsonLoop {
     pub value: f64,
 }
 
-#[derive(Default, Deserialize)]
+/// `chain` in a result file. Each list of numbers has one for each update, and only the HMC has
+/// more than the first two.
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Chain {
+    pub update: Vec<usize>,
     pub plaquette: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta_h: Option<Vec<f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Vec<bool>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Vec<usize>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<Term>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spectra: Vec<Spectrum>,
+}
+
+/// A term of the HMC's action.
+#[derive(Serialize, Deserialize)]
+pub struct Term {
+    pub name: String,
+    pub force: Vec<f64>,
+    pub max_force: Vec<f64>,
+    pub iterations: Vec<usize>,
+}
+
+/// The extreme singular values of a sea quark of one flavour, and the range that they must keep to.
+#[derive(Serialize, Deserialize)]
+pub struct Spectrum {
+    pub quark: String,
+    pub range: [f64; 2],
+    pub smallest: Vec<f64>,
+    pub largest: Vec<f64>,
 }
 
 impl Stored {

@@ -22,6 +22,7 @@ use super::measure::{Measurements, measure};
 use super::output::{HDF5, RESULTS, from_rank_0, in_the_way, remove_files};
 use super::progress::{print, timed};
 use super::summary::summary;
+use super::trajectories::Cost;
 use super::{FORMAT, Job, origin};
 use crate::comm::{Communicator, on_rank_0};
 use crate::deck::{Deck, Mesons, ResultFormat};
@@ -42,7 +43,7 @@ struct Results<'a> {
     #[serde(flatten)]
     measurements: &'a Measurements<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    chain: Option<History<'a>>,
+    chain: Option<stored::Chain>,
 }
 
 #[derive(Serialize)]
@@ -51,6 +52,8 @@ struct Run {
     record: RunRecord,
     #[serde(flatten)]
     marks: Marks,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hmc: Option<Cost>,
 }
 
 pub struct Campaign<'a> {
@@ -230,7 +233,7 @@ impl<'a> Campaign<'a> {
         gauge: &Arc<Gauge>,
         configuration: &Configuration,
         file: Option<&GaugeFile>,
-        chain: Option<History>,
+        history: Option<History>,
         mut written: Vec<PathBuf>,
     ) -> Result<()> {
         let (job, name, start) = (self.job, &configuration.name, Instant::now());
@@ -241,7 +244,8 @@ impl<'a> Campaign<'a> {
         self.quickest = Some(start.elapsed().min(self.quickest.unwrap_or(Duration::MAX)));
 
         let marks = Marks { file_stamp: file.map(|file| file.stamp().into()), ..self.marks() };
-        let run = Run { record: job.record(), marks };
+        let (chain, cost) = history.map(|History { chain, cost }| (chain, cost)).unzip();
+        let run = Run { record: job.record(), marks, hmc: cost.flatten() };
         let results = Results { format: FORMAT, run, configuration, measurements, chain };
         let path = stored::path(&job.deck.run.output, name);
         timed(&job.device, "writing the result", || {
@@ -253,7 +257,7 @@ impl<'a> Campaign<'a> {
         })?;
         job.stop.note_progress();
         written.push(path);
-        print(&**job.comm, &summary(configuration, measurements, &written))
+        print(&**job.comm, &summary(configuration, results.chain.as_ref(), measurements, &written))
     }
 
     fn close(&mut self) -> Result<()> {

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use serde::Serialize;
 use tracing::{info, warn};
 
 use super::campaign::Campaign;
@@ -21,19 +20,21 @@ use super::files::name_of;
 use super::finished::Marks;
 use super::output::{CONFIGURATIONS, from_rank_0, in_the_way};
 use super::progress::{Progress, timed};
+use super::trajectories::{Cost, Trajectories};
 use super::{Job, origin};
 use crate::deck::{Action, Generate, Save};
+use crate::export::stored::Chain;
 use crate::gauge::{Gauge, GaugeAction};
 use crate::io::{self, Failure, Format, GaugeFile};
 use crate::lattice::Lattice;
 use crate::math::random::Key;
 use crate::update::Heatbath;
+use crate::update::hmc::Trajectory;
 
-/// The `chain` object of a result file.
-#[derive(Serialize)]
-pub struct History<'a> {
-    update: Vec<usize>,
-    plaquette: &'a [f64],
+/// What a result says of the way to its configuration.
+pub struct History {
+    pub chain: Chain,
+    pub cost: Option<Cost>,
 }
 
 /// A point on the way to a configuration.
@@ -41,6 +42,14 @@ pub struct Position {
     pub number: usize,
     /// After each update since the previous configuration.
     pub plaquette: Vec<f64>,
+    /// Those updates, if they are the HMC's.
+    pub trajectories: Vec<Trajectory>,
+}
+
+impl Position {
+    fn towards(number: usize) -> Self {
+        Self { number, plaquette: Vec::new(), trajectories: Vec::new() }
+    }
 }
 
 /// The name of configuration `number`.
@@ -77,7 +86,7 @@ pub fn run<'a>(
     if let Some(file) = file {
         campaign.start_from(file, start.fingerprint)?;
     }
-    let mut at = Position { number: 1, plaquette: Vec::new() };
+    let mut at = Position::towards(1);
     if let Some(state) = campaign.take_checkpoint().filter(|s| leaves_no_gap(s, chain, campaign)) {
         for number in 1..state.number.min(chain.configurations + 1) {
             campaign.skip(&name(chain, number))?;
@@ -90,7 +99,8 @@ pub fn run<'a>(
     }
 
     let (gauge, marks) = (Arc::new(gauge), campaign.marks());
-    let mut walk = Walk { job, chain, gauge, at, marks, checkpoints, has_moved: false };
+    let hmc = Trajectories::new(job.deck);
+    let mut walk = Walk { job, chain, gauge, at, marks, checkpoints, hmc, has_moved: false };
     match walk.run(campaign) {
         Err(stop @ JobError::Stopped(_)) => walk.checkpoint().and(Err(stop)),
         Ok(()) => walk.checkpoint(),
@@ -136,6 +146,8 @@ struct Walk<'a> {
     at: Position,
     marks: Marks,
     checkpoints: Checkpoints<'a>,
+    /// `None` for the heatbath.
+    hmc: Option<Trajectories>,
     /// Whether this job has made an update.
     has_moved: bool,
 }
@@ -156,23 +168,21 @@ impl Walk<'_> {
             if self.at.number == self.chain.configurations {
                 return Ok(());
             }
-            self.at = Position { number: self.at.number + 1, plaquette: Vec::new() };
+            self.at = Position::towards(self.at.number + 1);
         }
     }
 
     /// Makes the updates that remain before the next configuration.
     fn advance(&mut self) -> Result<()> {
         let (job, chain) = (self.job, self.chain);
-        let Generate { beta, overrelaxation, .. } = *chain;
-        let key = Key::new(job.deck.run.seed, "heatbath", &chain.name);
-        let heatbath = Heatbath { action: action(chain.action), beta, overrelaxation, key };
         let updates = updates(chain, self.at.number);
         let (count, done) = (updates.clone().count(), self.at.plaquette.len());
         if done == count {
             return Ok(());
         }
         let stage = format!("updating to {}", name(chain, self.at.number));
-        let mut progress = Progress::new(stage.clone(), count);
+        // The HMC logs every update.
+        let mut progress = self.hmc.is_none().then(|| Progress::new(stage.clone(), count));
         let walk = || {
             for update in updates.skip(done) {
                 // Every job gets somewhere, however short its wall time.
@@ -180,18 +190,15 @@ impl Walk<'_> {
                     job.stop.poll()?;
                 }
                 let start = Instant::now();
-                let gauge = Arc::get_mut(&mut self.gauge).expect("no operator outlives its use");
-                heatbath.update(gauge, u32::try_from(update).expect("the deck limits updates"))?;
-                let plaquette = gauge.plaquette()?.total;
-                if !plaquette.is_finite() {
-                    return Err(JobError::Failed(format!(
-                        "the links are not finite after update {update} at generate.beta = {beta:?}"
-                    )));
-                }
+                let plaquette =
+                    self.update(u32::try_from(update).expect("the deck limits updates"))?;
                 self.at.plaquette.push(plaquette);
                 self.has_moved = true;
                 job.stop.note_progress();
-                progress.report(self.at.plaquette.len(), format_args!("plaquette {plaquette:.6}"));
+                if let Some(progress) = &mut progress {
+                    progress
+                        .report(self.at.plaquette.len(), format_args!("plaquette {plaquette:.6}"));
+                }
                 if self.checkpoints.is_due_after(start.elapsed()) {
                     self.checkpoints.write(&self.gauge, &self.at, &self.marks)?;
                 }
@@ -201,8 +208,42 @@ impl Walk<'_> {
         timed(&job.device, &stage, walk).map(drop)
     }
 
+    /// Makes the update of this number, and returns the plaquette after it.
+    fn update(&mut self, update: u32) -> Result<f64> {
+        let (job, chain, start) = (self.job, self.chain, Instant::now());
+        let Generate { beta, overrelaxation, .. } = *chain;
+        let Some(hmc) = &mut self.hmc else {
+            let key = Key::new(job.deck.run.seed, "heatbath", &chain.name);
+            let gauge = Arc::get_mut(&mut self.gauge).expect("no operator outlives its use");
+            Heatbath { action: gauge_action(chain.action), beta, overrelaxation, key }
+                .update(gauge, update)?;
+            let plaquette = gauge.plaquette()?.total;
+            return plaquette.is_finite().then_some(plaquette).ok_or_else(|| {
+                JobError::Failed(format!(
+                    "the links are not finite after update {update} at generate.beta = {beta:?}"
+                ))
+            });
+        };
+        // A signal may break off a job's first trajectory, but the wall time may not.
+        job.stop.insist();
+        match hmc.advance((job, chain), &mut self.gauge, update, &self.at.trajectories) {
+            Ok(trajectory) => {
+                let plaquette = self.gauge.plaquette()?.total;
+                hmc.log(update, &trajectory, plaquette, start.elapsed().as_secs_f64());
+                self.at.trajectories.push(trajectory);
+                Ok(plaquette)
+            }
+            // All ranks have come here, and the links before the trajectory are worth keeping.
+            Err(failure @ JobError::Failed(_)) if self.has_moved => {
+                self.checkpoint().and(Err(failure))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     /// Saves and measures the configuration that the links have become.
-    fn conclude(&self, campaign: &mut Campaign) -> Result<()> {
+    fn conclude(&mut self, campaign: &mut Campaign) -> Result<()> {
+        let cost = self.hmc.as_mut().map(|hmc| std::mem::take(&mut hmc.cost));
         let name = name(self.chain, self.at.number);
         let format = format(self.chain.save);
         let stage = format!("{} {name}", if format.is_some() { "saving" } else { "describing" });
@@ -217,8 +258,15 @@ impl Walk<'_> {
             return campaign.skip(&name);
         }
         let update = updates(self.chain, self.at.number).collect();
-        let history = History { update, plaquette: &self.at.plaquette };
-        campaign.measure(&self.gauge, &links, None, Some(history), Vec::from_iter(saved))
+        let mut chain = Chain { update, plaquette: self.at.plaquette.clone(), ..Chain::default() };
+        self.hmc.iter().for_each(|hmc| hmc.record(&self.at.trajectories, &mut chain));
+        campaign.measure(
+            &self.gauge,
+            &links,
+            None,
+            Some(History { chain, cost }),
+            Vec::from_iter(saved),
+        )
     }
 
     /// Writes the links unless their file holds them already, and then returns its path. Other
@@ -251,7 +299,7 @@ impl Walk<'_> {
     }
 }
 
-fn action(action: Action) -> GaugeAction {
+pub fn gauge_action(action: Action) -> GaugeAction {
     match action {
         Action::Wilson => GaugeAction::Wilson,
         Action::Symanzik => GaugeAction::Symanzik,

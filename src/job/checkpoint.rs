@@ -14,11 +14,13 @@ use super::chain::{self, Position};
 use super::error::{JobError, Result};
 use super::finished::{Marks, Provenance};
 use super::output::{CHECKPOINTS, remove_files, write_json};
+use super::trajectories::Trajectories;
 use super::{FORMAT, Job};
 use crate::deck::Generate;
 use crate::gauge::Gauge;
 use crate::io::{self, Failure, Format, GaugeFile};
 use crate::lattice::Lattice;
+use crate::update::hmc::Trajectory;
 
 /// A checkpoint is due when the updates since the last have taken so many times as long as it will.
 /// So checkpoints add 5% to the updates, on any machine and file system.
@@ -44,6 +46,8 @@ pub struct State {
     pub number: usize,
     /// After each update since the configuration before `number`.
     plaquette: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    trajectories: Vec<Trajectory>,
 }
 
 impl State {
@@ -98,6 +102,12 @@ impl<'a> Checkpoints<'a> {
     pub fn load(&mut self, state: State, lattice: &Lattice) -> Result<(Gauge, Position)> {
         let path = self.links_path(&state.fingerprint);
         let refusal = |why: String| JobError::Input(unusable(&self.path, &why));
+        if Trajectories::new(self.job.deck).is_some_and(|hmc| {
+            state.trajectories.len() != state.plaquette.len()
+                || !state.trajectories.iter().all(|trajectory| hmc.could_make(trajectory))
+        }) {
+            return Err(refusal("its trajectories are not those of this chain".into()));
+        }
         let file = GaugeFile::open(&path, Some(Format::Ildg), Some(state.lattice), lattice.comm());
         let loaded = match file.map_err(Failure::from).and_then(|file| file.load(lattice)) {
             Err(Failure::Read(error)) => return Err(refusal(error.to_string())),
@@ -107,7 +117,8 @@ impl<'a> Checkpoints<'a> {
             return Err(refusal(format!("{} holds other links", path.display())));
         }
         info!("continuing from the checkpoint after update {}", state.update);
-        let at = Position { number: state.number, plaquette: state.plaquette.clone() };
+        let (plaquette, trajectories) = (state.plaquette.clone(), state.trajectories.clone());
+        let at = Position { number: state.number, plaquette, trajectories };
         self.state = Some(state);
         Ok((loaded.gauge, at))
     }
@@ -147,6 +158,7 @@ impl<'a> Checkpoints<'a> {
             update: chain::updates(self.chain, at.number).start() + at.plaquette.len() - 1,
             number: at.number,
             plaquette: at.plaquette.clone(),
+            trajectories: at.trajectories.clone(),
         };
         job.output.write_json(&self.path, &state)?;
         if let Some(folder) = self.path.parent().filter(|_| job.comm.rank() == 0) {

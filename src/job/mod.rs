@@ -29,6 +29,7 @@ mod progress;
 mod selftests;
 mod stop;
 mod summary;
+mod trajectories;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -18,8 +18,15 @@ const HARMLESS_STARTS: [&str; 7] = [
 ];
 const HARMLESS_ENDS: [&str; 2] = [".solver.columns", ".solver.max_iterations"];
 
+/// The range of a rational approximation changes a chain's bits, but not its weight. A chain that has
+/// left its range goes on with a wider one.
+const RANGE: &str = ".range";
+
+/// The flavours of each sea quark, as one value however the deck lists them.
+const SEA: &str = "generate.hmc.sea";
+
 /// The keys of the links that all chains and files of one ensemble share, if they have them.
-const ENSEMBLE: [&str; 3] = ["generate.action", "generate.beta", "gauge.reunitarise"];
+const ENSEMBLE: [&str; 4] = ["generate.action", "generate.beta", SEA, "gauge.reunitarise"];
 
 /// What two decks are compared for.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,8 +45,11 @@ pub struct Physics(Map<String, Value>);
 impl Physics {
     pub fn of(deck: &Deck, size: [usize; 4]) -> Self {
         let entries: Vec<_> = deck.contractions().collect();
+        let sea = deck.sea();
         let is_used = |table: &str, name: &String| match table {
-            "quark" => entries.iter().any(|entry| entry.0.contains(name)),
+            "quark" => {
+                sea.contains_key(&**name) || entries.iter().any(|entry| entry.0.contains(name))
+            }
             "source" => entries.iter().any(|entry| entry.1 == name),
             "sink" => entries.iter().any(|entry| entry.2 == name) && name != "point",
             _ => true,
@@ -57,9 +67,11 @@ impl Physics {
 
         let links = deck.gauge.as_ref().map(|gauge| &gauge.links);
         keys.retain(|key, _| {
-            !HARMLESS_STARTS.iter().any(|start| key.starts_with(start))
-                && !HARMLESS_ENDS.iter().any(|end| key.ends_with(end))
-                && (key != "gauge.reunitarise" || !matches!(links, Some(Links::Start(_))))
+            let is_harmless = HARMLESS_STARTS.iter().any(|start| key.starts_with(start))
+                || HARMLESS_ENDS.iter().any(|end| key.ends_with(end))
+                || (key.starts_with(SEA) && key.ends_with(RANGE))
+                || (key == "gauge.reunitarise" && matches!(links, Some(Links::Start(_))));
+            !is_harmless
         });
         let mut sources = entries.iter().map(|entry| deck.sources[entry.1]);
         if deck.generate.is_some()
@@ -67,6 +79,9 @@ impl Physics {
             || sources.any(|s| s.kind == SourceKind::Z2 || s.position == Position::Random)
         {
             keys.insert("run.seed".into(), deck.run.seed.into());
+        }
+        if deck.generate.is_some() {
+            keys.insert(SEA.into(), json!(sea));
         }
         Self(keys)
     }
@@ -79,7 +94,7 @@ impl Physics {
             let (now, before) = (self.0.get(key), earlier.0.get(key));
             let of_links = ["gauge.", "generate.", "run."].iter().any(|t| key.starts_with(t));
             let counts = match scope {
-                Scope::Links => of_links || key.starts_with("lattice."),
+                Scope::Links => of_links || key.starts_with("lattice.") || self.is_of_the_sea(key),
                 Scope::Result => true,
                 Scope::Ensemble => {
                     !of_links || (ENSEMBLE.contains(&key.as_str()) && now.and(before).is_some())
@@ -92,6 +107,11 @@ impl Physics {
             }
         }
         Ok(())
+    }
+
+    fn is_of_the_sea(&self, key: &str) -> bool {
+        let mut quarks = self.0.get(SEA).and_then(Value::as_object).into_iter().flatten();
+        quarks.any(|(name, _)| key.starts_with(&format!("quark.{name}.")))
     }
 }
 
@@ -188,6 +208,27 @@ mod tests {
                 let scopes = [Scope::Links, Scope::Result, Scope::Ensemble];
                 assert_eq!(scopes.map(|s| is_refused(CHAIN, setting, s)), expected, "{setting}");
             }
+        }
+    }
+
+    #[test]
+    fn sea_quarks_belong_to_the_links_and_their_tuning_to_the_chain() {
+        let sea = "[{ quark = 'light', flavours = 2 }, { quark = 'charm', flavours = 1 }]";
+        let hmc = CHAIN.replace("beta", &format!("algorithm = 'hmc', hmc.sea = {sea}, beta"))
+            + "\nquark.charm.kappa = 0.1";
+        for (setting, expected) in [
+            ("generate.hmc.sea.1.range=[0.1,9]", [false, false, false]),
+            ("generate.hmc.steps=11", [true, true, false]),
+            ("generate.hmc.sea.0.hasenbusch=[0.1]", [true, true, false]),
+            ("quark.light.csw=1", [true, true, true]),
+            ("quark.charm.kappa=0.09", [true, true, true]),
+            ("quark.strange.kappa=0.1", [false, true, true]),
+        ] {
+            let scopes = [Scope::Links, Scope::Result, Scope::Ensemble];
+            assert_eq!(scopes.map(|s| is_refused(&hmc, setting, s)), expected, "{setting}");
+        }
+        for other in [physics(CHAIN, &[]), physics(&hmc, &["generate.hmc.sea.1.flavours=2"])] {
+            assert!(physics(&hmc, &[]).compare(&other, Scope::Ensemble).unwrap_err().contains(SEA));
         }
     }
 

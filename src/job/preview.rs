@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::error::{JobError, Result};
 use super::memory::{Need, Target, Workload, in_bytes};
-use super::{FORMAT, campaign, chain, check, has_results, plan, print, read_deck};
+use super::{FORMAT, campaign, chain, check, has_results, plan, print, read_deck, trajectories};
 use crate::comm::Comm;
 use crate::deck::{Backend, Deck, Links, Save};
 use crate::io::GaugeFile;
@@ -119,16 +119,16 @@ fn tests(deck: &Deck) -> Vec<String> {
 fn steps(deck: &Deck) -> Vec<String> {
     let mut steps = Vec::new();
     if let Some(chain) = &deck.generate {
+        let hmc = trajectories::hmc(deck);
+        let update = match &hmc {
+            Some(hmc) => format!("trajectories of length {:?}", hmc.length),
+            None => format!("{} overrelaxation sweep(s)", chain.overrelaxation),
+        };
         steps.push(format!(
-            "{} update(s), and {} before the first: {} with {} overrelaxation sweep(s), {} action, \
-             beta = {:?}",
-            chain.separation,
-            chain.thermalize,
-            chain.algorithm,
-            chain.overrelaxation,
-            chain.action,
-            chain.beta
+            "{} update(s), and {} before the first: {} with {update}, {} action, beta = {:?}",
+            chain.separation, chain.thermalize, chain.algorithm, chain.action, chain.beta
         ));
+        steps.extend(hmc.iter().flat_map(trajectories::describe));
         steps.extend((chain.save != Save::None).then(|| format!("saving it as {}", chain.save)));
     }
     if deck.gauge.is_some() && has_results(deck) {

@@ -4,14 +4,20 @@ use std::path::PathBuf;
 
 use super::configuration::Configuration;
 use super::measure::{Correlator, Measurements, Solve};
-use crate::export::stored::{Flow, WilsonLoop};
+use crate::export::stored::{Chain, Flow, WilsonLoop};
 
 /// The mesons shown, as many baryons, and the time slices of each.
 const SHOWN: [usize; 2] = [4, 4];
 
-pub fn summary(links: &Configuration, measured: &Measurements, written: &[PathBuf]) -> String {
+pub fn summary(
+    links: &Configuration,
+    chain: Option<&Chain>,
+    measured: &Measurements,
+    written: &[PathBuf],
+) -> String {
     let Measurements { solves, mesons, baryons, flow, wilson_loops, .. } = measured;
     let mut lines = vec![format!("{}: plaquette {:.10}", links.name, links.plaquette)];
+    lines.extend(chain.and_then(trajectories_line));
     lines.extend(flow.iter().map(flow_line));
     lines.extend(wilson_loops.last().map(loops_line));
     lines.extend(solves.iter().map(solve_line));
@@ -23,6 +29,12 @@ pub fn summary(links: &Configuration, measured: &Measurements, written: &[PathBu
     }
     lines.extend(written.iter().map(|path| format!("wrote {}", path.display())));
     lines.join("\n  ") + "\n"
+}
+
+fn trajectories_line(chain: &Chain) -> Option<String> {
+    let (accepted, last) = (chain.accepted.as_ref()?, chain.delta_h.as_ref()?.last()?);
+    let (count, all) = (accepted.iter().filter(|&&accepted| accepted).count(), accepted.len());
+    Some(format!("{count} of {all} trajectories accepted; the last had dH = {last:.3e}"))
 }
 
 fn flow_line(flow: &Flow) -> String {

@@ -53,6 +53,16 @@ impl Chains {
         })
     }
 
+    /// All rows, one after the other, unless there are no numbers.
+    pub fn joined(&self, table: &Table) -> Option<Series> {
+        let mut lengths = BTreeMap::<_, usize>::new();
+        for (&index, row) in table.iter().filter(|(_, row)| !row.is_empty()) {
+            *lengths.entry(self.labels[index]).or_default() += row.len();
+        }
+        let lengths: Arc<[usize]> = lengths.into_values().collect();
+        (!lengths.is_empty()).then(|| Series::new(table.values().flatten().copied(), &lengths))
+    }
+
     /// The columns that every row has.
     pub fn columns(&self, table: &Table) -> Vec<Series> {
         let labels: Vec<_> = table.keys().map(|&index| self.labels[index]).collect();

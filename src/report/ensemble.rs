@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::chains::{Chains, Table};
 use super::tracks::Tracks;
+use super::trajectories::Stretch;
 use crate::deck::{Deck, TimeBoundary};
 use crate::export::stored::{self, Flow, Stored};
 
@@ -29,6 +30,7 @@ pub struct Ensemble {
     pub wilson_loops: BTreeMap<[usize; 2], Table>,
     /// The plaquette after every update, one chain after the other.
     pub updates: Vec<f64>,
+    pub stretches: Vec<Stretch>,
     pub tracks: Tracks,
     pub notes: Vec<String>,
     /// What all results must share, and the first that had it.
@@ -107,6 +109,14 @@ impl Ensemble {
         }
         self.updates.extend(result.chain.iter().flat_map(|chain| &chain.plaquette));
         self.tracks.add(index, &result, deck);
+        if let Some(chain) =
+            result.chain.filter(|c| c.delta_h.as_ref().is_some_and(|d| !d.is_empty()))
+        {
+            let thermalize =
+                deck.and_then(|deck| deck.generate.as_ref()).map_or(0, |g| g.thermalize);
+            let is_thermalisation = chain.update.first().is_some_and(|&first| first <= thermalize);
+            self.stretches.push(Stretch { index, is_thermalisation, chain });
+        }
         Ok(())
     }
 
@@ -140,14 +150,17 @@ fn physics(deck: &Deck) -> Vec<(String, Value)> {
     if let Some(chain) = &deck.generate {
         facts.push(("generate.action".into(), json!(chain.action)));
         facts.push(("generate.beta".into(), json!(chain.beta)));
+        facts.push(("generate.hmc.sea".into(), json!(deck.sea())));
     }
+    let of_quark = |name: &str| {
+        let mut quark = json!(deck.quarks[name]);
+        quark["solver"].take();
+        (format!("[quark.{name}]"), quark)
+    };
+    facts.extend(deck.sea().into_keys().map(of_quark));
     facts.extend(deck.wilson_loops.map(|loops| ("wilson_loops.links".into(), json!(loops.links))));
     for (quarks, source, sink) in deck.contractions() {
-        for name in quarks {
-            let mut quark = json!(deck.quarks[name]);
-            quark["solver"].take();
-            facts.push((format!("[quark.{name}]"), quark));
-        }
+        facts.extend(quarks.iter().map(|name| of_quark(name)));
         let table = &deck.sources[source];
         facts.push((format!("[source.{source}]"), json!([table.kind, table.smear])));
         facts.push((format!("[sink.{sink}]"), json!(deck.sink(sink))));

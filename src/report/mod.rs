@@ -3,7 +3,8 @@
 //! `ensemble` gathers the result files into tables, with `chains` for their order and `tracks` for
 //! the correlators. A column of a table becomes a `series`, which carries its error through every
 //! function: `scale` makes t₀ and w₀ of the flow, and `spectrum` fits a `plateau` to each `effective`
-//! mass. The [`Report`] is `report.json`; `page` and `summary` only show it.
+//! mass. `trajectories` follows the HMC. The [`Report`] is `report.json`; `page` and `summary` only
+//! show it.
 
 mod chains;
 mod effective;
@@ -18,6 +19,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 mod tracks;
+mod trajectories;
 
 use std::path::Path;
 
@@ -28,6 +30,7 @@ use self::ensemble::Ensemble;
 use self::scale::{LEAST_NODES, REFERENCE, Scale};
 use self::series::{Curve, Estimate, Series};
 use self::spectrum::{Entry, spectrum};
+use self::trajectories::Trajectories;
 
 /// The version of the layout of `report.json`.
 const FORMAT: u32 = 1;
@@ -57,6 +60,8 @@ pub struct Report {
     /// t²E.
     flow: Curve,
     histories: Histories,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hmc: Option<Trajectories>,
     #[serde(skip)]
     deck: String,
 }
@@ -100,6 +105,8 @@ impl Report {
         ];
         notes.extend(watched.into_iter().filter_map(|(name, series)| doubt(name, series?)));
 
+        let hmc = Trajectories::of(&ensemble.stretches, &chains, &mut notes);
+
         let mut unfitted = Vec::new();
         let [masses, averaged_masses] = [&tracks.all, &tracks.averages()].map(|tracks| {
             let mut entries = spectrum(tracks, &chains);
@@ -136,6 +143,7 @@ impl Report {
                 updates: ensemble.updates,
                 names: chains.names,
             },
+            hmc,
             deck: ensemble.deck,
         })
     }

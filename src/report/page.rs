@@ -7,6 +7,7 @@ use super::plot::{Plot, span};
 use super::scale::REFERENCE;
 use super::series::Estimate;
 use super::spectrum::{Entry, Outcome, PCAC};
+use super::trajectories::{Observable, Trajectories};
 
 /// Further correlators are in the table only.
 const MOST_PLOTS: usize = 48;
@@ -36,6 +37,7 @@ impl Report {
             element("p", &about),
             around("ul", &notes),
             self.gauge_section(),
+            self.hmc.as_ref().map(hmc_section).unwrap_or_default(),
             self.mass_section(),
             self.loop_section(),
             around("details", &deck),
@@ -47,17 +49,11 @@ impl Report {
         let rows =
             self.averages().map(|(name, mean)| vec![name.into(), mean.to_string(), tau(mean)]);
         let histories = &self.histories;
-        let history = |axis, values: &[f64]| {
-            let values: Vec<_> = values.iter().copied().map(Some).collect();
-            Plot::history([axis, "plaquette"], &values, self.plaquette)
-        };
-        let mut figures = figure("Plaquette", history("configuration", &histories.plaquette));
-        let settled = histories.updates.iter().skip(histories.updates.len() / 4).copied();
-        let view = span(settled).map(|r| 2.0 * r.start - r.end..2.0 * r.end - r.start);
-        figures += &figure(
-            "Plaquette after every update",
-            Plot { view, ..history("update", &histories.updates) },
-        );
+        let values: Vec<_> = histories.plaquette.iter().copied().map(Some).collect();
+        let plot = Plot::history(["configuration", "plaquette"], &values, self.plaquette);
+        let mut figures = figure("Plaquette", plot);
+        let updates = settling(["update", "plaquette"], &histories.updates, self.plaquette);
+        figures += &figure("Plaquette after every update", updates);
         if let (Some(mean), Some(end)) = (self.charge, self.flow.t.last()) {
             let plot = Plot::history(["configuration", "Q"], &histories.charge, mean);
             figures += &figure(&format!("Topological charge at flow time {end:.2}"), plot);
@@ -122,6 +118,53 @@ impl Report {
         });
         element("h2", "Wilson loops") + &table(&["r", "t", "Mean", "τ_int"], rows)
     }
+}
+
+fn hmc_section(hmc: &Trajectories) -> String {
+    let history = |caption: &str, axis, of: &Observable| {
+        figure(caption, settling(["trajectory", axis], &of.history, of.mean))
+    };
+    let width = (hmc.accepted.len() / 20).max(1);
+    let share = |end: usize| {
+        let last = &hmc.accepted[end.saturating_sub(width)..end];
+        Some(last.iter().filter(|&&accepted| accepted).count() as f64 / last.len() as f64)
+    };
+    let shares: Vec<_> = (1..=hmc.accepted.len()).map(share).collect();
+    let acceptance = Plot::history(["trajectory", "acceptance"], &shares, hmc.acceptance);
+    let mut figures = history("Energy violation", "ΔH", &hmc.delta_h)
+        + &figure(&format!("Acceptance of the last {width} trajectories"), acceptance);
+    let mut rows = Vec::from(hmc.averages().map(|(name, mean)| (name.to_string(), mean)));
+    let terms = hmc.terms.iter().flat_map(|term| {
+        [
+            ("force", &term.force),
+            ("largest force", &term.max_force),
+            ("iterations", &term.iterations),
+        ]
+        .map(|(axis, of)| (&term.name, axis, of))
+    });
+    let spectra = hmc.spectra.iter().flat_map(|s| {
+        [("smallest singular value", &s.smallest), ("largest singular value", &s.largest)]
+            .map(|(axis, of)| (&s.quark, axis, of))
+    });
+    for (name, axis, of) in terms.chain(spectra).filter(|(.., of)| of.mean.value != 0.0) {
+        let caption = format!("{name}: {axis}");
+        figures += &history(&caption, axis, of);
+        rows.push((caption, of.mean));
+    }
+    let rows = rows.into_iter().map(|(name, mean)| vec![name, mean.to_string(), tau(mean)]);
+    let about =
+        format!("Means over {} trajectories, with τ_int in trajectories.", hmc.trajectories);
+    element("h2", "Trajectories")
+        + &element("p", &about)
+        + &table(&["", "Mean", "τ_int"], rows)
+        + &around("section", &figures)
+}
+
+/// A history on the scale of its later values, which its start may leave.
+fn settling(axes: [&'static str; 2], values: &[f64], mean: Estimate) -> Plot {
+    let settled = span(values.iter().skip(values.len() / 4).copied());
+    let view = settled.map(|r| 2.0 * r.start - r.end..2.0 * r.end - r.start);
+    Plot { view, ..Plot::history(axes, &Vec::from_iter(values.iter().copied().map(Some)), mean) }
 }
 
 fn effective_mass(entry: &Entry) -> String {

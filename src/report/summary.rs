@@ -10,6 +10,13 @@ impl Report {
     pub fn summary(&self) -> String {
         let mut lines = vec![self.ensemble()];
         lines.extend(self.averages().map(|(name, estimate)| format!("{name:15} {estimate}")));
+        if let Some(hmc) = &self.hmc {
+            lines.push(format!("over {} trajectories:", hmc.trajectories));
+            lines.extend(hmc.averages().map(|(name, mean)| {
+                let tau = mean.tau_int.map(|tau| format!(", τ_int {tau:.1}")).unwrap_or_default();
+                format!("  {name:13} {mean}{tau}")
+            }));
+        }
         let names: Vec<_> = self.entries().take(SHOWN).map(|entry| entry.key.to_string()).collect();
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
         lines.extend(self.entries().zip(names).map(|(entry, name)| match &entry.outcome {

@@ -162,6 +162,15 @@ impl Device {
         self.0.manager.audit()
     }
 
+    /// Runs work that cycles through fields of many sizes. Meanwhile freed memory is kept for the
+    /// next cycle, within the capacity, since a GPU's driver is slow to free and allocate.
+    pub(crate) fn cycling<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.manager.pool_generously(true);
+        let value = work();
+        self.0.manager.pool_generously(false);
+        value
+    }
+
     pub(crate) fn level(&self) -> Level {
         self.0.level
     }

@@ -153,7 +153,8 @@ fn a_limit_of_the_process_or_the_deck_refuses_the_job() {
 }
 
 /// Jobs that each have another part at their peak.
-const UNLIKE: [(&str, &str); 3] = [
+const UNLIKE: [(&str, &str); 4] = [
+    ("cfg.1", include_str!("decks/memory_hmc.toml")),
     ("cfg.1", include_str!("decks/memory_chain.toml")),
     ("hot", include_str!("decks/memory_hadrons.toml")),
     ("hot", include_str!("decks/memory_smeared.toml")),
@@ -182,7 +183,7 @@ fn the_device_memory_that_is_predicted_is_taken_and_the_least_is_enough() {
 
 #[test]
 #[ignore]
-fn long_the_memory_of_three_large_jobs_is_predicted_within_15_percent() {
+fn long_the_memory_of_large_jobs_is_predicted_within_15_percent() {
     for (name, deck) in UNLIKE {
         let scratch = Scratch::new();
         let need = &preview(&scratch, deck, &[], "1")["memory"][backend()];

@@ -21,6 +21,7 @@ mod folder;
 mod free_field;
 mod gauge_values;
 mod harness;
+mod hmc;
 mod known_values;
 mod measurements;
 mod pyerrors;

@@ -144,12 +144,38 @@ fn keys_that_contradict_each_other_are_underlined() {
 #[test]
 fn reserved_keys_and_values_are_refused_as_unsupported() {
     for (set, culprit) in [
-        ("generate.algorithm=hmc", "hmc"),
-        ("generate.hmc.steps=10", "hmc"),
         ("quark.strange.solver.method=multigrid", "multigrid"),
         ("quark.strange.solver.multigrid={vectors=[24]}", "multigrid"),
     ] {
         assert_refused(parse(FULL, &[set]), culprit, "does not support");
+    }
+}
+
+#[test]
+fn a_sea_that_cannot_be_simulated_is_refused() {
+    let deck = "
+        lattice.size = [4, 4, 4, 4]
+        gauge.start = 'cold'
+        generate = { algorithm = 'hmc', beta = 6, thermalize = 1, separation = 1, configurations = 1 }
+        quark.light.kappa = 0.12
+    ";
+    let sea = "generate.hmc.sea=[{quark='light',flavours=2,hasenbusch=[0.1,0.5]}]";
+    assert_eq!(parse(deck, &[sea]).unwrap().warnings(), [""; 0]);
+    for (set, why) in [
+        ("generate.algorithm=heatbath", "has no sea quarks"),
+        ("quark.light.links={type='ape',alpha=0.5}", "have no force"),
+        ("quark.light.links={type='hyp',alphas=[0.7,0.6,0.3]}", "have no force"),
+        ("generate.hmc.sea.0.quark=lihgt", "no quark is called"),
+        ("generate.hmc.sea.0.flavours=3", "name the quark in several"),
+        ("generate.hmc.sea.0.hasenbusch=[0.5,0.1]", "must rise"),
+        ("generate.hmc.sea.0.levels=[0,1]", "has 3 factor(s)"),
+        ("generate.hmc.sea.0.levels=[0,1,2]", "levels 0 to 1"),
+        ("generate.hmc.sea.0.range=[0.1,9]", "only flavours = 1"),
+        ("generate.hmc.sea.0.range=[9,0.1]", "lower bound"),
+        ("generate.hmc.inner=[{},{},{},{},{},{}]", "6 levels"),
+    ] {
+        let refusal = parse(deck, &[sea, set]).unwrap_err().to_string();
+        assert!(refusal.contains(why), "{set}: {refusal}");
     }
 }
 

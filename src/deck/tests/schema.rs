@@ -24,13 +24,22 @@ fill_test = {}
 scratch_test = {}
 "#;
 
+/// [`BARE`], with the HMC in place of the heatbath if that is needed to have a table at `place`.
+fn bare(place: &str) -> String {
+    let hmc = "algorithm = 'hmc', hmc = { inner = [{}], sea = [{ quark = 'b', flavours = 1 }] }";
+    match place.starts_with("/generate/hmc") {
+        true => BARE.replace("beta = 6", &format!("beta = 6, {hmc}")) + "quark.b.kappa = 0.1",
+        false => BARE.into(),
+    }
+}
+
 fn as_json(text: &str) -> Value {
     json!(text.parse::<toml::Table>().unwrap())
 }
 
 /// [`BARE`] with a key of the table at `place` set or removed.
 fn changed(place: &str, key: &str, value: Option<&Value>) -> Result<Deck, String> {
-    let mut bare = as_json(BARE);
+    let mut bare = as_json(&bare(place));
     let table = bare.pointer_mut(place).unwrap_or_else(|| panic!("no {place}"));
     match value {
         Some(value) => table[key] = value.clone(),
@@ -126,7 +135,7 @@ fn edges(shape: &Value) -> [Vec<Value>; 2] {
 #[test]
 fn every_table_has_the_keys_of_the_parser() {
     let tables = tables(&schema(), String::new());
-    assert_eq!(tables.len(), 25);
+    assert_eq!(tables.len(), 28);
     for (place, table) in tables {
         let message = changed(&place, "0123456789", Some(&json!(1))).unwrap_err();
         let (_, choices) = message.split_once("the choices are ").expect(&message);
@@ -140,7 +149,7 @@ fn every_table_has_the_keys_of_the_parser() {
 
         let groups = table["oneOf"].as_array().into_iter().flatten().chain([&table]);
         let needed: Vec<_> = groups.flat_map(|one| one["required"].as_array()).flatten().collect();
-        let bare = as_json(BARE);
+        let bare = as_json(&bare(&place));
         for key in keys.keys().filter(|&key| bare.pointer(&format!("{place}/{key}")).is_some()) {
             let is_missed = changed(&place, key, None)
                 .is_err_and(|error| error.contains("is missing") || error.contains("` is needed"));
@@ -151,9 +160,9 @@ fn every_table_has_the_keys_of_the_parser() {
 
 #[test]
 fn every_key_has_the_default_of_the_parser() {
-    let (bare, typed) = (deck(BARE, &[]), as_json(BARE));
-    let as_run = as_json(&bare.as_run());
     for (place, key, shape) in keys() {
+        let (bare, typed) = (deck(&bare(&place), &[]), as_json(&bare(&place)));
+        let as_run = as_json(&bare.as_run());
         let pointer = format!("{place}/{key}");
         match shape.get("default") {
             Some(default) => assert_eq!(changed(&place, &key, Some(default)).as_ref(), Ok(&bare)),

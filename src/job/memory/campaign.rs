@@ -18,7 +18,7 @@ const RESULT_NUMBER: usize = 8 + 32;
 pub struct Sites {
     pub own: usize,
     pub halo_1: usize,
-    halo_2: usize,
+    pub halo_2: usize,
     slices: usize,
 }
 

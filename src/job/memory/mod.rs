@@ -6,6 +6,7 @@
 
 mod available;
 mod campaign;
+mod hmc;
 mod selftests;
 
 use serde::Serialize;
@@ -116,6 +117,8 @@ impl Workload<'_> {
         stages.extend(selftests::of_operator(self.deck, sites, target));
         stages.extend(selftests::of_runtime(self.deck, target));
         stages.extend(campaign::configurations(self.deck, sites, target, columns));
+        let trajectory = |hmc| hmc::trajectory(&hmc, sites, target.gpu);
+        stages.extend(super::trajectories::hmc(self.deck).map(trajectory));
         let with_links = |stage: Stage| Stage {
             operands: stage.operands.max(lasting.operands),
             ..stage + lasting

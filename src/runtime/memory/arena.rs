@@ -46,7 +46,8 @@ impl Block {
 /// Hands out blocks and keeps returned ones for reuse.
 ///
 /// The pool may raise the peak by a sixteenth, within the capacity. Without that room, work that
-/// takes turns with blocks of two sizes at its peak would free and allocate at every turn.
+/// takes turns with blocks of two sizes at its peak would free and allocate at every turn. Work that
+/// cycles through many sizes may ask for more room.
 pub struct Arena {
     driver: Arc<dyn Driver>,
     /// The oldest first.
@@ -59,16 +60,32 @@ pub struct Arena {
     /// The most bytes ever held at once, with the pool.
     pub peak: usize,
     capacity: usize,
+    /// Whether the pool may be twice as large as the most in use.
+    pub is_generous: bool,
+    /// The largest allowance so far.
+    most_allowed: usize,
 }
 
 impl Arena {
     pub fn new(driver: Arc<dyn Driver>, capacity: usize) -> Self {
-        Self { driver, pool: Vec::new(), pooled: 0, used: 0, most_used: 0, peak: 0, capacity }
+        let (pool, is_generous) = (Vec::new(), false);
+        Self {
+            driver,
+            pool,
+            pooled: 0,
+            used: 0,
+            most_used: 0,
+            peak: 0,
+            capacity,
+            is_generous,
+            most_allowed: 0,
+        }
     }
 
     /// What may be held once this much has been in use.
     fn allowance(&self, most_used: usize) -> usize {
-        most_used.saturating_add(most_used / 16).min(self.capacity)
+        let room = if self.is_generous { most_used.saturating_mul(2) } else { most_used / 16 };
+        most_used.saturating_add(room).min(self.capacity)
     }
 
     pub fn take(&mut self, bytes: usize, memory: &Memory) -> Result<Block> {
@@ -89,6 +106,7 @@ impl Arena {
             }
         };
         (self.used, self.most_used) = (used, most_used);
+        self.most_allowed = self.most_allowed.max(self.allowance(most_used));
         self.peak = self.peak.max(used + self.pooled);
         Ok(block)
     }
@@ -106,7 +124,7 @@ impl Arena {
     /// Whether the pool's total is the sum of its blocks, and keeps within its allowance.
     pub fn is_consistent(&self) -> bool {
         self.pooled == self.pool.iter().map(|block| block.bytes).sum::<usize>()
-            && self.peak <= self.allowance(self.most_used)
+            && self.peak <= self.most_allowed
     }
 
     fn shrink_pool(&mut self, bytes: usize) {

@@ -106,6 +106,10 @@ impl Manager {
         self.capacity.unwrap_or(usize::MAX)
     }
 
+    pub fn pool_generously(&self, is_generous: bool) {
+        lock(&self.table).arena.is_generous = is_generous;
+    }
+
     pub fn traffic(&self) -> Traffic {
         let table = lock(&self.table);
         let peak_device_bytes = self.capacity.map_or(0, |_| table.arena.peak as u64);

@@ -1,0 +1,48 @@
+//! The memory of a trajectory, beside the chain's links.
+
+use super::Stage;
+use super::campaign::{LINKS, Sites};
+use crate::dirac::{Compression, Derivative, Dirac, MAX_COLUMNS, SPINOR_REALS};
+use crate::gauge::GaugeAction;
+use crate::solver::multishift::MultiShift;
+use crate::update::hmc::{Flavours, Hmc, SeaQuark};
+
+/// Bytes on a site: momenta or a force, and a spinor on both parities.
+const TANGENT: usize = 4 * 8 * 8;
+const SPINOR: usize = 8 * SPINOR_REALS;
+
+pub fn trajectory(hmc: &Hmc, sites: Sites, on_gpu: bool) -> Stage {
+    let halo = if hmc.action == GaugeAction::Wilson { sites.halo_1 } else { sites.halo_2 };
+    let pseudofermions: usize = hmc.sea.iter().map(|quark| quark.levels.len()).sum();
+    let lasting = LINKS * halo + (TANGENT + pseudofermions * SPINOR / 2) * sites.own;
+    // Fields of different sizes do not take over each other's memory, but those of the quarks do.
+    let parts = hmc.sea.iter().map(|quark| force(quark, sites, on_gpu));
+    let largest = parts.fold([0; 4], |a, b| std::array::from_fn(|i| b[i].max(a[i])));
+    let fields = lasting + TANGENT * sites.own + largest.iter().sum::<usize>();
+    // The largest site kernels take the links and a force, and with sea quarks more links.
+    let second = if hmc.sea.is_empty() { 0 } else { LINKS * sites.halo_1 };
+    let of_forces = LINKS * halo + second + TANGENT * sites.own + sites.tables();
+    let of_shifts =
+        hmc.sea.iter().map(|quark| MultiShift::operands_per_site(&quark.solver, quark.poles()));
+    let operands = of_forces.max(of_shifts.max().unwrap_or(0) * sites.halo_1);
+    Stage { fields, operands, ..Stage::default() }
+}
+
+/// The bytes of one sea quark's links, operators, solver and derivative.
+fn force(quark: &SeaQuark, sites: Sites, on_gpu: bool) -> [usize; 4] {
+    let has_clover = quark.action.has_clover();
+    let (masses, solver) = match quark.flavours {
+        Flavours::Two => {
+            // The solver's figure includes a propagator, and a force has two solutions.
+            let solver = quark.solver.bytes_per_site(on_gpu, has_clover, 1);
+            (quark.levels.len(), solver - (MAX_COLUMNS - 2) * SPINOR)
+        }
+        Flavours::One { .. } => {
+            (1, MultiShift::bytes_per_site(&quark.solver, has_clover, quark.poles()))
+        }
+    };
+    let smeared = quark.stout.map_or(0, |stout| (stout.steps + 1) * LINKS * sites.halo_1);
+    let operators = masses * Dirac::bytes_per_site(Compression::TwoRows, has_clover);
+    let [own, with_halo] = Derivative::bytes_per_site(has_clover);
+    [smeared, operators * sites.own, solver * sites.own, own * sites.own + with_halo * sites.halo_1]
+}

@@ -1,0 +1,226 @@
+//! The trajectories of `[generate.hmc]`: the deck's settings, the log, and the result's `chain`.
+
+use std::cell::Cell;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use serde::Serialize;
+use tracing::{info, warn};
+
+use super::Job;
+use super::chain::gauge_action;
+use super::error::{JobError, Result};
+use super::measure::{action, settings};
+use crate::deck::{self, Deck, Generate, LinkScheme};
+use crate::export::stored::{Chain, Spectrum, Term};
+use crate::gauge::Gauge;
+use crate::solver::Settings;
+use crate::update::hmc::{
+    Flavours, Hmc, HmcError, Integrator, Level, SeaQuark, Seconds, Stout, Trajectory,
+};
+
+/// While a chain thermalises, a rejection with a larger ΔH than the first doubles its steps, and an
+/// acceptance with a smaller |ΔH| than the second halves them again.
+const FAR_OFF: [f64; 2] = [0.5, 0.2];
+const MOST_DOUBLINGS: u32 = 4;
+
+/// So many rejections in a row earn a warning.
+const STUCK: usize = 10;
+
+/// The chain's HMC, if that is its algorithm.
+pub fn hmc(deck: &Deck) -> Option<Hmc> {
+    let chain = deck.generate.as_ref()?;
+    let table = chain.hmc.as_ref()?;
+    let level = |deck::Level { integrator, steps }| {
+        let integrator = match integrator {
+            deck::Integrator::Leapfrog => Integrator::Leapfrog,
+            deck::Integrator::Omf2 => Integrator::Omf2,
+            deck::Integrator::Omf4 => Integrator::Omf4,
+        };
+        Level { integrator, steps }
+    };
+    let sea_quark = |entry: &deck::Sea| {
+        let quark = &deck.quarks[&entry.quark];
+        let stout = quark.links.map(|deck::LinkSmearing { scheme, steps, spatial }| match scheme {
+            LinkScheme::Stout { rho } => Stout { rho, steps, spatial },
+            _ => unreachable!("the deck refuses other links in the sea"),
+        });
+        SeaQuark {
+            name: entry.quark.clone(),
+            action: action(quark),
+            stout,
+            flavours: match entry.flavours {
+                1 => Flavours::One { range: entry.range(quark), accuracy: entry.accuracy() },
+                _ => Flavours::Two,
+            },
+            shifts: entry.hasenbusch.clone(),
+            levels: entry.levels.clone(),
+            solver: Settings { time_slice_tolerance: None, columns: 1, ..settings(&quark.solver) },
+            force_tolerance: table.force_tolerance,
+        }
+    };
+    Some(Hmc {
+        action: gauge_action(chain.action),
+        beta: chain.beta,
+        length: table.length,
+        levels: table.levels().into_iter().map(level).collect(),
+        sea: table.sea.iter().map(sea_quark).collect(),
+        seed: deck.run.seed,
+        name: chain.name.clone(),
+    })
+}
+
+/// The lines of `latqcd check` on the levels and their forces.
+pub fn describe(hmc: &Hmc) -> Vec<String> {
+    let mut names = hmc.term_names().into_iter();
+    let mut forces = vec![Vec::new(); hmc.levels.len()];
+    forces[hmc.levels.len() - 1].extend(names.next());
+    for &level in hmc.sea.iter().flat_map(|quark| &quark.levels) {
+        forces[level].extend(names.next());
+    }
+    let mut count = 1.0;
+    let levels = hmc.levels.iter().zip(forces).enumerate().map(|(number, (level, forces))| {
+        count *= (level.steps * level.integrator.forces_per_step()) as f64;
+        let scheme = format!("{:?}", level.integrator).to_lowercase();
+        let forces = match &forces[..] {
+            [] => "no force".into(),
+            _ => format!("{} evaluations of {}", count + 1.0, forces.join(", ")),
+        };
+        format!("  level {number}: {} step(s) of {scheme}, {forces}", level.steps)
+    });
+    let quarks = hmc.sea.iter().map(|quark| match quark.flavours {
+        Flavours::Two => format!("  two flavours of {}", quark.name),
+        Flavours::One { range, .. } => {
+            format!("  one flavour of {}, by {} poles for {range:?}", quark.name, quark.poles())
+        }
+    });
+    quarks.chain(levels).collect()
+}
+
+/// `run.hmc` in a result file: what this job's trajectories since the last result have cost.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Cost {
+    trajectories: usize,
+    seconds: Seconds,
+    /// Between the host and the device of rank 0, either way.
+    transferred_bytes: u64,
+}
+
+/// The HMC of a running job. Every method is collective.
+pub struct Trajectories {
+    hmc: Hmc,
+    pub cost: Cost,
+    /// The rejections since the last acceptance.
+    rejections: usize,
+}
+
+impl Trajectories {
+    pub fn new(deck: &Deck) -> Option<Self> {
+        Some(Self { hmc: hmc(deck)?, cost: Cost::default(), rejections: 0 })
+    }
+
+    /// Makes this `update`, which follows the `earlier` ones since the last configuration. Unless
+    /// it is a [`JobError::Device`], every rank has the same error, and the links are unchanged.
+    pub fn advance(
+        &mut self,
+        (job, chain): (&Job, &Generate),
+        gauge: &mut Arc<Gauge>,
+        update: u32,
+        earlier: &[Trajectory],
+    ) -> Result<Trajectory> {
+        let doublings = if update as usize <= chain.thermalize { doublings(earlier) } else { 0 };
+        let stop = Cell::new(None);
+        let poll = || match job.stop.poll() {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => {
+                stop.set(Some(error));
+                ControlFlow::Break(())
+            }
+        };
+        let transferred = || {
+            let traffic = job.device.traffic();
+            traffic.uploaded_bytes + traffic.downloaded_bytes
+        };
+        let before = transferred();
+        let outcome = job.device.cycling(|| self.hmc.update(gauge, update, 1 << doublings, &poll));
+        let (trajectory, seconds) = outcome.map_err(|error| match error {
+            HmcError::Runtime(error) => error.into(),
+            HmcError::Interrupted => stop.take().expect("only a poll breaks off"),
+            error => JobError::Failed(format!("trajectory {update}: {error}")),
+        })?;
+        self.cost.trajectories += 1;
+        self.cost.seconds += seconds;
+        self.cost.transferred_bytes += transferred() - before;
+        Ok(trajectory)
+    }
+
+    /// Logs a trajectory that took so many `seconds` and left this `plaquette`.
+    pub fn log(&mut self, update: u32, trajectory: &Trajectory, plaquette: f64, seconds: f64) {
+        let Trajectory { delta_h, accepted, steps, terms, spectra } = trajectory;
+        let verdict = if *accepted { "accepted" } else { "rejected" };
+        let mut line = format!(
+            "trajectory {update}: dH {delta_h:+.3e}, {verdict}, plaquette {plaquette:.6}, {steps} \
+             steps, {seconds:.2} s"
+        );
+        for (name, term) in self.hmc.term_names().iter().zip(terms) {
+            line += &format!("; {name}: force {:.3}, max {:.3}", term.force, term.max_force);
+            if term.iterations > 0 {
+                line += &format!(", {} iterations", term.iterations);
+            }
+        }
+        for ((name, _), [low, high]) in self.ranges().zip(spectra) {
+            line += &format!("; spectrum of {name}: {low:.4} to {high:.2}");
+        }
+        info!("{line}");
+        self.rejections = if *accepted { 0 } else { self.rejections + 1 };
+        if self.rejections > 0 && self.rejections.is_multiple_of(STUCK) {
+            warn!(
+                "the last {} trajectories were rejected, so the links are not moving; raise \
+                 generate.hmc.steps, or split a light quark with hasenbusch",
+                self.rejections
+            );
+        }
+    }
+
+    /// Adds these trajectories to a result's `chain`.
+    pub fn record(&self, all: &[Trajectory], chain: &mut Chain) {
+        chain.delta_h = Some(all.iter().map(|one| one.delta_h).collect());
+        chain.accepted = Some(all.iter().map(|one| one.accepted).collect());
+        chain.steps = Some(all.iter().map(|one| one.steps).collect());
+        for (place, name) in self.hmc.term_names().into_iter().enumerate() {
+            let terms = all.iter().map(|one| one.terms[place]);
+            let (force, max_force, iterations) =
+                terms.map(|term| (term.force, term.max_force, term.iterations)).collect();
+            chain.terms.push(Term { name, force, max_force, iterations });
+        }
+        for (place, (quark, range)) in self.ranges().enumerate() {
+            let (smallest, largest) =
+                all.iter().map(|one| <(_, _)>::from(one.spectra[place])).collect();
+            chain.spectra.push(Spectrum { quark: quark.into(), range, smallest, largest });
+        }
+    }
+
+    /// Whether a checkpoint's trajectory has the terms and the spectra of this HMC.
+    pub fn could_make(&self, trajectory: &Trajectory) -> bool {
+        (trajectory.terms.len(), trajectory.spectra.len())
+            == (self.hmc.term_names().len(), self.ranges().count())
+    }
+
+    /// The sea quarks of one flavour, with the ranges of their approximations.
+    fn ranges(&self) -> impl Iterator<Item = (&str, [f64; 2])> {
+        self.hmc.sea.iter().filter_map(|quark| match quark.flavours {
+            Flavours::One { range, .. } => Some((&*quark.name, range)),
+            Flavours::Two => None,
+        })
+    }
+}
+
+/// How often the steps are doubled after these first trajectories of a chain. Far from equilibrium
+/// ΔH grows with the volume and keeps its sign, so the steps that suit later would never leave.
+fn doublings(earlier: &[Trajectory]) -> u32 {
+    earlier.iter().fold(0, |doublings, one| match one.accepted {
+        false if one.delta_h > FAR_OFF[0] => MOST_DOUBLINGS.min(doublings + 1),
+        true if one.delta_h.abs() < FAR_OFF[1] => doublings.saturating_sub(1),
+        _ => doublings,
+    })
+}

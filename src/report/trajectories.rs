@@ -1,0 +1,159 @@
+//! What an HMC is tuned and checked by: ΔH, the acceptance, the forces and the iterations.
+
+use serde::Serialize;
+
+use super::chains::{Chains, Table};
+use super::series::Estimate;
+use crate::export::stored::Chain;
+
+/// A lower acceptance wastes time, and lets a chain stick.
+const LOW_ACCEPTANCE: f64 = 0.6;
+
+/// ⟨exp(−ΔH)⟩ is heavy-tailed, so only so many errors from 1 are worth a note.
+const ERRORS_OFF: f64 = 4.0;
+
+/// `hmc` in `report.json`. Its τ_int are in trajectories.
+#[derive(Serialize)]
+pub struct Trajectories {
+    /// How many enter the means.
+    pub trajectories: usize,
+    pub acceptance: Estimate,
+    pub exp_minus_delta_h: Estimate,
+    pub delta_h: Observable,
+    pub plaquette: Estimate,
+    pub terms: Vec<Term>,
+    pub spectra: Vec<Spectrum>,
+    /// For every trajectory.
+    pub accepted: Vec<bool>,
+}
+
+/// A mean, and the value in every trajectory, one chain after the other.
+#[derive(Serialize)]
+pub struct Observable {
+    #[serde(flatten)]
+    pub mean: Estimate,
+    pub history: Vec<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Term {
+    pub name: String,
+    pub force: Observable,
+    pub max_force: Observable,
+    pub iterations: Observable,
+}
+
+#[derive(Serialize)]
+pub struct Spectrum {
+    pub quark: String,
+    pub smallest: Observable,
+    pub largest: Observable,
+}
+
+/// The `chain` of a result with trajectories.
+pub struct Stretch {
+    /// The place of its configuration among [`Chains::names`].
+    pub index: usize,
+    pub is_thermalisation: bool,
+    pub chain: Chain,
+}
+
+impl Trajectories {
+    /// The means leave out the thermalisation or, if there is nothing else, its first half.
+    pub fn of(stretches: &[Stretch], chains: &Chains, notes: &mut Vec<String>) -> Option<Self> {
+        let is_early = stretches.iter().all(|stretch| stretch.is_thermalisation);
+        let observe = |values: &dyn Fn(&Chain) -> Option<Vec<f64>>| {
+            let (mut history, mut settled) = (Vec::new(), Table::new());
+            for Stretch { index, is_thermalisation, chain } in stretches {
+                let Some(values) = values(chain) else { continue };
+                if is_early || !is_thermalisation {
+                    settled
+                        .insert(*index, values[usize::from(is_early) * values.len() / 2..].into());
+                }
+                history.extend(values);
+            }
+            let series = chains.joined(&settled)?;
+            Some((Observable { mean: series.estimate(), history }, series.len()))
+        };
+        let observable = |values: &dyn Fn(&Chain) -> Option<Vec<f64>>| Some(observe(values)?.0);
+        let (delta_h, trajectories) = observe(&|chain| chain.delta_h.clone())?;
+        let accepted = observable(&|chain| {
+            Some(chain.accepted.as_ref()?.iter().map(|&a| a.into()).collect())
+        })?;
+        // Past this the squares of the weights would overflow.
+        let weight = |delta_h: &f64| (-delta_h).min(200.0).exp();
+        let weights =
+            observable(&|chain| Some(chain.delta_h.as_ref()?.iter().map(weight).collect()))?;
+
+        // Chains that are tuned differently have different terms; those of the last are shown.
+        let last = &stretches.last()?.chain;
+        let names =
+            |chain: &Chain| Vec::from_iter(chain.terms.iter().map(|term| term.name.clone()));
+        let terms = names(last).into_iter().enumerate().filter_map(|(place, name)| {
+            let of = |values: fn(&crate::export::stored::Term) -> Vec<f64>| {
+                observable(&|chain| {
+                    (names(chain) == names(last)).then(|| values(&chain.terms[place]))
+                })
+            };
+            Some(Term {
+                name,
+                force: of(|term| term.force.clone())?,
+                max_force: of(|term| term.max_force.clone())?,
+                iterations: of(|term| term.iterations.iter().map(|&n| n as f64).collect())?,
+            })
+        });
+        let spectra = last.spectra.iter().enumerate().filter_map(|(place, spectrum)| {
+            let of = |values: fn(&crate::export::stored::Spectrum) -> Vec<f64>| {
+                observable(&|chain| {
+                    chain.spectra.get(place).filter(|s| s.quark == spectrum.quark).map(values)
+                })
+            };
+            let (smallest, largest) = (of(|s| s.smallest.clone())?, of(|s| s.largest.clone())?);
+            Some(Spectrum { quark: spectrum.quark.clone(), smallest, largest })
+        });
+        let found = Self {
+            trajectories,
+            acceptance: accepted.mean,
+            exp_minus_delta_h: weights.mean,
+            delta_h,
+            plaquette: observable(&|chain| Some(chain.plaquette.clone()))?.mean,
+            terms: terms.collect(),
+            spectra: spectra.collect(),
+            accepted: accepted.history.iter().map(|&a| a == 1.0).collect(),
+        };
+        notes.extend(is_early.then(|| {
+            "the means of the trajectories are over the second half of the thermalisation".into()
+        }));
+        notes.extend(found.doubts());
+        Some(found)
+    }
+
+    /// The means, with their names.
+    pub fn averages(&self) -> [(&'static str, Estimate); 4] {
+        [
+            ("acceptance", self.acceptance),
+            ("exp(−ΔH)", self.exp_minus_delta_h),
+            ("ΔH", self.delta_h.mean),
+            ("plaquette", self.plaquette),
+        ]
+    }
+
+    fn doubts(&self) -> impl Iterator<Item = String> {
+        let Estimate { value, error, .. } = self.exp_minus_delta_h;
+        let is_off = error.is_some_and(|error| (value - 1.0).abs() > ERRORS_OFF * error);
+        let off = (is_off && self.trajectories >= 20).then(|| {
+            format!(
+                "the mean of exp(−ΔH) is {}, and should be 1; the chain may not be thermalised, or \
+                 its steps or its force_tolerance too coarse",
+                self.exp_minus_delta_h
+            )
+        });
+        let low = (self.acceptance.value < LOW_ACCEPTANCE).then(|| {
+            let percent = 100.0 * self.acceptance.value;
+            format!(
+                "only {percent:.0}% of the trajectories were accepted; raise generate.hmc.steps"
+            )
+        });
+        off.into_iter().chain(low)
+    }
+}

@@ -1,0 +1,241 @@
+//! Chains with sea quarks: their weight, their bits, and how they stop.
+
+use libc::SIGTERM;
+use serde_json::{Value, json};
+
+use crate::folder::{assert_same_output, checkpointed_update};
+use crate::harness::{ONE_RANK, Scratch, assert_same, backend, list, read_json, real, reals, skip};
+
+const HMC: &str = include_str!("decks/hmc.toml");
+const CLOVER_SEA: &str = include_str!("../../input/validate_clover_sea.toml");
+
+const PION: &str = "
+    [source.origin]
+    [[mesons]]
+    quarks = ['light', 'strange']
+    source = 'origin'
+";
+
+/// The report on a run of this deck.
+fn report(deck: &str, settings: &[&str]) -> Value {
+    let scratch = Scratch::new();
+    scratch.run(1, deck, &[settings, &["run.output=out"]].concat()).ends_with(0);
+    scratch.latqcd(1, &["report", "out"]).ends_with(0);
+    read_json(&scratch.path("out/report.json"))
+}
+
+/// Two estimates agree within three errors, which are together below `limit`.
+#[track_caller]
+fn assert_agree(a: &Value, b: &Value, limit: f64) {
+    let error = real(&a["error"]).hypot(real(&b["error"]));
+    let difference = real(&a["value"]) - real(&b["value"]);
+    assert!(difference.abs() < 3.0 * error && error < limit, "{a} and {b}");
+}
+
+#[track_caller]
+fn assert_exact_weight(report: &Value) {
+    assert_agree(&report["hmc"]["exp_minus_delta_h"], &json!({"value": 1, "error": 0}), 0.05);
+}
+
+#[test]
+fn a_stopped_chain_continues_on_other_ranks_with_the_same_bits_and_no_other_action() {
+    let (scratch, unbroken) = (Scratch::new(), Scratch::new());
+    unbroken.run(1, HMC, &[]).ends_with(0);
+
+    // The wall time lets a job finish one trajectory, and a signal breaks one off.
+    scratch.run(2, HMC, &["run.wall_time=0.001s"]).ends_with(75).says_once("trajectory 1:");
+    assert_eq!(checkpointed_update(&scratch), 1);
+    let mut job = scratch.start(1, HMC, &[]);
+    job.until_it_says("trajectory 4:").signal(SIGTERM);
+    job.finish().ends_with(75);
+    assert!((4..10).contains(&checkpointed_update(&scratch)));
+
+    for (change, key) in [
+        ("quark.strange.mass=0.41", "quark.strange.mass"),
+        ("quark.light.links.rho=0.11", "quark.light.links.rho"),
+        ("generate.hmc.sea.0.flavours=1", "generate.hmc.sea"),
+        ("generate.hmc.steps=2", "generate.hmc.steps"),
+    ] {
+        scratch.run(1, HMC, &[change]).ends_with(2).says(key);
+    }
+    scratch.run(2, HMC, &["lattice.ranks=[2,1,1,1]"]).ends_with(0).says("continuing from");
+    assert_same_output(&scratch, &unbroken);
+    let chain = &read_json(&scratch.result_path("cfg.2"))["chain"];
+    assert_eq!(chain["update"], json!([4, 5, 6, 7, 8, 9, 10]));
+    for rows in [&chain["delta_h"], &chain["accepted"], &chain["terms"][3]["iterations"]] {
+        assert_eq!(list(rows).len(), 7);
+    }
+}
+
+#[test]
+fn a_rejected_trajectory_leaves_nothing_behind() {
+    let (scratch, fresh, deck) = (Scratch::new(), Scratch::new(), [HMC, PION].concat());
+    let coarse = ["generate.hmc.length=1.5", "generate.thermalize=0", "generate.separation=1"];
+    let rejected = scratch.measure(ONE_RANK, &deck, &coarse, "cfg.2");
+    assert_eq!(rejected["chain"]["accepted"], json!([false]));
+    let untouched = ["generate.thermalize=0", "generate.configurations=1"];
+    let start = fresh.measure(ONE_RANK, &deck, &untouched, "cfg.1");
+    assert_same(&rejected["mesons"], &start["mesons"], "the pion");
+    assert_eq!(rejected["configuration"]["fingerprint"], start["configuration"]["fingerprint"]);
+}
+
+#[test]
+fn measuring_between_trajectories_changes_neither_them_nor_the_measurement() {
+    let (scratch, deck) = (Scratch::new(), [HMC, PION].concat());
+    let short = ["generate.thermalize=1", "generate.separation=1"];
+    let measured = scratch.measure(ONE_RANK, &deck, &short, "cfg.2");
+    assert_eq!(measured["chain"]["accepted"], json!([true]));
+    let plain = Scratch::new().measure(ONE_RANK, HMC, &short, "cfg.2");
+    assert_same(&measured["chain"], &plain["chain"], "the chain");
+
+    let file = json!(scratch.path("out/configurations/cfg.2"));
+    let quarks = &deck[deck.find("[quark.light]").unwrap()..];
+    let fresh =
+        Scratch::new().measure(ONE_RANK, &format!("gauge.file = {file}\n{quarks}"), &[], "cfg.2");
+    assert_same(&measured["mesons"], &fresh["mesons"], "the pion");
+}
+
+#[test]
+fn tuning_the_gpu_changes_no_bit_of_a_trajectory() {
+    if backend() != "gpu" {
+        return skip("a trajectory with an empty and a filled cache: it needs a GPU");
+    }
+    // The hopping term is tuned from this volume on.
+    let settings =
+        ["lattice.size=[16,16,16,16]", "generate.thermalize=1", "generate.configurations=1"];
+    let cache = Scratch::new();
+    let [empty, filled] = [(); 2].map(|()| {
+        let scratch = Scratch::new();
+        let mut command = scratch.command(1);
+        command.args(scratch.arguments(HMC, &settings)).env("LATQCD_CACHE", cache.path("kernels"));
+        scratch.spawn(&mut command).finish().ends_with(0);
+        scratch
+    });
+    assert_same_output(&empty, &filled);
+}
+
+#[test]
+fn a_solve_that_misses_its_tolerance_ends_the_run() {
+    for (ranks, quark) in [(1, "light"), (2, "strange")] {
+        let (scratch, cap) = (Scratch::new(), format!("quark.{quark}.solver.max_iterations=5"));
+        let outcome = scratch.run(ranks, HMC, &[&cap]);
+        outcome.ends_with(1).says_once("did not converge").says(&format!("sea quark {quark}"));
+        assert!(!scratch.result_path("cfg.1").exists());
+    }
+}
+
+#[test]
+fn a_spectrum_that_leaves_its_range_stops_the_chain_until_the_range_is_widened() {
+    // As a hot start cools, the smallest singular value falls.
+    let scratch = Scratch::new();
+    let short = [
+        "generate.thermalize=4",
+        "generate.configurations=1",
+        "generate.hmc.length=0.3",
+        "generate.hmc.steps=2",
+    ];
+    let spectrum = &Scratch::new().measure(ONE_RANK, HMC, &short, "cfg.1")["chain"]["spectra"][0];
+    let smallest = reals(&spectrum["smallest"]);
+    let low = 0.5 * (smallest[1] + smallest[2]);
+    assert!(smallest[0] > low && smallest[1] > low, "{smallest:?}");
+
+    let narrow = format!("generate.hmc.sea.1.range=[{low},10]");
+    let outcome = scratch.run(1, HMC, &[&short[..], &[&narrow]].concat());
+    outcome.ends_with(1).says("trajectory 3: the spectrum of the sea quark strange");
+    outcome.says(&format!("measured bounds are [{:.2e}", smallest[2])[..24]);
+    assert_eq!(checkpointed_update(&scratch), 2);
+    scratch.run(1, HMC, &short).ends_with(0).says("checkpoint after update 2");
+
+    let above = Scratch::new().run(2, HMC, &["generate.hmc.sea.1.range=[3,10]"]);
+    above.ends_with(1).says_once("measured bounds are");
+}
+
+#[test]
+fn steps_that_cannot_leave_a_cold_start_are_refined_while_the_chain_thermalises() {
+    let deck = "
+        lattice.size = [6, 6, 6, 6]
+        gauge.start = 'cold'
+        generate = { algorithm = 'hmc', beta = 5.7, thermalize = 16, separation = 2, configurations = 2 }
+    ";
+    let (scratch, coarse) = (Scratch::new(), "generate.hmc={steps=12,integrator='leapfrog'}");
+    let last = scratch.measure(ONE_RANK, deck, &[coarse], "cfg.2");
+    let first = &read_json(&scratch.result_path("cfg.1"))["chain"];
+    assert_eq!(
+        [&first["accepted"][0], &first["steps"][0], &first["steps"][1]],
+        [&json!(false), &json!(12), &json!(24)]
+    );
+    assert!(real(&last["configuration"]["plaquette"]) < 0.65);
+    assert_eq!(last["chain"]["steps"], json!([12, 12]));
+
+    let stuck = ["generate.thermalize=0", "generate.separation=10", coarse];
+    Scratch::new().run(1, deck, &stuck).ends_with(0).says("the last 10 trajectories were rejected");
+}
+
+/// Holds the HMC of a pure gauge action to its heatbath, over so many configurations.
+fn compare_with_the_heatbath(action: &str, beta: f64, boundary: &str, count: usize, limit: f64) {
+    let deck = format!(
+        "lattice = {{ size = [4, 4, 4, 4], time_boundary = '{boundary}' }}
+        gauge.start = 'cold'
+        [generate]
+        action = '{action}'
+        beta = {beta}
+        thermalize = 40
+        separation = 4
+        configurations = {count}
+        overrelaxation = 1
+        save = 'none'"
+    );
+    let hmc = report(&deck, &["generate.algorithm=hmc", "generate.hmc.steps=3"]);
+    assert_agree(&hmc["hmc"]["plaquette"], &report(&deck, &[])["plaquette"], limit);
+    assert_exact_weight(&hmc);
+}
+
+#[test]
+fn pure_gauge_trajectories_agree_with_the_heatbath() {
+    compare_with_the_heatbath("wilson", 6.5, "periodic", 100, 0.002);
+    compare_with_the_heatbath("iwasaki", 2.8, "open", 60, 0.002);
+}
+
+#[test]
+#[ignore]
+fn long_pure_gauge_trajectories_agree_with_the_heatbath_for_every_action() {
+    for (action, beta) in [("wilson", 6.0), ("symanzik", 4.4), ("iwasaki", 2.6)] {
+        for boundary in ["periodic", "open"] {
+            compare_with_the_heatbath(action, beta, boundary, 2000, 0.0004);
+        }
+    }
+}
+
+/// The published plaquette of [`CLOVER_SEA`]. Without quarks it would be 0.54.
+fn published() -> Value {
+    json!({"value": 0.5905, "error": 0.0003})
+}
+
+#[test]
+fn two_clover_flavours_give_the_published_plaquette_and_the_report_shows_their_trajectories() {
+    let short = ["generate.thermalize=30", "generate.separation=10", "generate.configurations=21"];
+    let report = report(CLOVER_SEA, &short);
+    let hmc = &report["hmc"];
+    assert_agree(&hmc["plaquette"], &published(), 0.003);
+    assert_exact_weight(&report);
+    assert!(real(&hmc["acceptance"]["value"]) > 0.75);
+    assert_eq!([&hmc["trajectories"], &hmc["terms"][1]["name"]], [&json!(200), &json!("light")]);
+    let histories =
+        [&hmc["delta_h"], &hmc["terms"][1]["iterations"]].map(|of| reals(&of["history"]));
+    assert_eq!(histories.each_ref().map(Vec::len), [230; 2]);
+    let weights: f64 = histories[0][30..].iter().map(|delta_h| (-delta_h).exp()).sum();
+    assert!((weights / 200.0 - real(&hmc["exp_minus_delta_h"]["value"])).abs() < 1e-12);
+}
+
+#[test]
+#[ignore]
+fn long_one_plus_one_flavours_and_a_split_determinant_agree_with_two() {
+    let single = "{ quark = 'light', flavours = 1, range = [0.05, 10] }";
+    let split = "{ quark = 'light', flavours = 2, hasenbusch = [0.2] }";
+    for sea in [format!("[{single}, {single}]"), format!("[{split}]")] {
+        let settings = [&format!("generate.hmc.sea={sea}"), "generate.configurations=100"];
+        let report = report(CLOVER_SEA, &settings);
+        assert_agree(&report["hmc"]["plaquette"], &published(), 0.001);
+        assert_exact_weight(&report);
+    }
+}
