@@ -50,10 +50,11 @@ impl Partial {
     ) -> Self {
         let links: &mut [[u64; 18]] = bytemuck::cast_slice_mut(links);
         let (mut low, mut high) = ([0; N], [0; N]);
-        for words in &mut links[..count] {
-            for i in 0..18 {
-                words[i] = words[i].wrapping_add(KEYS[i]);
-            }
+        // As one flat loop this vectorises without gathers.
+        for (word, key) in
+            links.as_flattened_mut().iter_mut().zip(const { &[KEYS; N] }.as_flattened())
+        {
+            *word = word.wrapping_add(*key);
         }
         for (n, words) in links[..count].iter().enumerate() {
             let mut hash = 0u128;
