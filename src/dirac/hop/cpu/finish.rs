@@ -10,9 +10,8 @@ pub struct Finish<V> {
     direct: bool,
     streams: bool,
     sum: [V; 24],
-    /// Decoded from 16 bits.
-    added: [V; 24],
-    clover: [V; 72],
+    /// The added column and the clover term, if they have to be decoded from 16 bits.
+    decoded: Option<([V; 24], [V; 72])>,
 }
 
 impl<V: Lanes> Finish<V> {
@@ -21,7 +20,8 @@ impl<V: Lanes> Finish<V> {
     pub fn new<T: Element>(launch: &Launch, streams: bool) -> Self {
         let (zero, scaled) = (V::splat(0.0), Block::<T, 24>::SCALED);
         let direct = !streams && !scaled && launch.clover.is_none() && launch.added.is_empty();
-        Self { direct, streams, sum: [zero; 24], added: [zero; 24], clover: [zero; 72] }
+        let decoded = if scaled { Some(([zero; 24], [zero; 72])) } else { None };
+        Self { direct, streams, sum: [zero; 24], decoded }
     }
 
     /// Where [`Finish::store`] expects the sum of the hops.
@@ -45,23 +45,35 @@ impl<V: Lanes> Finish<V> {
         if self.direct {
             return;
         }
-        let (factor, scaled) = (V::splat(launch.added_factor), Block::<T, 24>::SCALED);
+        let factor = V::splat(launch.added_factor);
+        let (decoded_added, decoded_clover) = match &mut self.decoded {
+            Some((added, clover)) if Block::<T, 24>::SCALED => (Some(added), Some(clover)),
+            _ => (None, None),
+        };
         // SAFETY: the caller vouches for the fields, whose registers are aligned.
         unsafe {
             let mut added: Option<&[V; 24]> = None;
             if let Some(&field) = launch.added.get(column) {
                 let block = Block::<T, 24>::new(field, V::WIDTH, group, 0);
-                if scaled {
-                    block.load(&mut self.added);
-                }
-                added = Some(if scaled { &self.added } else { &*block.number(0).cast() });
+                added = Some(match decoded_added {
+                    Some(decoded) => {
+                        block.load(decoded);
+                        decoded
+                    }
+                    None => &*block.number(0).cast(),
+                });
             }
             if let Some((field, placement)) = launch.clover {
                 let block = Block::<T, 72>::new(field, V::WIDTH, group, 0);
-                if scaled && column == 0 {
-                    block.load(&mut self.clover);
-                }
-                let clover: &[V; 72] = if scaled { &self.clover } else { &*block.number(0).cast() };
+                let clover: &[V; 72] = match decoded_clover {
+                    Some(decoded) => {
+                        if column == 0 {
+                            block.load(decoded);
+                        }
+                        decoded
+                    }
+                    None => &*block.number(0).cast(),
+                };
                 if placement == Placement::Sum
                     && let Some(added) = added.take()
                 {

@@ -1,15 +1,21 @@
 //! A group's eight links and their factors, ready to multiply.
 
+use std::mem::MaybeUninit;
+
 use super::algebra::{multiply_row, rows_from_eight};
 use super::stencil::{Neighbours, Stencil};
 use crate::dirac::Compression;
 use crate::dirac::hop::Launch;
 use crate::lattice::FIXED_ONE;
 use crate::math::simd::complex::{Pair, multiply, third_row};
-use crate::math::simd::{Element, Lanes, reload, unroll};
+use crate::math::simd::{Element, Lanes, prefetch_bytes, reload, unroll};
+
+/// For decoded links. Clearing it would slow a small launch, so beside links that serve as they are
+/// stored it holds nothing but their third rows.
+pub type Room<V> = MaybeUninit<[[Pair<V>; 9]; 8]>;
 
 /// Everything is indexed by the hop.
-pub struct Links<V> {
+pub struct Links<'a, V> {
     /// The factors within the box and at its edge, and those of the present group.
     bulk_and_edge: [[V; 2]; 8],
     factors: [V; 8],
@@ -24,12 +30,12 @@ pub struct Links<V> {
     lacks_third: bool,
     /// The present group's links in the field.
     stored: *const Pair<V>,
-    decoded: [[Pair<V>; 9]; 8],
+    decoded: &'a mut Room<V>,
 }
 
-impl<V: Lanes> Links<V> {
+impl<'a, V: Lanes> Links<'a, V> {
     #[inline(always)]
-    pub fn new<T: Element>(launch: &Launch) -> Self {
+    pub fn new<T: Element>(launch: &Launch, decoded: &'a mut Room<V>) -> Self {
         let (zero, compression) = (V::splat(0.0), launch.options.compression);
         let mut links = Self {
             bulk_and_edge: [[zero; 2]; 8],
@@ -41,7 +47,7 @@ impl<V: Lanes> Links<V> {
             in_place: size_of::<T>() > 2 && compression != Compression::Eight,
             lacks_third: false,
             stored: std::ptr::null(),
-            decoded: [[[zero; 2]; 9]; 8],
+            decoded,
         };
         for d in 0..8 {
             let [bulk, edge] = launch.factors(d);
@@ -55,6 +61,9 @@ impl<V: Lanes> Links<V> {
             }
         }
         links.lacks_third = links.in_place && compression == Compression::TwoRows;
+        if !links.in_place {
+            *links.decoded = MaybeUninit::zeroed();
+        }
         links
     }
 
@@ -70,7 +79,8 @@ impl<V: Lanes> Links<V> {
             & bytemuck::cast::<_, u128>(self.uneven);
         if relevant != self.edges {
             self.edges = relevant;
-            for (d, &[bulk, edge]) in self.bulk_and_edge.iter().enumerate() {
+            for d in (0..8).filter(|&d| self.uneven[d] != 0) {
+                let [bulk, edge] = self.bulk_and_edge[d];
                 // SAFETY: no register is wider than an entry of `edges`.
                 let leaves = unsafe { V::load(stencil.edges[usize::from(edges[d])].as_ptr()) };
                 self.factors[d] = leaves.if_less(V::splat(0.5), bulk, edge);
@@ -96,10 +106,15 @@ impl<V: Lanes> Links<V> {
         if !self.in_place {
             for d in 0..8 {
                 if self.units >> d & 1 == 0 {
-                    // SAFETY: the caller vouches for the links.
+                    // SAFETY: the caller vouches for the links, and `new` cleared their place.
                     unsafe {
                         let stored = stored.add(d * reals * V::WIDTH);
-                        decode(&mut self.decoded[d], stored, compression, self.twists[d]);
+                        decode(
+                            &mut self.decoded.assume_init_mut()[d],
+                            stored,
+                            compression,
+                            self.twists[d],
+                        );
                     }
                 }
             }
@@ -122,7 +137,7 @@ impl<V: Lanes> Links<V> {
     /// until the links are used again.
     #[inline(always)]
     pub fn rows<T: Element>(&mut self, column: usize, columns: usize) -> Rows<V> {
-        let decoded: *mut Pair<V> = (&raw mut self.decoded).cast();
+        let decoded: *mut Pair<V> = self.decoded.as_mut_ptr().cast();
         let upper = if self.in_place { self.stored } else { decoded };
         let (stride, whole) = if self.lacks_third { (6, decoded) } else { (9, upper.cast_mut()) };
         Rows {
@@ -155,12 +170,12 @@ impl<V: Lanes> Rows<V> {
         Self { upper, stride: 6, third, computes_third: true, keeps_third: false }
     }
 
-    /// The link of hop `d` times a half spinor.
+    /// The link of hop `d` times a half spinor. Each row asks for a third of the `next` spinor.
     ///
     /// # Safety
     /// The rows are valid, and the link is not among the [`Links::units`].
     #[inline(always)]
-    pub unsafe fn multiply(self, to: &mut [V; 12], d: usize, half: &[V; 12]) {
+    pub unsafe fn multiply(self, to: &mut [V; 12], d: usize, half: &[V; 12], next: Option<usize>) {
         // SAFETY: the caller vouches for the rows, whose registers are aligned.
         unsafe {
             let upper = self.upper.add(d * self.stride).cast::<[Pair<V>; 6]>();
@@ -168,7 +183,14 @@ impl<V: Lanes> Rows<V> {
             if V::REGISTERS >= 32 {
                 // Both spins and two rows fit, so each is loaded once and the third row never is.
                 let upper = *upper;
-                unroll!(i in [0, 1] { multiply_row(to, i, &upper[3 * i..], half, [true; 2]) });
+                unroll!(i in [0, 1, 2] {
+                    if let Some(next) = next {
+                        prefetch_bytes(next + i * size_of::<[V; 8]>(), size_of::<[V; 8]>());
+                    }
+                    if i < 2 {
+                        multiply_row(to, i, &upper[3 * i..], half, [true; 2]);
+                    }
+                });
                 if self.computes_third {
                     let row = third_row(&upper);
                     multiply_row(to, 2, &row, half, [true; 2]);

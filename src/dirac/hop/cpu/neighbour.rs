@@ -20,6 +20,14 @@ impl Column {
         let halos = |column| std::array::from_fn(|d| launch.halo[d] + column * strides[d / 2]);
         (0..).zip(&launch.input).map(|(c, &field)| Self { field, halos: halos(c) }).collect()
     }
+
+    /// The address to prefetch for `source`. For a halo or a list it is merely of no use.
+    #[inline(always)]
+    pub fn hint<V: Lanes, T: Element>(&self, source: Source) -> usize {
+        let (Source::Group(n) | Source::Permuted(n, _) | Source::Halo(n) | Source::Gather(n)) =
+            source;
+        Block::<T, 24>::new(self.field, V::WIDTH, n as usize, 0).number(0) as usize
+    }
 }
 
 /// The two upper spins of projector `q` times the spinors of `source`, for hop `d`.

@@ -10,7 +10,7 @@ use super::Typed;
 use super::ahead::Ahead;
 use super::algebra::each;
 use super::finish::Finish;
-use super::links::{Links, Rows};
+use super::links::{Links, Room, Rows};
 use super::neighbour::{Column, half_spinor};
 use super::route::Visit;
 use super::stencil::{Source, Stencil};
@@ -35,7 +35,8 @@ impl Typed for Sweep<'_> {
     fn run<V: Lanes, T: Element>(self) {
         let (launch, options) = (self.launch, self.launch.options);
         let ahead = Ahead::new(self.stencil, launch, self.visits, self.pieces.share);
-        let mut links = Links::<V>::new::<T>(launch);
+        let mut room = Room::uninit();
+        let mut links = Links::<V>::new::<T>(launch, &mut room);
         if const { size_of::<V>() == 64 && size_of::<T>() > 2 }
             && (launch.input.len() == 1 && !ahead.is_far)
             && (links.lack_third_rows() && !options.temporal_gauge)
@@ -97,7 +98,9 @@ impl Sweep<'_> {
                             rows.complete_all();
                         }
                         unroll!(q in [0, 1, 2, 3, 4, 5, 6, 7] {
-                            hops.transport::<V, T>(&mut hopped[q], q, Some(rows));
+                            // The neighbours along x are still in the first-level cache.
+                            let next = if let 1..7 = q { Some(input.hint::<V, T>(hops.sources[hop(q + 1, flip)])) } else { None };
+                            hops.transport::<V, T>(&mut hopped[q], q, Some(rows), next);
                         });
                     } else {
                         let mut requests = ahead.requests();
@@ -105,7 +108,7 @@ impl Sweep<'_> {
                             requests.make_eighth::<V, T>();
                             let is_unit = units >> hop(q, flip) & 1 != 0;
                             let rows = if is_unit { None } else { Some(rows) };
-                            hops.transport::<V, T>(&mut hopped[q], q, rows);
+                            hops.transport::<V, T>(&mut hopped[q], q, rows, None);
                         }
                     }
                     add_hops(&mut *sum, hopped, links.factors(), flip);
@@ -148,6 +151,7 @@ impl Hops<'_> {
         to: &mut [V; 12],
         q: usize,
         rows: Option<Rows<V>>,
+        next: Option<usize>,
     ) {
         let d = hop(q, self.flip);
         // SAFETY: the caller vouches for both.
@@ -157,7 +161,7 @@ impl Hops<'_> {
             }
             let half = half_spinor::<V, T>(self.stencil, self.sources[d], self.input, [q, d]);
             match rows {
-                Some(rows) => rows.multiply(to, d, &half),
+                Some(rows) => rows.multiply(to, d, &half, next),
                 None => *to = half,
             }
         }
