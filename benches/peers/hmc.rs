@@ -1,8 +1,9 @@
 //! Trajectories on a GPU: the two clover flavours of `input/two_flavours.toml` on 16³×32.
 //!
-//! The chain starts hot, and is timed once its pion has come down to its mass.
+//! A hot start would take hundreds of trajectories to reach the ensemble, so the chain starts from a
+//! quenched field that has about its plaquette and its t₀.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Result;
 use crate::program::{Program, number};
@@ -12,10 +13,17 @@ const DECK: &str = include_str!("../../input/two_flavours.toml");
 const NAME: &str = "gpu hmc 16^3x32";
 const ROWS: [&str; 5] = ["trajectory", "solvers", "acceptance", "pion mass", "host traffic"];
 
-const THERMALIZE: usize = 50;
-const SEPARATION: usize = 4;
+const START: &str = "
+    run.backend = 'gpu'
+    lattice.size = [16, 16, 16, 32]
+    gauge.start = 'cold'
+    generate = { beta = 5.55, overrelaxation = 0, thermalize = 15, separation = 1, configurations = 1 }
+";
+
+const THERMALIZE: usize = 12;
+const SEPARATION: usize = 2;
 /// Those after the first, whose trajectories are timed.
-const CONFIGURATIONS: usize = 6;
+const CONFIGURATIONS: usize = 10;
 
 pub fn trajectories(program: &Program, table: &mut Table) {
     if ROWS.iter().any(|row| table.wants(&format!("{NAME} {row}"))) {
@@ -37,7 +45,10 @@ fn measure(program: &Program) -> Result<[Figures; 5]> {
     ];
     chain.extend(lengths.map(|(key, n)| (key.into(), (n as i64).into())));
     chain.insert("save".into(), "none".into());
-    let run = program.run(&format!("{deck}").replace("[run]", "[run]\nbackend = 'gpu'"), None)?;
+    let start = program.run(START, None)?;
+    let file = json!(start.path("configurations/cfg.1"));
+    deck.retain(|table, _| !["run", "gauge"].contains(&table));
+    let run = program.run(&format!("run.backend = 'gpu'\ngauge.file = {file}\n{deck}"), None)?;
     let results = (2..CONFIGURATIONS + 2).map(|n| run.json(&format!("results/cfg.{n}.json")));
     let results = results.collect::<Result<Vec<Value>>>()?;
     let sum =

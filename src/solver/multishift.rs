@@ -53,14 +53,12 @@ impl Budget<'_> {
 impl<'a> MultiShift<'a> {
     /// The bytes on each site that a solve needs at its peak, with its solutions.
     pub fn bytes_per_site(settings: &Settings, has_clover: bool, shifts: usize) -> usize {
-        let (precision, double) = (inner_precision(settings), 8 * SPINOR_REALS / 2);
-        let inner = precision.site_bytes(SPINOR_REALS) / 2;
-        let operator = Dirac::bytes_per_site(Compression::TwoRows, has_clover) / 2;
-        let correcting = 6 * inner * shifts.min(MAX_COLUMNS);
-        operator * usize::from(precision == Precision::Single)
-            + shifts * double
-            + correcting.max(shifts * inner)
-            + 3 * double
+        let spinor = 8 * SPINOR_REALS / 2;
+        if inner_precision(settings) == Precision::Double {
+            return (2 * shifts + 4) * spinor;
+        }
+        let rounded = Dirac::bytes_per_site(Compression::TwoRows, has_clover) / 2;
+        rounded + (shifts + 3 + shifts.max(3 * shifts.min(MAX_COLUMNS))) * spinor
     }
 
     /// The bytes on each site of the operands of its largest kernel, a hop on a batch of shifts.
@@ -97,11 +95,10 @@ impl<'a> MultiShift<'a> {
             return Err(SolveError::NotFinite);
         }
         let fall = (MARGIN * tolerance).max(reach(self.inner()));
-        let (first, _) = multi_shift(self.inner(), shifts, b, fall, &mut budget)?;
-        let mut solutions = Vec::new();
-        for x in first {
-            solutions.push(b.zeros_like());
-            convert(from_mut(solutions.last_mut().expect("it was pushed")), from_ref(&x))?;
+        let (mut solutions, _) = multi_shift(self.inner(), shifts, b, fall, &mut budget)?;
+        for x in solutions.iter_mut().filter(|_| self.rounded.is_some()) {
+            let rounded = std::mem::replace(x, b.zeros_like());
+            convert(from_mut(x), from_ref(&rounded))?;
         }
 
         let mut worst = 0.0f64;
@@ -180,9 +177,13 @@ impl<'a> MultiShift<'a> {
     }
 }
 
-/// Sixteen bits cannot carry the recurrences between the shifts.
+/// Unless the user asks for less, double precision: correcting each shift by itself costs more than
+/// single precision saves. Sixteen bits could not carry the recurrences between the shifts.
 fn inner_precision(settings: &Settings) -> Precision {
-    settings.precision.filter(|&p| p == Precision::Double).unwrap_or(Precision::Single)
+    match settings.precision {
+        None | Some(Precision::Double) => Precision::Double,
+        Some(Precision::Single | Precision::Half) => Precision::Single,
+    }
 }
 
 fn reach(operator: &Operator) -> f64 {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::HmcError;
 use crate::gauge::ForceSize;
 use crate::lattice::Lattice;
-use crate::solver::{Progress, Report, SolveError};
+use crate::solver::{Method, Progress, Report, SolveError};
 
 /// The iterations of a solver between two polls, each of which all ranks wait for.
 const POLL_INTERVAL: usize = 16;
@@ -63,6 +63,8 @@ pub struct Ledger<'a> {
     terms: Vec<(TermRecord, usize)>,
     /// The term that solves and forces are booked to.
     pub term: usize,
+    /// The terms that have needed CG.
+    stalled: Vec<usize>,
     seconds: Seconds,
     /// What the time since the instant belongs to.
     running: (Account, Instant),
@@ -76,6 +78,7 @@ impl<'a> Ledger<'a> {
             poll,
             terms,
             term: 0,
+            stalled: Vec::new(),
             seconds: Seconds::default(),
             running,
         }
@@ -114,8 +117,16 @@ impl<'a> Ledger<'a> {
                 error => HmcError::Quark { quark: quark.into(), cause: error.to_string() },
             })?;
             ledger.terms[ledger.term].0.iterations += report.map_or(0, |report| report.iterations);
+            if report.is_some_and(|report| report.method == Method::Cg) && !ledger.needs_cg() {
+                ledger.stalled.push(ledger.term);
+            }
             Ok(value)
         })
+    }
+
+    /// Whether a solve of the present term has ended in CG during this trajectory.
+    pub fn needs_cg(&self) -> bool {
+        self.stalled.contains(&self.term)
     }
 
     pub fn note(&mut self, size: ForceSize) -> Result<(), HmcError> {

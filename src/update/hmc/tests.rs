@@ -301,7 +301,7 @@ fn every_shift_meets_the_tolerance_with_its_true_residual_or_the_solve_fails() {
             dirac.exact().full(from_mut(&mut out), from_ref(x), from_ref(&odd), false).unwrap();
             gamma5(&out).unwrap()
         };
-        for precision in [None, Some(Precision::Double)] {
+        for precision in [None, Some(Precision::Single)] {
             let solve = |tolerance, max_iterations| {
                 let settings = Settings { tolerance, max_iterations, precision, ..solver };
                 MultiShift::new(&dirac, settings).unwrap().solve(&shifts, &b, &mut |_, _| GO_ON())

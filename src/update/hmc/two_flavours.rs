@@ -13,7 +13,7 @@ use crate::dirac::fused::convert;
 use crate::dirac::{Derivative, Spinor, gamma5};
 use crate::lattice::{Field, Parity};
 use crate::solver::multishift::norm2;
-use crate::solver::{Settings, Solver};
+use crate::solver::{Method, Settings, Solver};
 
 /// A factor, by the numbers of its masses.
 pub struct Masses {
@@ -31,9 +31,13 @@ impl<'a> Inverse<'a> {
     fn new(
         on: &'a Operators,
         mass: usize,
-        settings: Settings,
+        mut settings: Settings,
         ledger: &mut Ledger,
     ) -> Result<Self, HmcError> {
+        // Past the critical mass, as after a cold start, BiCGStab would stall in every solve.
+        if settings.method == Method::Auto && ledger.needs_cg() {
+            settings.method = Method::Cg;
+        }
         let dirac = on.dirac(mass, ledger)?;
         let solver = ledger.timed(OPERATORS, |_| Ok(Solver::new(dirac, settings)?))?;
         Ok(Self { quark: &on.quark.name, solver })
