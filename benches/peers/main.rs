@@ -11,6 +11,7 @@ mod flow;
 mod gpu;
 mod hmc;
 mod job;
+mod multigrid;
 mod operator;
 mod peak;
 mod program;
@@ -65,6 +66,7 @@ fn bench() -> Result<()> {
         gpu::operators(&program, &mut table);
         flow::step(&program, &mut table);
         job::jobs(&program, &mut table);
+        multigrid::GPU.run(&program, &mut table);
         hmc::trajectories(&program, &mut table);
     } else {
         table.skip("the gpu rows", field("GPU").unwrap_or("latqcd info lists no GPU"));
@@ -73,9 +75,9 @@ fn bench() -> Result<()> {
         Some("1") => table.skip("the cpu rows", "they need two cores, and there is one"),
         _ => {
             cpu::operators(&program, &mut table);
+            multigrid::CPU.run(&program, &mut table);
             files::reading(&program, &mut table);
         }
     }
-    table.skip("multigrid", "latqcd has none");
     table.finish(start.elapsed())
 }

@@ -7,6 +7,7 @@ use super::limits::MAX_RESULT_NUMBERS;
 use super::read::Table;
 use super::{Action, Deck, Gauge, Links, Position, ResultFormat};
 use crate::lattice::AXES;
+use crate::solver::multigrid::PlanError;
 
 impl Deck {
     /// The table of the first kind of measurement that the deck asks for.
@@ -154,6 +155,13 @@ impl Deck {
             let message =
                 format!("a side of {side} is longer than the {extent} sites along {axis}");
             return Err(root.problem_at(&["wilson_loops", "max", &(mu / 3).to_string()], message));
+        }
+        for (name, quark) in self.quarks.iter() {
+            quark.solver.plan(size).map_err(|error| {
+                let key =
+                    if matches!(error, PlanError::Block { .. }) { "blocks" } else { "vectors" };
+                root.problem_at(&["quark", name, "solver", "multigrid", key], error.to_string())
+            })?;
         }
         let numbers = self.result_numbers(size[3]);
         if numbers > MAX_RESULT_NUMBERS {

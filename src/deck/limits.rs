@@ -1,7 +1,4 @@
-//! The stated limits of a deck, and the parts of the format that this version refuses.
-
-use super::error::{Checked, quote};
-use super::tree::{Node, Value};
+//! The stated limits of a deck.
 
 /// The most bytes in a deck, and in all its overrides together.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -35,33 +32,3 @@ pub const RATIONAL_RANGE: [f64; 2] = [1e-7, 1e3];
 pub const MAX_FLOW_POINTS: usize = 100_000;
 /// The longest wall time.
 pub const MAX_WALL_DAYS: usize = 1000;
-
-/// Keys that are reserved but not built, or with values, only those values of them.
-/// `*` stands for any name.
-const UNSUPPORTED: &[(&str, &[&str])] =
-    &[("quark.*.solver.method", &["multigrid"]), ("quark.*.solver.multigrid", &[])];
-
-/// Refuses the first thing in the deck that [`UNSUPPORTED`] lists.
-pub(super) fn refuse_unsupported(root: &Node) -> Checked<()> {
-    UNSUPPORTED.iter().try_for_each(|(path, values)| refuse(root, path, values))
-}
-
-fn refuse(table: &Node, path: &str, values: &[&str]) -> Checked<()> {
-    let Value::Table(entries) = &table.value else { return Ok(()) };
-    let (head, rest) = path.split_once('.').unwrap_or((path, ""));
-    for entry in entries.iter().filter(|entry| head == "*" || head == entry.key) {
-        let verdict = if !rest.is_empty() {
-            refuse(&entry.node, rest, values)
-        } else if values.is_empty() {
-            Err(entry.span.problem("this version of latqcd does not support this key"))
-        } else {
-            entry.node.items().iter().try_for_each(|item| match &item.value {
-                Value::Text(word) if values.contains(&word.as_str()) => Err(item
-                    .problem(format!("this version of latqcd does not support {}", quote(word)))),
-                _ => Ok(()),
-            })
-        };
-        verdict.map_err(|problem| problem.within(&entry.key))?;
-    }
-    Ok(())
-}

@@ -178,7 +178,6 @@ impl Deck {
     }
 
     fn read(input: &Arc<Input>) -> Checked<Self> {
-        limits::refuse_unsupported(&input.root)?;
         let mut t = Table::open(&input.root)?;
         let mut deck = Self {
             run: t.section("run", Run::read)?,

@@ -4,9 +4,13 @@ use serde::Serialize;
 
 use super::error::Checked;
 use super::limits::MAX_COUNT;
-use super::read::{Table, integer, integer_where, keywords, positive, real, real_where, vector};
+use super::read::{
+    Table, integer, integer_where, keywords, positive, real, real_where, some, some_vectors, vector,
+};
 use super::smearing::LinkSmearing;
 use super::tree::Node;
+use crate::lattice::MAX_EXTENT;
+use crate::solver::multigrid::{MAX_COARSENINGS, MAX_VECTORS, Plan, PlanError};
 
 /// The quark's mass, in the form in which the deck gave it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -101,8 +105,8 @@ impl Anisotropy {
 }
 
 keywords! {
-    /// The Krylov method.
-    Method { Auto = "auto", Bicgstab = "bicgstab", Cg = "cg" }
+    /// How a quark's propagators are solved.
+    Method { Auto = "auto", Bicgstab = "bicgstab", Cg = "cg", Multigrid = "multigrid" }
 }
 keywords! {
     /// The precision of a solver's inner iterations.
@@ -110,7 +114,7 @@ keywords! {
 }
 
 /// `[quark.NAME.solver]`
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Solver {
     pub method: Method,
     pub tolerance: f64,
@@ -119,9 +123,17 @@ pub struct Solver {
     /// The relative accuracy of every time slice, if the deck asks for one.
     pub time_slice_tolerance: Option<f64>,
     pub columns: usize,
+    #[serde(skip_serializing_if = "Multigrid::is_default")]
+    pub multigrid: Multigrid,
 }
 
 impl Solver {
+    /// The levels of its multigrid on a lattice of this size.
+    pub fn plan(&self, size: [usize; 4]) -> Result<Plan, PlanError> {
+        let Multigrid { blocks, vectors } = self.multigrid.clone();
+        Plan::new(size, &blocks.unwrap_or_default(), &vectors.unwrap_or_default())
+    }
+
     fn read(node: &Node) -> Checked<Self> {
         let fraction =
             |node: &Node| real_where(node, "a number above 0 and below 1", |x| 0.0 < x && x < 1.0);
@@ -133,7 +145,45 @@ impl Solver {
             precision: t.get("precision", InnerPrecision::read)?.unwrap_or(InnerPrecision::Auto),
             time_slice_tolerance: t.get("time_slice_tolerance", fraction)?,
             columns: t.get("columns", integer(1..=12))?.unwrap_or(12),
+            multigrid: t.section("multigrid", Multigrid::read)?,
         };
         t.finish().map(|()| solver)
+    }
+}
+
+/// `multigrid = { ... }`, with an entry in each list for each coarse level.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Multigrid {
+    blocks: Option<Vec<[usize; 4]>>,
+    vectors: Option<Vec<usize>>,
+}
+
+impl Multigrid {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn read(node: &Node) -> Checked<Self> {
+        let mut t = Table::open(node)?;
+        let blocks = t.get("blocks", some_vectors(vector(integer(1..=MAX_EXTENT))))?;
+        let vectors = t.get("vectors", some(integer(1..=MAX_VECTORS)))?;
+        t.finish()?;
+        let lengths = [blocks.as_ref().map(Vec::len), vectors.as_ref().map(Vec::len)];
+        for (key, length) in ["blocks", "vectors"].into_iter().zip(lengths) {
+            if let Some(length) = length.filter(|&length| length > MAX_COARSENINGS) {
+                let message =
+                    format!("expected at most {MAX_COARSENINGS} coarse levels, found {length}");
+                return Err(t.problem(key, message));
+            }
+        }
+        match lengths {
+            [Some(levels), Some(counts)] if levels != counts => Err(t
+                .problem(
+                    "vectors",
+                    format!("there are {levels} block(s), but {counts} number(s) of vectors"),
+                )
+                .help("give one of each for every coarse level, or leave out one of the lists")),
+            _ => Ok(Self { blocks, vectors }),
+        }
     }
 }

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::limits::*;
 use super::*;
 use crate::lattice::{AXES, MAX_EXTENT};
+use crate::solver::multigrid::{MAX_COARSENINGS, MAX_VECTORS};
 
 /// The schema, in draft 7, which editors know best.
 pub fn schema() -> Value {
@@ -170,12 +171,22 @@ fn boundary() -> Shape {
 fn solver() -> Shape {
     let fraction = || positive().with("exclusiveMaximum", 1);
     table([
-        ("method", words(Method::ALL).default("auto"), "\"auto\" turns to CG if BiCGStab stalls"),
+        ("method", words(Method::ALL).default("auto"), "\"auto\" takes multigrid where it pays"),
         ("tolerance", fraction().default(1e-10), "On |b - D x| / |b|, in double precision"),
         ("max_iterations", count().default(20_000), "A solve that needs more fails"),
         ("precision", words(InnerPrecision::ALL).default("auto"), "Of the inner iterations"),
         ("time_slice_tolerance", fraction(), "For heavy quarks: the accuracy of every time slice"),
         ("columns", integer(1, 12).default(12), "The most that are solved together"),
+        ("multigrid", multigrid(), "The coarse levels; by default they follow from the lattice"),
+    ])
+}
+
+fn multigrid() -> Shape {
+    let levels =
+        |item: Shape| either([item.clone(), vector(MAX_COARSENINGS, item).with("minItems", 1)]);
+    table([
+        ("blocks", levels(vector(4, integer(1, MAX_EXTENT))), "The extents of each level's blocks"),
+        ("vectors", levels(integer(1, MAX_VECTORS)), "The near-null vectors of each level"),
     ])
 }
 

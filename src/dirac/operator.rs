@@ -4,7 +4,7 @@
 //! preconditioned operator is M = 1 − κ² A_p⁻¹ H A_q⁻¹ H.
 
 use super::hop::{Hop, Hopping, Placement};
-use super::{Precision, SPINOR_REALS};
+use super::{CLOVER_REALS, Precision, SPINOR_REALS};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::Result;
 
@@ -12,13 +12,18 @@ use crate::runtime::Result;
 pub struct Operator {
     pub hopping: Hopping,
     pub kappa: f64,
-    /// A on each parity. Only [`Operator::full`] needs it.
+    /// A on each parity. Only [`Operator::full`] and [`Operator::diagonal`] need it.
     pub clover: Option<[Field; 2]>,
     /// A⁻¹ on each parity; `None` for the Wilson operator.
     pub inverse: Option<[Field; 2]>,
 }
 
 impl Operator {
+    /// The memory on each site of an operator that [`super::Dirac::rounded`] makes.
+    pub fn rounded_bytes(precision: Precision, has_clover: bool) -> usize {
+        8 * 12 * precision.bytes() + precision.site_bytes(CLOVER_REALS) * usize::from(has_clover)
+    }
+
     pub fn lattice(&self) -> &Lattice {
         self.hopping.gauge().lattice()
     }
@@ -36,6 +41,24 @@ impl Operator {
     pub fn dslash(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
         let clover = on(&self.inverse, out, Placement::Hops);
         self.hopping.apply(out, Hop { hopped: Some((1.0, psi)), dagger, added: None, clover })
+    }
+
+    /// out = a A⁻¹ H ψ + b y, for `hopped` = (a, ψ) and `added` = (b, y).
+    pub fn dslash_plus(
+        &self,
+        out: &mut [Field],
+        hopped: (f64, &[Field]),
+        added: Option<(f64, &[Field])>,
+    ) -> Result<()> {
+        let clover = on(&self.inverse, out, Placement::Hops);
+        self.hopping.apply(out, Hop { hopped: Some(hopped), dagger: false, added, clover })
+    }
+
+    /// out = A ψ.
+    pub fn diagonal(&self, out: &mut [Field], psi: &[Field]) -> Result<()> {
+        assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
+        let clover = on(&self.clover, out, Placement::Added);
+        self.hopping.apply(out, Hop { added: Some((1.0, psi)), clover, ..Hop::default() })
     }
 
     /// out = M ψ, or M† ψ.

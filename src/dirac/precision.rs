@@ -29,6 +29,11 @@ impl Precision {
         }
     }
 
+    /// The precision of its arithmetic.
+    pub fn at_least_single(self) -> Self {
+        if self == Self::Half { Self::Single } else { self }
+    }
+
     /// The bytes of a stored number.
     #[inline]
     pub fn bytes(self) -> usize {

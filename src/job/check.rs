@@ -5,12 +5,13 @@ use std::path::Path;
 use tracing::warn;
 
 use super::error::{JobError, Result};
+use super::measure::{lightest_of, multigrid_of};
 use super::output::{CHECKPOINTS, CONFIGURATIONS, HDF5, RESULTS};
 use super::{files, has_results, machine, memory};
 use crate::comm::{Comm, Communicator, on_rank_0};
-use crate::deck::{self, Deck, GaugeFormat, Links, ResultFormat, Save};
+use crate::deck::{self, Deck, GaugeFormat, Links, Method, ResultFormat, Save};
 use crate::io::{Format, GaugeFile};
-use crate::lattice::{Geometry, GeometryError};
+use crate::lattice::{Geometry, GeometryError, least_halo};
 use crate::runtime::Device;
 
 /// The most bad files that one message names.
@@ -30,8 +31,11 @@ pub struct Ready {
 pub fn before_work(deck: &Deck, comm: &Comm) -> Result<Ready> {
     let (files, geometry) = anywhere(deck, comm.size(), &**comm)?;
     let device = machine::open(deck.run.backend, deck.run.threads, deck.run.gpu_memory, &**comm)?;
-    let workload = memory::Workload { deck, geometry: geometry.as_ref() };
-    memory::admit(workload, &device, &**comm)?;
+    let workload = memory::Workload { deck, geometry: geometry.as_ref(), with_multigrid: false };
+    if let Some(shortage) = memory::admit(workload, &device, &**comm)?.filter(|_| comm.rank() == 0)
+    {
+        warn!("if auto takes multigrid, {shortage}; method = \"bicgstab\" needs less");
+    }
     Ok(Ready { files, geometry, device })
 }
 
@@ -103,13 +107,37 @@ fn format(named: GaugeFormat) -> Option<Format> {
 
 fn split(deck: &Deck, size: [usize; 4], ranks: usize, comm: &dyn Communicator) -> Result<Geometry> {
     deck.check_against(size)?;
-    match Geometry::new(size, deck.lattice.ranks, comm.rank() % ranks, ranks) {
-        Ok(geometry) => Ok(geometry.with_forced_halos(deck.lattice.force_halos)),
-        Err(error @ GeometryError::TooLarge { sites }) => {
-            Err(JobError::Input(format!("{error}. {}", memory::of_links_alone(sites))))
+    let measured = lightest_of(deck);
+    let quarks = deck.quarks.iter().filter(|(name, _)| measured.contains_key(name));
+    let plans: Vec<_> = quarks
+        .filter_map(|(name, quark)| Some((name, quark, multigrid_of(quark, size)?)))
+        .collect();
+    // If it can, the grid leaves the blocks of every multigrid whole.
+    let unit = std::array::from_fn(|mu| {
+        let holds_all =
+            |n: &usize| plans.iter().all(|(.., plan)| n.is_multiple_of(plan.unit()[mu]));
+        (1..=size[mu]).find(holds_all).unwrap_or(1)
+    });
+    let grid = deck.lattice.ranks.or_else(|| least_halo(size, ranks, unit));
+    let geometry =
+        Geometry::new(size, grid, comm.rank() % ranks, ranks).map_err(|error| match error {
+            GeometryError::TooLarge { sites } => {
+                JobError::Input(format!("{error}. {}", memory::of_links_alone(sites)))
+            }
+            error => error.into(),
+        })?;
+    for (name, quark, plan) in plans {
+        match plan.fits(&geometry) {
+            Err(cause) if quark.solver.method == Method::Multigrid => {
+                return Err(JobError::Input(format!("quark.{name}.solver.multigrid: {cause}")));
+            }
+            Err(cause) if comm.rank() == 0 => {
+                warn!("the run will fail if auto takes multigrid for {name}: {cause}")
+            }
+            _ => {}
         }
-        Err(error) => Err(error.into()),
     }
+    Ok(geometry.with_forced_halos(deck.lattice.force_halos))
 }
 
 /// Tries the output folder, and those in it that the deck writes to.

@@ -1,12 +1,13 @@
 //! The memory that the plan needs, worked out from the deck alone.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::measure::{action, settings};
+use super::measure::{action, lightest_of, multigrid_of, settings};
 use super::plan::{Entry, Step, steps};
-use crate::deck::{Deck, LinkScheme, LinkSmearing, Links};
+use crate::deck::{Deck, LinkScheme, LinkSmearing, Links, Method};
 use crate::dirac::{Compression, Dirac, SPINOR_REALS};
 use crate::measure::COLUMNS;
+use crate::solver::{self, multigrid::Bytes};
 
 /// Bytes on a site.
 const MATRIX: usize = 8 * 18;
@@ -24,15 +25,38 @@ pub struct Footprint {
     pub with_halo: usize,
 }
 
+/// The quarks that are solved by multigrid, with its memory.
+pub type Multigrids<'a> = HashMap<&'a str, Bytes>;
+
+/// Those that ask for it on a lattice of this size, and `with_auto`, those for which `auto` may take it.
+pub fn multigrids(deck: &Deck, size: [usize; 4], on_gpu: bool, with_auto: bool) -> Multigrids<'_> {
+    let bytes = |name| {
+        let quark = &deck.quarks[name];
+        let plan = multigrid_of(quark, size)
+            .filter(|_| with_auto || quark.solver.method != Method::Auto)?;
+        let smoother = settings(&quark.solver).precision_of(solver::Method::Multigrid, on_gpu);
+        Some((name, Bytes::of(&plan, smoother, on_gpu, action(quark).has_clover())))
+    };
+    lightest_of(deck).into_keys().filter_map(bytes).collect()
+}
+
 /// What is alive at each peak of the plan, beside the configuration's links, if at most so many
 /// `columns` are solved together.
-pub fn stages(deck: &Deck, on_gpu: bool, columns: usize) -> Vec<Footprint> {
+pub fn stages(
+    deck: &Deck,
+    multigrids: &Multigrids,
+    on_gpu: bool,
+    columns: usize,
+) -> Vec<Footprint> {
     let has_clover = |quark: &str| action(&deck.quarks[quark]).has_clover();
     // Links that are kept as a file has them may miss SU(3), and are then used whole.
     let whole =
         deck.gauge.as_ref().is_some_and(|g| !g.reunitarise && !matches!(g.links, Links::Start(_)));
     let compression = if whole { Compression::None } else { Compression::TwoRows };
-    let operator = |quark: &str| Dirac::bytes_per_site(compression, has_clover(quark));
+    let dirac = |quark: &str| Dirac::bytes_per_site(compression, has_clover(quark));
+    let operator =
+        |quark: &str| dirac(quark) + multigrids.get(quark).map_or(0, |bytes| bytes.operators);
+    let (lightest, mut subspaces) = (lightest_of(deck), HashMap::new());
 
     let (mut alive, mut stages) = (Footprint::default(), Vec::new());
     for step in steps(deck) {
@@ -48,11 +72,24 @@ pub fn stages(deck: &Deck, on_gpu: bool, columns: usize) -> Vec<Footprint> {
                 meanwhile(0, LINKS + smearing_work(recipe.0));
                 alive.with_halo += LINKS;
             }
-            // Building takes less than the solve that follows.
-            Step::Build(quark) => alive.on_sites += operator(quark),
+            // Only with a set-up can building take more than the solve that follows.
+            Step::Build(quark) => {
+                alive.on_sites += operator(quark);
+                if let Some(bytes) = multigrids.get(quark)
+                    && subspaces.insert(lightest[quark], bytes.subspaces).is_none()
+                {
+                    let other = dirac(quark) * usize::from(lightest[quark] != quark);
+                    let pooled = COLUMNS * bytes.pooled;
+                    meanwhile(operator(quark) + other + bytes.subspaces + bytes.set_up + pooled, 0);
+                    alive.on_sites += bytes.subspaces;
+                }
+            }
             Step::Solve(wanted) => {
                 let settings = settings(&deck.quarks[wanted.quark].solver);
-                let solver = settings.bytes_per_site(on_gpu, has_clover(wanted.quark), columns);
+                let solver = match multigrids.get(wanted.quark) {
+                    Some(bytes) => settings.bytes_with(bytes.column, columns),
+                    None => settings.bytes_per_site(on_gpu, has_clover(wanted.quark), columns),
+                };
                 meanwhile(SPINOR + solver, 0);
                 alive.on_sites += PROPAGATOR;
             }
@@ -64,6 +101,7 @@ pub fn stages(deck: &Deck, on_gpu: bool, columns: usize) -> Vec<Footprint> {
             Step::Contract(entry) => meanwhile(densities(entry), 0),
             Step::FreeLinks(_) => alive.with_halo -= LINKS,
             Step::FreeOperator(quark) => alive.on_sites -= operator(quark),
+            Step::FreeSubspaces(quark) => alive.on_sites -= subspaces.get(quark).unwrap_or(&0),
             Step::FreePropagator(_) => alive.on_sites -= PROPAGATOR,
         }
     }
@@ -71,7 +109,7 @@ pub fn stages(deck: &Deck, on_gpu: bool, columns: usize) -> Vec<Footprint> {
 }
 
 /// For each step of the plan, the fields that its largest kernel needs at once.
-pub fn operands(deck: &Deck) -> Vec<Footprint> {
+pub fn operands(deck: &Deck, multigrids: &Multigrids) -> Vec<Footprint> {
     let operands = |step| match step {
         Step::Flow => (EXPONENTS, 2 * 4 * 8 * Compression::TwoRows as usize),
         Step::WilsonLoops => (0, LINKS + loop_work(deck)),
@@ -82,6 +120,7 @@ pub fn operands(deck: &Deck) -> Vec<Footprint> {
             }
             _ => (0, LINKS + smearing_work(recipe.0)),
         },
+        Step::Build(quark) => (multigrids.get(quark).map_or(0, |bytes| bytes.operands), 0),
         // One parity of its propagators.
         Step::Contract(entry) => {
             let propagators = entry.quarks.iter().collect::<HashSet<_>>().len();

@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
+use super::measure::lightest_of;
 use crate::deck::{Deck, LinkSmearing, Smear};
 
 /// Smeared links, known by how they are made.
@@ -87,13 +88,21 @@ pub enum Step<'a> {
     Contract(Entry<'a>),
     FreeLinks(Recipe),
     FreeOperator(&'a str),
+    /// Frees this quark's near-null vectors, if any were found.
+    FreeSubspaces(&'a str),
     FreePropagator(Propagator<'a>),
 }
 
 impl Step<'_> {
     /// Whether it does more than free memory.
     pub fn is_work(self) -> bool {
-        !matches!(self, Self::FreeLinks(_) | Self::FreeOperator(_) | Self::FreePropagator(_))
+        !matches!(
+            self,
+            Self::FreeLinks(_)
+                | Self::FreeOperator(_)
+                | Self::FreeSubspaces(_)
+                | Self::FreePropagator(_)
+        )
     }
 }
 
@@ -117,6 +126,7 @@ impl fmt::Display for Step<'_> {
             }
             Self::FreeLinks(_) => write!(f, "freeing smeared links"),
             Self::FreeOperator(quark) => write!(f, "freeing the operator of {quark}"),
+            Self::FreeSubspaces(quark) => write!(f, "freeing the near-null vectors of {quark}"),
             Self::FreePropagator(p) => write!(f, "freeing {} from {}", p.quark, p.source),
         }
     }
@@ -136,6 +146,7 @@ pub fn steps(deck: &Deck) -> Vec<Step<'_>> {
     if let Some(loops) = deck.wilson_loops {
         add(Step::WilsonLoops, &[loops.links], &[]);
     }
+    let lightest = lightest_of(deck);
     let (mut entries, mut firsts) = (Entry::all(deck), HashMap::new());
     entries.iter().enumerate().for_each(|(n, entry)| _ = firsts.entry(entry.source).or_insert(n));
     entries.sort_by_key(|entry| firsts[entry.source]);
@@ -145,7 +156,8 @@ pub fn steps(deck: &Deck) -> Vec<Step<'_>> {
         for solution in propagators.iter().map(|propagator| propagator.unsmeared()) {
             let (quark, of_quark) = (solution.quark, deck.quarks[solution.quark].links);
             add(Step::Build(quark), &[of_quark], &[]);
-            add(Step::Solve(solution), &[of_quark, of_source], &[Step::FreeOperator(quark)]);
+            let frees = [Step::FreeOperator(quark), Step::FreeSubspaces(lightest[quark])];
+            add(Step::Solve(solution), &[of_quark, of_source], &frees);
         }
         for &smeared in &propagators {
             let Some(Smear { links, .. }) = smeared.smear(deck) else { continue };
@@ -212,8 +224,8 @@ mod tests {
         let expected = [
             &[Build("q0"), Solve(a), Contract(entries[0]), Contract(entries[2]), FreePropagator(a)]
                 [..],
-            &[SmearLinks(links), Solve(b), FreeOperator("q0"), SmearInPlace(c), FreeLinks(links)],
-            &[Contract(entries[1]), FreePropagator(c)],
+            &[SmearLinks(links), Solve(b), FreeOperator("q0"), FreeSubspaces("q0")],
+            &[SmearInPlace(c), FreeLinks(links), Contract(entries[1]), FreePropagator(c)],
         ];
         assert_eq!(steps(&deck), expected.concat());
     }
@@ -243,6 +255,7 @@ mod tests {
                     Step::Contract(entry) => entry.propagators(&deck).iter().all(|p| propagators.contains(p)),
                     Step::FreeLinks(recipe) => links.remove(&recipe),
                     Step::FreeOperator(quark) => operators.remove(quark),
+                    Step::FreeSubspaces(quark) => done.contains(&Step::FreeOperator(quark)),
                     Step::FreePropagator(p) => propagators.remove(&p),
                 };
                 prop_assert!(possible && done.insert(step), "{step:?}");

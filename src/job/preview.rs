@@ -33,6 +33,9 @@ struct Preview {
     plan: Vec<String>,
     /// By the back ends that the deck allows.
     memory: BTreeMap<String, Need>,
+    /// The same if `auto` takes multigrid, where it can.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    memory_with_multigrid: BTreeMap<String, Need>,
 }
 
 /// Checks the deck at `path` for so many ranks, and prints what it would do. Without `ranks`, they
@@ -51,6 +54,8 @@ pub fn preview(
     let geometry = geometry.as_ref();
     let size = geometry.map(Geometry::size).filter(|_| has_results(deck));
     let earlier = size.map(|size| campaign::review(deck, &files, size, &**comm)).transpose()?;
+    let [memory, memory_with_multigrid] =
+        memory(Workload { deck, geometry, with_multigrid: false }, ranks, comm)?;
     let preview = Preview {
         format: FORMAT,
         lattice: geometry.map(Geometry::size),
@@ -64,7 +69,8 @@ pub fn preview(
         finished: earlier.map_or(0, |(earlier, _)| earlier.results.len()),
         tests: tests(deck),
         plan: steps(deck),
-        memory: memory(Workload { deck, geometry }, ranks, comm)?,
+        memory,
+        memory_with_multigrid,
     };
     let text = if json {
         serde_json::to_string(&preview).expect("a preview converts to JSON")
@@ -75,11 +81,12 @@ pub fn preview(
 }
 
 /// The nodes of the job may have more memory than this one, so only the deck's limits refuse it.
-fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<BTreeMap<String, Need>> {
+fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<[BTreeMap<String, Need>; 2]> {
     let run = &workload.deck.run;
     let backends = [Backend::Cpu, Backend::Gpu].into_iter();
     let allowed = backends.filter(|backend| [*backend, Backend::Auto].contains(&run.backend));
     let (mut needs, mut refusals, mut shortages) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let mut with_multigrid = BTreeMap::new();
     for backend in allowed {
         let gpu = backend == Backend::Gpu;
         let threads = run.threads.max(1);
@@ -88,6 +95,8 @@ fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<BTreeMap<Stri
         refusals.extend(need.within_limits(workload.deck, target).err().map(|why| (backend, why)));
         shortages.extend(need.fits_alone().err().map(|why| (backend, why)));
         needs.insert(backend.to_string(), need);
+        with_multigrid
+            .extend(workload.need_with_multigrid(target).map(|need| (backend.to_string(), need)));
     }
     if refusals.len() == needs.len() {
         return Err(JobError::Input(refusals.swap_remove(0).1));
@@ -98,7 +107,7 @@ fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<BTreeMap<Stri
             warn!("on this machine and the back end {backend}, the job would be refused: {why}");
         }
     }
-    Ok(needs)
+    Ok([needs, with_multigrid])
 }
 
 fn tests(deck: &Deck) -> Vec<String> {
@@ -172,13 +181,16 @@ impl Preview {
             }
         }
 
-        lines.push("\nMemory per rank".into());
-        for (backend, need) in &self.memory {
-            let [host, device, least] = [need.host_bytes, need.gpu_bytes, need.least_gpu_bytes]
-                .map(|bytes| in_bytes(bytes as u128));
-            lines.push(format!("  {backend}  host    {host}"));
-            if need.gpu_bytes > 0 {
-                lines.push(format!("       device  {device}; with eviction, at least {least}"));
+        let titles = ["\nMemory per rank", "\nMemory per rank if auto takes multigrid"];
+        for (title, needs) in titles.into_iter().zip([&self.memory, &self.memory_with_multigrid]) {
+            lines.extend((!needs.is_empty()).then(|| title.into()));
+            for (backend, need) in needs {
+                let [host, device, least] = [need.host_bytes, need.gpu_bytes, need.least_gpu_bytes]
+                    .map(|bytes| in_bytes(bytes as u128));
+                lines.push(format!("  {backend}  host    {host}"));
+                if need.gpu_bytes > 0 {
+                    lines.push(format!("       device  {device}; with eviction, at least {least}"));
+                }
             }
         }
         lines.join("\n")

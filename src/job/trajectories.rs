@@ -142,7 +142,9 @@ impl Trajectories {
             traffic.uploaded_bytes + traffic.downloaded_bytes
         };
         let before = transferred();
-        let outcome = job.device.cycling(|| self.hmc.update(gauge, update, 1 << doublings, &poll));
+        let outcome = job
+            .device
+            .cycling(usize::MAX, || self.hmc.update(gauge, update, 1 << doublings, &poll));
         let (trajectory, seconds) = outcome.map_err(|error| match error {
             HmcError::Runtime(error) => error.into(),
             HmcError::Interrupted => stop.take().expect("only a poll breaks off"),

@@ -72,8 +72,8 @@ impl Geometry {
         }
         let grid = match grid {
             Some(grid) => check_grid(size, grid, ranks)?,
-            None => least_halo(size, ranks).ok_or_else(|| {
-                let fits = |&n: &usize| least_halo(size, n).is_some();
+            None => least_halo(size, ranks, [2; 4]).ok_or_else(|| {
+                let fits = |&n: &usize| least_halo(size, n, [2; 4]).is_some();
                 let nearest = (1..ranks).rev().find(fits).unwrap_or(1);
                 GeometryError::NoGrid { size, ranks, nearest }
             })?,
@@ -169,18 +169,20 @@ fn check_grid(
     Ok(grid)
 }
 
-/// The grid with the fewest halo sites. Ties go to the slower axes, whose faces are contiguous.
-fn least_halo(size: [usize; 4], ranks: usize) -> Option<[usize; 4]> {
+/// The grid with the fewest halo sites, of those whose boxes are even and hold whole `unit`s. Ties go
+/// to the slower axes, whose faces are contiguous.
+pub fn least_halo(size: [usize; 4], ranks: usize, unit: [usize; 4]) -> Option<[usize; 4]> {
+    let fits =
+        |mu: usize, n: usize| [2, unit[mu]].iter().all(|unit| size[mu].is_multiple_of(unit * n));
     let cuts = |mu: usize, left: usize| {
-        (1..=left.min(size[mu] / 2))
-            .filter(move |&n| left.is_multiple_of(n) && size[mu].is_multiple_of(2 * n))
+        (1..=left.min(size[mu] / 2)).filter(move |&n| left.is_multiple_of(n) && fits(mu, n))
     };
     let mut grids = Vec::new();
     for x in cuts(0, ranks) {
         for y in cuts(1, ranks / x) {
             for z in cuts(2, ranks / x / y) {
                 let t = ranks / x / y / z;
-                if size[3].is_multiple_of(2 * t) {
+                if fits(3, t) {
                     grids.push([x, y, z, t]);
                 }
             }

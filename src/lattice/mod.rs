@@ -15,7 +15,7 @@ mod transport;
 pub use distributed::{Lattice, LatticeError};
 pub(crate) use field::{Encoding, FIXED_ONE, SMALLEST_SCALED};
 pub use field::{Field, Parity, Sites};
-pub(crate) use geometry::{AXES, MAX_EXTENT, coordinates, natural};
+pub(crate) use geometry::{AXES, MAX_EXTENT, coordinates, least_halo, natural};
 pub use geometry::{Geometry, GeometryError};
 pub(crate) use halo::Shift;
 pub use kernel::{FieldRef, FieldRefs, SiteKernel};

@@ -163,11 +163,13 @@ impl Device {
     }
 
     /// Runs work that cycles through fields of many sizes. Meanwhile freed memory is kept for the
-    /// next cycle, within the capacity, since a GPU's driver is slow to free and allocate.
-    pub(crate) fn cycling<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.0.manager.pool_generously(true);
+    /// next cycle, since a GPU's driver is slow to free and allocate. That may raise the peak by
+    /// `room`, at most to three times the most in use, and within the capacity.
+    pub(crate) fn cycling<T>(&self, room: usize, work: impl FnOnce() -> T) -> T {
+        let outer = self.0.manager.swap_pool_room(room);
+        self.0.manager.swap_pool_room(room.max(outer));
         let value = work();
-        self.0.manager.pool_generously(false);
+        self.0.manager.swap_pool_room(outer);
         value
     }
 

@@ -4,16 +4,17 @@ use std::slice::from_ref;
 
 use num_complex::Complex64;
 
-use super::krylov::{Krylov, Linear, Vectors, finite_or_zero};
+use super::krylov::{Krylov, Linear, RESOLVED, Vectors, finite_or_zero};
 use crate::dirac::Operator;
 use crate::dirac::fused::Fused;
 use crate::lattice::{Field, Parity};
 use crate::math::random::Key;
 use crate::runtime::Result;
 
-/// |r|² = |s|² − ω̄ t†s is a difference of sums in single precision, and means nothing below this
-/// share of |s|².
-const RESOLVED: f64 = 1e-6;
+/// Where the cosine between t and s is below this, the ω that minimises the residual is so small that
+/// rounding takes over ρ, and light quarks stagnate. It is then enlarged as if the cosine were this
+/// (Sleijpen and van der Vorst, 1995).
+const LEAST_COSINE: f64 = 0.7;
 
 pub struct BiCgStab {
     /// The shadow residual r̂. Noise cannot be orthogonal to the Krylov space by structure, as a
@@ -54,7 +55,7 @@ impl Krylov for BiCgStab {
 
     fn step(&self, m: &dyn Linear, vectors: &mut Vectors) -> Result<Vec<f64>> {
         let (mut v, mut t) = (vectors.workspace(), vectors.workspace());
-        let Vectors { correction, r, p, rho } = vectors;
+        let Vectors { correction, r, p, rho, .. } = vectors;
         let columns = r.len();
         let each = |scalar: &dyn Fn(usize) -> Complex64| {
             (0..columns).map(|c| finite_or_zero(scalar(c))).collect::<Vec<_>>()
@@ -78,7 +79,10 @@ impl Krylov for BiCgStab {
         let (t_s, t_t, s_s) = (pass.dot(product, s), pass.norm2(product), pass.norm2(s));
         let (shadow_s, shadow_t) = (pass.dot(shadow, s), pass.dot(shadow, product));
         let sums = pass.run()?;
-        let omega = each(&|c| sums.dot(t_s, c) / sums.norm2(t_t, c));
+        let omega = each(&|c| {
+            let cosine = sums.dot(t_s, c).norm() / (sums.norm2(t_t, c) * sums.norm2(s_s, c)).sqrt();
+            sums.dot(t_s, c) / sums.norm2(t_t, c) * (LEAST_COSINE / cosine).max(1.0)
+        });
         // The next ρ and |r| are known before the next r, so the rest is one pass that no rank
         // waits for.
         *rho = each(&|c| sums.dot(shadow_s, c) - omega[c] * sums.dot(shadow_t, c));
@@ -86,7 +90,8 @@ impl Krylov for BiCgStab {
 
         let r_r = |c| {
             let (s_s, t_s) = (sums.norm2(s_s, c), sums.dot(t_s, c));
-            (s_s - (omega[c].conj() * t_s).re).max(RESOLVED * s_s)
+            (s_s - 2.0 * (omega[c].conj() * t_s).re + omega[c].norm_sqr() * sums.norm2(t_t, c))
+                .max(RESOLVED * s_s)
         };
 
         let mut pass = Fused::new(columns);
@@ -103,7 +108,7 @@ impl Krylov for BiCgStab {
             .collect())
     }
 
-    fn patience(&self) -> usize {
-        600
+    fn patience(&self, is_last: bool) -> usize {
+        if is_last { usize::MAX } else { 600 }
     }
 }

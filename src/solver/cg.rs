@@ -25,7 +25,7 @@ impl Krylov for Cg {
 
     fn step(&self, m: &dyn Linear, vectors: &mut Vectors) -> Result<Vec<f64>> {
         let mut work = vectors.workspace();
-        let Vectors { correction, r, p, rho } = vectors;
+        let Vectors { correction, r, p, rho, .. } = vectors;
         let columns = r.len();
 
         m.apply(&mut work, r, true)?; // z = M† r
@@ -61,7 +61,7 @@ impl Krylov for Cg {
             .collect())
     }
 
-    fn patience(&self) -> usize {
+    fn patience(&self, _: bool) -> usize {
         usize::MAX
     }
 }

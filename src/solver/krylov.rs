@@ -2,9 +2,14 @@
 
 use num_complex::Complex64;
 
+use super::gcr::Directions;
 use crate::dirac::{Operator, Precision, SPINOR_REALS, spinor_columns};
 use crate::lattice::{Field, Parity};
 use crate::runtime::Result;
+
+/// The next |r|² comes from a difference of sums in single precision, and means nothing below this
+/// share of them.
+pub const RESOLVED: f64 = 1e-6;
 
 /// A linear operator M on columns. Collective.
 pub trait Linear {
@@ -27,27 +32,25 @@ pub struct Vectors {
     pub p: Vec<Field>,
     /// The scalar that the method carries from one iteration to the next.
     pub rho: Vec<Complex64>,
-}
-
-fn correction_precision(precision: Precision) -> Precision {
-    if precision == Precision::Half { Precision::Single } else { precision }
+    /// What GCR carries in place of `p` and `rho`.
+    pub directions: Directions<Vec<Field>>,
 }
 
 /// What one column takes on each even site while it iterates: its [`Vectors`], a method's two
 /// products, and the operator's odd field.
 pub fn bytes_per_site(precision: Precision) -> usize {
-    correction_precision(precision).site_bytes(SPINOR_REALS)
-        + 5 * precision.site_bytes(SPINOR_REALS)
+    precision.at_least_single().site_bytes(SPINOR_REALS) + 5 * precision.site_bytes(SPINOR_REALS)
 }
 
 impl Vectors {
     pub fn zero(operator: &Operator, columns: usize) -> Self {
-        let precision = correction_precision(operator.precision());
+        let precision = operator.precision().at_least_single();
         Self {
             correction: spinor_columns(operator.lattice(), Parity::Even, precision, columns),
             r: operator.columns(Parity::Even, columns),
             p: operator.columns(Parity::Even, columns),
             rho: vec![Complex64::ZERO; columns],
+            directions: Directions::new(),
         }
     }
 
@@ -61,6 +64,7 @@ impl Vectors {
             fields.remove(column);
         }
         self.rho.remove(column);
+        self.directions.remove(column);
     }
 }
 
@@ -76,8 +80,19 @@ pub trait Krylov {
     /// One iteration on every column. Returns each |r|², which is NaN after a breakdown.
     fn step(&self, m: &dyn Linear, vectors: &mut Vectors) -> Result<Vec<f64>>;
 
-    /// The iterations without halving the residual after which the method has stalled.
-    fn patience(&self) -> usize;
+    /// The iterations without halving the residual after which the method has stalled. If it is
+    /// the last, no other would take over.
+    fn patience(&self, is_last: bool) -> usize;
+
+    /// The memory that so many columns use by turns with that of their peak.
+    fn pooled_bytes(&self, _columns: usize) -> usize {
+        0
+    }
+
+    /// The fall of the residual between reliable updates.
+    fn update_interval(&self, precision: Precision) -> f64 {
+        if precision == Precision::Double { 1e-8 } else { 0.02 }
+    }
 }
 
 /// `z`, or 0 in place of an infinity or a NaN, which would spoil the correction.

@@ -1,15 +1,19 @@
 //! Solving D x = b for up to twelve columns together.
 //!
-//! `system` reduces the problem to the even sites. `reliable` drives a Krylov method (`bicgstab` or
-//! `cg`) on it in low precision, and keeps the solution and its residual right in double. A column
-//! counts as converged only on the true residual of the full operator. `slices` then corrects a heavy
-//! quark's tail, if that is asked for.
+//! `system` reduces the problem to the even sites. `reliable` drives a Krylov method on it in low
+//! precision (`bicgstab`, `cg`, or `gcr` with the `multigrid`), and keeps the solution and its residual
+//! right in double. A column counts as converged only on the true residual of the full operator.
+//! `slices` then corrects a heavy quark's tail, if that is asked for.
 //!
 //! Each column has its own scalars, restarts and stop, so its bits do not depend on its company.
 
 mod bicgstab;
 mod cg;
+mod choice;
+mod columns;
+mod gcr;
 mod krylov;
+pub mod multigrid;
 pub mod multishift;
 mod reliable;
 mod slices;
@@ -24,25 +28,28 @@ use std::rc::Rc;
 
 use bicgstab::BiCgStab;
 use cg::Cg;
+pub use choice::{Choice, choose, considers_multigrid};
 use krylov::Krylov;
-use reliable::Column;
+use multigrid::Multigrid;
+use reliable::{Column, Limits};
 use system::EvenOdd;
 
-use crate::dirac::{CLOVER_REALS, Dirac, MAX_COLUMNS, Operator, Precision, SPINOR_REALS, Spinor};
+use crate::dirac::{Dirac, MAX_COLUMNS, Operator, Precision, SPINOR_REALS, Spinor};
 use crate::runtime::{self, Result};
 
 /// Ordered by how late `Auto` resorts to them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Method {
-    /// BiCGStab, then CG for the columns on which it stalls.
+    /// Multigrid if there is one, BiCGStab and CG, each for the columns on which the last stalls.
     Auto,
+    Multigrid,
     BiCgStab,
     Cg,
 }
 
 impl Method {
     pub fn name(self) -> &'static str {
-        ["auto", "bicgstab", "cg"][self as usize]
+        ["auto", "multigrid", "bicgstab", "cg"][self as usize]
     }
 }
 
@@ -62,32 +69,32 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The methods to try in turn, each with the precision that it iterates in.
-    fn stages(&self, on_gpu: bool) -> Vec<(Method, Precision)> {
+    /// The precision in which a method iterates, or the multigrid smooths.
+    pub fn precision_of(&self, method: Method, on_gpu: bool) -> Precision {
         // A CPU spends more on converting 16-bit numbers than it saves on moving them, and CG
         // squares the condition number.
-        let fastest = if on_gpu { Precision::Half } else { Precision::Single };
-        let all = [(Method::BiCgStab, fastest), (Method::Cg, Precision::Single)].into_iter();
-        all.filter(|&(method, _)| self.method == Method::Auto || self.method == method)
-            .map(|(method, precision)| (method, self.precision.unwrap_or(precision)))
-            .collect()
+        let is_half = on_gpu && method != Method::Cg;
+        self.precision.unwrap_or(if is_half { Precision::Half } else { Precision::Single })
     }
 
-    /// The bytes on each site that the first method needs at its peak, beside the operator, to
-    /// solve for a propagator so many `columns` at a time. The propagator is included.
+    /// The bytes on each site that the first Krylov method needs at its peak, beside the operator,
+    /// to solve for a propagator so many `columns` at a time. The propagator is included.
     pub fn bytes_per_site(&self, on_gpu: bool, has_clover: bool, columns: usize) -> usize {
-        let (precision, spinor) = (self.stages(on_gpu)[0].1, 8 * SPINOR_REALS);
-        let rounded = 8 * 12 * precision.bytes()
-            + precision.site_bytes(CLOVER_REALS) * usize::from(has_clover);
+        let precision = self.precision_of(self.method, on_gpu);
+        Operator::rounded_bytes(precision, has_clover) * usize::from(precision != Precision::Double)
+            + self.bytes_with(krylov::bytes_per_site(precision) / 2, columns)
+    }
+
+    /// The same without any operator, for a method that takes so much for each column.
+    pub fn bytes_with(&self, column: usize, columns: usize) -> usize {
+        let spinor = 8 * SPINOR_REALS;
         // A column has its source, but as yet no odd part of its solution. A correction adds a
         // source and a solution.
         let corrections = 2 * spinor * usize::from(self.time_slice_tolerance.is_some());
-        let column = (spinor + krylov::bytes_per_site(precision)) / 2 + corrections;
         let updates = 3 * spinor / 2;
-        rounded * usize::from(precision != Precision::Double)
-            + MAX_COLUMNS * spinor
+        MAX_COLUMNS * spinor
             + updates
-            + columns.min(self.columns) * column
+            + columns.min(self.columns) * (spinor / 2 + column + corrections)
     }
 }
 
@@ -165,18 +172,35 @@ struct Stage {
 pub struct Solver<'a> {
     dirac: &'a Dirac,
     settings: Settings,
+    multigrid: Option<&'a Multigrid>,
     stages: Vec<Stage>,
     columns: usize,
 }
 
 impl<'a> Solver<'a> {
-    /// Collective.
+    /// Without a multigrid, which the method must not ask for. Collective.
     pub fn new(dirac: &'a Dirac, settings: Settings) -> Result<Self> {
-        let stages = settings.stages(dirac.exact().lattice().device().is_gpu()).into_iter();
-        let stage = |(method, precision)| Stage { method, precision, operator: OnceCell::new() };
-        let (stages, columns) = (stages.map(stage).collect(), columns_that_fit(dirac, &settings));
-        let solver = Self { dirac, settings, stages, columns };
-        solver.operator(&solver.stages[0])?;
+        Self::with(dirac, settings, None)
+    }
+
+    /// The `multigrid` is that of this operator, and `Auto` then starts with it. Collective.
+    pub fn with(
+        dirac: &'a Dirac,
+        settings: Settings,
+        multigrid: Option<&'a Multigrid>,
+    ) -> Result<Self> {
+        let on_gpu = dirac.exact().lattice().device().is_gpu();
+        let all = multigrid.map(|_| Method::Multigrid).into_iter();
+        let all = all.chain([Method::BiCgStab, Method::Cg]);
+        let stages = all.filter(|&method| [Method::Auto, method].contains(&settings.method));
+        let stage = |method| {
+            let precision = settings.precision_of(method, on_gpu);
+            Stage { method, precision, operator: OnceCell::new() }
+        };
+        let (stages, columns) =
+            (stages.map(stage).collect(), columns_that_fit(dirac, &settings, multigrid));
+        let solver = Self { dirac, settings, multigrid, stages, columns };
+        solver.operator(solver.stages.first().expect("the multigrid was set up"))?;
         Ok(solver)
     }
 
@@ -239,10 +263,17 @@ impl<'a> Solver<'a> {
             }
             method = stage.method;
             let operator = self.operator(stage)?;
-            let krylov: &dyn Krylov =
-                if method == Method::Cg { &Cg } else { &BiCgStab::new(operator)? };
+            let krylov: &dyn Krylov = match (method, self.multigrid) {
+                (Method::Multigrid, Some(multigrid)) => multigrid,
+                (Method::Cg, _) => &Cg,
+                _ => &BiCgStab::new(operator)?,
+            };
+            let is_last = std::ptr::eq(stage, &self.stages[self.stages.len() - 1]);
+            let limits = Limits { max_iterations, patience: krylov.patience(is_last) };
             for batch in open.chunks_mut(MAX_COLUMNS) {
-                reliable::iterate(operator, krylov, batch, max_iterations, progress)?;
+                let room = krylov.pooled_bytes(batch.len());
+                let iterate = || reliable::iterate(operator, krylov, batch, limits, progress);
+                operator.lattice().device().cycling(room, iterate)?;
             }
         }
 
@@ -265,6 +296,9 @@ impl<'a> Solver<'a> {
     }
 
     fn operator<'s>(&'s self, stage: &'s Stage) -> Result<&'s Operator> {
+        if let (Method::Multigrid, Some(multigrid)) = (stage.method, self.multigrid) {
+            return Ok(multigrid.operator());
+        }
         match stage.operator.get() {
             _ if stage.precision == Precision::Double => Ok(self.dirac.exact()),
             Some(operator) => Ok(operator),
@@ -277,13 +311,17 @@ impl<'a> Solver<'a> {
 
 /// The columns whose work fits on the device of every rank, beside the links, the operator and the
 /// spinor that sources are made from; at least one.
-fn columns_that_fit(dirac: &Dirac, settings: &Settings) -> usize {
+fn columns_that_fit(dirac: &Dirac, settings: &Settings, multigrid: Option<&Multigrid>) -> usize {
     let (exact, lattice) = (dirac.exact(), dirac.exact().lattice());
     let (device, has_clover) = (lattice.device(), exact.inverse.is_some());
     let operator = Dirac::bytes_per_site(exact.hopping.options().compression, has_clover);
     let fixed = 8 * (72 + SPINOR_REALS) + operator;
     let room = device.capacity().unwrap_or(usize::MAX) / lattice.geometry().local_volume();
-    let fits = |&n: &usize| fixed + settings.bytes_per_site(device.is_gpu(), has_clover, n) <= room;
+    let work = |n: usize| match multigrid.map(Multigrid::bytes) {
+        Some(bytes) => bytes.subspaces + bytes.operators + settings.bytes_with(bytes.column, n),
+        None => settings.bytes_per_site(device.is_gpu(), has_clover, n),
+    };
+    let fits = |&n: &usize| fixed + work(n) <= room;
     let most = (1..=settings.columns.min(MAX_COLUMNS)).rfind(fits).unwrap_or(1);
     let mut negated = [-(most as i64)];
     lattice.comm().max(&mut negated);

@@ -11,7 +11,7 @@ use super::krylov::{Krylov, Vectors};
 use super::system::EvenOdd;
 use super::{Progress, SolveError};
 use crate::dirac::fused::Fused;
-use crate::dirac::{Operator, Precision, Spinor};
+use crate::dirac::{Operator, Spinor};
 use crate::lattice::{Field, Parity};
 use crate::runtime::Result;
 
@@ -26,9 +26,13 @@ const DISAPPOINTMENTS: usize = 8;
 /// A residual this far above the best so far has diverged.
 const DIVERGED: f64 = 1e8;
 
-/// The fall of the residual between reliable updates.
-fn update_interval(precision: Precision) -> f64 {
-    if precision == Precision::Double { 1e-8 } else { 0.02 }
+/// When a method gives a column up.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Of all methods together.
+    pub max_iterations: usize,
+    /// The iterations without halving the residual.
+    pub patience: usize,
 }
 
 /// One column's solve, in double precision. It outlasts a change of method.
@@ -116,7 +120,7 @@ pub fn iterate(
     operator: &Operator,
     method: &dyn Krylov,
     columns: &mut [&mut Column],
-    max_iterations: usize,
+    limits: Limits,
     progress: Progress,
 ) -> Result<(), SolveError> {
     let (mut vectors, mut watches) = (Vectors::zero(operator, columns.len()), Vec::new());
@@ -137,7 +141,7 @@ pub fn iterate(
         watches.push(Watch { column, unit, peak, record, best: peak, disappointments: 0 });
     }
 
-    let interval = update_interval(operator.precision());
+    let interval = method.update_interval(operator.precision());
     while !watches.is_empty() {
         let norms = method.step(operator, &mut vectors)?;
         let (mut iterations, mut worst) = (0, 0.0f64);
@@ -147,7 +151,7 @@ pub fn iterate(
             watch.column.iterations += 1;
             iterations = watch.column.iterations.max(iterations);
             worst = worst.max(iterated / watch.column.system.norm);
-            if !watch.advance(method, &mut vectors, c, iterated, interval, max_iterations)? {
+            if !watch.advance(method, &mut vectors, c, iterated, interval, limits)? {
                 watches.remove(c);
                 vectors.remove(c);
             }
@@ -168,15 +172,15 @@ impl Watch<'_, '_> {
         c: usize,
         iterated: f64,
         interval: f64,
-        max_iterations: usize,
+        Limits { max_iterations, patience }: Limits,
     ) -> Result<bool> {
         let column = &mut *self.column;
         self.peak = self.peak.max(iterated);
         if iterated < 0.5 * self.record.0 {
             self.record = (iterated, column.iterations);
         }
-        let stalled = column.iterations - self.record.1 >= method.patience()
-            || iterated > DIVERGED * self.best;
+        let stalled =
+            column.iterations - self.record.1 >= patience || iterated > DIVERGED * self.best;
         let giving_up = stalled || column.iterations >= max_iterations;
         if !giving_up && iterated > column.target.max(interval * self.peak) {
             return Ok(true);

@@ -46,7 +46,16 @@ fn solve(
 ) -> Result<(Vec<Vec<f64>>, Report), SolveError> {
     let links = rough_links(lattice.geometry(), 0.25, 1);
     let dirac = Dirac::new(Arc::new(Gauge::import(lattice, &links)?), &action(mass, csw)).unwrap();
-    let (solver, sources) = (Solver::new(&dirac, settings)?, sources(lattice));
+    let adapt = |_| {
+        let plan = multigrid::Plan::new(SIZE, &[[2, 2, 2, 4]], &[8]).unwrap();
+        let smoother = settings.precision_of(Method::Multigrid, lattice.device().is_gpu());
+        Multigrid::adapt(&dirac, &plan, smoother, &mut |_, _| ControlFlow::Continue(()))
+    };
+    let multigrid = Some(settings.method)
+        .filter(|&method| method == Method::Multigrid)
+        .map(adapt)
+        .transpose()?;
+    let (solver, sources) = (Solver::with(&dirac, settings, multigrid.as_ref())?, sources(lattice));
     let (mut solutions, mut reports) = (Vec::new(), Vec::new());
     for batch in sources.chunks(solver.columns()) {
         let batch: Vec<_> = batch.iter().map(|b| Spinor::import(lattice, b).unwrap()).collect();
@@ -119,6 +128,21 @@ fn no_company_of_columns_and_no_back_end_changes_a_bit() {
 }
 
 #[test]
+fn multigrid_solves_each_column_as_if_alone_and_a_zero_one_to_zero() {
+    for backend in [Backend::Cpu(Level::best()), Backend::Gpu] {
+        let [alone, together] = [1, 12].map(|columns| {
+            let settings = Settings { method: Method::Multigrid, columns, ..DEFAULT };
+            on_lattice(backend, SIZE, Split::ranks([1; 4]), |lattice| {
+                solve(lattice, 0.0, 1.0, settings).unwrap()
+            })
+        });
+        let (solutions, report) = &together[0];
+        assert!(report.method == Method::Multigrid && solutions[3].iter().all(|&x| x == 0.0));
+        assert!(alone == together && report.iterations <= 15, "{report:?}");
+    }
+}
+
+#[test]
 fn correcting_the_slices_leaves_a_zero_column_zero_and_the_others_to_themselves() {
     let plain = Settings { precision: Some(Precision::Half), tolerance: 1e-3, ..DEFAULT };
     let settings = Settings { time_slice_tolerance: Some(1e-9), ..plain };
@@ -151,7 +175,7 @@ fn auto_falls_back_to_cg_at_a_supercritical_mass() {
         solve(lattice, -2.2, 0.0, Settings { method: Method::BiCgStab, ..DEFAULT })
     });
     assert!(
-        matches!(stalled, Err(SolveError::Stalled { .. })),
+        matches!(stalled, Err(SolveError::Stalled { .. } | SolveError::NotConverged { .. })),
         "{:?}",
         stalled.map(|solved| solved.1)
     );

@@ -153,7 +153,8 @@ fn a_limit_of_the_process_or_the_deck_refuses_the_job() {
 }
 
 /// Jobs that each have another part at their peak.
-const UNLIKE: [(&str, &str); 4] = [
+const UNLIKE: [(&str, &str); 5] = [
+    ("cfg.1", include_str!("decks/memory_multigrid.toml")),
     ("cfg.1", include_str!("decks/memory_hmc.toml")),
     ("cfg.1", include_str!("decks/memory_chain.toml")),
     ("hot", include_str!("decks/memory_hadrons.toml")),

@@ -24,6 +24,7 @@ mod harness;
 mod hmc;
 mod known_values;
 mod measurements;
+mod multigrid;
 mod pyerrors;
 mod report;
 mod resume;

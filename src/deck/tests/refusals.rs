@@ -142,12 +142,13 @@ fn keys_that_contradict_each_other_are_underlined() {
 }
 
 #[test]
-fn reserved_keys_and_values_are_refused_as_unsupported() {
-    for (set, culprit) in [
-        ("quark.strange.solver.method=multigrid", "multigrid"),
-        ("quark.strange.solver.multigrid={vectors=[24]}", "multigrid"),
+fn a_multigrid_with_unequal_or_too_many_levels_is_refused() {
+    for (table, culprit, cause) in [
+        ("{blocks=[[2,2,2,2],[2,2,2,2]],vectors=[24]}", "[24]", "2 block(s), but 1 number(s)"),
+        ("{vectors=[8,8,8]}", "[8,8,8]", "at most 2 coarse levels"),
     ] {
-        assert_refused(parse(FULL, &[set]), culprit, "does not support");
+        let set = format!("quark.strange.solver.multigrid={table}");
+        assert_refused(parse(FULL, &[&set]), culprit, cause);
     }
 }
 

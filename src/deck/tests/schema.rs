@@ -10,7 +10,7 @@ run = {}
 lattice = {}
 gauge = { file = "cfg" }
 generate = { beta = 6, thermalize = 0, separation = 1, configurations = 1 }
-quark.a = { kappa = 0.1, anisotropy = {}, solver = {}, links = { type = "ape", alpha = 0.5 } }
+quark.a = { kappa = 0.1, anisotropy = {}, solver.multigrid = {}, links = { type = "ape", alpha = 0.5 } }
 source.a.smear = { width = 1, steps = 2, links = { type = "stout", rho = 0.1 } }
 sink.a.smear = { width = 1, steps = 2, links = { type = "hyp", alphas = [0.7, 0.6, 0.3] } }
 mesons = [{ quarks = ["a", "a"], source = "a" }]
@@ -135,7 +135,7 @@ fn edges(shape: &Value) -> [Vec<Value>; 2] {
 #[test]
 fn every_table_has_the_keys_of_the_parser() {
     let tables = tables(&schema(), String::new());
-    assert_eq!(tables.len(), 28);
+    assert_eq!(tables.len(), 29);
     for (place, table) in tables {
         let message = changed(&place, "0123456789", Some(&json!(1))).unwrap_err();
         let (_, choices) = message.split_once("the choices are ").expect(&message);
@@ -200,7 +200,10 @@ fn the_manual_has_every_key() {
     let manual =
         [include_str!("../../../docs/deck.md"), include_str!("../../../docs/selftests.md")];
     for (place, key, _) in keys() {
-        let rows = [format!("\n| `{key}` |"), format!("\n| `anisotropy.{key}` |")];
+        let rows = [
+            format!("\n| `{key}` |"),
+            format!("\n| `{}.{key}` |", place.rsplit('/').next().unwrap()),
+        ];
         assert!(rows.iter().any(|row| manual.concat().contains(row)), "{place}/{key}");
     }
 }

@@ -15,7 +15,7 @@ use crate::runtime::driver::Address;
 use crate::runtime::{Access, Result, Totals};
 
 /// The most operands of a pass.
-const MAX_SLOTS: usize = 6;
+pub const MAX_SLOTS: usize = 6;
 
 /// An operand of a pass. Any may be changed; only those opened for writing are stored.
 #[derive(Clone, Copy, Debug, Hash)]

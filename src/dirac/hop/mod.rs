@@ -95,6 +95,8 @@ struct Launch<'a> {
     /// Empty without an added part.
     added: Vec<Address>,
     hop_factor: f64,
+    /// The one hop whose factor is not 0, if there is such a one.
+    only: Option<usize>,
     added_factor: f64,
     links: Address,
     clover: Option<(Address, Placement)>,
@@ -131,6 +133,15 @@ impl Hopping {
 
     /// Sets each column of `out` to the sum of the terms. Collective.
     pub fn apply(&self, out: &mut [Field], terms: Hop) -> Result<()> {
+        self.apply_hops(out, terms, None)
+    }
+
+    /// out = `factor` times the one hop `d` of H ψ. It costs as much as all eight. Collective.
+    pub fn apply_one(&self, out: &mut [Field], d: usize, factor: f64, psi: &[Field]) -> Result<()> {
+        self.apply_hops(out, Hop { hopped: Some((factor, psi)), ..Hop::default() }, Some(d))
+    }
+
+    fn apply_hops(&self, out: &mut [Field], terms: Hop, only: Option<usize>) -> Result<()> {
         let Some(parity) = self.check(out, &terms) else { return Ok(()) };
         let (lattice, mut views) = (self.gauge.lattice(), Vec::new());
         let stream = lattice.stream();
@@ -156,6 +167,7 @@ impl Hopping {
             input,
             added,
             hop_factor: terms.hopped.map_or(0.0, |(factor, _)| factor),
+            only,
             added_factor: terms.added.map_or(0.0, |(factor, _)| factor),
             links: links.first().copied().unwrap_or(0),
             clover: terms.clover.map(|(_, placement)| (clover[0], placement)),
@@ -255,6 +267,9 @@ impl Launch<'_> {
 
     /// The factor of hop `d` within the box, and where it leaves the box.
     fn factors(&self, d: usize) -> [f64; 2] {
+        if self.only.is_some_and(|only| only != d) {
+            return [0.0; 2];
+        }
         let (mu, geometry) = (d / 2, self.lattice.geometry());
         let bulk = self.hop_factor * if mu < 3 { self.options.spatial_factor } else { 1.0 };
         let (start, end) = (geometry.origin()[mu], geometry.origin()[mu] + geometry.local()[mu]);

@@ -2,6 +2,7 @@
 
 mod correlators;
 mod links;
+mod multigrid;
 mod quarks;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 pub use self::correlators::Correlator;
 pub use self::links::SmearedLinks;
+pub use self::multigrid::{lightest_of, multigrid_of};
 pub use self::quarks::{Solve, action, settings};
 use super::error::Result;
 use super::plan::{Entry, Propagator, Recipe, Step, steps};
@@ -19,6 +21,7 @@ use crate::deck::{Deck, LinkSmearing};
 use crate::dirac::{Dirac, Spinor};
 use crate::export::stored::{Flow, WilsonLoop};
 use crate::gauge::Gauge;
+use crate::solver::multigrid::{Multigrid, Subspaces};
 
 /// The sections of a result file. Lists are in the order of the deck, and all numbers are finite.
 #[derive(Default, Serialize)]
@@ -63,11 +66,19 @@ pub fn measure<'a>(
 #[derive(Default)]
 struct Store<'a> {
     /// With each operator, the seconds of its set-up until a solve has reported them.
-    operators: HashMap<&'a str, (Dirac, f64)>,
+    operators: HashMap<&'a str, (Inverter, f64)>,
+    /// By the quark that they were found for.
+    subspaces: HashMap<&'a str, Subspaces>,
     propagators: HashMap<Propagator<'a>, Vec<Spinor>>,
     solves: HashMap<Propagator<'a>, Solve<'a>>,
     correlators: HashMap<Entry<'a>, Vec<Correlator<'a>>>,
     results: Measurements<'a>,
+}
+
+/// A quark's operator, and its multigrid if it has one.
+struct Inverter {
+    dirac: Dirac,
+    multigrid: Option<Multigrid>,
 }
 
 struct Work<'a, 'b> {
@@ -80,7 +91,7 @@ struct Work<'a, 'b> {
 
 impl<'a> Work<'a, '_> {
     fn take(&mut self, step: Step<'a>, store: &mut Store<'a>) -> Result<()> {
-        let Store { operators, propagators, solves, correlators, results } = store;
+        let Store { operators, subspaces, propagators, solves, correlators, results } = store;
         let (device, stage) = (self.gauge.lattice().device(), &step.to_string());
         match step {
             Step::Flow => results.flow = Some(timed(device, stage, || self.flow())?.0),
@@ -93,12 +104,16 @@ impl<'a> Work<'a, '_> {
                 self.smeared.insert(recipe, Arc::new(links));
             }
             Step::Build(quark) => {
-                operators.insert(quark, timed(device, stage, || self.build(quark))?);
+                let build = || {
+                    let dirac = self.build(quark)?;
+                    Ok(Inverter { multigrid: self.multigrid(quark, &dirac, subspaces)?, dirac })
+                };
+                operators.insert(quark, timed(device, stage, build)?);
             }
             Step::Solve(wanted) => {
-                let (dirac, setup) =
+                let (inverter, setup) =
                     operators.get_mut(wanted.quark).expect("the plan has built it");
-                let (columns, record) = self.solve(dirac, wanted, std::mem::take(setup))?;
+                let (columns, record) = self.solve(inverter, wanted, std::mem::take(setup))?;
                 propagators.insert(wanted, columns);
                 solves.insert(wanted, record);
             }
@@ -121,6 +136,7 @@ impl<'a> Work<'a, '_> {
             }
             Step::FreeLinks(recipe) => drop(self.smeared.remove(&recipe)),
             Step::FreeOperator(quark) => drop(operators.remove(quark)),
+            Step::FreeSubspaces(quark) => drop(subspaces.remove(quark)),
             Step::FreePropagator(wanted) => drop(propagators.remove(&wanted)),
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::slice::from_mut;
 use serde::Serialize;
 use tracing::warn;
 
-use super::Work;
+use super::{Inverter, Work};
 use crate::deck::{self, InnerPrecision, Position, Quark, Smear, SourceKind};
 use crate::dirac::{Action, Dirac, DiracError, Precision, Spinor};
 use crate::job::error::{JobError, Result};
@@ -15,7 +15,7 @@ use crate::job::progress::{Progress, timed};
 use crate::math::random::Key;
 use crate::measure::{COLUMNS, Shape, Smearing, Source, random_position};
 use crate::runtime::cuda::Gpu;
-use crate::solver::{Method, Report, Settings, SolveError, Solver};
+use crate::solver::{self, Method, Report, Settings, SolveError, Solver};
 
 /// A slice whose share of the propagator is below this many tolerances earns a warning.
 const TAIL_MARGIN: f64 = 1e5;
@@ -85,13 +85,14 @@ impl<'a> Work<'a, '_> {
     /// The operator took `operator_seconds` to build, if no other solve has reported them.
     pub(super) fn solve(
         &self,
-        dirac: &Dirac,
+        Inverter { dirac, multigrid }: &Inverter,
         wanted: Propagator<'a>,
         operator_seconds: f64,
     ) -> Result<(Vec<Spinor>, Solve<'a>)> {
         let (Propagator { quark, source, .. }, device) = (wanted, self.gauge.lattice().device());
         let settings = settings(&self.deck.quarks[quark].solver);
-        let set_up = || Ok((self.source(source)?, Solver::new(dirac, settings)?));
+        let set_up =
+            || Ok((self.source(source)?, Solver::with(dirac, settings, multigrid.as_ref())?));
         let ((eta, solver), setup_seconds) = timed(device, "setting up the solver", set_up)?;
         let stage = Step::Solve(wanted).to_string();
         let preparing = || device.cuda().map_or(0.0, Gpu::seconds_preparing);
@@ -125,22 +126,36 @@ impl<'a> Work<'a, '_> {
         for first in (0..COLUMNS).step_by(solver.columns()) {
             let batch = first..COLUMNS.min(first + solver.columns());
             let sources = batch.map(|n| source.column(n)).collect::<Result<Vec<_>, _>>()?;
-            let mut polled = Ok(());
-            let solved = solver.solve(sources, &mut |iteration, residual| {
+            let mut show = |iteration, residual| {
                 progress
                     .report(first, format_args!("iteration {iteration}, residual {residual:.1e}"));
-                polled = (self.poll)();
-                if polled.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            });
-            polled?;
-            let (solutions, report) = solved.map_err(|error| match error {
-                SolveError::Runtime(error) => error.into(),
-                error => JobError::Failed(format!("{stage} on {}: {error}", self.name)),
-            })?;
+            };
+            let (solutions, report) =
+                self.polled(stage, &mut show, |progress| solver.solve(sources, progress))?;
             columns.extend(solutions);
             reports.push(report);
         }
         Ok((columns, reports.into_iter().reduce(Report::merge).expect("a propagator has columns")))
+    }
+
+    /// Runs a solver's `work`, which a stop breaks off, and names the `stage` in its failure.
+    pub(super) fn polled<T>(
+        &self,
+        stage: &str,
+        show: &mut dyn FnMut(usize, f64),
+        work: impl FnOnce(solver::Progress) -> Result<T, SolveError>,
+    ) -> Result<T> {
+        let mut polled = Ok(());
+        let result = work(&mut |iteration, residual| {
+            show(iteration, residual);
+            polled = (self.poll)();
+            if polled.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        polled?;
+        result.map_err(|error| match error {
+            SolveError::Runtime(error) => error.into(),
+            error => JobError::Failed(format!("{stage} on {}: {error}", self.name)),
+        })
     }
 
     /// A tolerance bounds the error of the whole propagator, of which a far slice may be a tiny
@@ -215,6 +230,7 @@ pub fn settings(solver: &deck::Solver) -> Settings {
         deck::Method::Auto => Method::Auto,
         deck::Method::Bicgstab => Method::BiCgStab,
         deck::Method::Cg => Method::Cg,
+        deck::Method::Multigrid => Method::Multigrid,
     };
     let precision = match solver.precision {
         InnerPrecision::Auto => None,

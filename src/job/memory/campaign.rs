@@ -3,7 +3,7 @@
 use super::{Stage, Target};
 use crate::deck::{Action, Deck};
 use crate::io::SITE_NUMBERS;
-use crate::job::footprint::{self, Footprint};
+use crate::job::footprint::{self, Footprint, Multigrids};
 use crate::job::has_results;
 use crate::lattice::Geometry;
 
@@ -57,16 +57,23 @@ pub fn lasting(deck: &Deck, sites: Sites) -> Stage {
 }
 
 /// What comes on top of that for each configuration.
-pub fn configurations(deck: &Deck, sites: Sites, target: Target, columns: usize) -> Vec<Stage> {
+pub fn configurations(
+    deck: &Deck,
+    multigrids: &Multigrids,
+    sites: Sites,
+    target: Target,
+    columns: usize,
+) -> Vec<Stage> {
     if !has_results(deck) {
         return Vec::new();
     }
     let deepening = has_rectangles(deck).then_some(LINKS / 4 * sites.halo_1);
-    let measuring =
-        footprint::stages(deck, target.gpu, columns).into_iter().map(|f| sites.bytes(f));
+    let measuring = footprint::stages(deck, multigrids, target.gpu, columns)
+        .into_iter()
+        .map(|f| sites.bytes(f));
     let fields = deepening.into_iter().chain(measuring);
 
-    let kernels = footprint::operands(deck).into_iter().map(|f| sites.bytes(f));
+    let kernels = footprint::operands(deck, multigrids).into_iter().map(|f| sites.bytes(f));
     let operands = kernels.max().unwrap_or(0) + sites.tables();
     let heap = RESULT_NUMBER * deck.result_numbers(sites.slices);
     let writing = Stage { operands, heap, ..Stage::default() };

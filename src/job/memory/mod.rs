@@ -12,6 +12,7 @@ mod selftests;
 use serde::Serialize;
 
 use super::error::{JobError, Result};
+use super::footprint;
 use crate::comm::{Communicator, agree};
 use crate::deck::Deck;
 use crate::dirac::MAX_COLUMNS;
@@ -31,6 +32,8 @@ const CUDA: usize = 142 << 20;
 pub struct Workload<'a> {
     pub deck: &'a Deck,
     pub geometry: Option<&'a Geometry>,
+    /// Whether `auto` is taken to choose multigrid wherever it can.
+    pub with_multigrid: bool,
 }
 
 /// What it is computed on.
@@ -46,7 +49,7 @@ pub struct Target {
 }
 
 /// One rank's peaks, in bytes.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Need {
     pub host_bytes: usize,
     /// 0 where the device's memory is the host's.
@@ -106,6 +109,12 @@ impl Workload<'_> {
         }
     }
 
+    /// The need if `auto` takes multigrid, where that is more.
+    pub fn need_with_multigrid(self, target: Target) -> Option<Need> {
+        Some(Self { with_multigrid: true, ..self }.need(target))
+            .filter(|need| *need != self.need(target))
+    }
+
     /// With solvers that take at most so many columns together.
     fn stages(self, target: Target, columns: usize) -> Vec<Stage> {
         let Some(geometry) = self.geometry else {
@@ -116,7 +125,9 @@ impl Workload<'_> {
         let mut stages = vec![Stage::default()];
         stages.extend(selftests::of_operator(self.deck, sites, target));
         stages.extend(selftests::of_runtime(self.deck, target));
-        stages.extend(campaign::configurations(self.deck, sites, target, columns));
+        let multigrids =
+            footprint::multigrids(self.deck, geometry.size(), target.gpu, self.with_multigrid);
+        stages.extend(campaign::configurations(self.deck, &multigrids, sites, target, columns));
         let trajectory = |hmc| hmc::trajectory(&hmc, sites, target.gpu);
         stages.extend(super::trajectories::hmc(self.deck).map(trajectory));
         let with_links = |stage: Stage| Stage {
@@ -157,8 +168,13 @@ impl Need {
     }
 }
 
-/// Refuses a job that does not fit these devices and nodes. Collective.
-pub fn admit(workload: Workload, device: &Device, comm: &dyn Communicator) -> Result<()> {
+/// Refuses a job that does not fit these devices and nodes. Returns why it would not fit if `auto`
+/// took multigrid, if so. Collective.
+pub fn admit(
+    workload: Workload,
+    device: &Device,
+    comm: &dyn Communicator,
+) -> Result<Option<String>> {
     let target = Target {
         gpu: device.is_gpu(),
         capacity: device.capacity(),
@@ -166,20 +182,22 @@ pub fn admit(workload: Workload, device: &Device, comm: &dyn Communicator) -> Re
         ranks: comm.size(),
         node_size: comm.node_size(),
     };
-    let need = workload.need(target);
-    let pools = available::shared_pools(comm);
-    let verdict = need.within_limits(workload.deck, target).and_then(|()| {
-        let tightest = pools.into_iter().min_by_key(|(pool, ranks)| pool.bytes / ranks);
-        match tightest.filter(|_| workload.deck.run.host_memory.is_none()) {
+    let tightest =
+        available::shared_pools(comm).into_iter().min_by_key(|(pool, ranks)| pool.bytes / ranks);
+    let verdict = |need: Need| {
+        need.within_limits(workload.deck, target)?;
+        match tightest.as_ref().filter(|_| workload.deck.run.host_memory.is_none()) {
             Some((pool, ranks)) if need.host_bytes > pool.bytes / ranks => {
                 let who = format!("the {ranks} ranks of a node need");
-                let who = if ranks > 1 { &who } else { "each rank needs" };
+                let who = if *ranks > 1 { &who } else { "each rank needs" };
                 Err(shortage(who, ranks * need.host_bytes, &pool.name, pool.bytes))
             }
             _ => Ok(()),
         }
-    });
-    agree(comm, verdict).map_err(JobError::Input)
+    };
+    agree(comm, verdict(workload.need(target))).map_err(JobError::Input)?;
+    let with_multigrid = agree(comm, workload.need_with_multigrid(target).map_or(Ok(()), verdict));
+    Ok(with_multigrid.err())
 }
 
 /// A sentence on a box that is too large to have a [`Geometry`].

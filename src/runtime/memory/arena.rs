@@ -60,31 +60,30 @@ pub struct Arena {
     /// The most bytes ever held at once, with the pool.
     pub peak: usize,
     capacity: usize,
-    /// Whether the pool may be twice as large as the most in use.
-    pub is_generous: bool,
+    /// The room for the pool that the present work has asked for.
+    pub room: usize,
     /// The largest allowance so far.
     most_allowed: usize,
 }
 
 impl Arena {
     pub fn new(driver: Arc<dyn Driver>, capacity: usize) -> Self {
-        let (pool, is_generous) = (Vec::new(), false);
         Self {
             driver,
-            pool,
+            pool: Vec::new(),
             pooled: 0,
             used: 0,
             most_used: 0,
             peak: 0,
             capacity,
-            is_generous,
+            room: 0,
             most_allowed: 0,
         }
     }
 
     /// What may be held once this much has been in use.
     fn allowance(&self, most_used: usize) -> usize {
-        let room = if self.is_generous { most_used.saturating_mul(2) } else { most_used / 16 };
+        let room = self.room.clamp(most_used / 16, most_used.saturating_mul(2));
         most_used.saturating_add(room).min(self.capacity)
     }
 

@@ -106,8 +106,9 @@ impl Manager {
         self.capacity.unwrap_or(usize::MAX)
     }
 
-    pub fn pool_generously(&self, is_generous: bool) {
-        lock(&self.table).arena.is_generous = is_generous;
+    /// Sets the room that the pool asks for, and returns what it was.
+    pub fn swap_pool_room(&self, room: usize) -> usize {
+        std::mem::replace(&mut lock(&self.table).arena.room, room)
     }
 
     pub fn traffic(&self) -> Traffic {

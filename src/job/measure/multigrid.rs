@@ -1,0 +1,94 @@
+//! Which quarks are solved by multigrid, and which of them share a set-up.
+
+use std::collections::{HashMap, HashSet};
+
+use tracing::info;
+
+use super::{Work, action, settings};
+use crate::deck::{Deck, Method, Quark};
+use crate::dirac::{Action, Dirac};
+use crate::job::error::{JobError, Result};
+use crate::job::progress::timed;
+use crate::solver::multigrid::{Multigrid, Plan, Subspaces};
+use crate::solver::{self, Choice, choose, considers_multigrid};
+
+/// The multigrid that a quark's propagators will have on a lattice of this size, or under `auto`
+/// may have. The deck has been checked against that size.
+pub fn multigrid_of(quark: &Quark, size: [usize; 4]) -> Option<Plan> {
+    let method = quark.solver.method;
+    let may = method == Method::Multigrid || method == Method::Auto && considers_multigrid(size);
+    may.then(|| quark.solver.plan(size).expect("the deck fits the lattice"))
+}
+
+/// For each measured quark, the one whose near-null vectors serve it: the lightest of those that
+/// differ from it only in mass, and may have the same multigrid.
+pub fn lightest_of(deck: &Deck) -> HashMap<&str, &str> {
+    let family = |name: &str| {
+        let quark = &deck.quarks[name];
+        let may = matches!(quark.solver.method, Method::Auto | Method::Multigrid);
+        let operator = (Action { mass: 0.0, ..action(quark) }, quark.links);
+        format!("{operator:?} {may} {:?}", quark.solver.multigrid)
+    };
+    let mut quarks: Vec<&str> =
+        deck.contractions().flat_map(|(quarks, ..)| quarks).map(String::as_str).collect();
+    quarks.sort_by(|a, b| deck.quarks[a].m0().total_cmp(&deck.quarks[b].m0()).then(a.cmp(b)));
+    quarks.dedup();
+    let mut lightest = HashMap::new();
+    quarks.into_iter().map(|name| (name, *lightest.entry(family(name)).or_insert(name))).collect()
+}
+
+impl<'a> Work<'a, '_> {
+    /// The multigrid of the quark called `name`, if it is to have one. `found` holds the near-null
+    /// vectors of this configuration, by the quarks that they were made for.
+    pub(super) fn multigrid(
+        &self,
+        name: &'a str,
+        dirac: &Dirac,
+        found: &mut HashMap<&'a str, Subspaces>,
+    ) -> Result<Option<Multigrid>> {
+        let (quark, lattice) = (&self.deck.quarks[name], self.gauge.lattice());
+        let (settings, lightest) = (settings(&quark.solver), lightest_of(self.deck)[name]);
+        if quark.solver.method == Method::Auto {
+            let entries =
+                self.deck.contractions().filter(|(quarks, ..)| quarks.iter().any(|q| q == name));
+            let sources = entries.map(|(_, source, _)| source).collect::<HashSet<_>>().len();
+            let stage = format!("choosing the method for {name}");
+            let Choice { is_multigrid, reason } =
+                self.polled(&stage, &mut |_, _| (), |progress| {
+                    choose(dirac, settings, sources, progress)
+                })?;
+            let method = if is_multigrid { "multigrid" } else { "bicgstab" };
+            info!("auto takes {method} for {name}: {reason}");
+            if !is_multigrid {
+                return Ok(None);
+            }
+        }
+        let Some(plan) = multigrid_of(quark, lattice.geometry().size()) else { return Ok(None) };
+        plan.fits(lattice.geometry()).map_err(|cause| {
+            JobError::Input(format!(
+                "auto takes multigrid for {name} on {}, but {cause}",
+                self.name
+            ))
+        })?;
+        let smoother = settings.precision_of(solver::Method::Multigrid, lattice.device().is_gpu());
+        let stage = format!("finding the near-null vectors of {lightest}");
+        if !found.contains_key(lightest) {
+            info!("the multigrid of {lightest} has {plan}");
+            let find = || {
+                let other = (lightest != name).then(|| self.build(lightest)).transpose()?;
+                let dirac = other.as_ref().unwrap_or(dirac);
+                self.polled(&stage, &mut |_, _| (), |progress| {
+                    Multigrid::adapt(dirac, &plan, smoother, progress)
+                })
+            };
+            let (multigrid, _) = timed(lattice.device(), &stage, find)?;
+            found.insert(lightest, multigrid.subspaces());
+            if lightest == name {
+                return Ok(Some(multigrid));
+            }
+        }
+        let build =
+            |progress: solver::Progress| Multigrid::on(dirac, &found[lightest], smoother, progress);
+        self.polled(&stage, &mut |_, _| (), build).map(Some)
+    }
+}

@@ -1,0 +1,68 @@
+//! What `method = "auto"` takes: multigrid, where its set-up pays for itself, and else BiCGStab.
+//!
+//! The choice follows from the global lattice, the deck and a trial on the configuration in hand.
+//! Costs are counted in iterations of BiCGStab on twelve columns, and never timed.
+
+use super::{Method, Progress, Settings, SolveError, Solver};
+use crate::dirac::{Dirac, Spinor};
+use crate::math::random::Key;
+
+/// On fewer sites BiCGStab is quick at any mass.
+const SMALLEST_VOLUME: usize = 1 << 16;
+
+/// What the set-up costs, and a propagator to 10⁻¹⁰, with a margin for the memory that they take.
+const SET_UP: f64 = 300.0;
+const SOLVE: f64 = 200.0;
+
+/// The fall of the residual that the trial waits for.
+const TRIAL: f64 = 1e-4;
+
+/// A method, and the reason for it.
+pub struct Choice {
+    pub is_multigrid: bool,
+    pub reason: String,
+}
+
+/// Whether `auto` can take multigrid at all on a lattice of this size.
+pub fn considers_multigrid(size: [usize; 4]) -> bool {
+    size.iter().product::<usize>() >= SMALLEST_VOLUME
+}
+
+/// The choice for an operator with which so many `propagators` are to be solved. Collective.
+pub fn choose(
+    dirac: &Dirac,
+    settings: Settings,
+    propagators: usize,
+    progress: Progress,
+) -> Result<Choice, SolveError> {
+    let lattice = dirac.exact().lattice();
+    if !considers_multigrid(lattice.geometry().size()) {
+        let reason = format!("multigrid does not pay on fewer than {SMALLEST_VOLUME} sites");
+        return Ok(Choice { is_multigrid: false, reason });
+    }
+    // Either method gains digits at a steady rate.
+    let digits = -settings.tolerance.log10();
+    let (even, scale) =
+        (SET_UP / propagators as f64 + SOLVE * digits / 10.0, digits / -TRIAL.log10());
+    let trial = Settings {
+        method: Method::BiCgStab,
+        tolerance: TRIAL.max(settings.tolerance),
+        time_slice_tolerance: None,
+        max_iterations: (even / scale.max(1.0)).ceil() as usize,
+        ..settings
+    };
+    let mut noise = Spinor::zero(lattice);
+    noise.0.iter_mut().try_for_each(|part| part.fill_with_noise(Key::new(0, "trial", ""), 0))?;
+    let (is_multigrid, need) = match Solver::new(dirac, trial)?.solve(vec![noise], progress) {
+        Ok((_, report)) => {
+            (false, format!("about {:.0}", report.iterations as f64 * scale.max(1.0)))
+        }
+        Err(SolveError::NotConverged { .. } | SolveError::Stalled { .. }) => (true, "more".into()),
+        Err(error) => return Err(error),
+    };
+    let reason = format!(
+        "for {propagators} propagator(s) multigrid pays from {even:.0} iterations of BiCGStab on, \
+         and a trial shows that it needs {need}"
+    );
+    Ok(Choice { is_multigrid, reason })
+}

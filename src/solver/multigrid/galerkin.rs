@@ -1,0 +1,98 @@
+//! The matrices of the Galerkin product P† D P = X − Σ Y.
+
+use super::grid::{Grid, TERMS};
+use super::level::Level;
+use super::panel::{Panel, Window, divide, number};
+use super::transfer::Transfer;
+use crate::dirac::MAX_COLUMNS;
+use crate::lattice::Parity;
+use crate::runtime::trace::{Complex, Int, Kernel, Value};
+use crate::runtime::{Access, Layout, Result, Storage};
+use crate::solver::columns::Columns;
+
+/// On each coarse site, square matrices as two items: the upper rows and the lower ones.
+pub struct Couplings {
+    /// X, which joins a site to itself.
+    pub own: Panel,
+    /// The Y of each of the eight hops.
+    pub hops: Vec<Panel>,
+}
+
+impl Couplings {
+    /// Applies D, and each forward hop alone, to the columns of P. Collective.
+    pub fn of<L: Level>(level: &L, transfer: &Transfer) -> Result<Self> {
+        let (grid, rows) = (&transfer.blocks.grid, transfer.rows);
+        let mut x = Panel::zero(level.lattice(), 2 * grid.sites.count(), 2 * rows, rows);
+        let mut y: [Panel; 4] = std::array::from_fn(|_| x.zeros_like());
+        for first_column in (0..x.columns).step_by(MAX_COLUMNS) {
+            let mut units = x.with_columns(MAX_COLUMNS.min(x.columns - first_column));
+            units.fill(&grid.labels, |[item, column, row]| {
+                let diagonal =
+                    ((item & 1) * number(rows) + row).equals(column + number(first_column));
+                Complex::new(Int::from(diagonal).to_real(), 0.0)
+            })?;
+            let [even, odd] = Parity::BOTH.map(|parity| transfer.prolong(level, parity, &units));
+            let (parts, window) = ([even?, odd?], Window { first_column, ..Window::WHOLE });
+            let restrict = |face, image: &dyn Fn(Parity) -> Result<L::Columns>| {
+                let even =
+                    transfer.restrict::<L>(Parity::Even, &image(Parity::Even)?, face, None)?;
+                transfer.restrict::<L>(Parity::Odd, &image(Parity::Odd)?, face, Some(&even))
+            };
+            let other = |parity: Parity| &parts[parity.other() as usize];
+            let whole = restrict(None, &|parity| {
+                let product =
+                    level.hop(parity, -1.0, other(parity), Some((1.0, &parts[parity as usize])))?;
+                Ok(level.diagonal(parity, &product)?.unwrap_or(product))
+            })?;
+            x.put(Access::Write, window, &whole)?;
+            for (hop, y) in (0..).step_by(2).zip(&mut y) {
+                let link =
+                    restrict(Some(hop), &|parity| level.one_hop(parity, hop, other(parity)))?;
+                y.put(Access::Write, window, &link)?;
+            }
+        }
+        let mut hops = Vec::new();
+        for (mu, forward) in y.into_iter().enumerate() {
+            let backward = reversed(grid, mu, &forward, &mut x)?;
+            hops.extend([forward, backward]);
+        }
+        Ok(Self { own: x, hops })
+    }
+}
+
+/// Y₋(x) = γ₅ Y₊(x − μ)† γ₅, given the `forward` Y₊ along `mu`. Adds both to `sum`. Collective.
+fn reversed(grid: &Grid, mu: usize, forward: &Panel, sum: &mut Panel) -> Result<Panel> {
+    const ENTRY: Layout = Layout::flat(Storage::F32, 2);
+    let (&Panel { columns, rows, .. }, mut backward) = (forward, forward.zeros_like());
+    let entries = |items: usize| items * columns * rows;
+    for parity in Parity::BOTH.into_iter().take(grid.sites.colours()) {
+        let (sites, others) = (grid.sites.of(parity), grid.with_halo(parity.other(), forward)?);
+        let (table, all) = (&grid.sources[parity as usize], entries(forward.items));
+        let mut kernel = Kernel::new(grid.lattice.stream(), "reverse_hop");
+        let sources = kernel.read(table, Layout::flat(Storage::U32, 1), table.bytes() / 4);
+        let from = kernel.read(&others.buffer, ENTRY, entries(others.items));
+        let own = kernel.read(&forward.buffer, ENTRY, all);
+        let [to, sum] = [&mut backward, sum]
+            .map(|panel| kernel.write(&mut panel.buffer, Access::Write, ENTRY, all));
+        kernel.run(entries(2 * sites.len()), |thread| {
+            let (line, row) = divide(thread, rows);
+            let (item, column) = divide(line, columns);
+            let (chirality, k) = divide(column, rows);
+            let source = sources.load_int(item * TERMS as u32 + number(4 * mu + 2) + chirality, 0);
+            let transposed =
+                (source * number(columns) + (item & 1) * number(rows) + row) * number(rows) + k;
+            let adjoint = from.load::<Complex>(transposed, 0).conj();
+            let (entry, at) = (
+                (item & 1).equals(chirality).select(adjoint, -adjoint),
+                thread + number(entries(2 * sites.start)),
+            );
+            to.store(at, 0, &entry.reals());
+            sum.store(
+                at,
+                0,
+                &(sum.load::<Complex>(at, 0) + own.load::<Complex>(at, 0) + entry).reals(),
+            );
+        })?;
+    }
+    Ok(backward)
+}

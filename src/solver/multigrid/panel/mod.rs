@@ -1,0 +1,88 @@
+//! Panels, which are lists of small complex matrices in single precision, and their algebra.
+//!
+//! A panel is stored as `[item][column][row]`. Its items are sites or blocks, each with one
+//! chirality; its columns are those of a solve, or the vectors of a basis. An item's arithmetic
+//! depends on no other item and no other column, and sums over items are exact.
+
+mod factor;
+mod lanes;
+mod product;
+mod sums;
+#[cfg(test)]
+mod tests;
+mod window;
+
+pub use product::{Matrices, Product};
+pub use window::{Places, Window};
+
+use crate::lattice::Lattice;
+use crate::runtime::driver::Grid;
+use crate::runtime::trace::{Complex, Int, Kernel, Value};
+use crate::runtime::{Access, Buffer, Layout, Result, Storage};
+
+/// Rows come in multiples of this, which fill any register and a tensor core's tile.
+pub const TILE: usize = 8;
+
+const PANEL_CUDA: &str = include_str!("../../../../kernels/panel.cuh");
+
+/// A new panel is zero, and takes no memory until it is used.
+pub struct Panel {
+    lattice: Lattice,
+    pub items: usize,
+    pub columns: usize,
+    pub rows: usize,
+    pub buffer: Buffer,
+}
+
+impl Panel {
+    pub fn zero(lattice: &Lattice, items: usize, columns: usize, rows: usize) -> Self {
+        assert!(rows.is_multiple_of(TILE), "a panel has whole tiles of rows");
+        let buffer = Buffer::new(lattice.device(), 8 * items * columns * rows);
+        Self { lattice: lattice.clone(), items, columns, rows, buffer }
+    }
+
+    /// A zero panel with these columns and otherwise of this shape.
+    pub fn with_columns(&self, columns: usize) -> Self {
+        Self::zero(&self.lattice, self.items, columns, self.rows)
+    }
+
+    /// The items, the columns and the rows.
+    fn shape(&self) -> [usize; 3] {
+        [self.items, self.columns, self.rows]
+    }
+
+    /// Sets each entry to a function of its item's word in `labels`, its column and its row.
+    pub fn fill(&mut self, labels: &Buffer, entry: impl Fn([Int; 3]) -> Complex) -> Result<()> {
+        let Self { lattice, items, columns, rows, buffer } = self;
+        let (mut kernel, count) = (Kernel::new(lattice.stream(), "fill_panel"), buffer.bytes() / 8);
+        let labels = kernel.read(labels, Layout::flat(Storage::U32, 1), *items);
+        let to = kernel.write(buffer, Access::Overwrite, Layout::flat(Storage::F32, 2), count);
+        let body = |index: Int| {
+            let (line, row) = divide(index, *rows);
+            let (item, column) = divide(line, *columns);
+            to.store(index, 0, &entry([labels.load_int(item, 0), column, row]).reals());
+        };
+        kernel.run(count, body).map(drop)
+    }
+}
+
+/// A number that a kernel is given as it is launched, so that it is compiled once for all.
+pub fn number(n: usize) -> Int {
+    Int::parameter(n as u32)
+}
+
+/// The quotient and the remainder.
+pub fn divide(n: Int, divisor: usize) -> (Int, Int) {
+    let quotient = n / number(divisor);
+    (quotient, n - quotient * number(divisor))
+}
+
+/// Blocks of 128 threads, enough for so many.
+fn grid(threads: usize) -> Grid {
+    Grid { blocks: threads.div_ceil(128), threads: 128 }
+}
+
+/// Two numbers as one word of a kernel's arguments.
+fn word([low, high]: [f64; 2]) -> u64 {
+    u64::from((low as f32).to_bits()) | u64::from((high as f32).to_bits()) << 32
+}

@@ -1,0 +1,368 @@
+//! Products of small matrices with the columns of a panel: the coarse operator and the transfers.
+//!
+//! Item i of the result is Σ_t M(i, t) times item source(i, t) of the input. The matrices of an
+//! item are stored in groups of rows, each of which is read from start to end: in single precision
+//! and column by column on the CPU, in half precision and in the tiles of `kernels/panel.cuh` on a GPU.
+
+use std::ops::Range;
+
+use num_complex::Complex32;
+
+use super::lanes::Interleaved;
+use super::{PANEL_CUDA, Panel, TILE, grid, word};
+use crate::lattice::Lattice;
+use crate::math::simd::{Lanes, Simd, Vectorised, prefetch};
+use crate::runtime::cuda::Gpu;
+use crate::runtime::driver::{Address, Handle};
+use crate::runtime::{Buffer, Result};
+
+const PACK: &str = include_str!("../../../../kernels/panel_pack.cu");
+const PRODUCT: &str = include_str!("../../../../kernels/panel_product.cu");
+
+/// So many `terms` for each item, of `rows` × `depth` numbers.
+#[derive(Clone, Copy, Hash)]
+struct Shape {
+    rows: usize,
+    depth: usize,
+    terms: usize,
+    /// The tiles of rows in a group.
+    tiles: usize,
+}
+
+pub struct Matrices {
+    lattice: Lattice,
+    shape: Shape,
+    items: usize,
+    buffer: Buffer,
+}
+
+/// `factor` times the matrices times `input`, plus a multiple of `added`.
+#[derive(Clone)]
+pub struct Product<'a> {
+    pub factor: f64,
+    pub input: &'a Panel,
+    pub added: Option<(f64, &'a Panel)>,
+    /// The item of the matrices that belongs to the first of the result.
+    pub first: usize,
+    /// The terms that count, if not all.
+    pub terms: Option<Range<usize>>,
+    /// The source of each item and term. Without it, the items come in runs as long as the terms,
+    /// and each reads its own run.
+    pub sources: Option<&'a Buffer>,
+    /// The sources that follow those of the input.
+    pub halo: Option<&'a Panel>,
+}
+
+impl<'a> Product<'a> {
+    pub fn with(input: &'a Panel) -> Self {
+        Self { factor: 1.0, input, added: None, first: 0, terms: None, sources: None, halo: None }
+    }
+}
+
+/// A product with its buffers open; those that it lacks are at 0.
+struct Launch {
+    shape: Shape,
+    out: Address,
+    input: Address,
+    halo: Address,
+    added: Address,
+    matrices: Address,
+    sources: Address,
+    own: usize,
+    columns: usize,
+    terms: Range<usize>,
+    factors: [f64; 2],
+}
+
+impl Matrices {
+    pub fn zero(lattice: &Lattice, items: usize, terms: usize, [rows, depth]: [usize; 2]) -> Self {
+        assert!(
+            rows.is_multiple_of(TILE) && depth.is_multiple_of(TILE),
+            "matrices have whole tiles"
+        );
+        let on_gpu = lattice.device().is_gpu();
+        let mut fitting = (1..=if on_gpu { 4 } else { 3 }).rev();
+        let tiles = fitting.find(|tiles| rows.is_multiple_of(tiles * TILE)).expect("1 fits");
+        let bytes = items * terms * rows * depth * Self::entry_bytes(on_gpu);
+        let (shape, buffer) =
+            (Shape { rows, depth, terms, tiles }, Buffer::new(lattice.device(), bytes));
+        Self { lattice: lattice.clone(), shape, items, buffer }
+    }
+
+    pub fn entry_bytes(on_gpu: bool) -> usize {
+        if on_gpu { 4 } else { 8 }
+    }
+
+    /// The items of a panel, each cut into so many terms side by side.
+    pub fn of(panel: &Panel, terms: usize) -> Result<Self> {
+        let shape = [panel.rows, panel.columns / terms];
+        let mut matrices = Self::zero(&panel.lattice, panel.items, terms, shape);
+        matrices.set(0, panel, false).map(|()| matrices)
+    }
+
+    pub fn adjoint_of(panel: &Panel) -> Result<Self> {
+        let mut matrices = Self::zero(&panel.lattice, panel.items, 1, [panel.columns, panel.rows]);
+        matrices.set(0, panel, true).map(|()| matrices)
+    }
+
+    /// Sets the terms from the `first` on, as many as the items of `from`, or their adjoints, fill.
+    pub fn set(&mut self, first: usize, from: &Panel, adjoint: bool) -> Result<()> {
+        let Shape { rows, depth, terms, tiles } = self.shape;
+        let [height, width] =
+            if adjoint { [from.columns, from.rows] } else { [from.rows, from.columns] };
+        let fits = width.is_multiple_of(depth) && first + width / depth <= terms;
+        assert!(
+            fits && (from.items, height) == (self.items, rows),
+            "a panel does not fit its matrices"
+        );
+        let (device, stream) = (self.lattice.device(), self.lattice.stream());
+        let views = [self.buffer.device_mut(stream)?, from.buffer.device(stream)?];
+        let [to, from] = views.each_ref().map(|view| view.address());
+        if let Some(gpu) = device.cuda() {
+            let kernel = self.shape.kernel(gpu, "panel_pack", PACK)?;
+            let arguments = [to, from, self.items, first, width / depth, adjoint.into()];
+            let grid = grid(self.items * rows * width / 2);
+            // SAFETY: these are the kernel's arguments, and the shapes were checked.
+            return unsafe { gpu.launch(stream, kernel, grid, &arguments.map(|word| word as u64)) };
+        }
+        let (height, groups) = (tiles * TILE, rows / (tiles * TILE));
+        device.workers().split(self.items * groups, 16, &|part| {
+            for (group, k) in part.flat_map(|group| (0..width).map(move |k| (group, k))) {
+                // SAFETY: the shapes were checked, and each group is written by one thread.
+                unsafe {
+                    let from = (from as *const Complex32).add(group / groups * rows * width);
+                    let to =
+                        (to as *mut Complex32).add(((group * terms + first) * depth + k) * height);
+                    for (i, row) in (group % groups * height..).take(height).enumerate() {
+                        *to.add(i) = match adjoint {
+                            true => (*from.add(row * width + k)).conj(),
+                            false => *from.add(k * rows + row),
+                        };
+                    }
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// The product, for so many items.
+    ///
+    /// # Safety
+    /// The sources, if there are any, cover those items, and lie within the input and the halo.
+    pub unsafe fn multiply(&self, items: usize, product: Product) -> Result<Panel> {
+        let Product { factor, input, added, first, terms, sources, halo } = product;
+        let (shape, columns) = (self.shape, input.columns);
+        let mut out = Panel::zero(&self.lattice, items, columns, shape.rows);
+        let terms = terms.unwrap_or(0..shape.terms);
+        assert!(
+            first + items <= self.items
+                && terms.end <= shape.terms
+                && [input]
+                    .into_iter()
+                    .chain(halo)
+                    .all(|x| (x.columns, x.rows) == (columns, shape.depth))
+                && added.is_none_or(|(_, y)| y.buffer.bytes() == out.buffer.bytes()),
+            "the panels do not fit the matrices"
+        );
+        let (device, stream) = (self.lattice.device(), self.lattice.stream());
+        let panels = [Some(input), halo, added.map(|(_, panel)| panel)];
+        let buffers = panels
+            .map(|panel| Some(&panel?.buffer))
+            .into_iter()
+            .chain([Some(&self.buffer), sources]);
+        let views = buffers.map(|buffer| buffer.map(|buffer| buffer.device(stream)).transpose());
+        let views = views.collect::<Result<Vec<_>>>()?;
+        let address = |n: usize| views[n].as_ref().map_or(0, |view| view.address());
+        let written = out.buffer.device_overwrite(stream)?;
+        let launch = Launch {
+            shape,
+            out: written.address(),
+            input: address(0),
+            halo: address(1),
+            added: address(2),
+            matrices: address(3) + first * (self.buffer.bytes() / self.items),
+            sources: address(4),
+            own: input.items,
+            columns,
+            terms,
+            factors: [factor, added.map_or(0.0, |(factor, _)| factor)],
+        };
+        let groups = items * shape.rows / (shape.tiles * TILE);
+        if let Some(gpu) = device.cuda() {
+            let kernel = shape.kernel(gpu, "panel_product", PRODUCT)?;
+            let Launch { out, input, halo, added, matrices, sources, own, terms, .. } = launch;
+            let words = [
+                out,
+                input,
+                halo,
+                added,
+                matrices,
+                sources,
+                items,
+                own,
+                columns,
+                terms.start,
+                terms.end,
+            ];
+            let arguments = [&words.map(|word| word as u64)[..], &[word(launch.factors)]].concat();
+            // SAFETY: these are the kernel's arguments; the caller vouches for the sources, and all
+            // else was checked.
+            unsafe {
+                gpu.launch(
+                    stream,
+                    kernel,
+                    grid(32 * groups * columns.div_ceil(12) * shape.split()),
+                    &arguments,
+                )?
+            };
+        } else {
+            let grain = 1 + 1024 / (launch.terms.len() * shape.depth);
+            device.workers().split(groups, grain, &|groups| {
+                device.level().run(Part { launch: &launch, groups })
+            });
+        }
+        drop(written);
+        Ok(out)
+    }
+
+    /// The product with each item's own run of `input`, plus `added`.
+    pub fn times(&self, first: usize, input: &Panel, added: Option<&Panel>) -> Result<Panel> {
+        assert!(input.items.is_multiple_of(self.shape.terms), "the items come in whole runs");
+        let product = Product { first, added: added.map(|y| (1.0, y)), ..Product::with(input) };
+        // SAFETY: there are no sources, and the input has the runs of as many items.
+        unsafe { self.multiply(input.items, product) }
+    }
+}
+
+impl Shape {
+    /// The warps of a GPU that share the terms of a group: a whole block, or one.
+    fn split(self) -> usize {
+        if self.terms >= 8 { 4 } else { 1 }
+    }
+
+    fn kernel(self, gpu: &Gpu, name: &str, source: &str) -> Result<Handle> {
+        let Self { rows, depth, terms, tiles } = self;
+        let split = self.split();
+        gpu.kernel(name, &self, || {
+            format!(
+                "{PANEL_CUDA}constexpr unsigned ROWS = {rows}, DEPTH = {depth}, TERMS = {terms}, \
+                 TILES = {tiles}, SPLIT = {split};\n{source}"
+            )
+        })
+    }
+}
+
+/// One thread's groups of rows.
+struct Part<'a> {
+    launch: &'a Launch,
+    groups: Range<usize>,
+}
+
+impl Vectorised for Part<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<S: Simd>(self) {
+        // A tile of sums, with a column of the matrix and a number of the input, fills the registers.
+        // SAFETY: `multiply` made the launch.
+        unsafe {
+            match (self.launch.shape.tiles, S::F32::REGISTERS) {
+                (3, 32) => self.sweep::<S::F32, 3, 4>(),
+                (2, 32) => self.sweep::<S::F32, 2, 6>(),
+                (3, _) => self.sweep::<S::F32, 3, 2>(),
+                (2, _) => self.sweep::<S::F32, 2, 3>(),
+                _ => self.sweep::<S::F32, 1, 6>(),
+            }
+        }
+    }
+}
+
+impl Part<'_> {
+    /// Takes `R` registers of rows and `C` columns at a time.
+    #[inline(always)]
+    unsafe fn sweep<V: Lanes<Scalar = f32>, const R: usize, const C: usize>(self) {
+        let &Launch { shape: Shape { rows, depth, terms, .. }, columns, .. } = self.launch;
+        let (height, complex) = (R * TILE, Interleaved::<V>::new());
+        let [factor, added_factor] =
+            [V::splat(self.launch.factors[0]), V::splat(self.launch.factors[1])];
+        for group in self.groups.clone() {
+            let (item, top) = (group / (rows / height), group % (rows / height) * height);
+            for first in (0..columns).step_by(C) {
+                for row in (0..height).step_by(R * V::WIDTH / 2) {
+                    // SAFETY: the caller vouches for the launch.
+                    unsafe {
+                        let matrix = (self.launch.matrices as *const f32)
+                            .add(2 * (group * terms * depth * height + row));
+                        let sums = self.tile::<V, R, C>(item, matrix, first);
+                        for c in 0..C.min(columns - first) {
+                            for r in 0..R {
+                                let at = 2 * ((item * columns + first + c) * rows + top + row)
+                                    + r * V::WIDTH;
+                                let mut sum =
+                                    factor * (sums[c][r][0] + complex.times_i(sums[c][r][1]));
+                                if self.launch.added != 0 {
+                                    sum = added_factor.mul_add(
+                                        V::load((self.launch.added as *const f32).add(at)),
+                                        sum,
+                                    );
+                                }
+                                sum.store((self.launch.out as *mut f32).add(at));
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The rows at `matrix` times the real and the imaginary parts of the columns from `first` on.
+    /// The last column stands in for those beyond it.
+    #[inline(always)]
+    unsafe fn tile<V: Lanes<Scalar = f32>, const R: usize, const C: usize>(
+        &self,
+        item: usize,
+        matrix: *const f32,
+        first: usize,
+    ) -> [[[V; 2]; R]; C] {
+        let &Launch { shape: Shape { depth, terms, .. }, columns, own, .. } = self.launch;
+        let mut sums = [[[V::splat(0.0); 2]; R]; C];
+        // Each pass over a group fetches its share of the next.
+        let ahead = 2 * TILE * (terms * depth * R + first / C % R);
+        // SAFETY: the caller vouches for the launch.
+        unsafe {
+            for term in self.launch.terms.clone() {
+                let source = match self.launch.sources {
+                    0 => item / terms * terms + term,
+                    table => *(table as *const u32).add(item * terms + term) as usize,
+                };
+                let (panel, source) = if source < own {
+                    (self.launch.input, source)
+                } else {
+                    (self.launch.halo, source - own)
+                };
+                let mut input = [panel as *const f32; C];
+                for c in 0..C {
+                    input[c] =
+                        input[c].add(2 * depth * (source * columns + (first + c).min(columns - 1)));
+                }
+                for k in 0..depth {
+                    let (at, mut a) =
+                        (matrix.add(2 * (term * depth + k) * R * TILE), [V::splat(0.0); R]);
+                    prefetch(at.wrapping_add(ahead).cast());
+                    for r in 0..R {
+                        a[r] = V::load(at.add(r * V::WIDTH));
+                    }
+                    for c in 0..C {
+                        for part in 0..2 {
+                            let b = V::splat((*input[c].add(2 * k + part)).into());
+                            for r in 0..R {
+                                sums[c][r][part] = a[r].mul_add(b, sums[c][r][part]);
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        sums
+    }
+}

@@ -1,0 +1,160 @@
+//! Copies between a panel and a part of a larger one.
+
+use super::{Panel, TILE, divide, number};
+use crate::lattice::{Field, Lattice};
+use crate::runtime::trace::{Array, Int, Kernel, Real, Value};
+use crate::runtime::{Access, Buffer, Layout, Result, Storage};
+
+/// Kernels move two complex numbers at a time.
+const PAIR: Layout = Layout::flat(Storage::F32, 4);
+
+/// For each site, where it lies in a larger panel.
+pub struct Places(Buffer);
+
+impl Places {
+    /// Each of `places` is a site of the larger panel, the number of the run of rows within that,
+    /// as bits the hops that leave that site, and a word of padding.
+    pub fn new(lattice: &Lattice, places: &[[u32; 4]]) -> Result<Self> {
+        Buffer::with(lattice.device(), places.as_flattened()).map(Self)
+    }
+}
+
+/// A part of a larger panel.
+#[derive(Clone, Copy)]
+pub struct Window<'a> {
+    /// Without places, the sites follow each other from `first_site` on.
+    pub places: Option<&'a Places>,
+    pub first_site: usize,
+    pub first_column: usize,
+    /// With a hop, the sites from which it does not leave are written as zeros.
+    pub face: Option<usize>,
+}
+
+impl<'a> Window<'a> {
+    pub const WHOLE: Self = Self { places: None, first_site: 0, first_column: 0, face: None };
+
+    pub fn at(places: &'a Places) -> Self {
+        Self { places: Some(places), ..Self::WHOLE }
+    }
+
+    /// Names the table in a kernel. The result gives, for a site, chirality and column of so many
+    /// `rows`, its first pair in `large`, and a factor that is 0 off the face and else 1.
+    fn open<'k>(
+        self,
+        kernel: &mut Kernel<'k>,
+        large: &Panel,
+        rows: usize,
+    ) -> impl Fn([Int; 3]) -> (Int, Real) + use<>
+    where
+        'a: 'k,
+    {
+        let layout = Layout::flat(Storage::U32, 4);
+        let table = self.places.map(|Places(table)| kernel.read(table, layout, table.bytes() / 16));
+        let Self { first_site, first_column, face, .. } = self;
+        let (columns, pairs) = (large.columns, large.rows / 2);
+        move |[site, chirality, column]| {
+            let in_order = [site + number(first_site), 0.into(), 0.into()];
+            let [site, run, hops] =
+                table.map_or(in_order, |table| [0, 1, 2].map(|n| table.load_int(site, n)));
+            let line = (site * 2 + chirality) * number(columns) + column + number(first_column);
+            let wanted = number(face.map_or(0, |hop| 1 << hop));
+            let factor = Int::from((hops & wanted).equals(wanted)).to_real();
+            (line * number(pairs) + run * number(rows / 2), factor)
+        }
+    }
+}
+
+impl Panel {
+    /// Sets this panel to a window of a larger one.
+    pub fn take_from(&mut self, large: &Self, window: Window) -> Result<()> {
+        let (shape, pairs) = (self.shape(), self.buffer.bytes() / 16);
+        let mut kernel = Kernel::new(large.lattice.stream(), "take_panel");
+        let place = window.open(&mut kernel, large, self.rows);
+        let from = kernel.read(&large.buffer, PAIR, large.buffer.bytes() / 16);
+        let to = kernel.write(&mut self.buffer, Access::Overwrite, PAIR, pairs);
+        each_pair(kernel, shape, place, |small, large, _| to.store(small, 0, &pair(from, large)))
+    }
+
+    /// Sets a window of this panel. With `Access::Overwrite`, the window is all of it.
+    pub fn put(&mut self, access: Access, window: Window, small: &Self) -> Result<()> {
+        let mut kernel = Kernel::new(small.lattice.stream(), "put_panel");
+        let (place, pairs) = (window.open(&mut kernel, self, small.rows), self.buffer.bytes() / 16);
+        let from = kernel.read(&small.buffer, PAIR, small.buffer.bytes() / 16);
+        let to = kernel.write(&mut self.buffer, access, PAIR, pairs);
+        each_pair(kernel, small.shape(), place, |small, large, factor| {
+            to.store(large, 0, &pair(from, small).map(|x| x * factor));
+        })
+    }
+
+    /// As [`Panel::take_from`] this panel, for spinors of one parity that are not in 16 bits.
+    pub fn copy_to_spinors(&self, window: Window, columns: &mut [Field]) -> Result<()> {
+        let (layout, sites, count) =
+            (columns[0].layout(), self.lattice.half_volume(), columns.len());
+        let mut kernel = Kernel::new(self.lattice.stream(), "take_spinors");
+        let place = window.open(&mut kernel, self, 2);
+        let from = kernel.read(&self.buffer, PAIR, self.buffer.bytes() / 16);
+        let to = kernel.write_each(
+            columns.iter_mut().map(Field::buffer_mut),
+            Access::Overwrite,
+            layout,
+            sites,
+        );
+        let body = |thread| {
+            let (column, site) = divide(thread, sites);
+            for chirality in 0..2u32 {
+                let (first, _) = place([site, chirality.into(), column]);
+                let pairs = [0, 1, 2].map(|k: u32| pair(from, first + number(self.third()) * k));
+                to.member(column).store(site, 12 * chirality as usize, &pairs.reals());
+            }
+        };
+        kernel.run(count * sites, body).map(drop)
+    }
+
+    /// As [`Panel::put`], for such spinors.
+    pub fn put_spinors(&mut self, access: Access, window: Window, columns: &[Field]) -> Result<()> {
+        let (lattice, pairs, third) =
+            (columns[0].lattice(), self.buffer.bytes() / 16, self.third());
+        let mut kernel = Kernel::new(lattice.stream(), "put_spinors");
+        let (place, sites) = (window.open(&mut kernel, self, 2), lattice.half_volume());
+        let from = kernel.read_each(columns.iter().map(Field::buffer), columns[0].layout(), sites);
+        let to = kernel.write(&mut self.buffer, access, PAIR, pairs);
+        let body = |thread| {
+            let (column, site) = divide(thread, sites);
+            let spinor: [[[Real; 4]; 3]; 2] = from.member(column).load(site, 0);
+            for (chirality, pairs) in (0u32..).zip(spinor) {
+                let (first, factor) = place([site, chirality.into(), column]);
+                for (k, pair) in (0u32..).zip(pairs) {
+                    to.store(first + number(third) * k, 0, &pair.map(|x| x * factor));
+                }
+            }
+        };
+        kernel.run(columns.len() * sites, body).map(drop)
+    }
+
+    /// A spinor's chirality has three pairs, and each lies in its own third of the rows. Adjacent
+    /// sites thus write adjacent bytes.
+    fn third(&self) -> usize {
+        self.rows / 6
+    }
+}
+
+fn pair(array: Array, index: Int) -> [Real; 4] {
+    array.load(index, 0)
+}
+
+/// Runs `copy` on each pair of the smaller panel, with its place in the larger and its factor.
+fn each_pair(
+    kernel: Kernel,
+    [items, columns, rows]: [usize; 3],
+    place: impl Fn([Int; 3]) -> (Int, Real),
+    copy: impl Fn(Int, Int, Real),
+) -> Result<()> {
+    const PAIRS: u32 = TILE as u32 / 2;
+    let body = |thread| {
+        let (line, tile) = divide(thread, rows / TILE);
+        let (item, column) = divide(line, columns);
+        let (first, factor) = place([item >> 1, item & 1, column]);
+        (0..PAIRS).for_each(|k| copy(thread * PAIRS + k, first + tile * PAIRS + k, factor));
+    };
+    kernel.run(items * columns * rows / TILE, body).map(drop)
+}

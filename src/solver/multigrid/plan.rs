@@ -1,0 +1,185 @@
+//! The blocks and the numbers of vectors, which follow from the deck and the global lattice alone.
+
+use std::array::from_fn;
+
+use crate::lattice::{AXES, Geometry};
+
+/// The most coarse levels.
+pub const MAX_COARSENINGS: usize = 2;
+
+/// The most near-null vectors of a level.
+pub const MAX_VECTORS: usize = 64;
+
+/// A first coarse level with this many sites gets another below it.
+const WORTH_COARSENING: usize = 512;
+
+/// How one level is made from the one above it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Coarsening {
+    pub block: [usize; 4],
+    pub vectors: usize,
+}
+
+/// The coarse levels, from the top down.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan(pub Vec<Coarsening>);
+
+/// Why a deck's multigrid does not fit its lattice.
+#[derive(Debug, thiserror::Error, PartialEq)]
+pub enum PlanError {
+    #[error(
+        "a block of {block} does not divide the {extent} sites that its level has along {}; \
+         blocks that do are {:?}", AXES[*.mu], divisors(*.extent)
+    )]
+    Block { mu: usize, block: usize, extent: usize },
+    #[error(
+        "a block of {block:?} has room for {room} independent vectors, not {vectors}; take larger \
+         blocks or fewer vectors"
+    )]
+    Vectors { block: [usize; 4], vectors: usize, room: usize },
+}
+
+impl Plan {
+    /// The plan for a global lattice. Whatever `blocks` and `vectors` leave out is chosen.
+    pub fn new(
+        mut size: [usize; 4],
+        blocks: &[[usize; 4]],
+        vectors: &[usize],
+    ) -> Result<Self, PlanError> {
+        let (mut levels, mut rows) = (Vec::new(), 6);
+        for level in 0..MAX_COARSENINGS {
+            let is_wanted = match blocks.len().max(vectors.len()) {
+                0 => level == 0 || size.iter().product::<usize>() >= WORTH_COARSENING,
+                given => level < given,
+            };
+            if !is_wanted {
+                break;
+            }
+            let block =
+                blocks.get(level).copied().unwrap_or(size.map([first_block, second_block][level]));
+            if let Some(mu) = (0..4).find(|&mu| !size[mu].is_multiple_of(block[mu])) {
+                return Err(PlanError::Block { mu, block: block[mu], extent: size[mu] });
+            }
+            let room = rows * block.iter().product::<usize>();
+            let usual = if level > 0 {
+                32
+            } else if room >= 6 * 64 {
+                24
+            } else {
+                16
+            };
+            let vectors = vectors.get(level).copied().unwrap_or(usual.min(room / 2).max(1));
+            if vectors > room {
+                return Err(PlanError::Vectors { block, vectors, room });
+            }
+            levels.push(Coarsening { block, vectors });
+            (size, rows) = (from_fn(|mu| size[mu] / block[mu]), vectors);
+        }
+        Ok(Self(levels))
+    }
+
+    /// The sites of the lattice in one of the coarsest level, which no rank's face may cut.
+    pub fn unit(&self) -> [usize; 4] {
+        from_fn(|mu| self.0.iter().map(|level| level.block[mu]).product())
+    }
+
+    /// Says so, with blocks that fit, if the rank grid cuts these.
+    pub fn fits(&self, geometry: &Geometry) -> Result<(), String> {
+        let (mut local, unit) = (geometry.local(), self.unit());
+        let Some(mu) = (0..4).find(|&mu| !local[mu].is_multiple_of(unit[mu])) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "the rank grid {:?} cuts the multigrid's blocks {:?}: a rank has {} sites along {}, \
+             which the product of the blocks must divide",
+            geometry.grid(),
+            self.0.iter().map(|level| level.block).collect::<Vec<_>>(),
+            local[mu],
+            AXES[mu],
+        );
+        let nearest = |level: &Coarsening| {
+            let block: [usize; 4] = from_fn(|mu| {
+                let largest = (1..=level.block[mu]).rfind(|&n| local[mu].is_multiple_of(n));
+                largest.expect("1 divides all")
+            });
+            local = from_fn(|mu| local[mu] / block[mu]);
+            block
+        };
+        let fitting: Vec<_> = self.0.iter().map(nearest).collect();
+        Err(format!("{cause}; change lattice.ranks, or take blocks that fit, such as {fitting:?}"))
+    }
+}
+
+impl std::fmt::Display for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (blocks, vectors): (Vec<_>, Vec<_>) =
+            self.0.iter().map(|level| (level.block, level.vectors)).unzip();
+        write!(f, "blocks = {blocks:?}, vectors = {vectors:?}")
+    }
+}
+
+/// About 4, leaving an even extent of 4 or more. No rank grid cuts blocks of 2.
+fn first_block(extent: usize) -> usize {
+    let fits = |&block: &usize| extent.is_multiple_of(2 * block) && extent >= 4 * block;
+    [4, 3, 5].into_iter().find(fits).unwrap_or(2)
+}
+
+/// An odd factor goes first, since ranks mostly come in powers of 2.
+fn second_block(extent: usize) -> usize {
+    let fits = |&block: &usize| extent.is_multiple_of(block) && extent > block;
+    [3, 5, 2].into_iter().find(fits).unwrap_or(1)
+}
+
+fn divisors(extent: usize) -> Vec<usize> {
+    (1..=extent).filter(|&n| extent.is_multiple_of(n)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn usual_lattices_get_the_usual_blocks() {
+        let plan = |size| Plan::new(size, &[], &[]).unwrap().to_string();
+        assert_eq!(plan([8; 4]), "blocks = [[2, 2, 2, 2]], vectors = [16]");
+        assert_eq!(plan([16; 4]), "blocks = [[4, 4, 4, 4]], vectors = [24]");
+        assert_eq!(
+            plan([32, 32, 32, 64]),
+            "blocks = [[4, 4, 4, 4], [2, 2, 2, 2]], vectors = [24, 32]"
+        );
+        assert_eq!(
+            plan([48, 48, 48, 96]),
+            "blocks = [[4, 4, 4, 4], [3, 3, 3, 3]], vectors = [24, 32]"
+        );
+    }
+
+    #[test]
+    fn what_does_not_fit_is_refused_with_what_does() {
+        let error = |blocks: &[_], vectors: &[_]| {
+            Plan::new([8, 8, 12, 16], blocks, vectors).unwrap_err().to_string()
+        };
+        assert!(
+            error(&[[4; 4], [2; 4]], &[])
+                .ends_with("3 sites that its level has along z; blocks that do are [1, 3]")
+        );
+        assert!(error(&[[1, 1, 1, 2]], &[13]).contains("room for 12 independent vectors, not 13"));
+        let (plan, size) = (Plan::new([16; 4], &[[4; 4], [2; 4]], &[]).unwrap(), [16; 4]);
+        let fits = |grid| plan.fits(&Geometry::new(size, Some(grid), 0, 4).unwrap());
+        assert_eq!(fits([1, 1, 2, 2]), Ok(()));
+        assert!(fits([1, 1, 1, 4]).unwrap_err().ends_with("such as [[4, 4, 4, 4], [2, 2, 2, 1]]"));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn the_default_fits_every_lattice(halves in prop::array::uniform4(1..70usize), levels in 0..3usize) {
+            let size = halves.map(|half| 2 * half);
+            let unit = Plan::new(size, &[], &[8, 8][..levels]).unwrap().unit();
+            prop_assert!((0..4).all(|mu| size[mu].is_multiple_of(unit[mu])));
+        }
+    }
+}

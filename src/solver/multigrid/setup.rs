@@ -1,0 +1,119 @@
+//! Finding the near-null vectors of each level, and building cycles on them.
+//!
+//! The vectors start as smoothed noise. Each round of refinement builds a two-level cycle from them
+//! and applies it to them, as a step of inverse iteration (Lüscher, 2007; Frommer et al., 2014).
+
+use std::rc::Rc;
+
+use super::Poll;
+use super::coarse::Coarse;
+use super::cycle::{Below, Cycle, Effort};
+use super::level::Level;
+use super::plan::Coarsening;
+use super::smoother::Polynomial;
+use super::transfer::{Blocks, Transfer};
+use crate::dirac::MAX_COLUMNS;
+use crate::lattice::Parity;
+use crate::runtime::Result;
+use crate::solver::SolveError;
+use crate::solver::columns::{Columns, all};
+use crate::solver::krylov::finite_or_zero;
+
+/// The columns of noise that a smoother is fitted to.
+const SAMPLES: usize = 2;
+
+/// How often the noise is smoothed, and the rounds of refinement after that.
+const SMOOTHINGS: usize = 6;
+const ROUNDS: usize = 2;
+
+/// A coarse level that has another below it. One step would leave its lowest modes unsolved, so the
+/// smoother is too weak to reach the tolerance in one.
+const MIDDLE: Effort = Effort { degree: 4, tolerance: 0.05, steps: 8 };
+
+/// The coarsest level, whose high degree spares it sums over ranks.
+const COARSEST: Effort = Effort { degree: 10, tolerance: 0.1, steps: 24 };
+
+/// The coarse level during refinement. With few steps, it amplifies all the lowest modes alike, and
+/// no single one takes over the vectors.
+const REFINING: Effort = Effort { degree: 10, tolerance: 0.02, steps: 6 };
+
+/// Where the vectors of a level come from.
+#[derive(Clone)]
+pub enum Source {
+    Adapted(Coarsening),
+    Known(Rc<Transfer>),
+}
+
+/// The cycle of `level`, with a smoother of this degree and a level below for each source. Collective.
+pub fn cycle<L: Level>(
+    level: &L,
+    degree: usize,
+    sources: &[Source],
+    poll: Poll,
+) -> Result<Cycle, SolveError> {
+    // A kernel is tuned for the columns of its first launch.
+    level.apply(&level.zero(Parity::Even, MAX_COLUMNS))?;
+    let smoother = Polynomial::fit(level, level.noise(0..SAMPLES)?, degree)?;
+    let Some((source, rest)) = sources.split_first() else {
+        return Ok(Cycle { smoother, below: None });
+    };
+    let transfer = match source {
+        Source::Adapted(coarsening) => adapt(level, &smoother, *coarsening, poll)?,
+        Source::Known(transfer) => transfer.clone(),
+    };
+    let effort = if rest.is_empty() { COARSEST } else { MIDDLE };
+    Ok(Cycle { smoother, below: Some(below(level, transfer, effort, rest, poll)?) })
+}
+
+fn below<L: Level>(
+    above: &L,
+    transfer: Rc<Transfer>,
+    effort: Effort,
+    rest: &[Source],
+    poll: Poll,
+) -> Result<Box<Below>, SolveError> {
+    poll()?;
+    let level = Coarse::galerkin(above, &transfer)?;
+    Ok(Box::new(Below {
+        cycle: cycle(&level, effort.degree, rest, poll)?,
+        transfer,
+        level,
+        effort,
+    }))
+}
+
+fn adapt<L: Level>(
+    level: &L,
+    smoother: &Polynomial,
+    coarsening: Coarsening,
+    poll: Poll,
+) -> Result<Rc<Transfer>, SolveError> {
+    let (blocks, count) = (Rc::new(Blocks::new(level, coarsening.block)?), coarsening.vectors);
+    let mut vectors = Vec::new();
+    for first in (0..count).step_by(MAX_COLUMNS) {
+        let noise = level.noise(first..count.min(first + MAX_COLUMNS))?;
+        let mut v = level.zero_to_smooth(noise.count()).set(&[(all(1.0), &noise)])?;
+        for _ in 0..SMOOTHINGS {
+            v = normalised(&smoother.remainder(level, v)?)?;
+            poll()?;
+        }
+        vectors.push(noise.set(&[(all(1.0), &v)])?);
+    }
+    for _ in 0..ROUNDS {
+        let transfer = Rc::new(Transfer::new(level, &blocks, &vectors, 1)?);
+        let cycle = Cycle {
+            smoother: smoother.clone(),
+            below: Some(below(level, transfer, REFINING, &[], poll)?),
+        };
+        for v in &mut vectors {
+            *v = cycle.apply(level, &normalised(v)?)?;
+            poll()?;
+        }
+    }
+    Ok(Rc::new(Transfer::new(level, &blocks, &vectors, 2)?))
+}
+
+fn normalised<C: Columns>(v: &C) -> Result<C> {
+    let squares = C::dots(&[[v, v]])?[0];
+    v.zeros_like().set(&[(v.each(|c| finite_or_zero(squares[c].sqrt().inv())), v)])
+}

@@ -1,0 +1,124 @@
+//! The prolongator P from a coarse level to the one above it, and the restrictor P†.
+//!
+//! P has the near-null vectors as its columns, cut into blocks and chiralities and made orthonormal
+//! within each. So P commutes with γ₅, and the coarse operator is γ₅-Hermitian too.
+
+use std::array::from_fn;
+use std::rc::Rc;
+
+use super::grid::Grid;
+use super::level::{Arrangement, Level};
+use super::panel::{Matrices, Panel, Places, TILE, Window};
+use crate::lattice::{Parity, natural};
+use crate::runtime::{Access, Result};
+use crate::solver::columns::Columns;
+
+/// The sites of a level, gathered into blocks.
+pub struct Blocks {
+    pub grid: Grid,
+    places: [Places; 2],
+    /// The rows of a block's sites of one parity and chirality.
+    rows: usize,
+    /// `Write` if the sites leave some rows empty, which must stay zero.
+    access: Access,
+}
+
+impl Blocks {
+    /// Blocks of these extents, which divide those of this rank's box.
+    pub fn new(level: &impl Level, extents: [usize; 4]) -> Result<Self> {
+        let Arrangement { block, rows, colours } = level.arrangement();
+        let grid = Grid::new(level.lattice(), from_fn(|mu| block[mu] * extents[mu]))?;
+        let place = |x: [usize; 4]| {
+            let within: [usize; 4] = from_fn(|mu| x[mu] % extents[mu]);
+            let leaves = |hop: usize| within[hop / 2] == [extents[hop / 2] - 1, 0][hop % 2];
+            let hops = (0..8).map(|hop| usize::from(leaves(hop)) << hop).sum();
+            let site = grid.sites.at(from_fn(|mu| x[mu] / extents[mu]));
+            [site, natural(within, extents) / colours, hops, 0].map(|word| word as u32)
+        };
+        let [even, odd] = Parity::BOTH.map(|parity| {
+            Places::new(level.lattice(), &level.positions(parity).map(place).collect::<Vec<_>>())
+        });
+        let volume: usize = extents.iter().product();
+        let padded = (volume.div_ceil(colours) * rows).next_multiple_of(TILE);
+        let access =
+            if padded * colours == volume * rows { Access::Overwrite } else { Access::Write };
+        Ok(Self { grid, places: [even?, odd?], rows: padded, access })
+    }
+
+    fn zero(&self, columns: usize) -> Panel {
+        Panel::zero(&self.grid.lattice, 2 * self.grid.sites.count(), columns, self.rows)
+    }
+
+    fn window(&self, parity: Parity) -> Window<'_> {
+        Window::at(&self.places[parity as usize])
+    }
+}
+
+pub struct Transfer {
+    pub blocks: Rc<Blocks>,
+    /// The rows of a coarse site's chirality. Those beyond the vectors stay zero.
+    pub rows: usize,
+    /// The parts of P and of P† on the sites of each parity.
+    prolongator: [Matrices; 2],
+    restrictor: [Matrices; 2],
+}
+
+impl Transfer {
+    /// From the even parts of the near-null vectors, in batches; D vanishes on their odd parts. One pass
+    /// of Gram–Schmidt gives the span, and two make it orthonormal to rounding. Collective.
+    pub fn new<L: Level>(
+        level: &L,
+        blocks: &Rc<Blocks>,
+        vectors: &[L::Columns],
+        passes: usize,
+    ) -> Result<Self> {
+        let rows = vectors.iter().map(Columns::count).sum::<usize>().next_multiple_of(TILE);
+        let (mut basis, mut first_column) = ([blocks.zero(rows), blocks.zero(rows)], 0);
+        for even in vectors {
+            let odd = level.hop(Parity::Odd, 1.0, even, None)?;
+            for (parity, part) in Parity::BOTH.into_iter().zip([even, &odd]) {
+                let window = Window { first_column, ..blocks.window(parity) };
+                L::put(&mut basis[parity as usize], Access::Write, window, part)?;
+            }
+            first_column += even.count();
+        }
+        for _ in 0..passes {
+            Panel::orthonormalise(&mut basis)?;
+        }
+        let [even, odd] =
+            basis.map(|part| Ok((Matrices::of(&part, 1)?, Matrices::adjoint_of(&part)?)));
+        let (even, odd): ((_, _), (_, _)) = (even?, odd?);
+        Ok(Self {
+            blocks: blocks.clone(),
+            rows,
+            prolongator: [even.0, odd.0],
+            restrictor: [even.1, odd.1],
+        })
+    }
+
+    /// P† ψ + `added`, for ψ on one parity. With a `face`, only the sites from which that hop leaves
+    /// their block count.
+    pub fn restrict<L: Level>(
+        &self,
+        parity: Parity,
+        psi: &L::Columns,
+        face: Option<usize>,
+        added: Option<&Panel>,
+    ) -> Result<Panel> {
+        let (blocks, mut gathered) = (&self.blocks, self.blocks.zero(psi.count()));
+        L::put(&mut gathered, blocks.access, Window { face, ..blocks.window(parity) }, psi)?;
+        self.restrictor[parity as usize].times(0, &gathered, added)
+    }
+
+    /// One parity of P times the columns on all coarse sites.
+    pub fn prolong<L: Level>(
+        &self,
+        level: &L,
+        parity: Parity,
+        coarse: &Panel,
+    ) -> Result<L::Columns> {
+        let gathered = self.prolongator[parity as usize].times(0, coarse, None)?;
+        let mut psi = level.zero(parity, coarse.columns);
+        L::take(&mut psi, &gathered, self.blocks.window(parity)).map(|()| psi)
+    }
+}
