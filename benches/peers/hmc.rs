@@ -1,4 +1,4 @@
-//! Trajectories on a GPU: the two clover flavours of `input/two_flavours.toml` on 16³×32.
+//! Trajectories on a GPU: the two flavours of `input/wilson_sea_16x32.toml`.
 //!
 //! A hot start would take hundreds of trajectories to reach the ensemble, so the chain starts from a
 //! quenched field that has about its plaquette and its t₀.
@@ -9,7 +9,7 @@ use crate::Result;
 use crate::program::{Program, number};
 use crate::table::{Figures, Table};
 
-const DECK: &str = include_str!("../../input/two_flavours.toml");
+const DECK: &str = include_str!("../../input/wilson_sea_16x32.toml");
 const NAME: &str = "gpu hmc 16^3x32";
 const ROWS: [&str; 5] = ["trajectory", "solvers", "acceptance", "pion mass", "host traffic"];
 
@@ -17,11 +17,11 @@ const START: &str = "
     run.backend = 'gpu'
     lattice.size = [16, 16, 16, 32]
     gauge.start = 'cold'
-    generate = { beta = 5.55, overrelaxation = 0, thermalize = 15, separation = 1, configurations = 1 }
+    generate = { beta = 5.82, overrelaxation = 0, thermalize = 55, separation = 1, configurations = 1 }
 ";
 
-const THERMALIZE: usize = 12;
-const SEPARATION: usize = 2;
+const THERMALIZE: usize = 16;
+const SEPARATION: usize = 3;
 /// Those after the first, whose trajectories are timed.
 const CONFIGURATIONS: usize = 10;
 
