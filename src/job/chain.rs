@@ -99,7 +99,7 @@ pub fn run<'a>(
     }
 
     let (gauge, marks) = (Arc::new(gauge), campaign.marks());
-    let hmc = Trajectories::new(job.deck);
+    let hmc = Trajectories::new(job.deck, lattice.geometry().size());
     let mut walk = Walk { job, chain, gauge, at, marks, checkpoints, hmc, has_moved: false };
     match walk.run(campaign) {
         Err(stop @ JobError::Stopped(_)) => walk.checkpoint().and(Err(stop)),

@@ -7,7 +7,7 @@ use tracing::warn;
 use super::error::{JobError, Result};
 use super::measure::{lightest_of, multigrid_of};
 use super::output::{CHECKPOINTS, CONFIGURATIONS, HDF5, RESULTS};
-use super::{files, has_results, machine, memory};
+use super::{files, has_results, machine, memory, trajectories};
 use crate::comm::{Comm, Communicator, on_rank_0};
 use crate::deck::{self, Deck, GaugeFormat, Links, Method, ResultFormat, Save};
 use crate::io::{Format, GaugeFile};
@@ -108,7 +108,12 @@ fn format(named: GaugeFormat) -> Option<Format> {
 fn split(deck: &Deck, size: [usize; 4], ranks: usize, comm: &dyn Communicator) -> Result<Geometry> {
     deck.check_against(size)?;
     let measured = lightest_of(deck);
-    let quarks = deck.quarks.iter().filter(|(name, _)| measured.contains_key(name));
+    let sea = trajectories::hmc(deck, size).map(|hmc| hmc.sea).unwrap_or_default();
+    let is_solved = |name| {
+        measured.contains_key(name)
+            || sea.iter().any(|quark| quark.name == name && quark.multigrid.is_some())
+    };
+    let quarks = deck.quarks.iter().filter(|&(name, _)| is_solved(name));
     let plans: Vec<_> = quarks
         .filter_map(|(name, quark)| Some((name, quark, multigrid_of(quark, size)?)))
         .collect();

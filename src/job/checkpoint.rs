@@ -102,7 +102,7 @@ impl<'a> Checkpoints<'a> {
     pub fn load(&mut self, state: State, lattice: &Lattice) -> Result<(Gauge, Position)> {
         let path = self.links_path(&state.fingerprint);
         let refusal = |why: String| JobError::Input(unusable(&self.path, &why));
-        if Trajectories::new(self.job.deck).is_some_and(|hmc| {
+        if Trajectories::new(self.job.deck, lattice.geometry().size()).is_some_and(|hmc| {
             state.trajectories.len() != state.plaquette.len()
                 || !state.trajectories.iter().all(|trajectory| hmc.could_make(trajectory))
         }) {

@@ -68,7 +68,7 @@ pub fn preview(
         },
         finished: earlier.map_or(0, |(earlier, _)| earlier.results.len()),
         tests: tests(deck),
-        plan: steps(deck),
+        plan: steps(deck, size),
         memory,
         memory_with_multigrid,
     };
@@ -125,10 +125,10 @@ fn tests(deck: &Deck) -> Vec<String> {
         .collect()
 }
 
-fn steps(deck: &Deck) -> Vec<String> {
+fn steps(deck: &Deck, size: Option<[usize; 4]>) -> Vec<String> {
     let mut steps = Vec::new();
     if let Some(chain) = &deck.generate {
-        let hmc = trajectories::hmc(deck);
+        let hmc = size.and_then(|size| trajectories::hmc(deck, size));
         let update = match &hmc {
             Some(hmc) => format!("trajectories of length {:?}", hmc.length),
             None => format!("{} overrelaxation sweep(s)", chain.overrelaxation),

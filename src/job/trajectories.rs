@@ -10,8 +10,8 @@ use tracing::{info, warn};
 use super::Job;
 use super::chain::gauge_action;
 use super::error::{JobError, Result};
-use super::measure::{action, settings};
-use crate::deck::{self, Deck, Generate, LinkScheme};
+use super::measure::{action, multigrid_of, settings};
+use crate::deck::{self, Deck, Generate, LinkScheme, Method};
 use crate::export::stored::{Chain, Spectrum, Term};
 use crate::gauge::Gauge;
 use crate::solver::Settings;
@@ -27,8 +27,8 @@ const MOST_DOUBLINGS: u32 = 4;
 /// So many rejections in a row earn a warning.
 const STUCK: usize = 10;
 
-/// The chain's HMC, if that is its algorithm.
-pub fn hmc(deck: &Deck) -> Option<Hmc> {
+/// The chain's HMC on a lattice of this size, if that is its algorithm.
+pub fn hmc(deck: &Deck, size: [usize; 4]) -> Option<Hmc> {
     let chain = deck.generate.as_ref()?;
     let table = chain.hmc.as_ref()?;
     let level = |deck::Level { integrator, steps }| {
@@ -57,6 +57,8 @@ pub fn hmc(deck: &Deck) -> Option<Hmc> {
             levels: entry.levels.clone(),
             solver: Settings { time_slice_tolerance: None, columns: 1, ..settings(&quark.solver) },
             force_tolerance: table.force_tolerance,
+            multigrid: multigrid_of(quark, size)
+                .filter(|_| entry.flavours == 2 && quark.solver.method == Method::Multigrid),
         }
     };
     Some(Hmc {
@@ -89,7 +91,10 @@ pub fn describe(hmc: &Hmc) -> Vec<String> {
         format!("  level {number}: {} step(s) of {scheme}, {forces}", level.steps)
     });
     let quarks = hmc.sea.iter().map(|quark| match quark.flavours {
-        Flavours::Two => format!("  two flavours of {}", quark.name),
+        Flavours::Two => {
+            let plan = quark.multigrid.as_ref().map(|plan| format!(", by a multigrid with {plan}"));
+            format!("  two flavours of {}{}", quark.name, plan.unwrap_or_default())
+        }
         Flavours::One { range, .. } => {
             format!("  one flavour of {}, by {} poles for {range:?}", quark.name, quark.poles())
         }
@@ -115,8 +120,8 @@ pub struct Trajectories {
 }
 
 impl Trajectories {
-    pub fn new(deck: &Deck) -> Option<Self> {
-        Some(Self { hmc: hmc(deck)?, cost: Cost::default(), rejections: 0 })
+    pub fn new(deck: &Deck, size: [usize; 4]) -> Option<Self> {
+        Some(Self { hmc: hmc(deck, size)?, cost: Cost::default(), rejections: 0 })
     }
 
     /// Makes this `update`, which follows the `earlier` ones since the last configuration. Unless

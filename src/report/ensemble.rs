@@ -72,7 +72,10 @@ impl Ensemble {
                     ensemble.notes.push(NO_DECK.into());
                 }
             }
-            if let Some(links) = result.configuration.fingerprint.take() {
+            // Links that a chain has kept through rejections rightly count again.
+            let verdicts = result.chain.as_ref().and_then(|chain| chain.accepted.as_ref());
+            let is_kept = verdicts.is_some_and(|all| !all.is_empty() && !all.contains(&true));
+            if let Some(links) = result.configuration.fingerprint.take().filter(|_| !is_kept) {
                 let other = fingerprints.insert(links, name.clone());
                 twins = twins.or(other.map(|other| format!("{other} and {name}")));
             }

@@ -73,6 +73,10 @@ fn a_rejected_trajectory_leaves_nothing_behind() {
     let coarse = ["generate.hmc.length=1.5", "generate.thermalize=0", "generate.separation=1"];
     let rejected = scratch.measure(ONE_RANK, &deck, &coarse, "cfg.2");
     assert_eq!(rejected["chain"]["accepted"], json!([false]));
+    let outcome = scratch.latqcd(1, &["report", "out"]);
+    outcome
+        .ends_with(0)
+        .require(!outcome.stdout.contains("same links"), "kept links are no copies");
     let untouched = ["generate.thermalize=0", "generate.configurations=1"];
     let start = fresh.measure(ONE_RANK, &deck, &untouched, "cfg.1");
     assert_same(&rejected["mesons"], &start["mesons"], "the pion");
@@ -112,6 +116,32 @@ fn tuning_the_gpu_changes_no_bit_of_a_trajectory() {
         scratch
     });
     assert_same_output(&empty, &filled);
+}
+
+#[test]
+fn multigrid_gives_the_trajectory_of_bicgstab_in_fewer_iterations_on_any_ranks() {
+    let light = [
+        "lattice.size=[4,4,4,8]",
+        "generate.thermalize=1",
+        "generate.configurations=1",
+        "generate.hmc.sea=[{quark='light',flavours=2,hasenbusch=[0.5]}]",
+        "quark.light.mass=-1",
+    ];
+    let solver =
+        "quark.light.solver={method='multigrid',multigrid={blocks=[[2,2,2,4]],vectors=[8]}}";
+    let multigrid = [&light[..], &[solver]].concat();
+    let [plain, one, two] =
+        [(ONE_RANK, &light[..]), (ONE_RANK, &multigrid), ([1, 1, 1, 2], &multigrid)].map(
+            |(grid, settings)| Scratch::new().measure(grid, HMC, settings, "cfg.1")["chain"].take(),
+        );
+    assert_same(&two, &one, "the chain");
+    // The forces agree to 10⁻⁸, and the actions of 3000 to 10⁻¹⁰.
+    assert!((real(&one["delta_h"][0]) - real(&plain["delta_h"][0])).abs() < 1e-6);
+    let [few, many] = [one, plain].map(|chain| real(&chain["terms"][1]["iterations"][0]));
+    assert!(few < 0.6 * many, "{few} and {many}");
+
+    let cut = [&multigrid[..], &["lattice.ranks=[1,1,1,4]"]].concat();
+    Scratch::new().run(4, HMC, &cut).ends_with(2).says("quark.light.solver.multigrid");
 }
 
 #[test]

@@ -4,6 +4,8 @@ use super::Stage;
 use super::campaign::{LINKS, Sites};
 use crate::dirac::{Compression, Derivative, Dirac, MAX_COLUMNS, SPINOR_REALS};
 use crate::gauge::GaugeAction;
+use crate::solver::Method;
+use crate::solver::multigrid::Bytes;
 use crate::solver::multishift::MultiShift;
 use crate::update::hmc::{Flavours, Hmc, SeaQuark};
 
@@ -25,6 +27,9 @@ pub fn trajectory(hmc: &Hmc, sites: Sites, on_gpu: bool) -> Stage {
     let of_shifts =
         hmc.sea.iter().map(|quark| MultiShift::operands_per_site(&quark.solver, quark.poles()));
     let operands = of_forces.max(of_shifts.max().unwrap_or(0) * sites.halo_1);
+    let set_ups = hmc.sea.iter().filter_map(|quark| multigrid(quark, on_gpu));
+    let operands =
+        set_ups.map(|bytes| bytes.operands * sites.own + sites.tables()).fold(operands, usize::max);
     Stage { fields, operands, ..Stage::default() }
 }
 
@@ -35,7 +40,14 @@ fn force(quark: &SeaQuark, sites: Sites, on_gpu: bool) -> [usize; 4] {
         Flavours::Two => {
             // The solver's figure includes a propagator, and a force has two solutions.
             let solver = quark.solver.bytes_per_site(on_gpu, has_clover, 1);
-            (quark.levels.len(), solver - (MAX_COLUMNS - 2) * SPINOR)
+            let multigrid = multigrid(quark, on_gpu).map_or(0, |bytes| {
+                bytes.subspaces
+                    + bytes.operators
+                    + bytes.set_up
+                    + MAX_COLUMNS * bytes.pooled
+                    + bytes.column
+            });
+            (quark.levels.len(), solver + multigrid - (MAX_COLUMNS - 2) * SPINOR)
         }
         Flavours::One { .. } => {
             (1, MultiShift::bytes_per_site(&quark.solver, has_clover, quark.poles()))
@@ -45,4 +57,9 @@ fn force(quark: &SeaQuark, sites: Sites, on_gpu: bool) -> [usize; 4] {
     let operators = masses * Dirac::bytes_per_site(Compression::TwoRows, has_clover);
     let [own, with_halo] = Derivative::bytes_per_site(has_clover);
     [smeared, operators * sites.own, solver * sites.own, own * sites.own + with_halo * sites.halo_1]
+}
+
+fn multigrid(quark: &SeaQuark, on_gpu: bool) -> Option<Bytes> {
+    let smoother = quark.solver.precision_of(Method::Multigrid, on_gpu);
+    Some(Bytes::of(quark.multigrid.as_ref()?, smoother, on_gpu, quark.action.has_clover()))
 }

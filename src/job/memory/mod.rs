@@ -129,7 +129,7 @@ impl Workload<'_> {
             footprint::multigrids(self.deck, geometry.size(), target.gpu, self.with_multigrid);
         stages.extend(campaign::configurations(self.deck, &multigrids, sites, target, columns));
         let trajectory = |hmc| hmc::trajectory(&hmc, sites, target.gpu);
-        stages.extend(super::trajectories::hmc(self.deck).map(trajectory));
+        stages.extend(super::trajectories::hmc(self.deck, geometry.size()).map(trajectory));
         let with_links = |stage: Stage| Stage {
             operands: stage.operands.max(lasting.operands),
             ..stage + lasting

@@ -6,9 +6,10 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::HmcError;
+use super::inverse::Experience;
 use crate::gauge::ForceSize;
 use crate::lattice::Lattice;
-use crate::solver::{Method, Progress, Report, SolveError};
+use crate::solver::{Progress, Report, SolveError};
 
 /// The iterations of a solver between two polls, each of which all ranks wait for.
 const POLL_INTERVAL: usize = 16;
@@ -63,8 +64,7 @@ pub struct Ledger<'a> {
     terms: Vec<(TermRecord, usize)>,
     /// The term that solves and forces are booked to.
     pub term: usize,
-    /// The terms that have needed CG.
-    stalled: Vec<usize>,
+    experience: Vec<Experience>,
     seconds: Seconds,
     /// What the time since the instant belongs to.
     running: (Account, Instant),
@@ -72,13 +72,14 @@ pub struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(lattice: &Lattice, terms: usize, poll: Poll<'a>) -> Self {
+        let experience = (0..terms).map(|_| Experience::default()).collect();
         let (terms, running) = (vec![Default::default(); terms], (GAUGE, Instant::now()));
         Self {
             lattice: lattice.clone(),
             poll,
             terms,
             term: 0,
-            stalled: Vec::new(),
+            experience,
             seconds: Seconds::default(),
             running,
         }
@@ -103,30 +104,30 @@ impl<'a> Ledger<'a> {
     pub fn solve<T>(
         &mut self,
         quark: &str,
-        solve: impl FnOnce(Progress) -> Result<(T, Option<Report>), SolveError>,
+        solve: impl FnOnce(Progress) -> Result<T, SolveError>,
     ) -> Result<T, HmcError> {
         self.timed(SOLVERS, |ledger| {
             let mut progress = |iteration: usize, _| match iteration % POLL_INTERVAL {
                 0 => (ledger.poll)(),
                 _ => ControlFlow::Continue(()),
             };
-            let (value, report) = solve(&mut progress).map_err(|error| match error {
+            solve(&mut progress).map_err(|error| match error {
                 SolveError::Runtime(error) => HmcError::Runtime(error),
                 SolveError::Interrupted => HmcError::Interrupted,
                 SolveError::NotFinite => HmcError::NotFinite,
                 error => HmcError::Quark { quark: quark.into(), cause: error.to_string() },
-            })?;
-            ledger.terms[ledger.term].0.iterations += report.map_or(0, |report| report.iterations);
-            if report.is_some_and(|report| report.method == Method::Cg) && !ledger.needs_cg() {
-                ledger.stalled.push(ledger.term);
-            }
-            Ok(value)
+            })
         })
     }
 
-    /// Whether a solve of the present term has ended in CG during this trajectory.
-    pub fn needs_cg(&self) -> bool {
-        self.stalled.contains(&self.term)
+    /// Books a solve's iterations.
+    pub fn count(&mut self, report: Report) {
+        self.terms[self.term].0.iterations += report.iterations;
+    }
+
+    /// That of the present term.
+    pub fn experience(&mut self) -> &mut Experience {
+        &mut self.experience[self.term]
     }
 
     pub fn note(&mut self, size: ForceSize) -> Result<(), HmcError> {

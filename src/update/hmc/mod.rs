@@ -7,6 +7,7 @@
 //! the links as they were.
 
 mod integrator;
+mod inverse;
 mod ledger;
 mod one_flavour;
 mod sea;

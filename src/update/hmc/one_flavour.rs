@@ -32,10 +32,10 @@ fn solve(
     ledger: &mut Ledger,
 ) -> Result<Vec<Field>, HmcError> {
     let solver = on.multi_shift(settings, ledger)?;
-    ledger.solve(&on.quark.name, |progress| {
-        let (solutions, report) = solver.solve(&squares(roots), b, progress)?;
-        Ok((solutions, Some(report)))
-    })
+    let (solutions, report) =
+        ledger.solve(&on.quark.name, |progress| solver.solve(&squares(roots), b, progress))?;
+    ledger.count(report);
+    Ok(solutions)
 }
 
 /// y ← y + a x.

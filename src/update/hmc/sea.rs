@@ -17,6 +17,7 @@ use crate::lattice::Field;
 use crate::math::rational::Rational;
 use crate::runtime;
 use crate::solver::Settings;
+use crate::solver::multigrid::Plan;
 use crate::solver::multishift::MultiShift;
 
 /// Steps of stout smearing.
@@ -51,6 +52,8 @@ pub struct SeaQuark {
     /// For the heatbath and the action.
     pub solver: Settings,
     pub force_tolerance: f64,
+    /// For the lightest mass of two flavours. It fits the rank grid.
+    pub multigrid: Option<Plan>,
 }
 
 /// A factor of the determinant, as the action S(U, φ) of its pseudofermion. Methods are collective.
@@ -203,8 +206,7 @@ impl<'a> Operators<'a> {
             return Ok(None);
         };
         let solver = self.multi_shift(*solver, ledger)?;
-        let measured =
-            ledger.solve(name, |progress| Ok((solver.singular_range(progress)?, None)))?;
+        let measured = ledger.solve(name, |progress| solver.singular_range(progress))?;
         if measured[0] < range[0] || measured[1] > range[1] {
             return Err(HmcError::Range { quark: name.clone(), measured, range: *range });
         }

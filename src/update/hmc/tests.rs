@@ -35,6 +35,7 @@ fn quark(flavours: Flavours, csw: f64, shifts: &[f64]) -> SeaQuark {
             columns: 1,
         },
         force_tolerance: 1e-12,
+        multigrid: None,
     }
 }
 

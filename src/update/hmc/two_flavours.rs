@@ -7,51 +7,18 @@
 use std::slice::{from_mut, from_ref};
 
 use super::HmcError;
-use super::ledger::{Ledger, OPERATORS};
+use super::inverse::Inverse;
+use super::ledger::Ledger;
 use super::sea::{Factor, Operators};
 use crate::dirac::fused::convert;
-use crate::dirac::{Derivative, Spinor, gamma5};
-use crate::lattice::{Field, Parity};
+use crate::dirac::{Derivative, gamma5};
+use crate::lattice::Field;
 use crate::solver::multishift::norm2;
-use crate::solver::{Method, Settings, Solver};
 
 /// A factor, by the numbers of its masses.
 pub struct Masses {
     pub light: usize,
     pub heavy: Option<usize>,
-}
-
-/// D⁻¹ for one mass.
-struct Inverse<'a> {
-    quark: &'a str,
-    solver: Solver<'a>,
-}
-
-impl<'a> Inverse<'a> {
-    fn new(
-        on: &'a Operators,
-        mass: usize,
-        mut settings: Settings,
-        ledger: &mut Ledger,
-    ) -> Result<Self, HmcError> {
-        // Past the critical mass, as after a cold start, BiCGStab would stall in every solve.
-        if settings.method == Method::Auto && ledger.needs_cg() {
-            settings.method = Method::Cg;
-        }
-        let dirac = on.dirac(mass, ledger)?;
-        let solver = ledger.timed(OPERATORS, |_| Ok(Solver::new(dirac, settings)?))?;
-        Ok(Self { quark: &on.quark.name, solver })
-    }
-
-    /// D⁻¹ (b, 0), whose even part is D̂⁻¹ b.
-    fn of(&self, b: Field, ledger: &mut Ledger) -> Result<[Field; 2], HmcError> {
-        let mut source = Spinor::zero(b.lattice());
-        *source.on_mut(Parity::Even) = b;
-        ledger.solve(self.quark, |progress| {
-            let (mut solutions, report) = self.solver.solve(vec![source], progress)?;
-            Ok((solutions.remove(0).0, Some(report)))
-        })
-    }
 }
 
 impl Masses {
@@ -75,13 +42,18 @@ impl Factor for Masses {
     ) -> Result<Field, HmcError> {
         let product = on.dirac(self.light, ledger)?.schur(eta)?;
         let Some(heavy) = self.heavy else { return Ok(product) };
-        let [phi, _] = Inverse::new(on, heavy, on.quark.solver, ledger)?.of(product, ledger)?;
+        let [phi, _] = Inverse::with((on, heavy), on.quark.solver, ledger, |inverse, ledger| {
+            inverse.of(product, ledger)
+        })?;
         Ok(phi)
     }
 
     fn action(&self, on: &Operators, phi: &Field, ledger: &mut Ledger) -> Result<f64, HmcError> {
-        let inverse = Inverse::new(on, self.light, on.quark.solver, ledger)?;
-        let [x, _] = inverse.of(self.source(on, phi, ledger)?, ledger)?;
+        let source = self.source(on, phi, ledger)?;
+        let [x, _] =
+            Inverse::with((on, self.light), on.quark.solver, ledger, |inverse, ledger| {
+                inverse.of(source, ledger)
+            })?;
         Ok(norm2(&x)?)
     }
 
@@ -92,10 +64,11 @@ impl Factor for Masses {
         sum: &mut Derivative,
         ledger: &mut Ledger,
     ) -> Result<(), HmcError> {
-        let inverse = Inverse::new(on, self.light, on.quark.force_solver(), ledger)?;
-        let x = inverse.of(self.source(on, phi, ledger)?, ledger)?;
-        let z = inverse.of(gamma5(&x[0])?, ledger)?;
-        drop(inverse);
+        let (source, settings) = (self.source(on, phi, ledger)?, on.quark.force_solver());
+        let (z, x) = Inverse::with((on, self.light), settings, ledger, |inverse, ledger| {
+            let x = inverse.of(source, ledger)?;
+            Ok((inverse.of(gamma5(&x[0])?, ledger)?, x))
+        })?;
         sum.add(-2.0, z.each_ref(), x.each_ref())?;
         if let Some(heavy) = self.heavy {
             let heavy = on.dirac(heavy, ledger)?;
