@@ -23,7 +23,7 @@ const START: &str = "
 const THERMALIZE: usize = 16;
 const SEPARATION: usize = 3;
 /// Those after the first, whose trajectories are timed.
-const CONFIGURATIONS: usize = 10;
+const CONFIGURATIONS: usize = 9;
 
 pub fn trajectories(program: &Program, table: &mut Table) {
     if ROWS.iter().any(|row| table.wants(&format!("{NAME} {row}"))) {

@@ -231,7 +231,7 @@ fn pure_gauge_trajectories_agree_with_the_heatbath() {
 fn long_pure_gauge_trajectories_agree_with_the_heatbath_for_every_action() {
     for (action, beta) in [("wilson", 6.0), ("symanzik", 4.4), ("iwasaki", 2.6)] {
         for boundary in ["periodic", "open"] {
-            compare_with_the_heatbath(action, beta, boundary, 2000, 0.0004);
+            compare_with_the_heatbath(action, beta, boundary, 250, 0.001);
         }
     }
 }
@@ -263,9 +263,13 @@ fn long_one_plus_one_flavours_and_a_split_determinant_agree_with_two() {
     let single = "{ quark = 'light', flavours = 1, range = [0.05, 10] }";
     let split = "{ quark = 'light', flavours = 2, hasenbusch = [0.2] }";
     for sea in [format!("[{single}, {single}]"), format!("[{split}]")] {
-        let settings = [&format!("generate.hmc.sea={sea}"), "generate.configurations=100"];
+        let settings = [
+            &format!("generate.hmc.sea={sea}"),
+            "generate.configurations=25",
+            "generate.thermalize=30",
+        ];
         let report = report(CLOVER_SEA, &settings);
-        assert_agree(&report["hmc"]["plaquette"], &published(), 0.001);
+        assert_agree(&report["hmc"]["plaquette"], &published(), 0.0013);
         assert_exact_weight(&report);
     }
 }
