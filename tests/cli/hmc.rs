@@ -230,8 +230,9 @@ fn pure_gauge_trajectories_agree_with_the_heatbath() {
 #[ignore]
 fn long_pure_gauge_trajectories_agree_with_the_heatbath_for_every_action() {
     for (action, beta) in [("wilson", 6.0), ("symanzik", 4.4), ("iwasaki", 2.6)] {
-        for boundary in ["periodic", "open"] {
-            compare_with_the_heatbath(action, beta, boundary, 250, 0.001);
+        // Half of an open 4⁴ is boundary, which fluctuates more.
+        for (boundary, count) in [("periodic", 250), ("open", 500)] {
+            compare_with_the_heatbath(action, beta, boundary, count, 0.001);
         }
     }
 }
