@@ -35,7 +35,7 @@ pub const CPU: Series = Series {
     size: [16; 4],
     thermalize: 80,
     fields: 1,
-    kappas: &[0.1342, 0.1350, 0.1355],
+    kappas: &[0.1342, 0.1350, 0.1356],
     targets: [3.0, 0.0],
 };
 

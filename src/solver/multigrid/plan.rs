@@ -10,8 +10,9 @@ pub const MAX_COARSENINGS: usize = 2;
 /// The most near-null vectors of a level.
 pub const MAX_VECTORS: usize = 64;
 
-/// A first coarse level with this many sites gets another below it.
-const WORTH_COARSENING: usize = 512;
+/// A lattice of this many sites gets two coarse levels. Near the critical mass, the second halves the
+/// time of a solve on 16⁴.
+const LARGE: usize = 1 << 16;
 
 /// How one level is made from the one above it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,15 +47,12 @@ impl Plan {
         blocks: &[[usize; 4]],
         vectors: &[usize],
     ) -> Result<Self, PlanError> {
+        let count = match blocks.len().max(vectors.len()) {
+            0 => 1 + usize::from(size.iter().product::<usize>() >= LARGE),
+            given => given,
+        };
         let (mut levels, mut rows) = (Vec::new(), 6);
-        for level in 0..MAX_COARSENINGS {
-            let is_wanted = match blocks.len().max(vectors.len()) {
-                0 => level == 0 || size.iter().product::<usize>() >= WORTH_COARSENING,
-                given => level < given,
-            };
-            if !is_wanted {
-                break;
-            }
+        for level in 0..count {
             let block =
                 blocks.get(level).copied().unwrap_or(size.map([first_block, second_block][level]));
             if let Some(mu) = (0..4).find(|&mu| !size[mu].is_multiple_of(block[mu])) {
@@ -145,7 +143,7 @@ mod tests {
     fn usual_lattices_get_the_usual_blocks() {
         let plan = |size| Plan::new(size, &[], &[]).unwrap().to_string();
         assert_eq!(plan([8; 4]), "blocks = [[2, 2, 2, 2]], vectors = [16]");
-        assert_eq!(plan([16; 4]), "blocks = [[4, 4, 4, 4]], vectors = [24]");
+        assert_eq!(plan([12, 12, 12, 24]), "blocks = [[3, 3, 3, 4]], vectors = [24]");
         assert_eq!(
             plan([32, 32, 32, 64]),
             "blocks = [[4, 4, 4, 4], [2, 2, 2, 2]], vectors = [24, 32]"
