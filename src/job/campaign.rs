@@ -240,7 +240,10 @@ impl<'a> Campaign<'a> {
         if job.deck.has_measurements() {
             job.stop.poll_before(self.quickest.unwrap_or_default())?;
         }
-        let measurements = &measure(job.deck, gauge, name, &|| job.stop.poll())?;
+        let measurements =
+            &measure(job.deck, gauge, name, job.multigrid_shortage.as_deref(), &|| {
+                job.stop.poll()
+            })?;
         self.quickest = Some(start.elapsed().min(self.quickest.unwrap_or(Duration::MAX)));
 
         let marks = Marks { file_stamp: file.map(|file| file.stamp().into()), ..self.marks() };

@@ -24,6 +24,8 @@ pub struct Ready {
     /// Absent without `[gauge]`.
     pub geometry: Option<Geometry>,
     pub device: Device,
+    /// Why the memory would not do if `auto` took multigrid.
+    pub multigrid_shortage: Option<String>,
 }
 
 /// Makes the checks of [`anywhere`], opens the device, and refuses a job that does not fit the
@@ -32,11 +34,11 @@ pub fn before_work(deck: &Deck, comm: &Comm) -> Result<Ready> {
     let (files, geometry) = anywhere(deck, comm.size(), &**comm)?;
     let device = machine::open(deck.run.backend, deck.run.threads, deck.run.gpu_memory, &**comm)?;
     let workload = memory::Workload { deck, geometry: geometry.as_ref(), with_multigrid: false };
-    if let Some(shortage) = memory::admit(workload, &device, &**comm)?.filter(|_| comm.rank() == 0)
-    {
-        warn!("if auto takes multigrid, {shortage}; method = \"bicgstab\" needs less");
+    let multigrid_shortage = memory::admit(workload, &device, &**comm)?;
+    if let Some(shortage) = multigrid_shortage.as_ref().filter(|_| comm.rank() == 0) {
+        warn!("the run will fail if auto takes multigrid: {shortage}");
     }
-    Ok(Ready { files, geometry, device })
+    Ok(Ready { files, geometry, device, multigrid_shortage })
 }
 
 /// The checks that a login node can make of a job on so many ranks: the headers of its files, the

@@ -60,13 +60,21 @@ use crate::runtime::Device;
 /// [`catch_signals`] comes before the ranks are started.
 pub fn run(path: &Path, overrides: &[String], start: Instant, comm: &Comm) -> Result<()> {
     let deck = &read_deck(path, overrides, comm)?;
-    let Ready { files, geometry, device } = check::before_work(deck, comm)?;
+    let Ready { files, geometry, device, multigrid_shortage } = check::before_work(deck, comm)?;
     let output = Output::claim(&deck.run.output, &**comm)?;
 
     let (version, ranks, threads) = (env!("CARGO_PKG_VERSION"), comm.size(), device.threads());
     info!("latqcd {version} on {}: {ranks} rank(s) with {threads} thread(s) each", device.name());
     let stop = Stop::new(start, deck.run.wall_time, comm);
-    let job = Job { deck, comm, device, output, stop, grid: geometry.as_ref().map(Geometry::grid) };
+    let job = Job {
+        deck,
+        comm,
+        device,
+        output,
+        stop,
+        multigrid_shortage,
+        grid: geometry.as_ref().map(Geometry::grid),
+    };
     job.device.install(|| match geometry {
         Some(geometry) => job.on_lattice(geometry, &files, start),
         None => selftests::run(&job, None),
@@ -94,6 +102,7 @@ struct Job<'a> {
     device: Device,
     output: Output<'a>,
     stop: Stop,
+    multigrid_shortage: Option<String>,
     grid: Option<[usize; 4]>,
 }
 

@@ -95,8 +95,11 @@ fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<[BTreeMap<Str
         refusals.extend(need.within_limits(workload.deck, target).err().map(|why| (backend, why)));
         shortages.extend(need.fits_alone().err().map(|why| (backend, why)));
         needs.insert(backend.to_string(), need);
-        with_multigrid
-            .extend(workload.need_with_multigrid(target).map(|need| (backend.to_string(), need)));
+        let Some(more) = workload.need_with_multigrid(target) else { continue };
+        if let (0, Err(why)) = (comm.rank(), more.within_limits(workload.deck, target)) {
+            warn!("on the back end {backend}, the run will fail if auto takes multigrid: {why}");
+        }
+        with_multigrid.insert(backend.to_string(), more);
     }
     if refusals.len() == needs.len() {
         return Err(JobError::Input(refusals.swap_remove(0).1));

@@ -127,8 +127,13 @@ pub enum SolveError {
     Runtime(#[from] runtime::Error),
     #[error(
         "{} did not converge: the residual is {:.1e} after {} iterations, and the tolerance is \
-         {tolerance:.1e}; raise max_iterations, or check that the quark is not too light",
-        .report.method.name(), .report.residual, .report.iterations
+         {tolerance:.1e}; {}",
+        .report.method.name(), .report.residual, .report.iterations,
+        if .report.method != Method::Cg && .report.residual >= 1.0 {
+            "past the critical mass, try method = \"auto\" or \"cg\""
+        } else {
+            "raise max_iterations, or check that the quark is not too light"
+        }
     )]
     NotConverged { report: Report, tolerance: f64 },
     #[error(

@@ -134,7 +134,7 @@ fn the_chosen_grid_spares_the_blocks_and_one_that_cuts_them_is_refused() {
     chosen.ends_with(0).require(chosen.stdout.contains("[1, 1, 2, 2]"), "another grid was chosen");
     check(&["lattice.ranks=[1,1,1,4]"])
         .ends_with(2)
-        .says("blocks that fit, such as [[4, 4, 4, 2]]");
+        .says("such as { blocks = [[4, 4, 4, 2]], vectors = [24] }");
     check(&["lattice.size=[8,8,8,6]"]).ends_with(2).says("blocks that do are [1, 2, 3, 6]");
 }
 
@@ -158,6 +158,29 @@ fn auto_says_why_it_keeps_to_bicgstab_on_a_small_lattice() {
     let run = Scratch::new().run(1, &[CHAIN, MESONS].concat(), &[LEVELS[0]]);
     run.ends_with(0)
         .says_once("auto takes bicgstab for light: multigrid does not pay on fewer than");
+}
+
+/// With a tolerance this coarse, multigrid is said to pay from 320 iterations on.
+#[test]
+fn auto_ends_a_run_in_which_it_takes_a_multigrid_that_does_not_fit() {
+    let deck = "lattice.size = [16, 16, 16, 16]\ngauge.start = 'hot'\nsource.origin = {}\n\
+                quark.light = { kappa = 0.4, solver.tolerance = 0.1 }\n\
+                mesons = [{ quarks = ['light', 'light'], source = 'origin' }]";
+    let scratch = Scratch::new();
+    let cut = scratch.run(4, deck, &["lattice.ranks=[1,1,1,4]"]);
+    cut.ends_with(2).says_once("the run will fail if auto takes multigrid for light");
+    cut.says_once("auto takes multigrid for light on hot, but the rank grid");
+
+    let tight = ["run.backend=cpu", "run.host_memory=800MiB"];
+    let arguments = scratch.arguments(deck, &tight);
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    let checked = scratch.latqcd(1, &[&["check", "--json"], &arguments[..]].concat());
+    checked.ends_with(0).says("the run will fail if auto takes multigrid: each rank needs");
+    let preview: Value = serde_json::from_str(&checked.stdout).unwrap();
+    let [plain, more] =
+        ["memory", "memory_with_multigrid"].map(|key| real(&preview[key]["cpu"]["host_bytes"]));
+    assert!(more > 1.5 * plain, "{preview}");
+    scratch.run(1, deck, &tight).ends_with(2).says("on hot, but each rank needs");
 }
 
 #[test]

@@ -44,9 +44,10 @@ pub fn measure<'a>(
     deck: &'a Deck,
     gauge: &Arc<Gauge>,
     name: &str,
+    multigrid_shortage: Option<&str>,
     poll: &dyn Fn() -> Result<()>,
 ) -> Result<Measurements<'a>> {
-    let mut work = Work { deck, gauge, name, poll, smeared: HashMap::new() };
+    let mut work = Work { deck, gauge, name, multigrid_shortage, poll, smeared: HashMap::new() };
     let mut store = Store::default();
     for step in steps(deck) {
         poll()?;
@@ -85,6 +86,8 @@ struct Work<'a, 'b> {
     deck: &'a Deck,
     gauge: &'b Arc<Gauge>,
     name: &'b str,
+    /// Why the memory would not do if `auto` took multigrid.
+    multigrid_shortage: Option<&'b str>,
     poll: &'b dyn Fn() -> Result<()>,
     smeared: HashMap<Recipe, Arc<Gauge>>,
 }

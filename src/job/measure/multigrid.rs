@@ -21,13 +21,12 @@ pub fn multigrid_of(quark: &Quark, size: [usize; 4]) -> Option<Plan> {
 }
 
 /// For each measured quark, the one whose near-null vectors serve it: the lightest of those that
-/// differ from it only in mass, and may have the same multigrid.
+/// differ from it only in mass, and have the same method and multigrid.
 pub fn lightest_of(deck: &Deck) -> HashMap<&str, &str> {
     let family = |name: &str| {
         let quark = &deck.quarks[name];
-        let may = matches!(quark.solver.method, Method::Auto | Method::Multigrid);
         let operator = (Action { mass: 0.0, ..action(quark) }, quark.links);
-        format!("{operator:?} {may} {:?}", quark.solver.multigrid)
+        format!("{operator:?} {:?} {:?}", quark.solver.method, quark.solver.multigrid)
     };
     let mut quarks: Vec<&str> =
         deck.contractions().flat_map(|(quarks, ..)| quarks).map(String::as_str).collect();
@@ -64,12 +63,15 @@ impl<'a> Work<'a, '_> {
             }
         }
         let Some(plan) = multigrid_of(quark, lattice.geometry().size()) else { return Ok(None) };
-        plan.fits(lattice.geometry()).map_err(|cause| {
-            JobError::Input(format!(
-                "auto takes multigrid for {name} on {}, but {cause}",
+        // Only `auto` gets this far with what the checks before the run refuse.
+        if let Some(cause) =
+            plan.fits(lattice.geometry()).err().as_deref().or(self.multigrid_shortage)
+        {
+            return Err(JobError::Input(format!(
+                "auto takes multigrid for {name} on {}, but {cause}; or set method = \"bicgstab\"",
                 self.name
-            ))
-        })?;
+            )));
+        }
         let smoother = settings.precision_of(solver::Method::Multigrid, lattice.device().is_gpu());
         let stage = format!("finding the near-null vectors of {lightest}");
         if !found.contains_key(lightest) {

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::Poll;
 use super::galerkin::Couplings;
 use super::grid::{Grid, TERMS};
 use super::level::{Arrangement, Level};
@@ -15,6 +16,7 @@ use crate::lattice::{Lattice, Parity};
 use crate::math::random::Key;
 use crate::runtime::trace::{Complex, Int};
 use crate::runtime::{Access, Result};
+use crate::solver::SolveError;
 
 pub struct Coarse {
     blocks: Rc<Blocks>,
@@ -26,9 +28,13 @@ pub struct Coarse {
 
 impl Coarse {
     /// Collective.
-    pub fn galerkin<L: Level>(level: &L, transfer: &Transfer) -> Result<Self> {
+    pub fn galerkin<L: Level>(
+        level: &L,
+        transfer: &Transfer,
+        poll: Poll,
+    ) -> Result<Self, SolveError> {
         let (Couplings { own: mut x, hops }, rows) =
-            (Couplings::of(level, transfer)?, transfer.rows);
+            (Couplings::of(level, transfer, poll)?, transfer.rows);
         let diagonal = Matrices::of(&x, 2)?;
         x.invert()?;
         let inverse = Matrices::of(&x, 2)?;

@@ -1,5 +1,6 @@
 //! The matrices of the Galerkin product P† D P = X − Σ Y.
 
+use super::Poll;
 use super::grid::{Grid, TERMS};
 use super::level::Level;
 use super::panel::{Panel, Window, divide, number};
@@ -8,6 +9,7 @@ use crate::dirac::MAX_COLUMNS;
 use crate::lattice::Parity;
 use crate::runtime::trace::{Complex, Int, Kernel, Value};
 use crate::runtime::{Access, Layout, Result, Storage};
+use crate::solver::SolveError;
 use crate::solver::columns::Columns;
 
 /// On each coarse site, square matrices as two items: the upper rows and the lower ones.
@@ -20,11 +22,12 @@ pub struct Couplings {
 
 impl Couplings {
     /// Applies D, and each forward hop alone, to the columns of P. Collective.
-    pub fn of<L: Level>(level: &L, transfer: &Transfer) -> Result<Self> {
+    pub fn of<L: Level>(level: &L, transfer: &Transfer, poll: Poll) -> Result<Self, SolveError> {
         let (grid, rows) = (&transfer.blocks.grid, transfer.rows);
         let mut x = Panel::zero(level.lattice(), 2 * grid.sites.count(), 2 * rows, rows);
         let mut y: [Panel; 4] = std::array::from_fn(|_| x.zeros_like());
         for first_column in (0..x.columns).step_by(MAX_COLUMNS) {
+            poll()?;
             let mut units = x.with_columns(MAX_COLUMNS.min(x.columns - first_column));
             units.fill(&grid.labels, |[item, column, row]| {
                 let diagonal =

@@ -53,8 +53,7 @@ impl Plan {
         };
         let (mut levels, mut rows) = (Vec::new(), 6);
         for level in 0..count {
-            let block =
-                blocks.get(level).copied().unwrap_or(size.map([first_block, second_block][level]));
+            let block = blocks.get(level).copied().unwrap_or(usual_block(size, level));
             if let Some(mu) = (0..4).find(|&mu| !size[mu].is_multiple_of(block[mu])) {
                 return Err(PlanError::Block { mu, block: block[mu], extent: size[mu] });
             }
@@ -103,8 +102,14 @@ impl Plan {
             local = from_fn(|mu| local[mu] / block[mu]);
             block
         };
-        let fitting: Vec<_> = self.0.iter().map(nearest).collect();
-        Err(format!("{cause}; change lattice.ranks, or take blocks that fit, such as {fitting:?}"))
+        let blocks: Vec<_> = self.0.iter().map(nearest).collect();
+        let vectors: Vec<_> = self.0.iter().map(|level| level.vectors).collect();
+        let fitting = Self::new(geometry.size(), &blocks, &vectors)
+            .or_else(|_| Self::new(geometry.size(), &blocks, &[]));
+        let fitting = fitting.expect("blocks that divide a box divide the lattice");
+        Err(format!(
+            "{cause}; change lattice.ranks, or take a multigrid that fits, such as {{ {fitting} }}"
+        ))
     }
 }
 
@@ -116,16 +121,20 @@ impl std::fmt::Display for Plan {
     }
 }
 
-/// About 4, leaving an even extent of 4 or more. No rank grid cuts blocks of 2.
-fn first_block(extent: usize) -> usize {
-    let fits = |&block: &usize| extent.is_multiple_of(2 * block) && extent >= 4 * block;
-    [4, 3, 5].into_iter().find(fits).unwrap_or(2)
-}
-
-/// An odd factor goes first, since ranks mostly come in powers of 2.
-fn second_block(extent: usize) -> usize {
-    let fits = |&block: &usize| extent.is_multiple_of(block) && extent > block;
-    [3, 5, 2].into_iter().find(fits).unwrap_or(1)
+/// The block of a level whose sites have these extents.
+fn usual_block(size: [usize; 4], level: usize) -> [usize; 4] {
+    from_fn(|mu| {
+        let leaves_even = |least: usize| {
+            move |&block: &usize| size[mu].is_multiple_of(2 * block) && size[mu] >= least * block
+        };
+        match (level, mu) {
+            // No rank grid cuts blocks of 2.
+            (0, _) => [4, 3, 5].into_iter().find(leaves_even(4)).unwrap_or(2),
+            // Space keeps its factors of 2 for the ranks, and time its odd ones.
+            (_, 3) => [2, 3, 5].into_iter().find(leaves_even(2)).unwrap_or(1),
+            _ => [3, 5, 2].into_iter().find(leaves_even(2)).unwrap_or(1),
+        }
+    })
 }
 
 fn divisors(extent: usize) -> Vec<usize> {
@@ -137,6 +146,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::lattice::least_halo;
     use crate::testing::seeded;
 
     #[test]
@@ -150,7 +160,7 @@ mod tests {
         );
         assert_eq!(
             plan([48, 48, 48, 96]),
-            "blocks = [[4, 4, 4, 4], [3, 3, 3, 3]], vectors = [24, 32]"
+            "blocks = [[4, 4, 4, 4], [3, 3, 3, 2]], vectors = [24, 32]"
         );
     }
 
@@ -167,7 +177,23 @@ mod tests {
         let (plan, size) = (Plan::new([16; 4], &[[4; 4], [2; 4]], &[]).unwrap(), [16; 4]);
         let fits = |grid| plan.fits(&Geometry::new(size, Some(grid), 0, 4).unwrap());
         assert_eq!(fits([1, 1, 2, 2]), Ok(()));
-        assert!(fits([1, 1, 1, 4]).unwrap_err().ends_with("such as [[4, 4, 4, 4], [2, 2, 2, 1]]"));
+        assert!(
+            fits([1, 1, 1, 4])
+                .unwrap_err()
+                .ends_with("{ blocks = [[4, 4, 4, 4], [2, 2, 2, 1]], vectors = [24, 32] }")
+        );
+    }
+
+    #[test]
+    fn the_usual_numbers_of_ranks_have_a_grid_that_spares_the_default() {
+        for size in [[24, 24, 24, 48], [48, 48, 48, 96]] {
+            let unit = Plan::new(size, &[], &[]).unwrap().unit();
+            assert!(
+                [2, 3, 4, 6, 8, 12, 16, 48]
+                    .iter()
+                    .all(|&ranks| least_halo(size, ranks, unit).is_some())
+            );
+        }
     }
 
     proptest! {

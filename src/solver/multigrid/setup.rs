@@ -72,8 +72,7 @@ fn below<L: Level>(
     rest: &[Source],
     poll: Poll,
 ) -> Result<Box<Below>, SolveError> {
-    poll()?;
-    let level = Coarse::galerkin(above, &transfer)?;
+    let level = Coarse::galerkin(above, &transfer, poll)?;
     Ok(Box::new(Below {
         cycle: cycle(&level, effort.degree, rest, poll)?,
         transfer,

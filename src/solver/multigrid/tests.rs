@@ -45,6 +45,10 @@ fn transfer<L: Level>(level: &L, block: [usize; 4], vectors: usize) -> Transfer 
     Transfer::new(level, &Rc::new(Blocks::new(level, block).unwrap()), &batches, 2).unwrap()
 }
 
+fn galerkin<L: Level>(level: &L, transfer: &Transfer) -> Coarse {
+    Coarse::galerkin(level, transfer, &mut || Ok(())).unwrap()
+}
+
 /// The relative error of a few products with stored matrices: in half precision on a GPU.
 fn rounding(lattice: &Lattice) -> f64 {
     if lattice.device().is_gpu() { 2.0 * 0.5f64.powi(11) } else { 20.0 * f64::from(f32::EPSILON) }
@@ -145,16 +149,14 @@ fn the_prolongator_is_orthonormal_and_holds_its_vectors() {
 #[test]
 fn the_coarse_operator_is_the_galerkin_product() {
     with_each_block(|fine, transfer| {
-        let (coarse, c) =
-            (Coarse::galerkin(fine, transfer).unwrap(), coarse_noise(fine, transfer, 50));
+        let (coarse, c) = (galerkin(fine, transfer), coarse_noise(fine, transfer, 50));
         let expected =
             restrict::<Fine>(transfer, &apply_reference(fine, &prolong(fine, transfer, &c)));
         assert_close(apply_whole(&coarse, &c), &expected);
 
         let local = transfer.blocks.grid.sites.local;
         let second = self::transfer(&coarse, local.map(|extent| 2 - extent % 2), 8);
-        let (coarsest, c) =
-            (Coarse::galerkin(&coarse, &second).unwrap(), coarse_noise(&coarse, &second, 50));
+        let (coarsest, c) = (galerkin(&coarse, &second), coarse_noise(&coarse, &second, 50));
         let expected = restrict::<Coarse>(&second, &apply(&coarse, &prolong(&coarse, &second, &c)));
         assert_close(apply_whole(&coarsest, &c), &expected);
     });
@@ -166,7 +168,7 @@ fn the_coarse_operator_is_gamma5_hermitian() {
         let fine = fine(lattice);
         for block in BLOCKS {
             let transfer = transfer(&fine, block, 10);
-            let coarse = Coarse::galerkin(&fine, &transfer).unwrap();
+            let coarse = galerkin(&fine, &transfer);
             let [a, b] = [50, 60].map(|seed| coarse_noise(&fine, &transfer, seed));
             // γ₅ is 1 on even items and −1 on odd ones.
             let sandwich = |left: &Panel, right: &Panel| {
