@@ -101,4 +101,10 @@ impl Dirac {
             inverse: inverse.as_ref().map(|inverse| rounded(inverse, precision)).transpose()?,
         })
     }
+
+    /// As [`Dirac::rounded`], with the clover term itself too.
+    pub fn rounded_whole(&self, precision: Precision) -> Result<Operator> {
+        let clover = self.exact.clover.as_ref().map(|term| rounded(term, precision));
+        Ok(Operator { clover: clover.transpose()?, ..self.rounded(precision)? })
+    }
 }

@@ -5,9 +5,8 @@
 use std::array::from_fn;
 use std::slice::{from_mut, from_ref};
 
-use super::clover::rounded;
 use super::hop::{Hop, Placement};
-use super::{Dirac, Operator, Precision, SPINOR_REALS, SiteSpinor, Spinor};
+use super::{Dirac, Operator, SPINOR_REALS, SiteSpinor, Spinor};
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Parity, Site, Sites};
 use crate::math::random::Key;
@@ -39,16 +38,8 @@ impl Dirac {
     pub fn odd_part(&self, even: &Field) -> Result<Field> {
         let exact = self.exact();
         let [_, mut odd] = Spinor::zero(even.lattice()).0;
-        let clover = exact.inverse.as_ref().map(|[_, odd]| (odd, Placement::Hops));
-        let hop = Hop { hopped: Some((exact.kappa, from_ref(even))), clover, ..Hop::default() };
-        exact.hopping.apply(from_mut(&mut odd), hop)?;
+        exact.dslash_plus(from_mut(&mut odd), (exact.kappa, from_ref(even)), None)?;
         Ok(odd)
-    }
-
-    /// As [`Dirac::rounded`], with the clover term that [`Operator::schur`] needs.
-    pub fn rounded_whole(&self, precision: Precision) -> Result<Operator> {
-        let clover = self.exact().clover.as_ref().map(|term| rounded(term, precision));
-        Ok(Operator { clover: clover.transpose()?, ..self.rounded(precision)? })
     }
 }
 

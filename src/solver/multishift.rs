@@ -7,7 +7,7 @@
 use std::slice::{from_mut, from_ref};
 
 use super::{Method, Progress, Report, Settings, SolveError};
-use crate::dirac::fused::{Fused, convert};
+use crate::dirac::fused::{Fused, convert, norm2};
 use crate::dirac::{
     CLOVER_REALS, Compression, Dirac, MAX_COLUMNS, Operator, Precision, SPINOR_REALS,
 };
@@ -188,14 +188,6 @@ fn inner_precision(settings: &Settings) -> Precision {
 
 fn reach(operator: &Operator) -> f64 {
     if operator.precision() == Precision::Double { f64::EPSILON } else { SINGLE_REACH }
-}
-
-/// x†x. Collective.
-pub fn norm2(x: &Field) -> Result<f64> {
-    let mut pass = Fused::new(1);
-    let x = pass.read(from_ref(x));
-    let norm = pass.norm2(x);
-    Ok(pass.run()?.norm2(norm, 0))
 }
 
 /// The first half of an iteration of CG on each column: r ← r − α (D̂†D̂ + σ) p. Given σ and |r|²,

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::slice::{from_mut, from_ref};
 
-use crate::dirac::fused::Fused;
+use crate::dirac::fused::{Fused, norm2};
 use crate::dirac::{Operator, Spinor};
 use crate::lattice::{Field, Parity};
 use crate::runtime::Result;
@@ -21,14 +21,8 @@ pub struct EvenOdd<'a> {
 
 impl<'a> EvenOdd<'a> {
     pub fn new(operator: &'a Operator, source: Rc<Spinor>) -> Result<Self> {
-        let mut pass_over = source.0.iter().map(|part| {
-            let mut pass = Fused::new(1);
-            let b = pass.read(from_ref(part));
-            let norm = pass.norm2(b);
-            pass.run().map(|sums| sums.norm2(norm, 0))
-        });
-        let norm2 = pass_over.try_fold(0.0, |sum, part| part.map(|part| sum + part))?;
-        Ok(Self { operator, source, norm: (2.0 * operator.kappa).abs() * norm2.sqrt() })
+        let square = norm2(&source.0[0])? + norm2(&source.0[1])?;
+        Ok(Self { operator, source, norm: (2.0 * operator.kappa).abs() * square.sqrt() })
     }
 
     /// A zero guess.

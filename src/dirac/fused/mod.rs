@@ -7,6 +7,8 @@
 mod cpu;
 mod gpu;
 
+use std::slice::from_ref;
+
 use num_complex::Complex64;
 
 use super::{MAX_COLUMNS, Precision, SPINOR_REALS};
@@ -218,6 +220,14 @@ impl Sums {
     pub fn norm2(&self, norm: Norm2, column: usize) -> f64 {
         self.totals.sum(column * self.per_column + norm.0)
     }
+}
+
+/// x†x. Collective.
+pub fn norm2(x: &Field) -> Result<f64> {
+    let mut pass = Fused::new(1);
+    let x = pass.read(from_ref(x));
+    let norm = pass.norm2(x);
+    Ok(pass.run()?.norm2(norm, 0))
 }
 
 /// Copies columns into another precision.

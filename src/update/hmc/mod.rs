@@ -25,12 +25,12 @@ use sea::{Factor, Operators};
 pub use sea::{Flavours, SeaQuark, Stout};
 use serde::{Deserialize, Serialize};
 
+use crate::dirac::fused::norm2;
 use crate::dirac::gaussian_spinor;
 use crate::gauge::{Gauge, GaugeAction, Tangent};
 use crate::lattice::Field;
 use crate::math::random::Key;
 use crate::runtime;
-use crate::solver::multishift::norm2;
 
 /// All but `Runtime` arise on every rank alike.
 #[derive(Debug, thiserror::Error)]

@@ -4,6 +4,7 @@ use std::f64::consts::PI;
 use std::ops::ControlFlow;
 
 use super::*;
+use crate::dirac::fused::norm2;
 use crate::dirac::{Action, Precision};
 use crate::gauge::tests::action::Loops;
 use crate::gauge::tests::plain::PlainGauge;

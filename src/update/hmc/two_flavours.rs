@@ -10,10 +10,9 @@ use super::HmcError;
 use super::inverse::Inverse;
 use super::ledger::Ledger;
 use super::sea::{Factor, Operators};
-use crate::dirac::fused::convert;
+use crate::dirac::fused::{convert, norm2};
 use crate::dirac::{Derivative, gamma5};
 use crate::lattice::Field;
-use crate::solver::multishift::norm2;
 
 /// A factor, by the numbers of its masses.
 pub struct Masses {
