@@ -92,11 +92,13 @@ fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<[BTreeMap<Str
         let threads = run.threads.max(1);
         let target = Target { gpu, capacity: run.gpu_memory, threads, ranks, node_size: 1 };
         let need = workload.need(target);
-        refusals.extend(need.within_limits(workload.deck, target).err().map(|why| (backend, why)));
+        let refusal = need.within_limits(workload.deck, target).err();
+        let is_told = refusal.is_some() || comm.rank() > 0;
+        refusals.extend(refusal.map(|why| (backend, why)));
         shortages.extend(need.fits_alone().err().map(|why| (backend, why)));
         needs.insert(backend.to_string(), need);
         let Some(more) = workload.need_with_multigrid(target) else { continue };
-        if let (0, Err(why)) = (comm.rank(), more.within_limits(workload.deck, target)) {
+        if let (false, Err(why)) = (is_told, more.within_limits(workload.deck, target)) {
             warn!("on the back end {backend}, the run will fail if auto takes multigrid: {why}");
         }
         with_multigrid.insert(backend.to_string(), more);
