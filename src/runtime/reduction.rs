@@ -77,9 +77,13 @@ impl Totals {
     }
 }
 
+/// The accumulators that copies fill up to, and the scratch that they then take.
+const ACCUMULATORS: usize = 4096;
+pub(crate) const SCRATCH_BYTES: usize = 8 * SLOT_WORDS * ACCUMULATORS;
+
 /// Enough copies of `slots` accumulators that their atomics do not queue up, within a few megabytes.
 pub(crate) fn copies_for(slots: usize) -> usize {
-    (4096 / slots.max(1)).clamp(1, 32)
+    (ACCUMULATORS / slots.max(1)).clamp(1, 32)
 }
 
 impl Gpu {

@@ -6,6 +6,7 @@ use crate::io::SITE_NUMBERS;
 use crate::job::footprint::{self, Footprint, Multigrids};
 use crate::job::has_results;
 use crate::lattice::Geometry;
+use crate::runtime::reduction::SCRATCH_BYTES;
 
 /// The bytes of a site's four links.
 pub const LINKS: usize = 8 * SITE_NUMBERS;
@@ -74,7 +75,9 @@ pub fn configurations(
     let fields = deepening.into_iter().chain(measuring);
 
     let kernels = footprint::operands(deck, multigrids).into_iter().map(|f| sites.bytes(f));
-    let operands = kernels.max().unwrap_or(0) + sites.tables();
+    // Of the largest kernels only that of the loops has sums, and so opens the stream's scratch.
+    let scratch = SCRATCH_BYTES * usize::from(target.gpu && deck.wilson_loops.is_some());
+    let operands = kernels.max().unwrap_or(0) + sites.tables() + scratch;
     let heap = RESULT_NUMBER * deck.result_numbers(sites.slices);
     let writing = Stage { operands, heap, ..Stage::default() };
     fields.map(|fields| Stage { fields, ..Stage::default() }).chain([writing]).collect()
