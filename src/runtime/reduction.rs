@@ -77,13 +77,14 @@ impl Totals {
     }
 }
 
-/// The accumulators that copies fill up to, and the scratch that they then take.
-const ACCUMULATORS: usize = 4096;
-pub(crate) const SCRATCH_BYTES: usize = 8 * SLOT_WORDS * ACCUMULATORS;
-
 /// Enough copies of `slots` accumulators that their atomics do not queue up, within a few megabytes.
 pub(crate) fn copies_for(slots: usize) -> usize {
-    (ACCUMULATORS / slots.max(1)).clamp(1, 32)
+    (4096 / slots.max(1)).clamp(1, 32)
+}
+
+/// The scratch that so many slots take on a GPU. A stream keeps the largest that it has needed.
+pub(crate) fn scratch_bytes(slots: usize) -> usize {
+    8 * SLOT_WORDS * slots * copies_for(slots)
 }
 
 impl Gpu {

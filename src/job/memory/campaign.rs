@@ -6,13 +6,17 @@ use crate::io::SITE_NUMBERS;
 use crate::job::footprint::{self, Footprint, Multigrids};
 use crate::job::has_results;
 use crate::lattice::Geometry;
-use crate::runtime::reduction::SCRATCH_BYTES;
+use crate::runtime::reduction::scratch_bytes;
 
 /// The bytes of a site's four links.
 pub const LINKS: usize = 8 * SITE_NUMBERS;
 
 /// What a measured number takes, with its text in the result file.
 const RESULT_NUMBER: usize = 8 + 32;
+
+/// The sums of a column in the solver's largest pass, and those that take the most scratch.
+const SOLVER_SLOTS: usize = 8;
+const MOST_SLOTS: usize = 4096;
 
 /// The sites of a rank's box, without a halo and with one of each depth.
 #[derive(Clone, Copy)]
@@ -68,16 +72,19 @@ pub fn configurations(
     if !has_results(deck) {
         return Vec::new();
     }
+    let scratch = |slots| if target.gpu { scratch_bytes(slots) } else { 0 };
+    let solved = deck.contractions().flat_map(|(quarks, ..)| quarks);
+    let widest = solved.map(|quark| deck.quarks[quark].solver.columns.min(columns)).max();
     let deepening = has_rectangles(deck).then_some(LINKS / 4 * sites.halo_1);
     let measuring = footprint::stages(deck, multigrids, target.gpu, columns)
         .into_iter()
-        .map(|f| sites.bytes(f));
+        .map(|f| sites.bytes(f) + scratch(SOLVER_SLOTS * widest.unwrap_or(0)));
     let fields = deepening.into_iter().chain(measuring);
 
     let kernels = footprint::operands(deck, multigrids).into_iter().map(|f| sites.bytes(f));
     // Of the largest kernels only that of the loops has sums, and so opens the stream's scratch.
-    let scratch = SCRATCH_BYTES * usize::from(target.gpu && deck.wilson_loops.is_some());
-    let operands = kernels.max().unwrap_or(0) + sites.tables() + scratch;
+    let of_loops = scratch(MOST_SLOTS * usize::from(deck.wilson_loops.is_some()));
+    let operands = kernels.max().unwrap_or(0) + sites.tables() + of_loops;
     let heap = RESULT_NUMBER * deck.result_numbers(sites.slices);
     let writing = Stage { operands, heap, ..Stage::default() };
     fields.map(|fields| Stage { fields, ..Stage::default() }).chain([writing]).collect()
