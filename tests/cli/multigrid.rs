@@ -90,8 +90,8 @@ fn one_set_up_serves_all_sources_and_masses_and_ends_with_its_links() {
                 solver = { method = 'multigrid', multigrid = { vectors = 7 } }";
     let settings = [&LEVELS[..3], &["quark.light.solver.multigrid.vectors=7"]].concat();
     let (chain, fresh) = (Scratch::new(), Scratch::new());
-    let two = [&settings[..], &["generate.configurations=2"]].concat();
-    let run = chain.run(1, &[CHAIN, MESONS, more].concat(), &two);
+    let two = [&settings[..], &["generate.configurations=2", "lattice.ranks=[2,2,1,1]"]].concat();
+    let run = chain.run(4, &[CHAIN, MESONS, more].concat(), &two);
     run.ends_with(0).require(
         run.stderr.matches("near-null vectors of light took").count() == 2,
         "not two set-ups",
@@ -102,7 +102,7 @@ fn one_set_up_serves_all_sources_and_masses_and_ends_with_its_links() {
     assert!(list(&second["solves"]).iter().all(|solve| solve["method"] == "multigrid"));
     let file = format!("gauge.file={}", json!(chain.path("out/configurations/cfg.2")));
     let alone = fresh.measure(
-        ONE_RANK,
+        [1, 1, 2, 2],
         &[MESONS, more].concat(),
         &[&settings[..], &[&file]].concat(),
         "cfg.2",

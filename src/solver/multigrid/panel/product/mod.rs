@@ -4,20 +4,20 @@
 //! item are stored in groups of rows, each of which is read from start to end: in single precision
 //! and column by column on the CPU, in half precision and in the tiles of `kernels/panel.cuh` on a GPU.
 
+mod cpu;
+
 use std::ops::Range;
 
 use num_complex::Complex32;
 
-use super::lanes::Interleaved;
 use super::{PANEL_CUDA, Panel, TILE, grid, word};
 use crate::lattice::Lattice;
-use crate::math::simd::{Lanes, Simd, Vectorised, prefetch};
 use crate::runtime::cuda::Gpu;
 use crate::runtime::driver::{Address, Handle};
 use crate::runtime::{Buffer, Result};
 
-const PACK: &str = include_str!("../../../../kernels/panel_pack.cu");
-const PRODUCT: &str = include_str!("../../../../kernels/panel_product.cu");
+const PACK: &str = include_str!("../../../../../kernels/panel_pack.cu");
+const PRODUCT: &str = include_str!("../../../../../kernels/panel_product.cu");
 
 /// So many `terms` for each item, of `rows` × `depth` numbers.
 #[derive(Clone, Copy, Hash)]
@@ -218,7 +218,7 @@ impl Matrices {
         } else {
             let grain = 1 + 1024 / (launch.terms.len() * shape.depth);
             device.workers().split(groups, grain, &|groups| {
-                device.level().run(Part { launch: &launch, groups })
+                device.level().run(cpu::Part { launch: &launch, groups })
             });
         }
         drop(written);
@@ -249,120 +249,5 @@ impl Shape {
                  TILES = {tiles}, SPLIT = {split};\n{source}"
             )
         })
-    }
-}
-
-/// One thread's groups of rows.
-struct Part<'a> {
-    launch: &'a Launch,
-    groups: Range<usize>,
-}
-
-impl Vectorised for Part<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<S: Simd>(self) {
-        // A tile of sums, with a column of the matrix and a number of the input, fills the registers.
-        // SAFETY: `multiply` made the launch.
-        unsafe {
-            match (self.launch.shape.tiles, S::F32::REGISTERS) {
-                (3, 32) => self.sweep::<S::F32, 3, 4>(),
-                (2, 32) => self.sweep::<S::F32, 2, 6>(),
-                (3, _) => self.sweep::<S::F32, 3, 2>(),
-                (2, _) => self.sweep::<S::F32, 2, 3>(),
-                _ => self.sweep::<S::F32, 1, 6>(),
-            }
-        }
-    }
-}
-
-impl Part<'_> {
-    /// Takes `R` registers of rows and `C` columns at a time.
-    #[inline(always)]
-    unsafe fn sweep<V: Lanes<Scalar = f32>, const R: usize, const C: usize>(self) {
-        let &Launch { shape: Shape { rows, depth, terms, .. }, columns, .. } = self.launch;
-        let (height, complex) = (R * TILE, Interleaved::<V>::new());
-        let [factor, added_factor] =
-            [V::splat(self.launch.factors[0]), V::splat(self.launch.factors[1])];
-        for group in self.groups.clone() {
-            let (item, top) = (group / (rows / height), group % (rows / height) * height);
-            for first in (0..columns).step_by(C) {
-                for row in (0..height).step_by(R * V::WIDTH / 2) {
-                    // SAFETY: the caller vouches for the launch.
-                    unsafe {
-                        let matrix = (self.launch.matrices as *const f32)
-                            .add(2 * (group * terms * depth * height + row));
-                        let sums = self.tile::<V, R, C>(item, matrix, first);
-                        for c in 0..C.min(columns - first) {
-                            for r in 0..R {
-                                let at = 2 * ((item * columns + first + c) * rows + top + row)
-                                    + r * V::WIDTH;
-                                let mut sum =
-                                    factor * (sums[c][r][0] + complex.times_i(sums[c][r][1]));
-                                if self.launch.added != 0 {
-                                    sum = added_factor.mul_add(
-                                        V::load((self.launch.added as *const f32).add(at)),
-                                        sum,
-                                    );
-                                }
-                                sum.store((self.launch.out as *mut f32).add(at));
-                            }
-                        }
-                    }
-                }
-            }
-        }
-    }
-
-    /// The rows at `matrix` times the real and the imaginary parts of the columns from `first` on.
-    /// The last column stands in for those beyond it.
-    #[inline(always)]
-    unsafe fn tile<V: Lanes<Scalar = f32>, const R: usize, const C: usize>(
-        &self,
-        item: usize,
-        matrix: *const f32,
-        first: usize,
-    ) -> [[[V; 2]; R]; C] {
-        let &Launch { shape: Shape { depth, terms, .. }, columns, own, .. } = self.launch;
-        let mut sums = [[[V::splat(0.0); 2]; R]; C];
-        // Each pass over a group fetches its share of the next.
-        let ahead = 2 * TILE * (terms * depth * R + first / C % R);
-        // SAFETY: the caller vouches for the launch.
-        unsafe {
-            for term in self.launch.terms.clone() {
-                let source = match self.launch.sources {
-                    0 => item / terms * terms + term,
-                    table => *(table as *const u32).add(item * terms + term) as usize,
-                };
-                let (panel, source) = if source < own {
-                    (self.launch.input, source)
-                } else {
-                    (self.launch.halo, source - own)
-                };
-                let mut input = [panel as *const f32; C];
-                for c in 0..C {
-                    input[c] =
-                        input[c].add(2 * depth * (source * columns + (first + c).min(columns - 1)));
-                }
-                for k in 0..depth {
-                    let (at, mut a) =
-                        (matrix.add(2 * (term * depth + k) * R * TILE), [V::splat(0.0); R]);
-                    prefetch(at.wrapping_add(ahead).cast());
-                    for r in 0..R {
-                        a[r] = V::load(at.add(r * V::WIDTH));
-                    }
-                    for c in 0..C {
-                        for part in 0..2 {
-                            let b = V::splat((*input[c].add(2 * k + part)).into());
-                            for r in 0..R {
-                                sums[c][r][part] = a[r].mul_add(b, sums[c][r][part]);
-                            }
-                        }
-                    }
-                }
-            }
-        }
-        sums
     }
 }
