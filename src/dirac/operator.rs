@@ -39,19 +39,19 @@ impl Operator {
 
     /// out = A⁻¹ H ψ, or A⁻¹ H† ψ.
     pub fn dslash(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
-        let clover = on(&self.inverse, out, Placement::Hops);
-        self.hopping.apply(out, Hop { hopped: Some((1.0, psi)), dagger, added: None, clover })
+        self.dslash_plus(out, (1.0, psi), None, dagger)
     }
 
-    /// out = a A⁻¹ H ψ + b y, for `hopped` = (a, ψ) and `added` = (b, y).
+    /// out = a A⁻¹ H ψ + b y, or the same with H†, for `hopped` = (a, ψ) and `added` = (b, y).
     pub fn dslash_plus(
         &self,
         out: &mut [Field],
         hopped: (f64, &[Field]),
         added: Option<(f64, &[Field])>,
+        dagger: bool,
     ) -> Result<()> {
         let clover = on(&self.inverse, out, Placement::Hops);
-        self.hopping.apply(out, Hop { hopped: Some(hopped), dagger: false, added, clover })
+        self.hopping.apply(out, Hop { hopped: Some(hopped), dagger, added, clover })
     }
 
     /// out = A ψ.

@@ -38,7 +38,7 @@ impl Dirac {
     pub fn odd_part(&self, even: &Field) -> Result<Field> {
         let exact = self.exact();
         let [_, mut odd] = Spinor::zero(even.lattice()).0;
-        exact.dslash_plus(from_mut(&mut odd), (exact.kappa, from_ref(even)), None)?;
+        exact.dslash_plus(from_mut(&mut odd), (exact.kappa, from_ref(even)), None, false)?;
         Ok(odd)
     }
 }

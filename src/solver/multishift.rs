@@ -7,7 +7,7 @@
 use std::slice::{from_mut, from_ref};
 
 use super::{Method, Progress, Report, Settings, SolveError};
-use crate::dirac::fused::{Fused, convert, norm2};
+use crate::dirac::fused::{Fused, add, convert, norm2};
 use crate::dirac::{
     CLOVER_REALS, Compression, Dirac, MAX_COLUMNS, Operator, Precision, SPINOR_REALS,
 };
@@ -307,11 +307,7 @@ fn add_corrections(
                 continue;
             }
             let [gain, ..] = [&mut gains, &mut p, &mut r].map(|fields| fields.remove(c));
-            let mut pass = Fused::new(1);
-            let (gain, x) =
-                (pass.read(from_ref(&gain)), pass.update(from_mut(columns.remove(c).x)));
-            pass.axpy(x, |_| 1.0, gain, x);
-            pass.run()?;
+            add(columns.remove(c).x, 1.0, &gain)?;
         }
     }
     Ok(())

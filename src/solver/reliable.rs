@@ -10,7 +10,7 @@ use std::slice::{from_mut, from_ref};
 use super::krylov::{Krylov, Vectors};
 use super::system::EvenOdd;
 use super::{Progress, SolveError};
-use crate::dirac::fused::Fused;
+use crate::dirac::fused::{Fused, add};
 use crate::dirac::{Operator, Spinor};
 use crate::lattice::{Field, Parity};
 use crate::runtime::Result;
@@ -73,10 +73,7 @@ impl<'a> Column<'a> {
 
     /// Adds `unit` times the correction to the solution, and clears it.
     fn absorb(&mut self, correction: &mut Field, unit: f64) -> Result<()> {
-        let mut pass = Fused::new(1);
-        let (gain, x) = (pass.read(from_ref(correction)), pass.update(from_mut(&mut self.x)));
-        pass.axpy(x, |_| unit, gain, x);
-        pass.run()?;
+        add(&mut self.x, unit, correction)?;
         correction.clear();
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::slice::{from_mut, from_ref};
 
 use super::{Progress, Report, SolveError, Solver, Task};
-use crate::dirac::fused::Fused;
+use crate::dirac::fused::{Fused, add};
 use crate::dirac::{Operator, SiteSpinor, Spinor};
 use crate::lattice::Parity;
 use crate::runtime::trace::Real;
@@ -88,10 +88,7 @@ pub fn refine(
         tails = Vec::new();
         for ((tail, defect), (correction, report)) in open.into_iter().zip(corrections) {
             for (x, correction) in tail.solution.0.iter_mut().zip(&correction.0) {
-                let mut pass = Fused::new(1);
-                let (correction, x) = (pass.read(from_ref(correction)), pass.update(from_mut(x)));
-                pass.axpy(x, |_| defect.norm, correction, x);
-                pass.run()?;
+                add(x, defect.norm, correction)?;
             }
             *tail.report = tail.report.merge(report);
             tails.push(tail);

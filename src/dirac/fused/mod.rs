@@ -7,7 +7,7 @@
 mod cpu;
 mod gpu;
 
-use std::slice::from_ref;
+use std::slice::{from_mut, from_ref};
 
 use num_complex::Complex64;
 
@@ -228,6 +228,14 @@ pub fn norm2(x: &Field) -> Result<f64> {
     let x = pass.read(from_ref(x));
     let norm = pass.norm2(x);
     Ok(pass.run()?.norm2(norm, 0))
+}
+
+/// y ← y + a x.
+pub fn add(y: &mut Field, a: impl Into<Complex64> + Copy, x: &Field) -> Result<()> {
+    let mut pass = Fused::new(1);
+    let (x, y) = (pass.read(from_ref(x)), pass.update(from_mut(y)));
+    pass.axpy(y, |_| a, x, y);
+    pass.run().map(drop)
 }
 
 /// Copies columns into another precision.

@@ -68,7 +68,7 @@ impl Level for Fine {
         let operator = self.half.as_ref().filter(|_| is_half).unwrap_or(&self.outer);
         let mut out = operator.columns(parity, psi.len());
         let added = added.map(|(factor, y)| (factor, &y[..]));
-        operator.dslash_plus(&mut out, (factor * operator.kappa, psi), added).map(|()| out)
+        operator.dslash_plus(&mut out, (factor * operator.kappa, psi), added, false).map(|()| out)
     }
 
     fn one_hop(&self, parity: Parity, hop: usize, psi: &Vec<Field>) -> Result<Vec<Field>> {

@@ -4,18 +4,17 @@
 //! φ = Π (Q + iμ) / (Q + iν) η is exact for it (Lüscher and Schaefer, 2013), so the accuracy of R is
 //! the only approximation.
 
-use std::slice::{from_mut, from_ref};
+use std::slice::from_ref;
 
 use num_complex::Complex64;
 
 use super::HmcError;
 use super::ledger::Ledger;
 use super::sea::{Factor, Operators};
-use crate::dirac::fused::Fused;
+use crate::dirac::fused::{Fused, add};
 use crate::dirac::{Derivative, gamma5};
 use crate::lattice::Field;
 use crate::math::rational::{Rational, residues};
-use crate::runtime;
 use crate::solver::Settings;
 
 pub struct Poles(pub Rational);
@@ -36,14 +35,6 @@ fn solve(
         ledger.solve(&on.quark.name, |progress| solver.solve(&squares(roots), b, progress))?;
     ledger.count(report);
     Ok(solutions)
-}
-
-/// y ← y + a x.
-fn add(y: &mut Field, a: impl Into<Complex64> + Copy, x: &Field) -> runtime::Result<()> {
-    let mut pass = Fused::new(1);
-    let (x, y) = (pass.read(from_ref(x)), pass.update(from_mut(y)));
-    pass.axpy(y, |_| a, x, y);
-    pass.run().map(drop)
 }
 
 impl Poles {
