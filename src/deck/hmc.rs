@@ -5,9 +5,13 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::error::Checked;
-use super::limits::{MAX_HMC_LEVELS, MAX_HMC_STEPS, MAX_SEA_ENTRIES, MAX_SHIFTS, RATIONAL_RANGE};
+use super::limits::{
+    MAX_HMC_LEVELS, MAX_HMC_STEPS, MAX_SEA_ENTRIES, MAX_SHIFTS, RATIONAL_ACCURACY, RATIONAL_RANGE,
+};
 use super::measure::reference;
-use super::read::{Table, any, integer, keywords, positive, real_where, some, tables, vector};
+use super::read::{
+    Table, any, fraction, integer, keywords, positive, real_where, some, tables, vector,
+};
 use super::tree::Node;
 use super::{LinkScheme, Named, Quark};
 
@@ -69,8 +73,6 @@ impl Hmc {
     }
 
     pub(super) fn read(node: &Node, quarks: &Named<Quark>) -> Checked<Self> {
-        let fraction =
-            |node: &Node| real_where(node, "a number above 0 and below 1", |x| 0.0 < x && x < 1.0);
         let length = |node: &Node| {
             real_where(node, "a number above 0, up to 100", |x| 0.0 < x && x <= 100.0)
         };
@@ -143,7 +145,7 @@ impl Sea {
         let hasenbusch = t.get("hasenbusch", any(positive))?.unwrap_or_default();
         let levels = t.get("levels", some(integer(0..=MAX_HMC_LEVELS - 1)))?.unwrap_or(vec![0]);
         let range: Option<[f64; 2]> = t.get("range", vector(within(RATIONAL_RANGE)))?;
-        let accuracy = t.get("accuracy", within([1e-12, 1e-4]))?;
+        let accuracy = t.get("accuracy", within(RATIONAL_ACCURACY))?;
         t.finish()?;
         let (quark, flavours) = (t.need("quark", quark)?, t.need("flavours", flavours)?);
 

@@ -2,8 +2,8 @@
 //!
 //! The text becomes a tree with spans (`tree`), overrides edit the tree (`set`), and each table's
 //! `read` takes its keys from it (`read`). A new key is a field, one line of that `read` and one of
-//! `schema`; if it was reserved, it also leaves the table in `limits`. Only [`Deck::read_text`]
-//! touches a file, so ranks that parse the same text get the same deck or the same error.
+//! `schema`. Only [`Deck::read_text`] touches a file, so ranks that parse the same text get the same
+//! deck or the same error.
 
 mod channel;
 mod consistency;
@@ -97,13 +97,6 @@ impl std::fmt::Debug for Input {
 }
 
 impl Deck {
-    /// Reads and parses a file.
-    #[cfg(test)]
-    pub fn load(path: impl AsRef<Path>, overrides: &[String]) -> Result<Self, DeckError> {
-        let path = path.as_ref();
-        Self::parse(&Self::read_text(path)?, &path.display().to_string(), overrides)
-    }
-
     /// The text of a deck. No more than the limit is ever read.
     pub fn read_text(path: impl AsRef<Path>) -> Result<String, DeckError> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
@@ -161,13 +154,13 @@ impl Deck {
     }
 
     /// The quarks, source and sink of each entry of `[[mesons]]` and then of `[[baryons]]`.
-    pub(crate) fn contractions(&self) -> impl Iterator<Item = (&[String], &str, &str)> {
+    pub fn contractions(&self) -> impl Iterator<Item = (&[String], &str, &str)> {
         let mesons = self.mesons.iter().map(|m| (&m.quarks[..], &*m.source, &*m.sink));
         mesons.chain(self.baryons.iter().map(|b| (&b.quarks[..], &*b.source, &*b.sink)))
     }
 
     /// The flavours of each sea quark.
-    pub(crate) fn sea(&self) -> BTreeMap<&str, usize> {
+    pub fn sea(&self) -> BTreeMap<&str, usize> {
         let hmc = self.generate.as_ref().and_then(|chain| chain.hmc.as_ref());
         hmc.map(Hmc::flavours).unwrap_or_default()
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::error::Checked;
 use super::limits::MAX_COUNT;
 use super::read::{
-    Table, integer, integer_where, keywords, positive, real, real_where, some, some_vectors, vector,
+    Table, fraction, integer, integer_where, keywords, positive, real, some, some_vectors, vector,
 };
 use super::smearing::LinkSmearing;
 use super::tree::Node;
@@ -135,8 +135,6 @@ impl Solver {
     }
 
     fn read(node: &Node) -> Checked<Self> {
-        let fraction =
-            |node: &Node| real_where(node, "a number above 0 and below 1", |x| 0.0 < x && x < 1.0);
         let mut t = Table::open(node)?;
         let solver = Self {
             method: t.get("method", Method::read)?.unwrap_or(Method::Auto),

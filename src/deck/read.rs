@@ -205,6 +205,10 @@ pub(super) fn positive(node: &Node) -> Checked<f64> {
     real_where(node, "a finite number above 0", |x| x > 0.0)
 }
 
+pub(super) fn fraction(node: &Node) -> Checked<f64> {
+    real_where(node, "a number above 0 and below 1", |x| 0.0 < x && x < 1.0)
+}
+
 /// A list of exactly `N` values.
 pub(super) fn vector<T, const N: usize>(read: impl Reader<T>) -> impl Reader<[T; N]> {
     move |node: &Node| {

@@ -1,5 +1,6 @@
 //! `[run]`, `[lattice]`, `[gauge]` and `[generate]`: where the job runs, and on which links.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -244,6 +245,23 @@ pub struct Generate {
 }
 
 impl Generate {
+    /// The name of configuration `number`, counted from 1.
+    pub fn name_of(&self, number: usize) -> String {
+        format!("{}.{number}", self.name)
+    }
+
+    /// The number of the configuration of this name, if the chain has one, however long it gets.
+    pub fn number_of(&self, name: &str) -> Option<usize> {
+        let number = name.rsplit_once('.')?.1.parse().ok()?;
+        (number > 0 && self.name_of(number) == name).then_some(number)
+    }
+
+    /// The updates from the previous configuration to configuration `number`, counted from 1.
+    pub fn updates(&self, number: usize) -> RangeInclusive<usize> {
+        let last = self.thermalize + (number - 1) * self.separation;
+        if number == 1 { 1..=last } else { last - self.separation + 1..=last }
+    }
+
     pub(super) fn read(node: &Node, quarks: &Named<Quark>) -> Checked<Self> {
         let mut t = Table::open(node)?;
         let algorithm = t.get("algorithm", Algorithm::read)?.unwrap_or(Algorithm::Heatbath);
@@ -274,7 +292,7 @@ impl Generate {
             save,
             hmc: (algorithm == Algorithm::Hmc).then_some(hmc),
         };
-        let updates = chain.thermalize + chain.separation * (chain.configurations - 1);
+        let updates = *chain.updates(chain.configurations).end();
         if updates > MAX_COUNT {
             let message = format!("the chain has {updates} updates, past the limit of {MAX_COUNT}");
             return Err(t.problem("configurations", message));

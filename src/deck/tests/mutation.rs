@@ -50,6 +50,7 @@ fn mutated_decks_are_read_or_refused() {
     let mut texts = vec![FIRST.to_string(), FULL.to_string(), deck(FULL, &[]).as_run()];
     texts.extend([CAMPAIGN.to_string(), deck(CAMPAIGN, &[]).as_run()]);
     texts.push(include_str!("../../../input/selftest.toml").into());
+    texts.push(include_str!("../../../input/two_plus_one.toml").into());
     let rng = &mut TestRng::from_seed(RngAlgorithm::XorShift, b"a seed of decks!");
     let mut accepted = 0;
     for round in 0..rounds {

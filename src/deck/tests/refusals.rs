@@ -225,7 +225,7 @@ fn input_past_a_limit_is_refused() {
 fn unreadable_files_are_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my deck.toml");
-    let error = || Deck::load(&path, &[]).unwrap_err().to_string();
+    let error = || Deck::read_text(&path).unwrap_err().to_string();
     assert!(error().contains("cannot read the deck") && error().contains("my deck.toml"));
     std::fs::write(&path, b"[fill_test]\n# 0.1 \xb5s\n").unwrap();
     assert!(error().contains("not UTF-8 text at line 2"));

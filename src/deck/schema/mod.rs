@@ -1,12 +1,14 @@
 //! The JSON Schema of the deck, for editors.
 //!
 //! It says what each key takes by itself. Only the parser knows whether a name is defined or a
-//! position lies inside the lattice. `tests/schema.rs` holds every key, choice, bound and default
+//! position lies inside the lattice. `deck/tests/schema.rs` holds every key, choice, bound and default
 //! here to the parser.
 
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+mod shape;
 
+use serde_json::{Value, json};
+
+use self::shape::*;
 use super::limits::*;
 use super::*;
 use crate::lattice::{AXES, MAX_EXTENT};
@@ -22,11 +24,11 @@ pub fn schema() -> Value {
         ("quark", named(quark()), "Dirac operators by name, as in [quark.light]"),
         ("source", named(source()), "Sources by name, as in [source.origin]"),
         ("sink", named(table([smear()])), "Sinks by name; the sink \"point\" always exists"),
-        ("mesons", tables(mesons()), "Meson correlators"),
-        ("baryons", tables(baryons()), "Baryon correlators"),
+        ("mesons", array_of(mesons()), "Meson correlators"),
+        ("baryons", array_of(baryons()), "Baryon correlators"),
         ("flow", flow(), "The Wilson flow, with energies and the topological charge"),
         ("wilson_loops", wilson_loops(), "Rectangular loops along space and time"),
-        ("dslash_test", tables(dslash_test()), "Checks and times the Dirac operator"),
+        ("dslash_test", array_of(dslash_test()), "Checks and times the Dirac operator"),
         ("coherency_test", coherency_test(), "Checks moving and evicting fields"),
         ("vector_test", vector_test(), "Checks and times vector operations and exact sums"),
         ("fill_test", fill_test(), "Checks and times filling views of every rank"),
@@ -109,7 +111,6 @@ fn generate() -> Shape {
 }
 
 fn hmc() -> Shape {
-    let within = |[least, most]: [f64; 2]| real().with("minimum", least).with("maximum", most);
     let level = |steps: usize| {
         [
             ("integrator", words(Integrator::ALL).default("omf4"), "The scheme of this level"),
@@ -126,18 +127,18 @@ fn hmc() -> Shape {
             "The level of each factor's force, the lightest first, or one for all",
         ),
         ("range", vector(2, within(RATIONAL_RANGE)), "The singular values that one flavour covers"),
-        ("accuracy", within([1e-12, 1e-4]), "Of one flavour's rational function; 1e-8 without it"),
+        (
+            "accuracy",
+            within(RATIONAL_ACCURACY),
+            "Of one flavour's rational function; 1e-8 without it",
+        ),
     ])
     .required(&["quark", "flavours"]);
     let others = [
         ("length", positive().with("maximum", 100).default(1.0), "Of a trajectory"),
-        ("inner", tables(table(level(1))), "Nested levels; the gauge force acts on the last"),
-        (
-            "force_tolerance",
-            positive().with("exclusiveMaximum", 1).default(1e-8),
-            "Of the solves for forces",
-        ),
-        ("sea", tables(sea), "The sea quarks"),
+        ("inner", array_of(table(level(1))), "Nested levels; the gauge force acts on the last"),
+        ("force_tolerance", fraction().default(1e-8), "Of the solves for forces"),
+        ("sea", array_of(sea), "The sea quarks"),
     ];
     table(level(10).into_iter().chain(others))
 }
@@ -169,7 +170,6 @@ fn boundary() -> Shape {
 }
 
 fn solver() -> Shape {
-    let fraction = || positive().with("exclusiveMaximum", 1);
     table([
         ("method", words(Method::ALL).default("auto"), "\"auto\" takes multigrid where it pays"),
         ("tolerance", fraction().default(1e-10), "On |b - D x| / |b|, in double precision"),
@@ -332,110 +332,4 @@ fn scratch_test() -> Shape {
         ("size", integer(1, 1 << 24).default(150), "64-bit words of a team's scratch"),
         ("iterations", count().default(1_000_000), "Increments of each word"),
     ])
-}
-
-/// The schema of one value.
-#[derive(Clone, Serialize)]
-struct Shape(Map<String, Value>);
-
-/// A key's name, its values and its description.
-type Key = (&'static str, Shape, &'static str);
-
-impl Shape {
-    fn of(kind: &str) -> Self {
-        Self(Map::new()).with("type", kind)
-    }
-
-    fn with(mut self, keyword: &str, value: impl Serialize) -> Self {
-        self.0.insert(keyword.into(), json!(value));
-        self
-    }
-
-    fn default(self, value: impl Serialize) -> Self {
-        self.with("default", value)
-    }
-
-    fn required(self, keys: &[&str]) -> Self {
-        self.with("required", keys)
-    }
-
-    fn one_of(self, keys: &[&str]) -> Self {
-        self.with("oneOf", Vec::from_iter(keys.iter().map(|key| json!({"required": [key]}))))
-    }
-}
-
-fn table(keys: impl IntoIterator<Item = Key>) -> Shape {
-    let property = |(key, shape, about): Key| (key.into(), json!(shape.with("description", about)));
-    let properties: Map<_, _> = keys.into_iter().map(property).collect();
-    Shape::of("object").with("properties", properties).with("additionalProperties", false)
-}
-
-/// A table in which every key may hold a list.
-fn sweep(keys: impl IntoIterator<Item = Key>) -> Shape {
-    table(keys.into_iter().map(|(key, mut shape, about)| {
-        let default = shape.0.shift_remove("default");
-        (key, some(shape).default(default), about)
-    }))
-}
-
-fn named(table: Shape) -> Shape {
-    Shape::of("object").with("propertyNames", name()).with("additionalProperties", table)
-}
-
-fn tables(table: Shape) -> Shape {
-    Shape::of("array").with("items", table).with("maxItems", MAX_ENTRIES)
-}
-
-fn vector(length: usize, item: Shape) -> Shape {
-    Shape::of("array").with("items", item).with("minItems", length).with("maxItems", length)
-}
-
-/// One value, or a list of at least one.
-fn some(item: Shape) -> Shape {
-    either([Shape::of("array").with("items", &item).with("minItems", 1), item])
-}
-
-/// One value, or a list that may be empty.
-fn any(item: Shape) -> Shape {
-    either([Shape::of("array").with("items", &item), item])
-}
-
-fn either(shapes: [Shape; 2]) -> Shape {
-    Shape(Map::new()).with("anyOf", shapes)
-}
-
-fn words(all: &[impl Serialize]) -> Shape {
-    Shape(Map::new()).with("enum", all)
-}
-
-fn flag() -> Shape {
-    Shape::of("boolean")
-}
-
-fn integer(least: i64, most: impl Serialize) -> Shape {
-    Shape::of("integer").with("minimum", least).with("maximum", most)
-}
-
-fn count() -> Shape {
-    integer(1, MAX_COUNT)
-}
-
-fn real() -> Shape {
-    Shape::of("number")
-}
-
-fn positive() -> Shape {
-    real().with("exclusiveMinimum", 0)
-}
-
-fn pattern(pattern: &str, examples: &[&str]) -> Shape {
-    Shape::of("string").with("pattern", pattern).with("examples", examples)
-}
-
-fn path() -> Shape {
-    pattern(r"^[^\x00-\x1f]+$", &["runs/b6.0"])
-}
-
-fn name() -> Shape {
-    pattern(r"^[^./\\][^/\\]*$", &["a"]).with("maxLength", MAX_NAME)
 }
