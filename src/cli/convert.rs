@@ -73,5 +73,5 @@ pub fn run(arguments: &Arguments, comm: &Comm) -> Result<(), JobError> {
         )));
     };
     let file = arguments.input_hints.open(input, comm)?;
-    job::convert::convert(&file, output, Target { format, encoding }, arguments.overwrite, comm)
+    job::convert(&file, output, Target { format, encoding }, arguments.overwrite, comm)
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::deck::Channel;
 
@@ -29,8 +29,6 @@ pub struct Stored {
     #[serde(default)]
     pub wilson_loops: Vec<WilsonLoop>,
     pub chain: Option<Chain>,
-    #[serde(default)]
-    format: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -131,12 +129,8 @@ pub struct Spectrum {
 impl Stored {
     /// The error says what is wrong with the file, without naming it.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let bytes = fs::read(path).map_err(|error| format!("it cannot be read ({error})"))?;
-        let mut stored: Self = serde_json::from_slice(&bytes)
-            .map_err(|error| format!("it is damaged or no result ({error})"))?;
-        if stored.format > FORMAT {
-            return Err(format!("its format {} needs a newer latqcd", stored.format));
-        }
+        let mut stored: Self =
+            read(path).map_err(|how| format!("it {how}"))?.ok_or("it does not exist")?;
         stored.flow.take_if(|flow| flow.t.is_empty());
         stored.damage().map_or(Ok(stored), |what| Err(format!("it is damaged ({what})")))
     }
@@ -182,6 +176,27 @@ impl Flow {
             && fits(self.q.len())
             && (self.tables().iter())
                 .all(|rows| fits(rows.len()) && rows.iter().all(|row| row.len() == slices))
+    }
+}
+
+/// The content of a result or another file of [`FORMAT`], if it exists. The error says what is wrong
+/// with the file, and is to follow its name.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, String> {
+    #[derive(Deserialize)]
+    struct Version {
+        #[serde(default)]
+        format: u32,
+    }
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(|error| format!("cannot be read ({error})"))?,
+    };
+    let damaged = |error| format!("is damaged, or was not written by latqcd ({error})");
+    match serde_json::from_slice(&bytes).map_err(damaged)? {
+        Version { format } if format > FORMAT => {
+            Err(format!("has the format {format}, which needs a newer latqcd"))
+        }
+        _ => serde_json::from_slice(&bytes).map(Some).map_err(damaged),
     }
 }
 

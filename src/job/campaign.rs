@@ -12,10 +12,10 @@ use serde::Serialize;
 use tracing::{debug, info, warn};
 
 use super::chain::{self, History};
-use super::checkpoint::{self, State};
+use super::checkpoint::State;
 use super::configuration::Configuration;
 use super::error::{JobError, Result};
-use super::files::{self, name_of};
+use super::files::name_of;
 use super::finished::{Earlier, Marks, UNFINISHED, Unfinished};
 use super::machine::RunRecord;
 use super::measure::{Measurements, measure};
@@ -23,10 +23,9 @@ use super::output::{HDF5, RESULTS, from_rank_0, in_the_way, remove_files};
 use super::progress::{print, timed};
 use super::summary::summary;
 use super::trajectories::Cost;
-use super::{FORMAT, Job, origin};
-use crate::comm::{Communicator, on_rank_0};
-use crate::deck::{Deck, Mesons, ResultFormat};
-use crate::export::{ExportError, Exports, Stem, check_stems, stored};
+use super::{FORMAT, Job, check, origin};
+use crate::deck::{Generate, ResultFormat};
+use crate::export::{ExportError, Exports, stored};
 use crate::gauge::Gauge;
 use crate::io::GaugeFile;
 use crate::lattice::Lattice;
@@ -72,7 +71,7 @@ impl<'a> Campaign<'a> {
     /// Takes up the work where earlier jobs left it, or refuses to mix this deck's with theirs.
     pub fn open(job: &'a Job<'a>, files: &[GaugeFile], size: [usize; 4]) -> Result<Self> {
         let (deck, comm) = (job.deck, &**job.comm);
-        let (earlier, exports) = review(deck, files, size, comm)?;
+        let (earlier, exports) = check::review(deck, files, size, comm)?;
         job.output.prepare(RESULTS)?;
         if deck.run.formats.contains(&ResultFormat::Hdf5) {
             job.output.prepare(HDF5)?;
@@ -168,11 +167,6 @@ impl<'a> Campaign<'a> {
         record.is_some_and(|record| record.marks.file_stamp.as_deref() == Some(file.stamp()))
     }
 
-    /// Whether there is a result of this name and of this deck's physics.
-    pub fn has_result(&self, name: &str) -> bool {
-        self.earlier.results.contains_key(name)
-    }
-
     /// Whether these links have their result. That of other links in its place is an error.
     pub fn is_finished(&self, links: &Configuration) -> Result<bool> {
         let run = &self.job.deck.run;
@@ -187,26 +181,17 @@ impl<'a> Campaign<'a> {
 
     /// Notes the links that the chain starts from, and refuses earlier work that had others.
     pub fn start_from(&mut self, file: &GaugeFile, fingerprint: String) -> Result<()> {
-        let deck = self.job.deck;
-        let differs =
-            |marks: &Marks| marks.start_fingerprint.as_ref().is_some_and(|f| *f != fingerprint);
-        let Earlier { results, checkpoint, .. } = &mut self.earlier;
-        let result = results.extract_if(|_, record| differs(&record.marks)).map(|(name, _)| name);
-        let result = result.min().map(|name| stored::path(&deck.run.output, &name));
-        let state = checkpoint.take_if(|state| differs(&state.run.marks));
-        let state = state.and(deck.generate.as_ref());
-        let other = result.or(state.map(|chain| checkpoint::state_path(&deck.run.output, chain)));
-        if let Some(path) = other.filter(|_| !deck.run.overwrite) {
-            let start = file.path().display();
-            let how =
-                format!("belongs to a chain from other links than those of gauge.file, {start}");
-            return Err(JobError::Input(in_the_way(&path, &how)));
-        }
+        self.earlier.keep_to_start(self.job.deck, file, &fingerprint)?;
         self.start_fingerprint = Some(fingerprint);
         Ok(())
     }
 
-    pub fn take_checkpoint(&mut self) -> Option<State> {
+    /// The chain's checkpoint, unless something before it is still to be made.
+    pub fn take_checkpoint(&mut self, chain: &Generate) -> Option<State> {
+        if let Some(gap) = self.earlier.gap(chain) {
+            warn!("{gap}, so the chain's updates are repeated from its start");
+            return None;
+        }
         self.earlier.checkpoint.take()
     }
 
@@ -304,33 +289,4 @@ impl<'a> Campaign<'a> {
         }
         Ok(())
     }
-}
-
-/// What the output folder holds of this deck's work, and on rank 0 the exports. It refuses other
-/// physics, and names that do not suit the exports. It writes nothing.
-pub fn review(
-    deck: &Deck,
-    files: &[GaugeFile],
-    size: [usize; 4],
-    comm: &dyn Communicator,
-) -> Result<(Earlier, Option<Exports>)> {
-    let earlier = Earlier::find(deck, files, size, comm)?;
-    Ok((earlier, on_rank_0(comm, || exports(deck, files))?))
-}
-
-fn exports(deck: &Deck, files: &[GaugeFile]) -> Result<Exports, ExportError> {
-    let names = match &deck.generate {
-        Some(chain) => vec![chain::name(chain, 1)],
-        None => files::names(deck, files),
-    };
-    let [hdf5, openqcd] =
-        [ResultFormat::Hdf5, ResultFormat::Openqcd].map(|f| deck.run.formats.contains(&f));
-    if hdf5 {
-        check_stems(deck.mesons.iter().flat_map(
-            |Mesons { quarks, source, sink, momenta, .. }| {
-                momenta.iter().map(move |&momentum| Stem { quarks, source, sink, momentum })
-            },
-        ))?;
-    }
-    Exports::open(&deck.run.output, hdf5, openqcd, names)
 }

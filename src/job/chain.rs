@@ -1,22 +1,18 @@
 //! The Markov chain of `[generate]`.
 //!
-//! Updates are numbered from 1, and configuration n follows update thermalize + (n − 1) separation.
-//! The number selects an update's random numbers, so a chain does not depend on where it is cut. A
-//! checkpoint therefore only saves time: from an older one, or from none, the updates are repeated
-//! and the finished results are skipped.
+//! An update's number selects its random numbers, so a chain does not depend on where it is cut. From
+//! an older checkpoint, or from none, the updates are repeated and the finished results are skipped.
 
-use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tracing::{info, warn};
+use tracing::info;
 
 use super::campaign::Campaign;
-use super::checkpoint::{Checkpoints, State};
+use super::checkpoint::{Checkpoints, Position};
 use super::configuration::Configuration;
 use super::error::{JobError, Result};
-use super::files::name_of;
 use super::finished::Marks;
 use super::output::{CONFIGURATIONS, from_rank_0, in_the_way};
 use super::progress::{Progress, timed};
@@ -29,44 +25,11 @@ use crate::io::{self, Failure, Format, GaugeFile};
 use crate::lattice::Lattice;
 use crate::math::random::Key;
 use crate::update::Heatbath;
-use crate::update::hmc::Trajectory;
 
 /// What a result says of the way to its configuration.
 pub struct History {
     pub chain: Chain,
     pub cost: Option<Cost>,
-}
-
-/// A point on the way to a configuration.
-pub struct Position {
-    pub number: usize,
-    /// After each update since the previous configuration.
-    pub plaquette: Vec<f64>,
-    /// Those updates, if they are the HMC's.
-    pub trajectories: Vec<Trajectory>,
-}
-
-impl Position {
-    fn towards(number: usize) -> Self {
-        Self { number, plaquette: Vec::new(), trajectories: Vec::new() }
-    }
-}
-
-/// The name of configuration `number`.
-pub fn name(chain: &Generate, number: usize) -> String {
-    format!("{}.{number}", chain.name)
-}
-
-/// The number of the configuration of this name, if the chain has one, however long it gets.
-pub fn number(chain: &Generate, of: &str) -> Option<usize> {
-    let number = of.rsplit_once('.')?.1.parse().ok()?;
-    (number > 0 && name(chain, number) == of).then_some(number)
-}
-
-/// The updates from the previous configuration to configuration `number`.
-pub fn updates(chain: &Generate, number: usize) -> RangeInclusive<usize> {
-    let last = chain.thermalize + (number - 1) * chain.separation;
-    if number == 1 { 1..=last } else { last - chain.separation + 1..=last }
 }
 
 /// Generates and measures what is not finished of a chain, which starts from `file` if there is
@@ -87,9 +50,9 @@ pub fn run<'a>(
         campaign.start_from(file, start.fingerprint)?;
     }
     let mut at = Position::towards(1);
-    if let Some(state) = campaign.take_checkpoint().filter(|s| leaves_no_gap(s, chain, campaign)) {
+    if let Some(state) = campaign.take_checkpoint(chain) {
         for number in 1..state.number.min(chain.configurations + 1) {
-            campaign.skip(&name(chain, number))?;
+            campaign.skip(&chain.name_of(number))?;
         }
         if state.number > chain.configurations {
             return Ok(());
@@ -106,36 +69,6 @@ pub fn run<'a>(
         Ok(()) => walk.checkpoint(),
         failure => failure,
     }
-}
-
-/// Refuses a chain that would save a configuration over the file that it starts from.
-pub fn keep_start(chain: &Generate, output: &Path, file: &Path) -> Result<(), String> {
-    if let (Ok(start), Ok(folder)) =
-        (file.canonicalize(), output.join(CONFIGURATIONS).canonicalize())
-        && chain.save != Save::None
-        && start.parent() == Some(&folder)
-        && number(chain, &name_of(&start)).is_some()
-    {
-        return Err(format!(
-            "the chain would save a configuration over its gauge.file, {}; choose another \
-             generate.name or run.output",
-            file.display()
-        ));
-    }
-    Ok(())
-}
-
-/// Whether all that this deck wants of the configurations before a checkpoint has been made.
-fn leaves_no_gap(state: &State, chain: &Generate, campaign: &Campaign) -> bool {
-    let mut names = (1..state.number.min(chain.configurations + 1)).map(|n| name(chain, n));
-    let gap = match names.find(|name| !campaign.has_result(name)) {
-        Some(name) => format!("the result of {name} is missing"),
-        None if state.number == 1 || chain.save == Save::None => return true,
-        None if state.save == chain.save.to_string() => return true,
-        None => format!("generate.save was \"{}\"", state.save),
-    };
-    warn!("{gap}, so the chain's updates are repeated from its start");
-    false
 }
 
 /// A chain in motion.
@@ -175,12 +108,12 @@ impl Walk<'_> {
     /// Makes the updates that remain before the next configuration.
     fn advance(&mut self) -> Result<()> {
         let (job, chain) = (self.job, self.chain);
-        let updates = updates(chain, self.at.number);
+        let updates = chain.updates(self.at.number);
         let (count, done) = (updates.clone().count(), self.at.plaquette.len());
         if done == count {
             return Ok(());
         }
-        let stage = format!("updating to {}", name(chain, self.at.number));
+        let stage = format!("updating to {}", chain.name_of(self.at.number));
         // The HMC logs every update.
         let mut progress = self.hmc.is_none().then(|| Progress::new(stage.clone(), count));
         let walk = || {
@@ -226,7 +159,7 @@ impl Walk<'_> {
         };
         // A signal may break off a job's first trajectory, but the wall time may not.
         job.stop.insist();
-        match hmc.advance((job, chain), &mut self.gauge, update, &self.at.trajectories) {
+        match hmc.advance(job, chain, &mut self.gauge, update, &self.at.trajectories) {
             Ok(trajectory) => {
                 let plaquette = self.gauge.plaquette()?.total;
                 hmc.log(update, &trajectory, plaquette, start.elapsed().as_secs_f64());
@@ -244,7 +177,7 @@ impl Walk<'_> {
     /// Saves and measures the configuration that the links have become.
     fn conclude(&mut self, campaign: &mut Campaign) -> Result<()> {
         let cost = self.hmc.as_mut().map(|hmc| std::mem::take(&mut hmc.cost));
-        let name = name(self.chain, self.at.number);
+        let name = self.chain.name_of(self.at.number);
         let format = format(self.chain.save);
         let stage = format!("{} {name}", if format.is_some() { "saving" } else { "describing" });
         let ((links, is_finished, saved), _) = timed(&self.job.device, &stage, || {
@@ -257,7 +190,7 @@ impl Walk<'_> {
             saved.inspect(|path| info!("wrote {}", path.display()));
             return campaign.skip(&name);
         }
-        let update = updates(self.chain, self.at.number).collect();
+        let update = self.chain.updates(self.at.number).collect();
         let mut chain = Chain { update, plaquette: self.at.plaquette.clone(), ..Chain::default() };
         self.hmc.iter().for_each(|hmc| hmc.record(&self.at.trajectories, &mut chain));
         campaign.measure(

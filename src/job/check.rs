@@ -1,15 +1,17 @@
 //! What is refused before any work. A run and `latqcd check` share it, and none of it writes a file.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
 use super::error::{JobError, Result};
+use super::finished::Earlier;
 use super::measure::{lightest_of, multigrid_of};
 use super::output::{CHECKPOINTS, CONFIGURATIONS, HDF5, RESULTS};
-use super::{files, has_results, machine, memory, trajectories};
+use super::{checkpoint, files, has_results, machine, memory, trajectories};
 use crate::comm::{Comm, Communicator, on_rank_0};
-use crate::deck::{self, Deck, GaugeFormat, Links, Method, ResultFormat, Save};
+use crate::deck::{self, Deck, GaugeFormat, Generate, Links, Mesons, Method, ResultFormat, Save};
+use crate::export::{ExportError, Exports, Stem, check_stems};
 use crate::io::{Format, GaugeFile};
 use crate::lattice::{Geometry, GeometryError, least_halo};
 use crate::runtime::Device;
@@ -33,7 +35,7 @@ pub struct Ready {
 pub fn before_work(deck: &Deck, comm: &Comm) -> Result<Ready> {
     let (files, geometry) = anywhere(deck, comm.size(), &**comm)?;
     let device = machine::open(deck.run.backend, deck.run.threads, deck.run.gpu_memory, &**comm)?;
-    let workload = memory::Workload { deck, geometry: geometry.as_ref(), with_multigrid: false };
+    let workload = memory::Workload { deck, geometry: geometry.as_ref() };
     let multigrid_shortage = memory::admit(workload, &device, &**comm)?;
     if let Some(shortage) = multigrid_shortage.as_ref().filter(|_| comm.rank() == 0) {
         warn!("the run will fail if auto takes multigrid: {shortage}");
@@ -167,4 +169,57 @@ fn can_write_in(folder: &Path) -> Result<(), String> {
     tempfile::tempfile_in(present.unwrap_or(Path::new("."))).map(drop).map_err(|error| {
         format!("cannot write in {}: {}; choose another run.output", folder.display(), error.kind())
     })
+}
+
+/// What the output folder holds of this deck's work, and on rank 0 the exports. It refuses other
+/// physics, and names that do not suit the exports. It writes nothing.
+pub fn review(
+    deck: &Deck,
+    files: &[GaugeFile],
+    size: [usize; 4],
+    comm: &dyn Communicator,
+) -> Result<(Earlier, Option<Exports>)> {
+    if let (Some(chain), [file]) = (&deck.generate, files) {
+        on_rank_0(comm, || keep_start(chain, &deck.run.output, file.path()))
+            .map_err(JobError::Input)?;
+    }
+    let earlier = Earlier::find(deck, files, size, comm)?;
+    Ok((earlier, on_rank_0(comm, || exports(deck, files))?))
+}
+
+fn exports(deck: &Deck, files: &[GaugeFile]) -> Result<Exports, ExportError> {
+    let names = match &deck.generate {
+        Some(chain) => vec![chain.name_of(1)],
+        None => files::names(deck, files),
+    };
+    let [hdf5, openqcd] =
+        [ResultFormat::Hdf5, ResultFormat::Openqcd].map(|f| deck.run.formats.contains(&f));
+    if hdf5 {
+        check_stems(deck.mesons.iter().flat_map(
+            |Mesons { quarks, source, sink, momenta, .. }| {
+                momenta.iter().map(move |&momentum| Stem { quarks, source, sink, momentum })
+            },
+        ))?;
+    }
+    Exports::open(&deck.run.output, hdf5, openqcd, names)
+}
+
+/// Refuses a chain that would replace or remove the file that it starts from.
+fn keep_start(chain: &Generate, output: &Path, file: &Path) -> Result<(), String> {
+    let Ok(start) = file.canonicalize() else { return Ok(()) };
+    let lies_in =
+        |folder: PathBuf| folder.canonicalize().is_ok_and(|path| start.parent() == Some(&path));
+    let is_saved = chain.save != Save::None && chain.number_of(&files::name_of(&start)).is_some();
+    let what = if is_saved && lies_in(output.join(CONFIGURATIONS)) {
+        "a configuration"
+    } else if lies_in(checkpoint::folder(output, chain)) {
+        "its checkpoint"
+    } else {
+        return Ok(());
+    };
+    Err(format!(
+        "the chain would save {what} over its gauge.file, {}; start from a copy, or choose another \
+         generate.name or run.output",
+        file.display()
+    ))
 }

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tracing::{debug, info};
 
-use super::chain::{self, Position};
 use super::error::{JobError, Result};
 use super::finished::{Marks, Provenance};
 use super::output::{CHECKPOINTS, remove_files, write_json};
@@ -29,6 +28,21 @@ const UPDATES_PER_WRITE: u32 = 20;
 /// What a write is taken to cost until one has been timed.
 const BYTES_PER_SECOND: f64 = 5e8;
 const LATENCY: Duration = Duration::from_millis(10);
+
+/// A point on the way to a configuration.
+pub struct Position {
+    pub number: usize,
+    /// After each update since the previous configuration.
+    pub plaquette: Vec<f64>,
+    /// Those updates, if they are the HMC's.
+    pub trajectories: Vec<Trajectory>,
+}
+
+impl Position {
+    pub fn towards(number: usize) -> Self {
+        Self { number, plaquette: Vec::new(), trajectories: Vec::new() }
+    }
+}
 
 /// The content of `state.json`. All configurations before `number` were finished.
 #[derive(Serialize, Deserialize)]
@@ -54,15 +68,19 @@ impl State {
     /// Whether it describes a point of this chain.
     pub fn fits(&self, chain: &Generate) -> bool {
         (1..=u32::MAX as usize).contains(&self.number) && {
-            let updates = chain::updates(chain, self.number);
+            let updates = chain.updates(self.number);
             self.update + 1 == updates.start() + self.plaquette.len()
                 && self.update <= *updates.end()
         }
     }
 }
 
+pub fn folder(output: &Path, chain: &Generate) -> PathBuf {
+    output.join(CHECKPOINTS).join(&chain.name)
+}
+
 pub fn state_path(output: &Path, chain: &Generate) -> PathBuf {
-    output.join(CHECKPOINTS).join(&chain.name).join("state.json")
+    folder(output, chain).join("state.json")
 }
 
 /// The refusal of the checkpoint with the state at `path`.
@@ -155,7 +173,7 @@ impl<'a> Checkpoints<'a> {
             fingerprint,
             save: self.chain.save.to_string(),
             failed: false,
-            update: chain::updates(self.chain, at.number).start() + at.plaquette.len() - 1,
+            update: self.chain.updates(at.number).start() + at.plaquette.len() - 1,
             number: at.number,
             plaquette: at.plaquette.clone(),
             trajectories: at.trajectories.clone(),

@@ -1,16 +1,7 @@
 //! A rank's share of its node's cores, whether or not the launcher has bound it to some.
 
-use serde::{Deserialize, Serialize};
-
+use super::machine::gather_on_node;
 use crate::comm::Communicator;
-
-/// Where a rank may run.
-#[derive(Serialize, Deserialize)]
-struct Binding {
-    node: String,
-    /// Sorted.
-    cores: Vec<usize>,
-}
 
 /// What a rank can use without taking from another.
 pub struct Share {
@@ -22,14 +13,8 @@ pub struct Share {
 /// This rank's share. Collective.
 pub fn share(comm: &dyn Communicator) -> Share {
     let usable = std::thread::available_parallelism().map_or(1, usize::from);
-    let mine = Binding {
-        node: std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default(),
-        cores: allowed_cores(std::process::id()).unwrap_or_else(|| (0..usable).collect()),
-    };
-    let all = comm.all_gather(&serde_json::to_vec(&mine).expect("a binding converts to JSON"));
-    let all = all.iter().map(|json| serde_json::from_slice(json).expect("every rank sends one"));
-    let on_node = all.filter(|other: &Binding| other.node == mine.node);
-    let on_node: Vec<_> = on_node.map(|other| other.cores).collect();
+    let mine = allowed_cores(std::process::id()).unwrap_or_else(|| (0..usable).collect());
+    let on_node = gather_on_node(comm, &mine);
 
     let launcher = allowed_cores(std::os::unix::process::parent_id()).unwrap_or_default();
     let is_taken = |core: &&usize| on_node.iter().any(|cores| cores.contains(core));
@@ -43,8 +28,8 @@ pub fn share(comm: &dyn Communicator) -> Share {
     }
 
     // Fewer usable cores than allowed ones mean a container's quota, which the node's ranks share.
-    let quota = if usable < mine.cores.len() { usable / comm.node_size() } else { usable };
-    let threads = divide(&mine.cores, &on_node).min(quota).max(1);
+    let quota = if usable < mine.len() { usable / comm.node_size() } else { usable };
+    let threads = divide(&mine, &on_node).min(quota).max(1);
     Share { threads, own: deal(comm.node_rank(), &on_node).unwrap_or_default().to_vec() }
 }
 
@@ -67,6 +52,7 @@ fn divide(mine: &[usize], on_node: &[Vec<usize>]) -> usize {
     (cores + 1e-6) as usize
 }
 
+/// Sorted.
 #[cfg(target_os = "linux")]
 fn allowed_cores(process: u32) -> Option<Vec<usize>> {
     // SAFETY: a set of zeros is valid, the call is told its size, and the cores asked for lie in it.

@@ -5,22 +5,20 @@
 //! same overwrite has made counts as finished, so that it too can be stopped and continued.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{self, State};
 use super::configuration::Configuration;
 use super::error::{JobError, Result};
+use super::files;
 use super::output::{from_rank_0, in_the_way};
 use super::physics::{Physics, Scope};
-use super::{FORMAT, chain, files};
 use crate::comm::Communicator;
-use crate::deck::Deck;
-use crate::export::stored;
+use crate::deck::{Deck, Generate, Save};
+use crate::export::stored::{self, read};
 use crate::io::GaugeFile;
 
 pub const UNFINISHED: &str = "unfinished.json";
@@ -112,7 +110,54 @@ impl Earlier {
         comm: &dyn Communicator,
     ) -> Result<Self> {
         let reviewer = || Reviewer { deck, physics: Physics::of(deck, size), last: None };
-        from_rank_0(comm, || reviewer().review(files)).map_err(JobError::Input)
+        let earlier = from_rank_0(comm, || reviewer().review(files)).map_err(JobError::Input)?;
+        // With another back end or range, the solves of a second run differ in their bits. It would
+        // then lead elsewhere, after it has replaced the checkpoint.
+        if let Some(chain) = deck.generate.as_ref().filter(|_| !deck.sea().is_empty())
+            && let Some(gap) = earlier.gap(chain)
+        {
+            return Err(JobError::Input(format!(
+                "{gap}, so the chain's trajectories would be repeated from its start; undo that, go \
+                 on under another generate.name, or remove {} to repeat them",
+                checkpoint::state_path(&deck.run.output, chain).display()
+            )));
+        }
+        Ok(earlier)
+    }
+
+    /// What the chain wants of the configurations before its checkpoint, and has not got.
+    pub fn gap(&self, chain: &Generate) -> Option<String> {
+        let state = self.checkpoint.as_ref()?;
+        let mut names = (1..state.number.min(chain.configurations + 1)).map(|n| chain.name_of(n));
+        if let Some(name) = names.find(|name| !self.results.contains_key(name)) {
+            return Some(format!("the result of {name} is missing"));
+        }
+        (state.number > 1 && chain.save != Save::None && state.save != chain.save.to_string())
+            .then(|| format!("generate.save was \"{}\"", state.save))
+    }
+
+    /// Refuses the work of a chain that started from other links than those of `file`, which have
+    /// this `fingerprint`. An overwrite forgets that work instead.
+    pub fn keep_to_start(
+        &mut self,
+        deck: &Deck,
+        file: &GaugeFile,
+        fingerprint: &str,
+    ) -> Result<()> {
+        let differs =
+            |marks: &Marks| marks.start_fingerprint.as_ref().is_some_and(|f| f != fingerprint);
+        let results = self.results.extract_if(|_, record| differs(&record.marks));
+        let result = results.map(|(name, _)| stored::path(&deck.run.output, &name)).min();
+        let state = self.checkpoint.take_if(|state| differs(&state.run.marks));
+        let state = state.and(deck.generate.as_ref());
+        let other = result.or(state.map(|chain| checkpoint::state_path(&deck.run.output, chain)));
+        if let Some(path) = other.filter(|_| !deck.run.overwrite) {
+            let start = file.path().display();
+            let how =
+                format!("belongs to a chain from other links than those of gauge.file, {start}");
+            return Err(JobError::Input(in_the_way(&path, &how)));
+        }
+        Ok(())
     }
 }
 
@@ -127,9 +172,6 @@ impl Reviewer<'_> {
     fn review(mut self, files: &[GaugeFile]) -> Result<Earlier, String> {
         let (deck, start) = (self.deck, Instant::now());
         let (output, replaces) = (&deck.run.output, deck.run.overwrite);
-        if let (Some(chain), [file]) = (&deck.generate, files) {
-            chain::keep_start(chain, output, file.path())?;
-        }
         let unfinished: Unfinished =
             read(&output.join(UNFINISHED)).ok().flatten().unwrap_or_default();
         let overwrite = replaces.then(|| unfinished.overwrite.clone().unwrap_or_else(new_name));
@@ -143,7 +185,8 @@ impl Reviewer<'_> {
         });
         for name in names? {
             let (is_own, is_wanted) = match &deck.generate {
-                Some(chain) => chain::number(chain, &name)
+                Some(chain) => chain
+                    .number_of(&name)
                     .map_or((false, false), |number| (true, number <= chain.configurations)),
                 None => (listed.contains(&name), listed.contains(&name)),
             };
@@ -202,25 +245,6 @@ impl Reviewer<'_> {
         }
         let (_, earlier) = self.last.as_ref().expect("it was just parsed");
         self.physics.compare(&Physics::of(earlier, size), scope)
-    }
-}
-
-/// The content of a JSON file with a `format`, if it exists. The error does not name the file.
-fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, String> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(|error| format!("cannot be read ({error})"))?,
-    };
-    let damaged = |error| format!("is damaged, or was not written by latqcd ({error})");
-    match serde_json::from_slice(&bytes).map_err(damaged)? {
-        Version { format } if format > FORMAT => {
-            Err(format!("has the format {format}, which needs a newer latqcd"))
-        }
-        _ => serde_json::from_slice(&bytes).map(Some).map_err(damaged),
     }
 }
 

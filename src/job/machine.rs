@@ -1,6 +1,6 @@
 //! The device that all ranks agree on, and what the job has used.
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use tracing::info;
 
 use super::cores;
@@ -68,6 +68,17 @@ pub fn transports(
         info!("halos travel by {list}");
     }
     Ok(transports)
+}
+
+/// What each rank of this node has passed, in their order. Collective.
+pub fn gather_on_node<T: Serialize + DeserializeOwned>(
+    comm: &dyn Communicator,
+    mine: &T,
+) -> Vec<T> {
+    let all =
+        comm.all_gather(&serde_json::to_vec(&(comm.node(), mine)).expect("it converts to JSON"));
+    let all = all.iter().map(|json| serde_json::from_slice(json).expect("every rank sends JSON"));
+    all.filter_map(|(node, theirs): (usize, T)| (node == comm.node()).then_some(theirs)).collect()
 }
 
 /// A figure that Linux gives in kB.

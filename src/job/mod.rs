@@ -6,15 +6,14 @@
 
 mod campaign;
 mod chain;
-pub mod check;
+mod check;
 mod checkpoint;
 mod configuration;
-pub mod convert;
+mod convert;
 mod cores;
 mod error;
 mod files;
 mod finished;
-mod footprint;
 mod inspect;
 mod lock;
 mod machine;
@@ -39,6 +38,7 @@ use tracing::info;
 
 use self::campaign::Campaign;
 use self::check::Ready;
+pub use self::convert::convert;
 pub use self::error::JobError;
 use self::error::Result;
 pub use self::inspect::inspect;

@@ -38,7 +38,7 @@ impl<'a> Output<'a> {
             ))
         })?;
         let output = Self { folder, comm, _lock };
-        output.prepare("").map(|_| output)
+        output.prepare("").map(|()| output)
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -46,8 +46,8 @@ impl<'a> Output<'a> {
     }
 
     /// Makes a folder within the output folder, clears it of the files that killed jobs were
-    /// writing, and tries writing there. Returns its path.
-    pub fn prepare(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+    /// writing, and tries writing there.
+    pub fn prepare(&self, name: impl AsRef<Path>) -> Result<()> {
         let path = self.path(name);
         let attempt = || {
             fs::create_dir_all(&path)?;
@@ -56,7 +56,7 @@ impl<'a> Output<'a> {
         };
         on_rank_0(self.comm, || attempt().map_err(|error| unwritable(&path, error)))
             .map_err(JobError::Failed)?;
-        Ok(path)
+        Ok(())
     }
 
     /// Writes rank 0's `content`, whole or not at all. Returns its length, which is 0 elsewhere.

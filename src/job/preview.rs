@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::error::{JobError, Result};
 use super::memory::{Need, Target, Workload, in_bytes};
-use super::{FORMAT, campaign, chain, check, has_results, plan, print, read_deck, trajectories};
+use super::{FORMAT, check, has_results, plan, print, read_deck, trajectories};
 use crate::comm::Comm;
 use crate::deck::{Backend, Deck, Links, Save};
 use crate::io::GaugeFile;
@@ -53,9 +53,8 @@ pub fn preview(
     let (files, geometry) = check::anywhere(deck, ranks, &**comm)?;
     let geometry = geometry.as_ref();
     let size = geometry.map(Geometry::size).filter(|_| has_results(deck));
-    let earlier = size.map(|size| campaign::review(deck, &files, size, &**comm)).transpose()?;
-    let [memory, memory_with_multigrid] =
-        memory(Workload { deck, geometry, with_multigrid: false }, ranks, comm)?;
+    let earlier = size.map(|size| check::review(deck, &files, size, &**comm)).transpose()?;
+    let [memory, memory_with_multigrid] = memory(Workload { deck, geometry }, ranks, comm)?;
     let preview = Preview {
         format: FORMAT,
         lattice: geometry.map(Geometry::size),
@@ -91,13 +90,13 @@ fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<[BTreeMap<Str
         let gpu = backend == Backend::Gpu;
         let threads = run.threads.max(1);
         let target = Target { gpu, capacity: run.gpu_memory, threads, ranks, node_size: 1 };
-        let need = workload.need(target);
+        let (need, more) = workload.needs(target);
         let refusal = need.within_limits(workload.deck, target).err();
         let is_told = refusal.is_some() || comm.rank() > 0;
         refusals.extend(refusal.map(|why| (backend, why)));
         shortages.extend(need.fits_alone().err().map(|why| (backend, why)));
         needs.insert(backend.to_string(), need);
-        let Some(more) = workload.need_with_multigrid(target) else { continue };
+        let Some(more) = more else { continue };
         if let (false, Err(why)) = (is_told, more.within_limits(workload.deck, target)) {
             warn!("on the back end {backend}, the run will fail if auto takes multigrid: {why}");
         }
@@ -175,7 +174,7 @@ impl Preview {
         }
 
         let names = deck.generate.as_ref().map_or(String::new(), |chain| {
-            format!(", up to {}", chain::name(chain, chain.configurations))
+            format!(", up to {}", chain.name_of(chain.configurations))
         });
         let each = format!("Plan for each of {} configuration(s){names}", self.configurations);
         for (title, steps) in [("Tests", &self.tests), (&each, &self.plan)] {

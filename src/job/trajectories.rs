@@ -128,7 +128,8 @@ impl Trajectories {
     /// it is a [`JobError::Device`], every rank has the same error, and the links are unchanged.
     pub fn advance(
         &mut self,
-        (job, chain): (&Job, &Generate),
+        job: &Job,
+        chain: &Generate,
         gauge: &mut Arc<Gauge>,
         update: u32,
         earlier: &[Trajectory],

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::chains::{Chains, Table};
 use super::tracks::Tracks;
 use super::trajectories::Stretch;
-use crate::deck::{Deck, TimeBoundary};
+use crate::deck::Deck;
 use crate::export::stored::{self, Flow, Stored};
 
 /// Every table has a row for each configuration on which its observable was measured.
@@ -91,7 +91,7 @@ impl Ensemble {
         let links = &result.configuration;
         self.share(("lattice".into(), json!(links.lattice)), index)?;
         self.lattice = links.lattice;
-        self.open = deck.is_some_and(|deck| deck.lattice.time_boundary == TimeBoundary::Open);
+        self.open = deck.is_some_and(|deck| deck.lattice.is_open());
 
         self.plaquette.insert(index, vec![links.plaquette]);
         if let Some([re, im]) = links.polyakov.filter(|_| !self.open) {

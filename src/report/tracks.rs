@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::chains::Table;
 use super::effective::Shape;
-use crate::deck::{Deck, Quark, TimeBoundary};
+use crate::deck::{Deck, Quark};
 use crate::export::stored::{Correlator, Stored};
 
 /// What tells one correlator from the others.
@@ -211,7 +211,7 @@ fn quarks<'a>(c: &Correlator, deck: Option<&'a Deck>) -> Vec<&'a Quark> {
 
 /// Where time has boundaries, how many slices the quarks have after the source and before it.
 fn room(c: &Correlator, deck: Option<&Deck>) -> Option<[usize; 2]> {
-    let open = deck?.lattice.time_boundary == TimeBoundary::Open;
+    let open = deck?.lattice.is_open();
     let bounded = open || quarks(c, deck).iter().any(|quark| quark.boundary[3] == 0);
     let t0 = c.position[3];
     bounded.then(|| [c.re.len() - 1 - t0, t0].map(|slices| slices.saturating_sub(open.into())))

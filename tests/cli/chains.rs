@@ -148,6 +148,10 @@ fn a_chain_from_a_file_belongs_to_its_links_and_never_replaces_them() {
     scratch.run(1, &deck, &["generate.configurations=2"]).ends_with(2).says("gauge.file, start");
     let own = ["gauge.file=out/configurations/cfg.1", "run.overwrite=true"];
     scratch.run(1, &deck, &own).ends_with(2).says("over its gauge.file");
+    let links = before.keys().find(|name| name.ends_with(".lime")).unwrap();
+    let own = [&format!("gauge.file=out/{links}"), "run.overwrite=true"];
+    scratch.run(1, &deck, &own).ends_with(2).says("its checkpoint over its gauge.file");
+    scratch.run(1, &deck, &["gauge.file=gone"]).ends_with(2).says("No such file");
     assert!(snapshot(&scratch) == before);
     let moved = scratch.run(1, &deck, &["generate.configurations=2", "gauge.file=moved"]);
     moved.ends_with(0).says("continuing from the checkpoint");

@@ -1,9 +1,11 @@
 //! Chains with sea quarks: their weight, their bits, and how they stop.
 
+use std::fs;
+
 use libc::SIGTERM;
 use serde_json::{Value, json};
 
-use crate::folder::{assert_same_output, checkpointed_update};
+use crate::folder::{STATE, assert_same_output, checkpointed_update, snapshot};
 use crate::harness::{ONE_RANK, Scratch, assert_same, backend, list, read_json, real, reals, skip};
 
 const HMC: &str = include_str!("decks/hmc.toml");
@@ -65,6 +67,25 @@ fn a_stopped_chain_continues_on_other_ranks_with_the_same_bits_and_no_other_acti
     for rows in [&chain["delta_h"], &chain["accepted"], &chain["terms"][3]["iterations"]] {
         assert_eq!(list(rows).len(), 7);
     }
+}
+
+#[test]
+fn trajectories_with_sea_quarks_are_repeated_only_once_their_checkpoint_is_removed() {
+    let scratch = Scratch::new();
+    let short = ["generate.thermalize=1", "generate.separation=1", "generate.save=none"];
+    let first = scratch.measure(ONE_RANK, HMC, &short, "cfg.1");
+    scratch.run(1, HMC, &short[..2]).ends_with(2).says("generate.save was \"none\"");
+
+    // With this range they would lead to other links, and these would be lost.
+    fs::remove_file(scratch.result_path("cfg.1")).unwrap();
+    let before = snapshot(&scratch);
+    let wider = [&short[..], &["generate.hmc.sea.1.range=[0.1,10]"]].concat();
+    scratch.run(2, HMC, &wider).ends_with(2).says_once("cfg.1 is missing").says(STATE);
+    assert!(snapshot(&scratch) == before);
+
+    fs::remove_file(scratch.path(STATE)).unwrap();
+    let again = scratch.measure(ONE_RANK, HMC, &short, "cfg.1");
+    assert_same(&again["chain"], &first["chain"], "the chain");
 }
 
 #[test]

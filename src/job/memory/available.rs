@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::comm::Communicator;
-use crate::job::machine::bytes_in;
+use crate::job::machine::{bytes_in, gather_on_node};
 
 /// A limit that holds for some processes together.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -31,10 +31,8 @@ pub fn pools() -> Vec<Pool> {
 /// Every limit on this rank, with the number of ranks that share it. Collective.
 pub fn shared_pools(comm: &dyn Communicator) -> Vec<(Pool, usize)> {
     let mine = pools();
-    let all = comm.all_gather(&serde_json::to_vec(&(comm.node(), &mine)).expect("pools are JSON"));
-    let all = all.iter().map(|json| serde_json::from_slice(json).expect("every rank sends pools"));
-    let on_node = all.filter(|(node, _): &(usize, Vec<Pool>)| *node == comm.node());
-    let names: Vec<_> = on_node.flat_map(|(_, pools)| pools).map(|pool| pool.name).collect();
+    let on_node = gather_on_node(comm, &mine).into_iter().flatten();
+    let names: Vec<_> = on_node.map(|pool| pool.name).collect();
     let with_ranks = |pool: Pool| {
         let ranks = names.iter().filter(|&name| *name == pool.name).count();
         (pool, ranks)

@@ -1,15 +1,11 @@
 //! The memory of the lattice, its links, a chain and the measurements.
 
+use super::footprint::{self, Footprint, LINKS, Multigrids};
 use super::{Stage, Target};
 use crate::deck::{Action, Deck};
-use crate::io::SITE_NUMBERS;
-use crate::job::footprint::{self, Footprint, Multigrids};
 use crate::job::has_results;
 use crate::lattice::Geometry;
 use crate::runtime::reduction::scratch_bytes;
-
-/// The bytes of a site's four links.
-pub const LINKS: usize = 8 * SITE_NUMBERS;
 
 /// What a measured number takes, with its text in the result file.
 const RESULT_NUMBER: usize = 8 + 32;

@@ -1,17 +1,14 @@
 //! The memory of a trajectory, beside the chain's links.
 
 use super::Stage;
-use super::campaign::{LINKS, Sites};
-use crate::dirac::{Compression, Derivative, Dirac, MAX_COLUMNS, SPINOR_REALS};
+use super::campaign::Sites;
+use super::footprint::{LINKS, SPINOR, TANGENT};
+use crate::dirac::{Compression, Derivative, Dirac, MAX_COLUMNS};
 use crate::gauge::GaugeAction;
 use crate::solver::Method;
 use crate::solver::multigrid::Bytes;
 use crate::solver::multishift::MultiShift;
 use crate::update::hmc::{Flavours, Hmc, SeaQuark};
-
-/// Bytes on a site: momenta or a force, and a spinor on both parities.
-const TANGENT: usize = 4 * 8 * 8;
-const SPINOR: usize = 8 * SPINOR_REALS;
 
 pub fn trajectory(hmc: &Hmc, sites: Sites, on_gpu: bool) -> Stage {
     let halo = if hmc.action == GaugeAction::Wilson { sites.halo_1 } else { sites.halo_2 };

@@ -6,17 +6,17 @@
 
 mod available;
 mod campaign;
+mod footprint;
 mod hmc;
 mod selftests;
 
 use serde::Serialize;
 
+use self::footprint::{LINKS, Multigrids};
 use super::error::{JobError, Result};
-use super::footprint;
 use crate::comm::{Communicator, agree};
 use crate::deck::Deck;
 use crate::dirac::MAX_COLUMNS;
-use crate::io::SITE_NUMBERS;
 use crate::lattice::Geometry;
 use crate::runtime::Device;
 
@@ -32,8 +32,6 @@ const CUDA: usize = 142 << 20;
 pub struct Workload<'a> {
     pub deck: &'a Deck,
     pub geometry: Option<&'a Geometry>,
-    /// Whether `auto` is taken to choose multigrid wherever it can.
-    pub with_multigrid: bool,
 }
 
 /// What it is computed on.
@@ -85,14 +83,25 @@ impl std::ops::Add for Stage {
 }
 
 impl Workload<'_> {
-    pub fn need(self, target: Target) -> Need {
+    /// The need, and that if `auto` takes multigrid wherever it can, where that is another.
+    pub fn needs(self, target: Target) -> (Need, Option<Need>) {
+        let [plain, more] = [false, true].map(|with_auto| {
+            let of =
+                |g: &Geometry| footprint::multigrids(self.deck, g.size(), target.gpu, with_auto);
+            self.need(target, &self.geometry.map(of).unwrap_or_default())
+        });
+        (plain, (more != plain).then_some(more))
+    }
+
+    fn need(self, target: Target, multigrids: &Multigrids) -> Need {
+        let stages = |columns| self.stages(target, multigrids, columns);
         let limit = target.capacity.unwrap_or(usize::MAX);
         let fits = |stages: &Vec<Stage>| stages.iter().all(|stage| stage.fields <= limit);
-        let widest = (2..=MAX_COLUMNS).rev().map(|columns| self.stages(target, columns)).find(fits);
+        let widest = (2..=MAX_COLUMNS).rev().map(stages).find(fits);
         let is_apart = target.gpu || target.capacity.is_some();
 
         let (mut device, mut host, mut operands) = (0, 0, 0);
-        for stage in widest.unwrap_or_else(|| self.stages(target, 1)) {
+        for stage in widest.unwrap_or_else(|| stages(1)) {
             device = stage.fields.min(limit).max(device);
             // An evicted field keeps its host copy when it returns and evicts another.
             let evicted = stage.fields.min(2 * stage.fields.saturating_sub(limit));
@@ -109,14 +118,8 @@ impl Workload<'_> {
         }
     }
 
-    /// The need if `auto` takes multigrid, where that is more.
-    pub fn need_with_multigrid(self, target: Target) -> Option<Need> {
-        Some(Self { with_multigrid: true, ..self }.need(target))
-            .filter(|need| *need != self.need(target))
-    }
-
     /// With solvers that take at most so many columns together.
-    fn stages(self, target: Target, columns: usize) -> Vec<Stage> {
+    fn stages(self, target: Target, multigrids: &Multigrids, columns: usize) -> Vec<Stage> {
         let Some(geometry) = self.geometry else {
             return selftests::of_runtime(self.deck, target);
         };
@@ -125,9 +128,7 @@ impl Workload<'_> {
         let mut stages = vec![Stage::default()];
         stages.extend(selftests::of_operator(self.deck, sites, target));
         stages.extend(selftests::of_runtime(self.deck, target));
-        let multigrids =
-            footprint::multigrids(self.deck, geometry.size(), target.gpu, self.with_multigrid);
-        stages.extend(campaign::configurations(self.deck, &multigrids, sites, target, columns));
+        stages.extend(campaign::configurations(self.deck, multigrids, sites, target, columns));
         let trajectory = |hmc| hmc::trajectory(&hmc, sites, target.gpu);
         stages.extend(super::trajectories::hmc(self.deck, geometry.size()).map(trajectory));
         let with_links = |stage: Stage| Stage {
@@ -195,14 +196,14 @@ pub fn admit(
             _ => Ok(()),
         }
     };
-    agree(comm, verdict(workload.need(target))).map_err(JobError::Input)?;
-    let with_multigrid = agree(comm, workload.need_with_multigrid(target).map_or(Ok(()), verdict));
-    Ok(with_multigrid.err())
+    let (need, with_multigrid) = workload.needs(target);
+    agree(comm, verdict(need)).map_err(JobError::Input)?;
+    Ok(agree(comm, with_multigrid.map_or(Ok(()), verdict)).err())
 }
 
 /// A sentence on a box that is too large to have a [`Geometry`].
 pub fn of_links_alone(sites: u64) -> String {
-    let needed = in_bytes(u128::from(sites) * 8 * SITE_NUMBERS as u128);
+    let needed = in_bytes(u128::from(sites) * LINKS as u128);
     let least = available::pools().into_iter().map(|pool| pool.bytes as u128).min();
     let available = least.map(|bytes| format!(", and {} are available", in_bytes(bytes)));
     format!("Its links alone need {needed} of memory{}", available.unwrap_or_default())

@@ -1,6 +1,7 @@
 //! The memory of the deck's tests.
 
-use super::campaign::{LINKS, Sites};
+use super::campaign::Sites;
+use super::footprint::LINKS;
 use super::{Stage, Target};
 use crate::deck::{Clover, Deck, DslashCase, HostPrecision, Memory, Operator, Precision};
 use crate::dirac::{CLOVER_REALS, SPINOR_REALS};

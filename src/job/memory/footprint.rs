@@ -2,18 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::measure::{action, lightest_of, multigrid_of, settings};
-use super::plan::{Entry, Step, steps};
 use crate::deck::{Deck, LinkScheme, LinkSmearing, Links, Method};
 use crate::dirac::{Compression, Dirac, SPINOR_REALS};
+use crate::job::measure::{action, lightest_of, multigrid_of, settings};
+use crate::job::plan::{Entry, Step, steps};
 use crate::measure::COLUMNS;
 use crate::solver::{self, multigrid::Bytes};
 
-/// Bytes on a site.
+// Bytes on a site.
 const MATRIX: usize = 8 * 18;
-const LINKS: usize = 4 * MATRIX;
-const EXPONENTS: usize = 4 * 8 * 8;
-const SPINOR: usize = 8 * SPINOR_REALS;
+pub const LINKS: usize = 4 * MATRIX;
+/// Momenta, a force, or the flow's exponents.
+pub const TANGENT: usize = 4 * 8 * 8;
+pub const SPINOR: usize = 8 * SPINOR_REALS;
 const PROPAGATOR: usize = COLUMNS * SPINOR;
 
 /// The bytes of some fields.
@@ -66,7 +67,7 @@ pub fn stages(
             stages.push(Footprint { on_sites, with_halo });
         };
         match step {
-            Step::Flow => meanwhile(EXPONENTS, 2 * 4 * 8 * compression as usize),
+            Step::Flow => meanwhile(TANGENT, 2 * 4 * 8 * compression as usize),
             Step::WilsonLoops => meanwhile(0, loop_work(deck)),
             Step::SmearLinks(recipe) => {
                 meanwhile(0, LINKS + smearing_work(recipe.0));
@@ -111,7 +112,7 @@ pub fn stages(
 /// For each step of the plan, the fields that its largest kernel needs at once.
 pub fn operands(deck: &Deck, multigrids: &Multigrids) -> Vec<Footprint> {
     let operands = |step| match step {
-        Step::Flow => (EXPONENTS, 2 * 4 * 8 * Compression::TwoRows as usize),
+        Step::Flow => (TANGENT, 2 * 4 * 8 * Compression::TwoRows as usize),
         Step::WilsonLoops => (0, LINKS + loop_work(deck)),
         Step::SmearLinks(recipe) => match recipe.0 {
             // The last level writes the next links, but no longer reads the first.
