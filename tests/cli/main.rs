@@ -1,12 +1,7 @@
 //! End-to-end tests: the real binary, run in scratch directories as a user would run it.
 //!
 //! They form one test binary, which needs no cargo and can be copied to a machine with a GPU.
-//!
-//! | Variable | Names | Default |
-//! |---|---|---|
-//! | `LATQCD_TEST_BINARY` | The program | The one that cargo built |
-//! | `LATQCD_TEST_BACKEND` | `cpu` or `gpu` | `cpu` |
-//! | `LATQCD_TEST_DATA` | The folder of `expected.json` and its gauge files | `../shared/data`; without it, the tests that need it are skipped |
+//! `docs/architecture.md` lists the variables `LATQCD_TEST_*` that steer them.
 
 mod bad_input;
 mod campaign;
@@ -31,3 +26,4 @@ mod resume;
 mod same_bits;
 mod saved_decks;
 mod scripts;
+mod stored;

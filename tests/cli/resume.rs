@@ -10,7 +10,7 @@ use rand_philox::philox4x32_10;
 use crate::folder::{
     STATE, assert_same_output, checkpointed_update, measured_chain, next_number, on, snapshot,
 };
-use crate::harness::{CHAIN, ONE_RANK, Running, Scratch, binary, read_json, real};
+use crate::harness::{CHAIN, ONE_RANK, Running, Scratch, binary, read_json};
 
 const SIZE: &str = "lattice.size=[4,4,4,4]";
 const ENDLESS: &str = "generate.configurations=9999999";
@@ -282,39 +282,4 @@ fn a_live_job_keeps_its_folder_and_a_killed_one_does_not() {
     fs::write(&half_written, "{").unwrap();
     scratch.run(1, CHAIN, &[SIZE, NEVER_WARM, NO_TIME]).ends_with(75);
     assert!(!half_written.exists());
-}
-
-/// Files as latqcd 0.1.0 wrote them for `stored/deck.toml`. Never replace them: every later release
-/// must continue from them. A new layout adds files of its own.
-#[test]
-fn results_and_checkpoints_of_format_1_are_continued() {
-    let deck = include_str!("stored/deck.toml");
-    let state = include_bytes!("stored/state.json");
-    let fingerprint =
-        serde_json::from_slice::<serde_json::Value>(state).unwrap()["fingerprint"].take();
-    let links = format!("checkpoints/cfg/{}.lime", fingerprint.as_str().unwrap());
-    let with_checkpoint: [(&str, &[u8]); 3] = [
-        ("results/cfg.1.json", include_bytes!("stored/cfg.1.json")),
-        ("checkpoints/cfg/state.json", state),
-        (&links, include_bytes!("stored/links.lime")),
-    ];
-
-    for files in [&with_checkpoint[..], &with_checkpoint[..1]] {
-        let scratch = Scratch::new();
-        for (name, bytes) in files {
-            let path = scratch.path("out").join(name);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, bytes).unwrap();
-        }
-        let outcome = scratch.run(1, deck, &[]);
-        let continues = outcome.stderr.contains("from the checkpoint after update 4");
-        outcome.ends_with(0).require(continues == (files.len() > 1), "it starts elsewhere");
-        assert!(fs::read(scratch.result_path("cfg.1")).unwrap() == files[0].1);
-
-        let second = read_json(&scratch.result_path("cfg.2"));
-        assert_eq!(second["chain"]["update"], serde_json::json!([4, 5]));
-        assert_eq!(real(&second["configuration"]["plaquette"]), 0.5392262126217654);
-        scratch.latqcd(1, &["report", "out"]).ends_with(0);
-        assert_eq!(read_json(&scratch.path("out/report.json"))["configurations"], 2);
-    }
 }
