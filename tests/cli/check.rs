@@ -25,7 +25,7 @@ fn preview(scratch: &Scratch, deck: &str, settings: &[&str], ranks: &str) -> Val
 
 /// The counts of bytes in a refusal: what is needed, and what is available.
 #[track_caller]
-fn needed_and_available(outcome: &Outcome) -> [u128; 2] {
+pub fn needed_and_available(outcome: &Outcome) -> [u128; 2] {
     outcome.ends_with(2).says_once("are available");
     let line = outcome.stderr.lines().find(|line| line.contains("are available")).unwrap();
     let words: Vec<_> = line.split(' ').collect();

@@ -5,8 +5,7 @@ use std::f64::consts::PI;
 use num_complex::Complex64;
 use serde_json::{Value, json};
 
-use crate::harness::{FREE, ONE_RANK, Scratch, correlator, list, read_json, real, reals};
-use crate::measurements::values;
+use crate::harness::{FREE, ONE_RANK, Scratch, correlator, list, read_json, real, reals, values};
 
 /// The error allowed per unit of the pion at rest on the same slice. The deck solves to 1e-12,
 /// and the middle slice's propagator is some hundred times smaller than the source.

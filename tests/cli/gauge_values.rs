@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, list, real, reals, reference_data};
+use crate::known_values::links;
 
 /// Four ranks, with corners in space and with time.
 const GRIDS: [[usize; 4]; 3] = [[1, 1, 2, 2], [2, 2, 1, 1], [1, 2, 1, 2]];
@@ -43,24 +44,6 @@ fn measure(data: &Path, file: &Value, tables: &str, grid: Option<[usize; 4]>) ->
     result
 }
 
-/// The `[wilson_loops]` table whose links are smeared as a record says.
-fn loops_table(smearing: &Value) -> String {
-    let Some(kind) = smearing["kind"].as_str() else {
-        return "wilson_loops.max = [4, 4]".into();
-    };
-    let (weights, projection) = (&smearing["parameters"], &smearing["projection"]);
-    let weights = match kind {
-        "stout" => format!("rho = {}", weights[0]),
-        "ape" => format!("alpha = {}, projection = {projection}", weights[0]),
-        _ => format!("alphas = {weights}, projection = {projection}"),
-    };
-    let (steps, spatial) = (&smearing["steps"], smearing["dimensions"] == 3);
-    format!(
-        "[wilson_loops]\nmax = [4, 4]\n\
-         links = {{ type = '{kind}', {weights}, steps = {steps}, spatial = {spatial} }}"
-    )
-}
-
 fn compare_gauge(result: &Value, record: &Value) {
     let is_smeared = !record["smearing"].is_null();
     let links = &result[if is_smeared { "wilson_loops_links" } else { "configuration" }];
@@ -94,7 +77,8 @@ fn check_gauge_records(test: &str, picks: Files, split: Files) {
     while let Some(&first) = left.first() {
         let file = list(&expected["files"]).iter().find(|f| f["file"] == first["file"]).unwrap();
         let grid = grids.next().filter(|_| split(&file["file"]));
-        let result = measure(&data, file, &loops_table(&first["smearing"]), grid);
+        let links = links(&first["smearing"]).unwrap_or_default();
+        let result = measure(&data, file, &format!("[wilson_loops]\nmax = [4, 4]\n{links}"), grid);
         let is_of_run = |r: &mut &Value| ["file", "smearing"].iter().all(|&k| r[k] == first[k]);
         left.extract_if(.., is_of_run).for_each(|record| compare_gauge(&result, record));
     }

@@ -185,15 +185,26 @@ pub fn reals(value: &Value) -> Vec<f64> {
     list(value).iter().map(real).collect()
 }
 
-/// The one meson correlator of a result with this channel and momentum.
-pub fn correlator(result: &Value, channel: &str, momentum: &Value) -> Vec<Complex64> {
-    let wanted = |meson: &&Value| meson["channel"] == channel && meson["momentum"] == *momentum;
-    let found: Vec<_> = list(&result["mesons"]).iter().filter(wanted).collect();
-    assert_eq!(found.len(), 1, "correlators of {channel} at {momentum}");
-    let (re, im) = (reals(&found[0]["re"]), reals(&found[0]["im"]));
+/// The one meson or baryon of a result that has these values.
+#[track_caller]
+pub fn find(result: &Value, wanted: &[(&str, &Value)]) -> Vec<Complex64> {
+    let all = ["mesons", "baryons"].into_iter().filter_map(|key| result[key].as_array()).flatten();
+    let found: Vec<_> =
+        all.filter(|c| wanted.iter().all(|&(key, value)| c[key] == *value)).collect();
+    assert_eq!(found.len(), 1, "correlators with {wanted:?}");
     let slices = real(&result["configuration"]["lattice"][3]) as usize;
-    assert_eq!([re.len(), im.len()], [slices; 2]);
-    re.into_iter().zip(im).map(|(re, im)| Complex64::new(re, im)).collect()
+    assert_eq!(["re", "im"].map(|part| list(&found[0][part]).len()), [slices; 2]);
+    values(found[0])
+}
+
+pub fn values(correlator: &Value) -> Vec<Complex64> {
+    let parts = reals(&correlator["re"]).into_iter().zip(reals(&correlator["im"]));
+    parts.map(|(re, im)| Complex64::new(re, im)).collect()
+}
+
+#[track_caller]
+pub fn correlator(result: &Value, channel: &str, momentum: &Value) -> Vec<Complex64> {
+    find(result, &[("channel", &channel.into()), ("momentum", momentum)])
 }
 
 /// Two parts of results are present and hold the same bits: unlike `==`, text tells 0 from −0.

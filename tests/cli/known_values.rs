@@ -6,15 +6,14 @@ use std::path::Path;
 use num_complex::Complex64;
 use serde_json::Value;
 
-use crate::harness::{ONE_RANK, Scratch, list, real, reals, reference_data};
-use crate::measurements::find;
+use crate::harness::{ONE_RANK, Scratch, find, list, real, reals, reference_data};
 
 /// The gauge files of the records. `unit` stands for unit links.
 const FILES: [&str; 5] =
     ["unit", "weak_field.lime", "oqcd_pbc_r1n3", "oqcd_obc_r1n3", "8x8x8x8b6.0000id3n1"];
 
 /// The key `links` for a record's smearing, if it has one.
-fn links(smearing: &Value) -> Option<String> {
+pub fn links(smearing: &Value) -> Option<String> {
     let weights = &smearing["parameters"];
     let weights = match smearing["kind"].as_str()? {
         "stout" => format!("rho = {}", weights[0]),

@@ -5,7 +5,7 @@ use std::fs;
 use num_complex::Complex64;
 use serde_json::{Value, json};
 
-use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, list, reals};
+use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, find, list, values};
 
 const SIZE: [usize; 4] = [4, 4, 4, 8];
 const BYTES_PER_SITE: usize = 8 * 72;
@@ -44,21 +44,6 @@ const TASKS: [(&str, &str); 6] = [
          channels = ['delta', 'nucleon_up']\nmomenta = [[0, 1, 1]]\n",
     ),
 ];
-
-/// The one meson or baryon of a result that has these values.
-#[track_caller]
-pub fn find(result: &Value, wanted: &[(&str, &Value)]) -> Vec<Complex64> {
-    let all = ["mesons", "baryons"].into_iter().filter_map(|key| result[key].as_array()).flatten();
-    let found: Vec<_> =
-        all.filter(|c| wanted.iter().all(|&(key, value)| c[key] == *value)).collect();
-    assert_eq!(found.len(), 1, "correlators with {wanted:?}");
-    values(found[0])
-}
-
-pub fn values(correlator: &Value) -> Vec<Complex64> {
-    let parts = reals(&correlator["re"]).into_iter().zip(reals(&correlator["im"]));
-    parts.map(|(re, im)| Complex64::new(re, im)).collect()
-}
 
 /// An ILDG file of rough links, made and written on this rank grid.
 fn generate(grid: [usize; 4]) -> Vec<u8> {

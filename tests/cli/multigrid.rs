@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::check::check;
 use crate::harness::{
     CHAIN, MESONS, ONE_RANK, Scratch, assert_same, correlator, list, read_json, real,
     reference_data,
@@ -126,9 +127,7 @@ fn the_chosen_grid_spares_the_blocks_and_one_that_cuts_them_is_refused() {
     let check = |settings: &[&str]| {
         let (scratch, blocks) = (Scratch::new(), "quark.light.solver.multigrid.blocks=[4,4,4,4]");
         let all = [&["lattice.size=[8,8,8,8]", MULTIGRID, blocks], settings].concat();
-        let arguments = scratch.arguments(&[CHAIN, MESONS].concat(), &all);
-        let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
-        scratch.latqcd(1, &[&["check", "--ranks", "4"], &arguments[..]].concat())
+        check(&scratch, &[CHAIN, MESONS].concat(), &all, &["--ranks", "4"])
     };
     let chosen = check(&[]);
     chosen.ends_with(0).require(chosen.stdout.contains("[1, 1, 2, 2]"), "another grid was chosen");
@@ -172,9 +171,7 @@ fn auto_ends_a_run_in_which_it_takes_a_multigrid_that_does_not_fit() {
     cut.says_once("auto takes multigrid for light on hot, but the rank grid");
 
     let tight = ["run.backend=cpu", "run.host_memory=800MiB"];
-    let arguments = scratch.arguments(deck, &tight);
-    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
-    let checked = scratch.latqcd(1, &[&["check", "--json"], &arguments[..]].concat());
+    let checked = check(&scratch, deck, &tight, &["--json"]);
     checked.ends_with(0).says("the run will fail if auto takes multigrid: each rank needs");
     let preview: Value = serde_json::from_str(&checked.stdout).unwrap();
     let [plain, more] =

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::check::needed_and_available;
 use crate::harness::{
-    CHAIN, MESONS, ONE_RANK, Outcome, Scratch, assert_same, backend, correlator, list, read_json,
-    real, reals, skip,
+    CHAIN, MESONS, ONE_RANK, Scratch, assert_same, backend, correlator, list, read_json, real,
+    reals, skip,
 };
 
 /// The lattice of the tests that do not vary it.
@@ -187,26 +188,11 @@ fn when_fields_are_evicted() {
     tight.assert_same_as(&free);
 }
 
-/// The amounts of memory that the lines about `gpu_memory` name, in bytes.
-fn amounts(outcome: &Outcome) -> Vec<f64> {
-    let lines = outcome.stderr.lines().filter(|line| line.contains("gpu_memory"));
-    let words: Vec<_> = lines.flat_map(|line| line.split([' ', ',', ';', ':', '(', ')'])).collect();
-    let amount = |pair: &[&str]| {
-        let power = ["bytes", "KiB", "MiB", "GiB"].iter().position(|&u| pair[1].starts_with(u))?;
-        Some(pair[0].parse::<f64>().ok()? * 1024f64.powi(power as i32))
-    };
-    words.windows(2).filter_map(amount).collect()
-}
-
 #[test]
 fn but_too_little_gpu_memory_is_refused_with_both_sizes() {
     let (scratch, size) = (Scratch::new(), format!("lattice.size={SIZE:?}"));
     let outcome = scratch.run(1, &[CHAIN, MESONS].concat(), &[&size, "run.gpu_memory=4KiB"]);
-    let amounts = amounts(&outcome);
-    outcome
-        .ends_with(2)
-        .require(amounts.contains(&4096.0), "it does not name the memory given")
-        .require(amounts.iter().any(|&bytes| bytes > 4096.0), "it does not name the memory needed");
+    assert_eq!(needed_and_available(outcome.says("run.gpu_memory"))[1], 4096);
     assert!(!scratch.result_path("cfg.1").exists());
 }
 
