@@ -1,4 +1,4 @@
-// Small matrices times the columns of a panel. src/solver/multigrid/panel/product.rs defines ROWS,
+// Small matrices times the columns of a panel. src/solver/multigrid/panel/product defines ROWS,
 // DEPTH, TERMS, TILES and SPLIT, and the arguments.
 //
 // A warp computes TILES x 8 rows of twelve columns. Its lane 4g + t holds row g of each tile, and

@@ -42,27 +42,26 @@ pub fn choose(
     }
     // Either method gains digits at a steady rate.
     let digits = -settings.tolerance.log10();
-    let (even, scale) =
-        (SET_UP / propagators as f64 + SOLVE * digits / 10.0, digits / -TRIAL.log10());
+    let break_even = SET_UP / propagators as f64 + SOLVE * digits / 10.0;
+    let scale = (digits / -TRIAL.log10()).max(1.0);
     let trial = Settings {
         method: Method::BiCgStab,
         tolerance: TRIAL.max(settings.tolerance),
         time_slice_tolerance: None,
-        max_iterations: (even / scale.max(1.0)).ceil() as usize,
+        max_iterations: (break_even / scale).ceil() as usize,
         ..settings
     };
     let mut noise = Spinor::zero(lattice);
     noise.0.iter_mut().try_for_each(|part| part.fill_with_noise(Key::new(0, "trial", ""), 0))?;
-    let (is_multigrid, need) = match Solver::new(dirac, trial)?.solve(vec![noise], progress) {
-        Ok((_, report)) => {
-            (false, format!("about {:.0}", report.iterations as f64 * scale.max(1.0)))
-        }
+    let solver = Solver::new(dirac, trial, None)?;
+    let (is_multigrid, need) = match solver.solve(vec![noise], progress) {
+        Ok((_, report)) => (false, format!("about {:.0}", report.iterations as f64 * scale)),
         Err(SolveError::NotConverged { .. } | SolveError::Stalled { .. }) => (true, "more".into()),
         Err(error) => return Err(error),
     };
     let reason = format!(
-        "for {propagators} propagator(s) multigrid pays from {even:.0} iterations of BiCGStab on, \
-         and a trial shows that it needs {need}"
+        "for {propagators} propagator(s) multigrid pays from {break_even:.0} iterations of \
+         BiCGStab on, and a trial shows that it needs {need}"
     );
     Ok(Choice { is_multigrid, reason })
 }

@@ -3,7 +3,7 @@
 use num_complex::Complex64;
 
 use super::gcr::Directions;
-use crate::dirac::{Operator, Precision, SPINOR_REALS, spinor_columns};
+use crate::dirac::{Operator, Precision, spinor_columns};
 use crate::lattice::{Field, Parity};
 use crate::runtime::Result;
 
@@ -34,12 +34,6 @@ pub struct Vectors {
     pub rho: Vec<Complex64>,
     /// What GCR carries in place of `p` and `rho`.
     pub directions: Directions<Vec<Field>>,
-}
-
-/// What one column takes on each even site while it iterates: its [`Vectors`], a method's two
-/// products, and the operator's odd field.
-pub fn bytes_per_site(precision: Precision) -> usize {
-    precision.at_least_single().site_bytes(SPINOR_REALS) + 5 * precision.site_bytes(SPINOR_REALS)
 }
 
 impl Vectors {

@@ -3,7 +3,8 @@
 //! `system` reduces the problem to the even sites. `reliable` drives a Krylov method on it in low
 //! precision (`bicgstab`, `cg`, or `gcr` with the `multigrid`), and keeps the solution and its residual
 //! right in double. A column counts as converged only on the true residual of the full operator.
-//! `slices` then corrects a heavy quark's tail, if that is asked for.
+//! `slices` then corrects a heavy quark's tail, if that is asked for. Single sea quarks have a
+//! solver of their own, `multishift`.
 //!
 //! Each column has its own scalars, restarts and stop, so its bits do not depend on its company.
 
@@ -13,151 +14,33 @@ mod choice;
 mod columns;
 mod gcr;
 mod krylov;
+mod memory;
 pub mod multigrid;
 pub mod multishift;
+mod outcome;
 mod reliable;
+mod settings;
 mod slices;
-pub mod spectrum;
 mod system;
 #[cfg(test)]
 mod tests;
 
 use std::cell::OnceCell;
-use std::ops::ControlFlow;
 use std::rc::Rc;
 
 use bicgstab::BiCgStab;
 use cg::Cg;
 pub use choice::{Choice, choose, considers_multigrid};
 use krylov::Krylov;
+use memory::columns_that_fit;
 use multigrid::Multigrid;
+pub use outcome::{Progress, Report, SolveError};
 use reliable::{Column, Limits};
+pub use settings::{Method, Settings};
 use system::EvenOdd;
 
-use crate::dirac::{Dirac, MAX_COLUMNS, Operator, Precision, SPINOR_REALS, Spinor};
-use crate::runtime::{self, Result};
-
-/// Ordered by how late `Auto` resorts to them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Method {
-    /// Multigrid if there is one, BiCGStab and CG, each for the columns on which the last stalls.
-    Auto,
-    Multigrid,
-    BiCgStab,
-    Cg,
-}
-
-impl Method {
-    pub fn name(self) -> &'static str {
-        ["auto", "multigrid", "bicgstab", "cg"][self as usize]
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub method: Method,
-    /// On |b − D x| / |b|.
-    pub tolerance: f64,
-    /// The relative accuracy of each time slice of x.
-    pub time_slice_tolerance: Option<f64>,
-    /// For each column, of all methods together.
-    pub max_iterations: usize,
-    /// Of the inner iterations; `None` leaves the choice to the solver.
-    pub precision: Option<Precision>,
-    /// The most columns to solve together.
-    pub columns: usize,
-}
-
-impl Settings {
-    /// The precision in which a method iterates, or the multigrid smooths.
-    pub fn precision_of(&self, method: Method, on_gpu: bool) -> Precision {
-        // A CPU spends more on converting 16-bit numbers than it saves on moving them, and CG
-        // squares the condition number.
-        let is_half = on_gpu && method != Method::Cg;
-        self.precision.unwrap_or(if is_half { Precision::Half } else { Precision::Single })
-    }
-
-    /// The bytes on each site that the first Krylov method needs at its peak, beside the operator,
-    /// to solve for a propagator so many `columns` at a time. The propagator is included.
-    pub fn bytes_per_site(&self, on_gpu: bool, has_clover: bool, columns: usize) -> usize {
-        let precision = self.precision_of(self.method, on_gpu);
-        Operator::rounded_bytes(precision, has_clover) * usize::from(precision != Precision::Double)
-            + self.bytes_with(krylov::bytes_per_site(precision) / 2, columns)
-    }
-
-    /// The same without any operator, for a method that takes so much for each column.
-    pub fn bytes_with(&self, column: usize, columns: usize) -> usize {
-        let spinor = 8 * SPINOR_REALS;
-        // A column has its source, but as yet no odd part of its solution. A correction adds a
-        // source and a solution.
-        let corrections = 2 * spinor * usize::from(self.time_slice_tolerance.is_some());
-        let updates = 3 * spinor / 2;
-        MAX_COLUMNS * spinor
-            + updates
-            + columns.min(self.columns) * (spinor / 2 + column + corrections)
-    }
-}
-
-/// Hears of the iterations so far and the worst residual, and may break off on all ranks alike.
-pub type Progress<'a> = &'a mut dyn FnMut(usize, f64) -> ControlFlow<()>;
-
-/// How the worst column fared.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Report {
-    /// The last method that any column needed.
-    pub method: Method,
-    pub iterations: usize,
-    pub residual: f64,
-}
-
-impl Report {
-    pub fn merge(self, other: Self) -> Self {
-        Self {
-            method: self.method.max(other.method),
-            iterations: self.iterations.max(other.iterations),
-            residual: self.residual.max(other.residual),
-        }
-    }
-}
-
-/// All but `Runtime` arise on every rank alike.
-#[derive(Debug, thiserror::Error)]
-pub enum SolveError {
-    #[error(transparent)]
-    Runtime(#[from] runtime::Error),
-    #[error(
-        "{} did not converge: the residual is {:.1e} after {} iterations, and the tolerance is \
-         {tolerance:.1e}; {}",
-        .report.method.name(), .report.residual, .report.iterations,
-        if .report.method != Method::Cg && .report.residual >= 1.0 {
-            "past the critical mass, try method = \"auto\" or \"cg\""
-        } else {
-            "raise max_iterations, or check that the quark is not too light"
-        }
-    )]
-    NotConverged { report: Report, tolerance: f64 },
-    #[error(
-        "{} did not converge: the residual stopped falling at {:.1e} after {} iterations, and the \
-         tolerance is {tolerance:.1e}; {}",
-        .report.method.name(), .report.residual, .report.iterations,
-        if .report.method == Method::Cg || .report.residual < 1e-13 {
-            "the tolerance may be finer than the precision allows, or the operator singular"
-        } else {
-            "try method = \"auto\" or \"cg\""
-        }
-    )]
-    Stalled { report: Report, tolerance: f64 },
-    #[error("the source is not finite; if it is smeared, take more steps or a smaller width")]
-    NotFinite,
-    #[error(
-        "some time slices have not reached time_slice_tolerance = {accuracy:.1e} after {} \
-         iterations of {}; raise max_iterations, or ask for less accuracy",
-        .report.iterations, .report.method.name()
-    )]
-    Tail { report: Report, accuracy: f64 },
-    #[error("the solve was broken off")]
-    Interrupted,
-}
+use crate::dirac::{Dirac, Operator, Precision, Spinor};
+use crate::runtime::Result;
 
 /// A column to solve, on which so many iterations were spent already.
 struct Task {
@@ -183,13 +66,11 @@ pub struct Solver<'a> {
 }
 
 impl<'a> Solver<'a> {
-    /// Without a multigrid, which the method must not ask for. Collective.
-    pub fn new(dirac: &'a Dirac, settings: Settings) -> Result<Self> {
-        Self::with(dirac, settings, None)
-    }
-
     /// The `multigrid` is that of this operator, and `Auto` then starts with it. Collective.
-    pub fn with(
+    ///
+    /// # Panics
+    /// If the method is `Multigrid`, and there is none.
+    pub fn new(
         dirac: &'a Dirac,
         settings: Settings,
         multigrid: Option<&'a Multigrid>,
@@ -209,7 +90,7 @@ impl<'a> Solver<'a> {
         Ok(solver)
     }
 
-    /// How many columns to pass to [`Solver::solve`] at once.
+    /// The most columns to pass to [`Solver::solve`] at once.
     pub fn columns(&self) -> usize {
         self.columns
     }
@@ -275,11 +156,9 @@ impl<'a> Solver<'a> {
             };
             let is_last = std::ptr::eq(stage, &self.stages[self.stages.len() - 1]);
             let limits = Limits { max_iterations, patience: krylov.patience(is_last) };
-            for batch in open.chunks_mut(MAX_COLUMNS) {
-                let room = krylov.pooled_bytes(batch.len());
-                let iterate = || reliable::iterate(operator, krylov, batch, limits, progress);
-                operator.lattice().device().cycling(room, iterate)?;
-            }
+            let room = krylov.pooled_bytes(open.len());
+            let iterate = || reliable::iterate(operator, krylov, &mut open, limits, progress);
+            operator.lattice().device().cycling(room, iterate)?;
         }
 
         let (mut solved, mut missed, mut exhausted) = (Vec::new(), false, false);
@@ -312,23 +191,4 @@ impl<'a> Solver<'a> {
             }
         }
     }
-}
-
-/// The columns whose work fits on the device of every rank, beside the links, the operator and the
-/// spinor that sources are made from; at least one.
-fn columns_that_fit(dirac: &Dirac, settings: &Settings, multigrid: Option<&Multigrid>) -> usize {
-    let (exact, lattice) = (dirac.exact(), dirac.exact().lattice());
-    let (device, has_clover) = (lattice.device(), exact.inverse.is_some());
-    let operator = Dirac::bytes_per_site(exact.hopping.options().compression, has_clover);
-    let fixed = 8 * (72 + SPINOR_REALS) + operator;
-    let room = device.capacity().unwrap_or(usize::MAX) / lattice.geometry().local_volume();
-    let work = |n: usize| match multigrid.map(Multigrid::bytes) {
-        Some(bytes) => bytes.subspaces + bytes.operators + settings.bytes_with(bytes.column, n),
-        None => settings.bytes_per_site(device.is_gpu(), has_clover, n),
-    };
-    let fits = |&n: &usize| fixed + work(n) <= room;
-    let most = (1..=settings.columns.min(MAX_COLUMNS)).rfind(fits).unwrap_or(1);
-    let mut negated = [-(most as i64)];
-    lattice.comm().max(&mut negated);
-    negated[0].unsigned_abs() as usize
 }

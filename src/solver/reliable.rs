@@ -19,8 +19,8 @@ use crate::runtime::Result;
 /// is a little larger.
 const MARGIN: f64 = 0.9;
 
-/// A column has stalled after so many updates in a row that found it worse than the method claimed,
-/// and no better than before.
+/// A column has stalled once so many updates have found it worse than the method claimed, since its
+/// best residual was last halved.
 const DISAPPOINTMENTS: usize = 8;
 
 /// A residual this far above the best so far has diverged.

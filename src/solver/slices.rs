@@ -32,6 +32,8 @@ const PATIENCE: usize = 4;
 /// One column of D x = b.
 struct Tail<'a> {
     source: &'a Spinor,
+    /// |b|.
+    norm: f64,
     solution: &'a mut Spinor,
     report: &'a mut Report,
     /// The smallest norm of a defect so far, and the corrections since.
@@ -53,11 +55,11 @@ pub fn refine(
     accuracy: f64,
     progress: Progress,
 ) -> Result<(), SolveError> {
-    let columns = sources.iter().zip(solved);
-    let record = (f64::INFINITY, 0);
-    let mut tails: Vec<_> = columns
-        .map(|(source, (solution, report))| Tail { source, solution, report, record })
-        .collect();
+    let mut tails = Vec::new();
+    for (source, (solution, report)) in sources.iter().zip(solved) {
+        let norm = total(&source.slice_norms()?);
+        tails.push(Tail { source, norm, solution, report, record: (f64::INFINITY, 0) });
+    }
     let unresolved = |report| SolveError::Tail { report, accuracy };
     loop {
         let mut open = Vec::new();
@@ -102,10 +104,8 @@ impl Tail<'_> {
     fn defect(&mut self, solver: &Solver, accuracy: f64) -> Result<Option<Defect>> {
         let operator = solver.dirac.exact();
         let mut source = residual(operator, self.source, self.solution)?;
-        let (b, x) = (self.source.slice_norms()?, self.solution.slice_norms()?);
-        let r = source.slice_norms()?;
-        let norm = |slices: &[f64]| slices.iter().fold(0.0, |norm: f64, &slice| norm.hypot(slice));
-        self.report.residual = if norm(&b) == 0.0 { 0.0 } else { norm(&r) / norm(&b) };
+        let (r, x) = (source.slice_norms()?, self.solution.slice_norms()?);
+        self.report.residual = if self.norm == 0.0 { 0.0 } else { total(&r) / self.norm };
 
         // A slice inherits the relative errors of all slices between it and the source.
         let share = (accuracy / x.len() as f64).max(accuracy.min(ROUNDING));
@@ -114,7 +114,7 @@ impl Tail<'_> {
         let converged = self.report.residual <= solver.settings.tolerance;
         let is_done = |t: usize| converged && r[t] <= allowed(t);
         let kept: Vec<f64> = (0..r.len()).map(|t| if is_done(t) { 0.0 } else { r[t] }).collect();
-        let norm = norm(&kept);
+        let norm = total(&kept);
         if norm == 0.0 {
             return Ok(None);
         }
@@ -124,6 +124,11 @@ impl Tail<'_> {
         let tolerance = (0.5 * smallest / norm).clamp(REDUCTIONS[0], REDUCTIONS[1]);
         Ok(Some(Defect { source: Rc::new(source), norm, tolerance }))
     }
+}
+
+/// The norm of a spinor whose slices have these norms.
+fn total(slices: &[f64]) -> f64 {
+    slices.iter().fold(0.0, |norm, &slice| norm.hypot(slice))
 }
 
 /// b − D x.

@@ -1,5 +1,6 @@
 //! Solutions are judged by the plain reference operator.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::*;
@@ -12,7 +13,7 @@ use crate::testing::*;
 
 const SIZE: [usize; 4] = [4, 6, 4, 8];
 const BOUNDARY: [f64; 4] = [1.0, 1.0, 1.0, -1.0];
-const DEFAULT: Settings = Settings {
+pub const DEFAULT: Settings = Settings {
     method: Method::Auto,
     tolerance: 1e-11,
     time_slice_tolerance: None,
@@ -21,7 +22,12 @@ const DEFAULT: Settings = Settings {
     columns: 12,
 };
 
-fn action(mass: f64, csw: f64) -> Action {
+/// A [`Progress`] that never breaks off.
+pub fn unbroken(_: usize, _: f64) -> ControlFlow<()> {
+    ControlFlow::Continue(())
+}
+
+pub fn action(mass: f64, csw: f64) -> Action {
     let (boundary, twist) = (BOUNDARY, [0.0; 4]);
     Action { mass, csw, csw_t: csw, xi0: 1.0, nu: 1.0, boundary, twist, cf: 1.0 }
 }
@@ -46,20 +52,14 @@ fn solve(
 ) -> Result<(Vec<Vec<f64>>, Report), SolveError> {
     let links = rough_links(lattice.geometry(), 0.25, 1);
     let dirac = Dirac::new(Arc::new(Gauge::import(lattice, &links)?), &action(mass, csw)).unwrap();
-    let adapt = |_| {
-        let plan = multigrid::Plan::new(SIZE, &[[2, 2, 2, 4]], &[8]).unwrap();
-        let smoother = settings.precision_of(Method::Multigrid, lattice.device().is_gpu());
-        Multigrid::adapt(&dirac, &plan, smoother, &mut |_, _| ControlFlow::Continue(()))
-    };
-    let multigrid = Some(settings.method)
-        .filter(|&method| method == Method::Multigrid)
-        .map(adapt)
-        .transpose()?;
-    let (solver, sources) = (Solver::with(&dirac, settings, multigrid.as_ref())?, sources(lattice));
+    let plan = multigrid::Plan::new(SIZE, &[[2, 2, 2, 4]], &[8]).unwrap();
+    let adapt = || Multigrid::new(&dirac, &plan, None, &settings, &mut unbroken);
+    let multigrid = (settings.method == Method::Multigrid).then(adapt).transpose()?;
+    let (solver, sources) = (Solver::new(&dirac, settings, multigrid.as_ref())?, sources(lattice));
     let (mut solutions, mut reports) = (Vec::new(), Vec::new());
     for batch in sources.chunks(solver.columns()) {
         let batch: Vec<_> = batch.iter().map(|b| Spinor::import(lattice, b).unwrap()).collect();
-        let (batch, report) = solver.solve(batch, &mut |_, _| ControlFlow::Continue(()))?;
+        let (batch, report) = solver.solve(batch, &mut unbroken)?;
         solutions.extend(batch.iter().map(|x| x.export().unwrap()));
         reports.push(report);
     }
@@ -160,11 +160,13 @@ fn a_solve_ends_in_the_iteration_that_breaks_it_off() {
             Arc::new(Gauge::import(lattice, &rough_links(lattice.geometry(), 0.25, 1)).unwrap());
         let dirac = Dirac::new(gauge, &action(0.1, 0.0)).unwrap();
         let (source, mut last) = (Spinor::import(lattice, &sources(lattice)[0]).unwrap(), 0);
-        let solved =
-            Solver::new(&dirac, DEFAULT).unwrap().solve(vec![source], &mut |iterations, _| {
+        let solved = Solver::new(&dirac, DEFAULT, None).unwrap().solve(
+            vec![source],
+            &mut |iterations, _| {
                 last = iterations;
                 if iterations < 3 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            });
+            },
+        );
         assert!(matches!(solved, Err(SolveError::Interrupted)) && last == 3);
     });
 }
@@ -209,13 +211,10 @@ fn a_nan_never_converges() {
             Dirac::new(Arc::new(Gauge::import(lattice, &links).unwrap()), &action(0.1, 0.0))
                 .unwrap();
         let solver =
-            Solver::new(&dirac, Settings { precision: Some(Precision::Half), ..DEFAULT }).unwrap();
+            Solver::new(&dirac, Settings { precision: Some(Precision::Half), ..DEFAULT }, None)
+                .unwrap();
         let solve = |b: &[f64]| {
-            solver
-                .solve(vec![Spinor::import(lattice, b).unwrap()], &mut |_, _| {
-                    ControlFlow::Continue(())
-                })
-                .err()
+            solver.solve(vec![Spinor::import(lattice, b).unwrap()], &mut unbroken).err()
         };
         assert!(
             matches!(solve(&b), Some(SolveError::Stalled { report, .. }) if report.residual.is_infinite())

@@ -10,7 +10,7 @@ use crate::dirac::{Action, Dirac};
 use crate::job::error::{JobError, Result};
 use crate::job::progress::timed;
 use crate::solver::multigrid::{Multigrid, Plan, Subspaces};
-use crate::solver::{self, Choice, choose, considers_multigrid};
+use crate::solver::{Choice, choose, considers_multigrid};
 
 /// The multigrid that a quark's propagators will have on a lattice of this size, or under `auto`
 /// may have. The deck has been checked against that size.
@@ -72,16 +72,17 @@ impl<'a> Work<'a, '_> {
                 self.name
             )));
         }
-        let smoother = settings.precision_of(solver::Method::Multigrid, lattice.device().is_gpu());
         let stage = format!("finding the near-null vectors of {lightest}");
+        let build = |dirac: &Dirac, known: Option<&Subspaces>| {
+            self.polled(&stage, &mut |_, _| (), |progress| {
+                Multigrid::new(dirac, &plan, known, &settings, progress)
+            })
+        };
         if !found.contains_key(lightest) {
             info!("the multigrid of {lightest} has {plan}");
             let find = || {
                 let other = (lightest != name).then(|| self.build(lightest)).transpose()?;
-                let dirac = other.as_ref().unwrap_or(dirac);
-                self.polled(&stage, &mut |_, _| (), |progress| {
-                    Multigrid::adapt(dirac, &plan, smoother, progress)
-                })
+                build(other.as_ref().unwrap_or(dirac), None)
             };
             let (multigrid, _) = timed(lattice.device(), &stage, find)?;
             found.insert(lightest, multigrid.subspaces());
@@ -89,8 +90,6 @@ impl<'a> Work<'a, '_> {
                 return Ok(Some(multigrid));
             }
         }
-        let build =
-            |progress: solver::Progress| Multigrid::on(dirac, &found[lightest], smoother, progress);
-        self.polled(&stage, &mut |_, _| (), build).map(Some)
+        build(dirac, Some(&found[lightest])).map(Some)
     }
 }

@@ -92,7 +92,7 @@ impl<'a> Work<'a, '_> {
         let (Propagator { quark, source, .. }, device) = (wanted, self.gauge.lattice().device());
         let settings = settings(&self.deck.quarks[quark].solver);
         let set_up =
-            || Ok((self.source(source)?, Solver::with(dirac, settings, multigrid.as_ref())?));
+            || Ok((self.source(source)?, Solver::new(dirac, settings, multigrid.as_ref())?));
         let ((eta, solver), setup_seconds) = timed(device, "setting up the solver", set_up)?;
         let stage = Step::Solve(wanted).to_string();
         let preparing = || device.cuda().map_or(0.0, Gpu::seconds_preparing);

@@ -31,7 +31,7 @@ use setup::Source;
 use transfer::Transfer;
 
 use super::krylov::{Krylov, Linear, Vectors};
-use super::{Progress, SolveError};
+use super::{Method, Progress, Settings, SolveError};
 use crate::dirac::{Dirac, MAX_COLUMNS, Operator, Precision};
 use crate::lattice::Field;
 use crate::runtime::Result;
@@ -47,59 +47,39 @@ type Poll<'a> = &'a mut dyn FnMut() -> Result<(), SolveError>;
 
 /// The near-null vectors of all levels, as the transfers between them.
 #[derive(Clone)]
-pub struct Subspaces {
-    plan: Plan,
-    transfers: Vec<Rc<Transfer>>,
-}
+pub struct Subspaces(Vec<Rc<Transfer>>);
 
 /// The multigrid of one Dirac operator, whose links it holds.
 pub struct Multigrid {
     fine: Fine,
     cycle: Cycle,
-    plan: Plan,
     bytes: Bytes,
 }
 
 impl Multigrid {
-    /// Finds near-null vectors, and builds on them. The plan fits the rank grid, and the `smoother`
-    /// of the finest level works in this precision. Collective.
-    pub fn adapt(
+    /// For a plan that fits the rank grid. It finds near-null vectors, unless those of this plan are
+    /// `known` for another operator; the nearer that is, the better they serve. Collective.
+    pub fn new(
         dirac: &Dirac,
         plan: &Plan,
-        smoother: Precision,
+        known: Option<&Subspaces>,
+        settings: &Settings,
         progress: Progress,
     ) -> Result<Self, SolveError> {
-        let sources: Vec<_> = plan.0.iter().copied().map(Source::Adapted).collect();
-        Self::new(dirac, plan, &sources, smoother, progress)
-    }
-
-    /// Builds on the vectors of another operator on this lattice. The nearer that is, the better
-    /// they serve. Collective.
-    pub fn on(
-        dirac: &Dirac,
-        Subspaces { plan, transfers }: &Subspaces,
-        smoother: Precision,
-        progress: Progress,
-    ) -> Result<Self, SolveError> {
-        let sources: Vec<_> = transfers.iter().cloned().map(Source::Known).collect();
-        Self::new(dirac, plan, &sources, smoother, progress)
-    }
-
-    fn new(
-        dirac: &Dirac,
-        plan: &Plan,
-        sources: &[Source],
-        smoother: Precision,
-        progress: Progress,
-    ) -> Result<Self, SolveError> {
+        let (lattice, has_clover) = (dirac.exact().lattice(), dirac.exact().inverse.is_some());
+        let on_gpu = lattice.device().is_gpu();
+        let smoother = settings.precision_of(Method::Multigrid, on_gpu);
         let fine = Fine::new(dirac, smoother)?;
-        let (lattice, has_clover) = (fine.lattice(), fine.outer.inverse.is_some());
-        let bytes = Bytes::of(plan, smoother, lattice.device().is_gpu(), has_clover);
+        let bytes = Bytes::of(plan, smoother, on_gpu, has_clover);
+        let sources: Vec<_> = match known {
+            Some(Subspaces(transfers)) => transfers.iter().cloned().map(Source::Known).collect(),
+            None => plan.0.iter().copied().map(Source::Adapted).collect(),
+        };
         let poll = &mut || progress(0, 1.0).continue_value().ok_or(SolveError::Interrupted);
         let room = MAX_COLUMNS * bytes.pooled * lattice.geometry().local_volume();
         let cycle =
-            lattice.device().cycling(room, || setup::cycle(&fine, DEGREE, sources, poll))?;
-        Ok(Self { fine, cycle, plan: plan.clone(), bytes })
+            lattice.device().cycling(room, || setup::cycle(&fine, DEGREE, &sources, poll))?;
+        Ok(Self { fine, cycle, bytes })
     }
 
     pub fn bytes(&self) -> Bytes {
@@ -108,10 +88,7 @@ impl Multigrid {
 
     pub fn subspaces(&self) -> Subspaces {
         let levels = successors(self.cycle.below.as_ref(), |below| below.cycle.below.as_ref());
-        Subspaces {
-            plan: self.plan.clone(),
-            transfers: levels.map(|below| below.transfer.clone()).collect(),
-        }
+        Subspaces(levels.map(|below| below.transfer.clone()).collect())
     }
 
     /// The operator of the outer iteration.

@@ -38,7 +38,6 @@ const COARSEST: Effort = Effort { degree: 10, tolerance: 0.1, steps: 24 };
 const REFINING: Effort = Effort { degree: 10, tolerance: 0.02, steps: 6 };
 
 /// Where the vectors of a level come from.
-#[derive(Clone)]
 pub enum Source {
     Adapted(Coarsening),
     Known(Rc<Transfer>),

@@ -65,7 +65,7 @@ impl Inverse<'_> {
         let multigrid =
             plan.map(|plan| multigrid(quark, dirac, plan, &settings, ledger)).transpose()?;
         let solver =
-            ledger.timed(OPERATORS, |_| Ok(Solver::with(dirac, settings, multigrid.as_ref())?))?;
+            ledger.timed(OPERATORS, |_| Ok(Solver::new(dirac, settings, multigrid.as_ref())?))?;
         work(&Inverse { quark, solver }, ledger)
     }
 
@@ -89,13 +89,9 @@ fn multigrid(
     settings: &Settings,
     ledger: &mut Ledger,
 ) -> Result<Multigrid, HmcError> {
-    let on_gpu = dirac.exact().lattice().device().is_gpu();
-    let smoother = settings.precision_of(Method::Multigrid, on_gpu);
     let known = ledger.experience().near_null.as_ref().map(|vectors| vectors.subspaces.clone());
-    let multigrid = ledger.solve(quark, |progress| match &known {
-        Some(subspaces) => Multigrid::on(dirac, subspaces, smoother, progress),
-        None => Multigrid::adapt(dirac, plan, smoother, progress),
-    })?;
+    let multigrid = ledger
+        .solve(quark, |progress| Multigrid::new(dirac, plan, known.as_ref(), settings, progress))?;
     let found = || NearNull { subspaces: multigrid.subspaces(), fresh: None, excess: 0 };
     ledger.experience().near_null.get_or_insert_with(found);
     Ok(multigrid)

@@ -4,8 +4,7 @@ use std::f64::consts::PI;
 use std::ops::ControlFlow;
 
 use super::*;
-use crate::dirac::fused::norm2;
-use crate::dirac::{Action, Precision};
+use crate::dirac::Action;
 use crate::gauge::tests::action::Loops;
 use crate::gauge::tests::plain::PlainGauge;
 use crate::gauge::tests::{same_field_in, setups_with_gpu};
@@ -283,44 +282,4 @@ fn the_measured_spectrum_is_that_of_free_quarks_and_must_lie_in_the_range() {
             assert!((measured[end] / exact[end] - 1.0).abs() < 1e-4, "{measured:?} {exact:?}")
         });
     }
-}
-
-#[test]
-fn every_shift_meets_the_tolerance_with_its_true_residual_or_the_solve_fails() {
-    use std::slice::{from_mut, from_ref};
-
-    use crate::dirac::{Dirac, fused::Fused, gamma5};
-    use crate::solver::{SolveError, multishift::MultiShift};
-
-    let SeaQuark { action, solver, .. } = quark(ONE_FLAVOUR, 1.5, &[]);
-    let shifts: Vec<f64> = (0..15).map(|k| 1e-4 * 3f64.powi(k)).collect();
-    on_one_rank(SIZE, |lattice| {
-        let dirac = Dirac::new(Arc::new(rough(lattice, false)), &action).unwrap();
-        let b = gaussian_spinor(dirac.exact().hopping.gauge(), Key::new(1, "", ""), 0).unwrap();
-        // Q from the whole operator, which the solver does not use.
-        let q = |x: &Field| {
-            let (odd, mut out) = (dirac.odd_part(x).unwrap(), x.zeros_like());
-            dirac.exact().full(from_mut(&mut out), from_ref(x), from_ref(&odd), false).unwrap();
-            gamma5(&out).unwrap()
-        };
-        for precision in [None, Some(Precision::Single)] {
-            let solve = |tolerance, max_iterations| {
-                let settings = Settings { tolerance, max_iterations, precision, ..solver };
-                MultiShift::new(&dirac, settings).unwrap().solve(&shifts, &b, &mut |_, _| GO_ON())
-            };
-            for tolerance in [1e-5, 1e-12] {
-                for (x, &shift) in solve(tolerance, 5000).unwrap().0.iter().zip(&shifts) {
-                    let (product, mut pass) = ([q(&q(x))], Fused::new(1));
-                    let [r, x, qq] = [from_ref(&b), from_ref(x), &product].map(|f| pass.read(f));
-                    pass.axpy(r, |_| -shift, x, r);
-                    pass.axpy(r, |_| -0.25 / dirac.exact().kappa.powi(2), qq, r);
-                    let norm = pass.norm2(r);
-                    let residual = (pass.run().unwrap().norm2(norm, 0) / norm2(&b).unwrap()).sqrt();
-                    assert!(residual <= tolerance + 1e-14, "{shift}: {residual}");
-                }
-            }
-            assert!(matches!(solve(1e-10, 5), Err(SolveError::NotConverged { .. })));
-            assert!(matches!(solve(1e-18, 50_000), Err(SolveError::Stalled { .. })));
-        }
-    });
 }

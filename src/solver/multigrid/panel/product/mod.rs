@@ -37,7 +37,6 @@ pub struct Matrices {
 }
 
 /// `factor` times the matrices times `input`, plus a multiple of `added`.
-#[derive(Clone)]
 pub struct Product<'a> {
     pub factor: f64,
     pub input: &'a Panel,

@@ -3,10 +3,11 @@
 //! CG on noise builds the Lanczos matrix of D̂†D̂ as it goes. Its residual cannot fall below the share
 //! of an eigenvector in the noise before that matrix has found the eigenvalue.
 
-use super::multishift::{MultiShift, multi_shift};
-use super::{Progress, SolveError};
+use super::MultiShift;
+use super::cg::multi_shift;
 use crate::dirac::gaussian_spinor;
 use crate::math::random::Key;
+use crate::solver::{Progress, SolveError};
 
 /// The residual falls to this fraction of an eigenvector's typical share.
 const DEPTH: f64 = 1e-3;

@@ -1,0 +1,67 @@
+//! What a solve tells its caller: its progress, and a report or an error.
+
+use std::ops::ControlFlow;
+
+use super::Method;
+use crate::runtime;
+
+/// Hears of the iterations so far and the worst residual, and may break off on all ranks alike.
+pub type Progress<'a> = &'a mut dyn FnMut(usize, f64) -> ControlFlow<()>;
+
+/// How the worst column fared.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Report {
+    /// The last method that any column needed.
+    pub method: Method,
+    pub iterations: usize,
+    pub residual: f64,
+}
+
+impl Report {
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            method: self.method.max(other.method),
+            iterations: self.iterations.max(other.iterations),
+            residual: self.residual.max(other.residual),
+        }
+    }
+}
+
+/// All but `Runtime` arise on every rank alike.
+#[derive(Debug, thiserror::Error)]
+pub enum SolveError {
+    #[error(transparent)]
+    Runtime(#[from] runtime::Error),
+    #[error(
+        "{} did not converge: the residual is {:.1e} after {} iterations, and the tolerance is \
+         {tolerance:.1e}; {}",
+        .report.method.name(), .report.residual, .report.iterations,
+        if .report.method != Method::Cg && .report.residual >= 1.0 {
+            "past the critical mass, try method = \"auto\" or \"cg\""
+        } else {
+            "raise max_iterations, or check that the quark is not too light"
+        }
+    )]
+    NotConverged { report: Report, tolerance: f64 },
+    #[error(
+        "{} did not converge: the residual stopped falling at {:.1e} after {} iterations, and the \
+         tolerance is {tolerance:.1e}; {}",
+        .report.method.name(), .report.residual, .report.iterations,
+        if .report.method == Method::Cg || .report.residual < 1e-13 {
+            "the tolerance may be finer than the precision allows, or the operator singular"
+        } else {
+            "try method = \"auto\" or \"cg\""
+        }
+    )]
+    Stalled { report: Report, tolerance: f64 },
+    #[error("the source is not finite; if it is smeared, take more steps or a smaller width")]
+    NotFinite,
+    #[error(
+        "some time slices have not reached time_slice_tolerance = {accuracy:.1e} after {} \
+         iterations of {}; raise max_iterations, or ask for less accuracy",
+        .report.iterations, .report.method.name()
+    )]
+    Tail { report: Report, accuracy: f64 },
+    #[error("the solve was broken off")]
+    Interrupted,
+}

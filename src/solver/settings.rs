@@ -1,0 +1,44 @@
+//! What a solve is asked for.
+
+use crate::dirac::Precision;
+
+/// Ordered by how late `Auto` resorts to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Method {
+    /// Multigrid if there is one, BiCGStab and CG, each for the columns on which the last stalls.
+    Auto,
+    Multigrid,
+    BiCgStab,
+    Cg,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        ["auto", "multigrid", "bicgstab", "cg"][self as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub method: Method,
+    /// On |b − D x| / |b|.
+    pub tolerance: f64,
+    /// The relative accuracy of each time slice of x.
+    pub time_slice_tolerance: Option<f64>,
+    /// For each column, of all methods together.
+    pub max_iterations: usize,
+    /// Of the inner iterations; `None` leaves the choice to the solver.
+    pub precision: Option<Precision>,
+    /// The most columns to solve together.
+    pub columns: usize,
+}
+
+impl Settings {
+    /// The precision in which a method iterates, or the multigrid smooths.
+    pub fn precision_of(&self, method: Method, on_gpu: bool) -> Precision {
+        // A CPU spends more on converting 16-bit numbers than it saves on moving them, and CG
+        // squares the condition number.
+        let is_half = on_gpu && method != Method::Cg;
+        self.precision.unwrap_or(if is_half { Precision::Half } else { Precision::Single })
+    }
+}
