@@ -7,7 +7,7 @@ use super::MultiShift;
 use super::cg::multi_shift;
 use crate::dirac::gaussian_spinor;
 use crate::math::random::Key;
-use crate::solver::{Progress, SolveError};
+use crate::solver::{Method, Progress, Report, SolveError};
 
 /// The residual falls to this fraction of an eigenvector's typical share.
 const DEPTH: f64 = 1e-3;
@@ -18,10 +18,16 @@ impl MultiShift<'_> {
         let (lattice, gauge) = (self.inner().lattice(), self.inner().hopping.gauge());
         let noise = gaussian_spinor(gauge, Key::new(0, "spectral range", ""), 0)?;
         let fall = DEPTH / (6.0 * lattice.geometry().volume() as f64).sqrt();
-        let (_, steps) =
-            multi_shift(self.inner(), &[0.0], &noise, fall, &mut self.budget(progress))?;
+        let mut budget = self.budget(progress);
+        let (_, steps) = multi_shift(self.inner(), &[0.0], &noise, fall, &mut budget)?;
         if !steps.as_flattened().iter().all(|x| x.is_finite()) {
             return Err(SolveError::NotFinite);
+        }
+        // A matrix that is cut short would make the range look narrower than it is.
+        let residual = steps.iter().map(|[_, beta]| beta.sqrt()).product();
+        if budget.used >= budget.limit && residual > fall {
+            let report = Report { method: Method::Cg, iterations: budget.used, residual };
+            return Err(SolveError::NotConverged { report, tolerance: fall });
         }
         // Each row's diagonal entry, and the square of the entry to its left.
         let earlier = [[1.0, 0.0]].iter().chain(&steps);

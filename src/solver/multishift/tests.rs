@@ -48,3 +48,15 @@ fn every_shift_meets_the_tolerance_with_its_true_residual_or_the_solve_fails() {
         }
     });
 }
+
+#[test]
+fn a_spectrum_that_runs_out_of_iterations_is_an_error() {
+    with_dirac(|dirac| {
+        let [few, enough] = [5, 5000].map(|max_iterations| {
+            let solver = MultiShift::new(dirac, Settings { max_iterations, ..DEFAULT }).unwrap();
+            solver.singular_range(&mut unbroken)
+        });
+        assert!(matches!(few, Err(SolveError::NotConverged { .. })), "{few:?}");
+        assert!(enough.is_ok(), "{enough:?}");
+    });
+}
