@@ -13,7 +13,7 @@ pub(crate) mod reference;
 mod schur;
 mod spinor;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use action::{Action, Dirac, DiracError};
 pub use clover::CLOVER_REALS;

@@ -12,7 +12,7 @@ use crate::runtime::Result;
 pub struct Operator {
     pub hopping: Hopping,
     pub kappa: f64,
-    /// A on each parity. Only [`Operator::full`] and [`Operator::diagonal`] need it.
+    /// A on each parity. The preconditioned operator does without it.
     pub clover: Option<[Field; 2]>,
     /// A⁻¹ on each parity; `None` for the Wilson operator.
     pub inverse: Option<[Field; 2]>,
@@ -56,8 +56,7 @@ impl Operator {
 
     /// out = A ψ.
     pub fn diagonal(&self, out: &mut [Field], psi: &[Field]) -> Result<()> {
-        assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
-        let clover = on(&self.clover, out, Placement::Added);
+        let clover = self.term_on(out);
         self.hopping.apply(out, Hop { added: Some((1.0, psi)), clover, ..Hop::default() })
     }
 
@@ -86,8 +85,7 @@ impl Operator {
         other: &[Field],
         dagger: bool,
     ) -> Result<()> {
-        assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
-        let clover = on(&self.clover, out, Placement::Added);
+        let clover = self.term_on(out);
         self.hopping.apply(
             out,
             Hop { hopped: Some((-self.kappa, other)), dagger, added: Some((1.0, same)), clover },
@@ -104,6 +102,12 @@ impl Operator {
     ) -> Result<()> {
         let (clover, hopped) = (on(&self.inverse, x, Placement::Sum), Some((self.kappa, other)));
         self.hopping.apply(x, Hop { hopped, dagger: false, added: Some((factor, b)), clover })
+    }
+
+    /// A on the parity of `out`, to multiply the added part of a hop.
+    pub(super) fn term_on(&self, out: &[Field]) -> Option<(&Field, Placement)> {
+        assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
+        on(&self.clover, out, Placement::Added)
     }
 }
 

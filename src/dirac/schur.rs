@@ -5,7 +5,7 @@
 use std::array::from_fn;
 use std::slice::{from_mut, from_ref};
 
-use super::hop::{Hop, Placement};
+use super::hop::Hop;
 use super::{Dirac, Operator, SPINOR_REALS, SiteSpinor, Spinor};
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Parity, Site, Sites};
@@ -16,11 +16,10 @@ use crate::runtime::trace::{Complex, Flag, Int, Value};
 impl Operator {
     /// out = D̂ ψ, or D̂† ψ.
     pub fn schur(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
-        assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
         let mut between = self.columns(Parity::Odd, out.len());
         self.dslash(&mut between, psi, dagger)?;
         let hopped = Some((-0.5 * self.kappa, &between[..]));
-        let clover = self.clover.as_ref().map(|[even, _]| (even, Placement::Added));
+        let clover = self.term_on(out);
         self.hopping
             .apply(out, Hop { hopped, dagger, added: Some((0.5 / self.kappa, psi)), clover })
     }

@@ -1,5 +1,6 @@
 //! Quark fields.
 
+use super::fused::copy;
 use crate::gauge::su3::{ColourVector, inner};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::Result;
@@ -18,36 +19,9 @@ impl Spinor {
         Self(Parity::BOTH.map(|parity| Field::new(lattice, Sites::Only(parity), SPINOR_REALS)))
     }
 
-    /// The spinor of `numbers`: this rank's sites in natural order.
-    #[cfg(test)]
-    pub fn import(lattice: &Lattice, numbers: &[f64]) -> Result<Self> {
-        let mut spinor = Self::zero(lattice);
-        for part in &mut spinor.0 {
-            part.import(|site, to| {
-                to.copy_from_slice(&numbers[SPINOR_REALS * site..][..SPINOR_REALS])
-            })?;
-        }
-        Ok(spinor)
-    }
-
-    /// The inverse of [`Spinor::import`].
-    #[cfg(test)]
-    pub fn export(&self) -> Result<Vec<f64>> {
-        let mut numbers = vec![0.0; SPINOR_REALS * self.0[0].lattice().geometry().local_volume()];
-        self.0.iter().try_for_each(|part| part.export(&mut numbers, 0))?;
-        Ok(numbers)
-    }
-
     /// A copy.
     pub fn duplicate(&self) -> Result<Self> {
-        let lattice = self.lattice();
-        let mut copy = Self::zero(lattice);
-        for parity in Parity::BOTH {
-            let mut kernel = lattice.kernel("copy_spinor");
-            let (from, to) = (kernel.read(self.on(parity)), kernel.overwrite(copy.on_mut(parity)));
-            kernel.run_on(parity, |x| to.store(x, from.load::<SiteSpinor>(x)))?;
-        }
-        Ok(copy)
+        Ok(Self([copy(&self.0[0])?, copy(&self.0[1])?]))
     }
 
     /// The norm on each time slice. Collective.

@@ -238,6 +238,12 @@ pub fn add(y: &mut Field, a: impl Into<Complex64> + Copy, x: &Field) -> Result<(
     pass.run().map(drop)
 }
 
+/// A copy of x.
+pub fn copy(x: &Field) -> Result<Field> {
+    let mut copy = x.zeros_like();
+    convert(from_mut(&mut copy), from_ref(x)).map(|()| copy)
+}
+
 /// Copies columns into another precision.
 pub fn convert(to: &mut [Field], from: &[Field]) -> Result<()> {
     let mut pass = Fused::new(to.len());

@@ -1,10 +1,10 @@
 //! The reference has no reference of its own, so it is held to theorems and closed forms.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::comm::{on_threads, single};
+use crate::testing::seeded;
 
 /// Unequal extents expose swapped axes.
 const SIZE: [usize; 4] = [4, 6, 2, 8];
@@ -180,12 +180,7 @@ fn three_ranks_along_any_axis_give_the_bits_of_one() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 3,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(3))]
 
     #[test]
     fn the_operator_is_gamma5_hermitian(seed: u32) {

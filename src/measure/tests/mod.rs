@@ -10,6 +10,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::dirac::Spinor;
+use crate::dirac::tests::complex;
 use crate::gauge::Gauge;
 use crate::gauge::tests::{dagger, link, on_cpu, same_field, setups, shifted, whole};
 use crate::lattice::{Lattice, coordinates, natural};
@@ -31,10 +32,6 @@ fn mesons(
 ) -> crate::runtime::Result<Vec<Correlators>> {
     let projection = &mut Projection::new(first[0].lattice(), position, momenta)?;
     super::mesons([first, second], channels, projection, &go_on)
-}
-
-fn complex(numbers: &[f64]) -> Vec<Complex64> {
-    numbers.chunks(2).map(|z| Complex64::new(z[0], z[1])).collect()
 }
 
 /// Noise in the place of a propagator.

@@ -5,7 +5,7 @@
 
 use super::HmcError;
 use super::ledger::{Ledger, OPERATORS};
-use super::sea::Operators;
+use super::operators::Operators;
 use crate::dirac::{Dirac, Spinor};
 use crate::lattice::{Field, Parity};
 use crate::solver::multigrid::{Multigrid, Plan, Subspaces};

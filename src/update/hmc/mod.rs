@@ -10,6 +10,7 @@ mod integrator;
 mod inverse;
 mod ledger;
 mod one_flavour;
+mod operators;
 mod sea;
 #[cfg(test)]
 mod tests;
@@ -21,7 +22,8 @@ use integrator::{Dynamics, integrate};
 pub use integrator::{Integrator, Level};
 use ledger::Ledger;
 pub use ledger::{Poll, Seconds, TermRecord};
-use sea::{Factor, Operators};
+use operators::Operators;
+use sea::Factor;
 pub use sea::{Flavours, SeaQuark, Stout};
 use serde::{Deserialize, Serialize};
 
@@ -204,9 +206,10 @@ impl<'a> Motion<'a> {
     /// The checked spectrum of each sea quark of one flavour.
     fn spectra(&mut self) -> Result<Vec<[f64; 2]>, HmcError> {
         let mut spectra = Vec::new();
-        for quark in self.hmc.sea.iter().filter(|q| matches!(q.flavours, Flavours::One { .. })) {
+        for quark in &self.hmc.sea {
+            let Flavours::One { range, .. } = quark.flavours else { continue };
             let on = Operators::new(quark, &self.gauge, &mut self.ledger)?;
-            spectra.extend(on.spectrum(&mut self.ledger)?);
+            spectra.push(on.spectrum(range, &mut self.ledger)?);
         }
         Ok(spectra)
     }
@@ -235,7 +238,7 @@ impl Dynamics for Motion<'_> {
             for (place, Pseudofermion { term, factor, phi }) in fields.iter().enumerate() {
                 let Some(time) = times[quark.levels[place]] else { continue };
                 ledger.term = *term;
-                let force = on.force((&**factor, place + 1 == fields.len()), phi, ledger)?;
+                let force = on.force(&**factor, place + 1 == fields.len(), phi, ledger)?;
                 ledger.note(force.size()?)?;
                 momenta.kick(&force, time)?;
             }

@@ -10,7 +10,8 @@ use num_complex::Complex64;
 
 use super::HmcError;
 use super::ledger::Ledger;
-use super::sea::{Factor, Operators};
+use super::operators::Operators;
+use super::sea::Factor;
 use crate::dirac::fused::{Fused, add};
 use crate::dirac::{Derivative, gamma5};
 use crate::lattice::Field;

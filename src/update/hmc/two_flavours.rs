@@ -4,13 +4,12 @@
 //! z = D̂⁻¹ γ₅ x, then δS = 2 Re z†γ₅ (δD̂′ φ − δD̂ x). Every solve starts from zero, so a force
 //! depends on nothing but the links, as reversibility needs.
 
-use std::slice::{from_mut, from_ref};
-
 use super::HmcError;
 use super::inverse::Inverse;
 use super::ledger::Ledger;
-use super::sea::{Factor, Operators};
-use crate::dirac::fused::{convert, norm2};
+use super::operators::Operators;
+use super::sea::Factor;
+use crate::dirac::fused::{copy, norm2};
 use crate::dirac::{Derivative, gamma5};
 use crate::lattice::Field;
 
@@ -23,12 +22,10 @@ pub struct Masses {
 impl Masses {
     /// D̂′ φ.
     fn source(&self, on: &Operators, phi: &Field, ledger: &mut Ledger) -> Result<Field, HmcError> {
-        if let Some(heavy) = self.heavy {
-            return Ok(on.dirac(heavy, ledger)?.schur(phi)?);
+        match self.heavy {
+            Some(heavy) => Ok(on.dirac(heavy, ledger)?.schur(phi)?),
+            None => Ok(copy(phi)?),
         }
-        let mut copy = phi.zeros_like();
-        convert(from_mut(&mut copy), from_ref(phi))?;
-        Ok(copy)
     }
 }
 
