@@ -15,36 +15,24 @@
 //! A function that is *collective* must be called by all ranks, in the same order.
 //! `examples/site_kernel.rs` is a whole program, and `docs/runtime/` the manual.
 
-mod math;
-
 mod comm;
-
-mod runtime;
-
-mod lattice;
-
-mod gauge;
-
+mod deck;
 mod dirac;
-
-mod solver;
-
+mod export;
+mod gauge;
+mod io;
+mod job;
+mod lattice;
+mod math;
 mod measure;
-
+mod report;
+mod runtime;
+mod selftest;
+mod solver;
 mod update;
 
-mod io;
-
-mod deck;
-
-mod selftest;
-
-mod export;
-
-mod report;
-
-mod job;
-
+// Public for the binary alone.
+#[doc(hidden)]
 pub mod cli;
 
 #[cfg(test)]
@@ -52,7 +40,7 @@ mod testing;
 
 pub use comm::{Ranks, StartError, World};
 pub use gauge::su3::{ColourVector, Matrix};
-pub use gauge::{Gauge, Links, Plaquette};
+pub use gauge::{Gauge, Links};
 pub use lattice::{
     Field, FieldRef, FieldRefs, Geometry, GeometryError, Lattice, LatticeError, Parity, Site,
     SiteKernel, Sites,

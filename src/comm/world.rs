@@ -16,12 +16,14 @@ pub enum StartError {
         "the MPI library ({library}) does not support MPI_THREAD_SERIALIZED; use one that was \
          built with thread support"
     )]
+    #[non_exhaustive]
     Threads { library: String },
     #[error(
         "the launcher started {tasks} tasks, but the MPI library of this binary ({library}) sees \
          each alone, so the launcher is another MPI's; use this library's mpirun, or srun with \
          --mpi=pmix for Open MPI and --mpi=pmi2 for MPICH"
     )]
+    #[non_exhaustive]
     Unconnected { tasks: usize, library: String },
 }
 

@@ -17,7 +17,7 @@ pub struct Plaquette {
 
 impl Gauge {
     /// The mean plaquette, which is 1 on unit links. Collective.
-    pub fn plaquette(&self) -> Result<Plaquette> {
+    pub(crate) fn plaquette(&self) -> Result<Plaquette> {
         let mut kernel = self.lattice().kernel("plaquette");
         let (links, sums) = (self.read(&mut kernel), kernel.reductions(2));
         let totals = kernel.run(|x| {

@@ -31,7 +31,7 @@ pub(crate) use flow::Flow;
 pub(crate) use host::{HostLinks, Link, NewLinks};
 pub(crate) use insertions::Side;
 pub use links::{Gauge, Links};
-pub use loops::Plaquette;
+pub(crate) use loops::Plaquette;
 pub(crate) use projection::Projection;
 pub(crate) use smearing::{LinkSmearing, Scheme};
 pub(crate) use tangent::{ForceSize, Tangent};

@@ -39,6 +39,7 @@ impl Parity {
 
 /// The sites on which a field lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Sites {
     /// Those of one parity.
     Only(Parity),

@@ -21,30 +21,36 @@ pub enum GeometryError {
         "the lattice has {extent} sites along {axis}, but even-odd preconditioning needs an even \
          number from 2 to {MAX_EXTENT}"
     )]
+    #[non_exhaustive]
     Extent { axis: char, extent: usize },
     #[error(
         "the rank grid {grid:?} does not hold the {ranks} rank(s) that the job was started with; \
          change lattice.ranks or the number of ranks"
     )]
+    #[non_exhaustive]
     RankCount { grid: [usize; 4], ranks: usize },
     #[error(
         "{ranks} ranks cannot share the {extent} sites along {axis}; choose lattice.ranks that \
          divide {extent} into even parts"
     )]
+    #[non_exhaustive]
     Indivisible { axis: char, extent: usize, ranks: usize },
     #[error(
         "each rank gets {local} site(s) along {axis}, but even-odd preconditioning needs an even \
          number; change lattice.ranks"
     )]
+    #[non_exhaustive]
     OddExtent { axis: char, local: usize },
     #[error(
         "no rank grid splits the lattice {size:?} over {ranks} ranks with even local extents; \
          the nearest number of ranks that fits is {nearest}"
     )]
+    #[non_exhaustive]
     NoGrid { size: [usize; 4], ranks: usize, nearest: usize },
     #[error(
         "each rank would hold {sites} sites, past the limit of 2^28 with halos; use more ranks"
     )]
+    #[non_exhaustive]
     TooLarge { sites: u64 },
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::Result;
 use super::cuda::{Cuda, Gpu};
 use super::driver::{Driver, Queue};
 use super::host::HostDriver;
@@ -9,7 +10,6 @@ use super::memory::{Manager, Traffic};
 use super::stream::{Stream, StreamState};
 use super::trace::Plans;
 use super::workers::Workers;
-use super::{Error, Result};
 use crate::comm::Ranks;
 use crate::math::simd::Level;
 
@@ -17,7 +17,7 @@ use crate::math::simd::Level;
 /// driver's kernels, stacks and rounding.
 const DEFAULT_SHARE: f64 = 0.8;
 
-/// How to open a [`Device`].
+/// How to open a [`Device`]. Start from [`DeviceOptions::among`] or, on one rank, from the default.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeviceOptions {
@@ -26,9 +26,9 @@ pub struct DeviceOptions {
     /// The most device memory to use. On the CPU, a limit makes a second host arena the device.
     pub memory: Option<usize>,
     /// This rank's number on its node, which picks the card.
-    pub node_rank: usize,
+    pub(crate) node_rank: usize,
     /// The number of ranks on the node, which share its cards.
-    pub node_size: usize,
+    pub(crate) node_size: usize,
 }
 
 impl Default for DeviceOptions {
@@ -114,7 +114,7 @@ impl Device {
         driver: Arc<dyn Driver>,
         gpu: Option<Gpu>,
         capacity: Option<usize>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self> {
         let queue = Queue::new(&driver)?;
         let manager = Arc::new(Manager::new(queue.clone(), capacity));
         let stream = Arc::new(StreamState::new(queue));
@@ -133,12 +133,12 @@ impl Device {
     }
 
     /// The number of CPU threads.
-    pub fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         self.0.workers.count()
     }
 
-    /// Runs `work` among the device's CPU threads, from where CPU kernels start fastest.
-    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+    /// Runs `work` where its parallel iterators use the device's CPU threads.
+    pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.0.workers.install(work)
     }
 

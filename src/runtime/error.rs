@@ -17,6 +17,7 @@ pub enum Error {
     },
     /// NVRTC refused a kernel.
     #[error("the kernel {name} did not compile:\n{log}")]
+    #[non_exhaustive]
     Compile {
         /// The kernel.
         name: String,
@@ -28,6 +29,7 @@ pub enum Error {
         "one kernel's operands need at least {needed} bytes of device memory, but the limit is \
          {capacity} bytes; raise run.gpu_memory, or use more ranks and cards"
     )]
+    #[non_exhaustive]
     Capacity {
         /// The bytes that cannot be evicted, and those asked for.
         needed: usize,
@@ -39,6 +41,7 @@ pub enum Error {
         "{needed} bytes of managed memory were asked for, but the card has {free} bytes free; \
          use separate host and device memory, which can be evicted, or more cards"
     )]
+    #[non_exhaustive]
     Managed {
         /// The bytes asked for.
         needed: usize,
@@ -56,6 +59,7 @@ pub enum Error {
         "a team has 1 to 1024 members, up to 6144 words of level-0 scratch and under 2^40 of \
          level 1, not {team_size}, {shared_words} and {scratch_words}"
     )]
+    #[non_exhaustive]
     League {
         /// The members.
         team_size: usize,

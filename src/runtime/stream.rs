@@ -54,7 +54,7 @@ impl Stream {
     }
 
     /// The seconds that the device takes for what `work` queues on this stream.
-    pub fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    pub(crate) fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
         self.queue().driver.time(self.queue().handle, &mut work)
     }
 

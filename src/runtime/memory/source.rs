@@ -25,8 +25,9 @@ pub enum Memory {
 /// `allocate` returns the address of so many bytes on the device, aligned to 64, that nothing else
 /// uses until they are freed. Bytes on the host are initialised.
 pub unsafe trait Allocator: Send + Sync {
-    /// At least one byte is asked for. The coherency manager calls this and [`Allocator::free`]
-    /// under its lock, so neither may use a buffer of the same device.
+    /// At least one byte is asked for. To refuse, return [`Error::Host`](crate::Error::Host) or
+    /// [`Error::Cuda`](crate::Error::Cuda). The coherency manager calls this and
+    /// [`Allocator::free`] under its lock, so neither may use a buffer of the same device.
     fn allocate(&self, bytes: usize) -> Result<usize>;
 
     /// # Safety

@@ -9,6 +9,7 @@ pub const MAX_RANK: usize = 8;
 
 /// What a subview keeps of one dimension. An index, a range and `..` convert to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Slice {
     /// Every index.
     All,

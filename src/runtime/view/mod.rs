@@ -29,6 +29,7 @@ pub enum ViewError {
     Rank(usize),
     /// The strides or slices are not one for each dimension.
     #[error("a view of {rank} dimensions needs as many strides or slices, not {given}")]
+    #[non_exhaustive]
     Count {
         /// The dimensions.
         rank: usize,
@@ -40,6 +41,7 @@ pub enum ViewError {
         "with the extents {extents:?}, the strides {strides:?} interleave; each stride must exceed \
          the farthest element that the smaller ones reach"
     )]
+    #[non_exhaustive]
     Strides {
         /// The extents.
         extents: Vec<usize>,
@@ -51,6 +53,7 @@ pub enum ViewError {
     TooLarge(Vec<usize>),
     /// A slice leaves its dimension, runs backwards or has a step of zero.
     #[error("{slice:?} is no part of dimension {dimension}, whose indices are 0..{extent}")]
+    #[non_exhaustive]
     Slice {
         /// The dimension, from 0.
         dimension: usize,
@@ -61,6 +64,7 @@ pub enum ViewError {
     },
     /// The two sides of a copy differ in rank or extents.
     #[error("cannot copy a view of extents {from:?} to one of extents {to:?}")]
+    #[non_exhaustive]
     Extents {
         /// The destination's.
         to: Vec<usize>,
