@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::sitemap::{ALIGNMENT, MAX_DEPTH, NO_SITE, SiteMap};
 use super::{Geometry, GeometryError, SiteKernel, Transports};
 use crate::comm::{Comm, Communicator, Ranks};
-use crate::runtime::trace::{Int, Kernel};
+use crate::runtime::trace::{Int, Kernel, number};
 use crate::runtime::{Buffer, Device, Error, HostView, Layout, Result, Storage, Stream};
 
 /// Why a [`Lattice`] could not be made.
@@ -120,7 +120,7 @@ impl Lattice {
         let count = self.map().count(MAX_DEPTH);
         let table =
             kernel.read(&self.tables().neighbours, Layout::flat(Storage::U32, 1), 8 * count);
-        move |index| table.load_int(Int::parameter((2 * mu * count) as u32) + index, 0)
+        move |index| table.load_int(number(2 * mu * count) + index, 0)
     }
 
     /// Eight equal arrays of 32-bit indices: each site's neighbours forward and backward along x,

@@ -5,7 +5,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use super::{Encoding, Field, Geometry, Lattice, Sites};
 use crate::comm::{Communicator, Incoming, Outgoing};
 use crate::runtime::driver::Address;
-use crate::runtime::trace::{Int, Kernel, Real};
+use crate::runtime::trace::{Kernel, Real, number};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
 
 /// Device memory that goes to one neighbouring rank, and as much that comes from the opposite one.
@@ -87,7 +87,6 @@ impl Field {
             let from = kernel.read(self.buffer(), layout, items);
             let to = kernel.write(&mut packed, Access::Overwrite, layout, 2 * stride);
             kernel.run(2 * count, |thread| {
-                let number = |n: usize| Int::parameter(n as u32);
                 let slot =
                     thread.less(number(count)).select(thread, thread + number(stride - count));
                 let source = sources.load_int(slot + number(start - map.count(0)), 0);

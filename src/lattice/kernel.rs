@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::field::{FIXED_ONE, SMALLEST_SCALED};
 use super::sitemap::MAX_DEPTH;
 use super::{Encoding, Field, Lattice, Parity, Site, Sites};
-use crate::runtime::trace::{Array, Arrays, Int, Kernel, Real, Reductions, Value};
+use crate::runtime::trace::{Array, Arrays, Int, Kernel, Real, Reductions, Value, divide, number};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage, Totals};
 
 /// The most sites of one parity that a GPU takes from a time slice before it moves on to the next.
@@ -88,8 +88,8 @@ impl<'a> SiteKernel<'a> {
     pub fn run(self, body: impl FnOnce(Site)) -> Result<Totals> {
         let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
         let index = |thread: Int| {
-            let odd = thread + Int::parameter((stride - half) as u32);
-            thread.less(Int::parameter(half as u32)).select(thread, odd)
+            let odd = thread + number(stride - half);
+            thread.less(number(half)).select(thread, odd)
         };
         self.launch(2 * half, Box::new(|thread, site| body(site(index(thread)))))
     }
@@ -98,7 +98,7 @@ impl<'a> SiteKernel<'a> {
     pub fn run_on(self, parity: Parity, body: impl FnOnce(Site)) -> Result<Totals> {
         assert!(!self.overwrites_all, "a kernel on one parity cannot overwrite both");
         let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
-        let index = |thread: Int| thread + Int::parameter((parity as usize * stride) as u32);
+        let index = |thread: Int| thread + number(parity as usize * stride);
         self.launch(half, Box::new(|thread, site| body(site(index(thread)))))
     }
 
@@ -112,7 +112,7 @@ impl<'a> SiteKernel<'a> {
     ) -> Result<Totals> {
         assert!(!self.overwrites_all, "a kernel on some sites cannot overwrite all");
         let list = self.kernel.read(list, Layout::flat(Storage::U32, 1), places.end);
-        let index = |thread: Int| list.load_int(thread + Int::parameter(places.start as u32), 0);
+        let index = |thread: Int| list.load_int(thread + number(places.start), 0);
         self.launch(places.len(), Box::new(|thread, site| body(site(index(thread)))))
     }
 
@@ -131,24 +131,21 @@ impl<'a> SiteKernel<'a> {
         self.kernel.shape.block = 2 * 32 * directions as usize;
         // Left alone, the compiler takes so many registers that too few warps hide the loads.
         self.kernel.shape.resident = Some(2);
-        let number = |n: usize| Int::parameter(n as u32);
-        let split = |n: Int, divisor: Int| {
-            let quotient = n / divisor;
-            (quotient, n - quotient * divisor)
-        };
         let link = |thread: Int| {
             // A warp or a batch has one direction and parity, if 32 sites divide the box.
             let bits = number(half.trailing_zeros().min(5) as usize);
             let lane = thread - (thread >> bits << bits);
-            let (rest, mu) = split(thread >> bits, directions.into());
+            let group = thread >> bits;
+            let rest = group / directions;
+            let mu = group - rest * directions;
             let mut place = (rest >> 1 << bits) + lane;
             if lattice.device().is_gpu() {
                 let slices = lattice.geometry().local()[3];
                 let slice = half / slices;
                 let mut slabs = (32..=SLAB).rev().step_by(32);
                 let slab = slabs.find(|&slab| slice.is_multiple_of(slab)).unwrap_or(slice);
-                let (turn, within) = split(place, number(slab));
-                let (column, t) = split(turn, number(slices));
+                let (turn, within) = divide(place, slab);
+                let (column, t) = divide(turn, slices);
                 place = t * number(slice) + column * number(slab) + within;
             }
             (place + (rest & 1) * number(stride), mu)
@@ -167,7 +164,7 @@ impl<'a> SiteKernel<'a> {
         let coordinates =
             self.kernel.read(&tables.coordinates, Layout::flat(Storage::U32, 2), count);
         let totals = self.kernel.run(threads, |thread| {
-            let count = Int::parameter(count as u32);
+            let count = number(count);
             body(thread, &|index| Site { index, is_own: true, neighbours, coordinates, count });
         })?;
         Ok(totals.over_ranks(self.lattice.comm()))
@@ -324,7 +321,7 @@ impl FieldRef {
         // Threads could share what another kernel calls its own site.
         assert!(site.neighbours.is_in_its_kernel(), "a site is used outside its kernel");
         match self.kind.sites {
-            Sites::Only(_) => site.index - Int::parameter(self.kind.first as u32),
+            Sites::Only(_) => site.index - number(self.kind.first),
             Sites::All { .. } => site.index,
         }
     }

@@ -15,9 +15,9 @@ mod control;
 mod functions;
 mod kernel;
 mod lanes;
-mod number;
 mod print;
 mod program;
+mod scalar;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -27,5 +27,6 @@ pub use control::{State, Value, repeat, repeat_until};
 pub(super) use kernel::Plans;
 pub use kernel::Reductions;
 pub(crate) use kernel::{Array, Arrays, Kernel, Shape};
-pub use number::{Flag, Int, Real};
 pub(crate) use program::Id;
+pub use scalar::{Flag, Int, Real};
+pub(crate) use scalar::{divide, number};

@@ -1,7 +1,7 @@
 //! Turns a formula for one element into a kernel over all of a rank's.
 
 use super::{Input, Vector};
-use crate::runtime::trace::{Array, Int, Kernel, Real};
+use crate::runtime::trace::{Array, Int, Kernel, Real, number};
 use crate::runtime::{Access, Layout, Result, Storage, Totals};
 
 /// What becomes of the values that a formula returns after those of its outputs.
@@ -67,8 +67,8 @@ impl<'a> Launch<'a> {
             let load = |part: usize| {
                 let (mut item, mut within) = (thread, thread);
                 if parts > 1 {
-                    item = thread + Int::parameter((part * threads) as u32);
-                    within = item.less(Int::parameter(items as u32)).select(item, 0.into());
+                    item = thread + number(part * threads);
+                    within = item.less(number(items)).select(item, 0.into());
                 }
                 (item, inputs.iter().map(|x| x.load_reals(within, 0..width)).collect())
             };
@@ -81,8 +81,7 @@ impl<'a> Launch<'a> {
                     output.store(item, 0, &results.iter().map(|all| all[j]).collect::<Vec<_>>());
                 }
                 for (k, results) in (0..).zip(&results) {
-                    let exists = is_gpu
-                        .then(|| (item * width as u32 + k).less(Int::parameter(length as u32)));
+                    let exists = is_gpu.then(|| (item * width as u32 + k).less(number(length)));
                     for (slot, &term) in (0..).zip(&results[outputs.len()..]) {
                         let or = |none: f64| exists.map_or(term, |it| it.select(term, none.into()));
                         match reduce {

@@ -10,11 +10,11 @@ use super::Poll;
 use super::galerkin::Couplings;
 use super::grid::{Grid, TERMS};
 use super::level::{Arrangement, Level};
-use super::panel::{Matrices, Panel, Product, Window, number};
+use super::panel::{Matrices, Panel, Product, Window};
 use super::transfer::{Blocks, Transfer};
 use crate::lattice::{Lattice, Parity};
 use crate::math::random::Key;
-use crate::runtime::trace::{Complex, Int};
+use crate::runtime::trace::{Complex, Int, number};
 use crate::runtime::{Access, Result};
 use crate::solver::SolveError;
 

@@ -3,11 +3,11 @@
 use super::Poll;
 use super::grid::{Grid, TERMS};
 use super::level::Level;
-use super::panel::{Panel, Window, divide, number};
+use super::panel::{Panel, Window};
 use super::transfer::Transfer;
 use crate::dirac::MAX_COLUMNS;
 use crate::lattice::Parity;
-use crate::runtime::trace::{Complex, Int, Kernel, Value};
+use crate::runtime::trace::{Complex, Int, Kernel, Value, divide, number};
 use crate::runtime::{Access, Layout, Result, Storage};
 use crate::solver::SolveError;
 use crate::solver::columns::Columns;

@@ -17,7 +17,7 @@ pub use window::{Places, Window};
 
 use crate::lattice::Lattice;
 use crate::runtime::driver::Grid;
-use crate::runtime::trace::{Complex, Int, Kernel, Value};
+use crate::runtime::trace::{Complex, Int, Kernel, Value, divide};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
 
 /// Rows come in multiples of this, which fill any register and a tensor core's tile.
@@ -64,17 +64,6 @@ impl Panel {
         };
         kernel.run(count, body).map(drop)
     }
-}
-
-/// A number that a kernel is given as it is launched, so that it is compiled once for all.
-pub fn number(n: usize) -> Int {
-    Int::parameter(n as u32)
-}
-
-/// The quotient and the remainder.
-pub fn divide(n: Int, divisor: usize) -> (Int, Int) {
-    let quotient = n / number(divisor);
-    (quotient, n - quotient * number(divisor))
 }
 
 /// Blocks of 128 threads, enough for so many.

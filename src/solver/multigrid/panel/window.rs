@@ -1,8 +1,8 @@
 //! Copies between a panel and a part of a larger one.
 
-use super::{Panel, TILE, divide, number};
+use super::{Panel, TILE};
 use crate::lattice::{Field, Lattice};
-use crate::runtime::trace::{Array, Int, Kernel, Real, Value};
+use crate::runtime::trace::{Array, Int, Kernel, Real, Value, divide, number};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
 
 /// Kernels move two complex numbers at a time.

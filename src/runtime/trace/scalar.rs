@@ -135,6 +135,18 @@ impl Int {
     }
 }
 
+/// A count or an index as an [`Int::parameter`], so that a kernel is compiled once for all sizes.
+pub fn number(n: usize) -> Int {
+    Int::parameter(u32::try_from(n).expect("a kernel counts in 32 bits"))
+}
+
+/// The quotient and the remainder by a [`number`].
+pub fn divide(n: Int, divisor: usize) -> (Int, Int) {
+    let divisor = number(divisor);
+    let quotient = n / divisor;
+    (quotient, n - quotient * divisor)
+}
+
 impl Neg for Real {
     type Output = Self;
     fn neg(self) -> Self {
