@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::field::{FIXED_ONE, SMALLEST_SCALED};
+use super::field_ref::Kind;
 use super::sitemap::MAX_DEPTH;
-use super::{Encoding, Field, Lattice, Parity, Site, Sites};
-use crate::runtime::trace::{Array, Arrays, Int, Kernel, Real, Reductions, Value, divide, number};
+use super::{Field, FieldRef, FieldRefs, Lattice, Parity, Site, Sites};
+use crate::runtime::trace::{Array, Int, Kernel, Reductions, divide, number};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage, Totals};
 
 /// The most sites of one parity that a GPU takes from a time slice before it moves on to the next.
@@ -49,10 +49,10 @@ impl<'a> SiteKernel<'a> {
     /// Fields of one kind to read, among which the kernel may choose as it runs.
     pub fn read_each(&mut self, fields: impl IntoIterator<Item = &'a Field>) -> FieldRefs {
         let fields: Vec<&Field> = fields.into_iter().collect();
-        let kind = self.kind(fields.iter().copied());
+        let kind = Kind::of(self.lattice, fields.iter().copied());
         let buffers = fields.iter().map(|field| field.buffer());
         let numbers = self.kernel.read_each(buffers, kind.layout, kind.items);
-        self.refs(kind, numbers)
+        FieldRefs::new(&mut self.kernel, self.lattice, kind, numbers)
     }
 
     /// As [`SiteKernel::update`], for fields of one kind.
@@ -176,153 +176,12 @@ impl<'a> SiteKernel<'a> {
         access: Access,
         shared: bool,
     ) -> FieldRefs {
-        let mut kind = self.kind(fields.iter().map(|field| &**field));
+        let mut kind = Kind::of(self.lattice, fields.iter().map(|field| &**field));
         kind.has_neighbours &= shared;
         self.overwrites_all |=
             access == Access::Overwrite && matches!(kind.sites, Sites::All { .. });
         let buffers = fields.into_iter().map(|field| field.buffer_mut());
         let numbers = self.kernel.write_each(buffers, access, kind.layout, kind.items);
-        self.refs(kind, numbers)
-    }
-
-    fn kind<'f>(&self, fields: impl Iterator<Item = &'f Field>) -> Kind {
-        let mut kinds = fields.map(|field| {
-            assert!(field.lattice().is(self.lattice), "a kernel's fields live on its lattice");
-            let (sites, indices) = (field.sites(), field.indices());
-            Kind {
-                sites,
-                encoding: field.encoding(),
-                layout: field.layout(),
-                first: indices.start,
-                items: indices.len(),
-                has_neighbours: field.halo_is_fresh && matches!(sites, Sites::All { halo: 1.. }),
-            }
-        });
-        let first = kinds.next().expect("a list of fields is not empty");
-        kinds.fold(first, |all, kind| {
-            let has_neighbours = all.has_neighbours && kind.has_neighbours;
-            let [all, kind] = [all, kind].map(|kind| Kind { has_neighbours, ..kind });
-            assert!(all == kind, "the fields of a list are of one kind");
-            all
-        })
-    }
-
-    fn refs(&mut self, kind: Kind, numbers: Arrays) -> FieldRefs {
-        let (_, factors) = kind.encoding.layouts(self.lattice.device(), kind.layout.components);
-        FieldRefs {
-            kind,
-            numbers,
-            factors: factors.map(|layout| self.kernel.alias(numbers, layout)),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct Kind {
-    sites: Sites,
-    encoding: Encoding,
-    layout: Layout,
-    first: usize,
-    items: usize,
-    has_neighbours: bool,
-}
-
-/// Fields of one kind in a kernel.
-#[derive(Clone, Copy)]
-pub struct FieldRefs {
-    kind: Kind,
-    numbers: Arrays,
-    factors: Option<Arrays>,
-}
-
-impl FieldRefs {
-    /// The field at this place of the list.
-    pub fn at(self, member: impl Into<Int>) -> FieldRef {
-        let member = member.into();
-        self.choose(|arrays| arrays.member(member))
-    }
-
-    fn only(self) -> FieldRef {
-        self.choose(Arrays::only)
-    }
-
-    fn choose(self, member: impl Fn(Arrays) -> Array) -> FieldRef {
-        FieldRef {
-            kind: self.kind,
-            numbers: member(self.numbers),
-            factor: self.factors.map(member),
-        }
-    }
-}
-
-/// A field in a kernel. Reaching a site that it lacks stops the program.
-#[derive(Clone, Copy)]
-pub struct FieldRef {
-    kind: Kind,
-    numbers: Array,
-    factor: Option<Array>,
-}
-
-impl FieldRef {
-    /// The field's value on a site.
-    pub fn load<V: Value>(self, site: Site) -> V {
-        self.load_from(site, 0)
-    }
-
-    /// The components from `first` on.
-    pub fn load_from<V: Value>(self, site: Site, first: usize) -> V {
-        assert!(
-            site.is_own || self.kind.has_neighbours,
-            "to be read on other sites, a field needs a halo, an exchange since it last changed, \
-             and a kernel that does not write it"
-        );
-        let item = self.item(site);
-        let factor: Option<Real> = match self.kind.encoding {
-            Encoding::Fixed => Some((1.0 / FIXED_ONE).into()),
-            _ => self.factor.map(|factor| factor.load(item, 0)),
-        };
-        let mut reals = self.numbers.load_reals(item, first..first + V::REALS).into_iter();
-        V::from_reals(&mut || {
-            let real = reals.next().expect("as many as were loaded");
-            factor.map_or(real, |factor| real * factor)
-        })
-    }
-
-    /// Sets the field's value on the kernel's own site.
-    pub fn store(self, site: Site, value: impl Value) {
-        self.store_from(site, 0, &value.reals());
-    }
-
-    /// Sets the components from `first` on.
-    pub fn store_from(self, site: Site, first: usize, reals: &[Real]) {
-        assert!(site.is_own, "a kernel stores on its own site only");
-        let item = self.item(site);
-        let reals: Vec<Real> = if let Some(factor) = self.factor {
-            assert_eq!(reals.len(), self.kind.layout.components, "a 16-bit site is stored whole");
-            let largest =
-                reals.iter().fold(Real::from(0.0), |largest, real| largest.max(real.abs()));
-            let negligible = largest.less(SMALLEST_SCALED);
-            // Veltkamp's split leaves 22 bits, as `kernels/spinor.cuh` expects of a factor.
-            let exact = largest * (1.0 / FIXED_ONE);
-            let split = exact * ((1u64 << 31) + 1) as f64;
-            let scale = split - (split - exact);
-            factor.store(item, 0, &[negligible.select(0.0.into(), scale)]);
-            let inverse = negligible.select(0.0.into(), 1.0 / scale);
-            reals.iter().map(|&real| real * inverse).collect()
-        } else if self.kind.encoding == Encoding::Fixed {
-            reals.iter().map(|real| real.max(-1.0).min(1.0) * FIXED_ONE).collect()
-        } else {
-            reals.to_vec()
-        };
-        self.numbers.store(item, first, &reals);
-    }
-
-    fn item(self, site: Site) -> Int {
-        // Threads could share what another kernel calls its own site.
-        assert!(site.neighbours.is_in_its_kernel(), "a site is used outside its kernel");
-        match self.kind.sites {
-            Sites::Only(_) => site.index - number(self.kind.first),
-            Sites::All { .. } => site.index,
-        }
+        FieldRefs::new(&mut self.kernel, self.lattice, kind, numbers)
     }
 }

@@ -2,6 +2,7 @@
 
 mod distributed;
 mod field;
+mod field_ref;
 mod geometry;
 mod halo;
 mod kernel;
@@ -15,9 +16,10 @@ mod transport;
 pub use distributed::{Lattice, LatticeError};
 pub(crate) use field::{Encoding, FIXED_ONE, SMALLEST_SCALED};
 pub use field::{Field, Parity, Sites};
+pub use field_ref::{FieldRef, FieldRefs};
 pub(crate) use geometry::{AXES, MAX_EXTENT, coordinates, least_halo, natural};
 pub use geometry::{Geometry, GeometryError};
 pub(crate) use halo::Shift;
-pub use kernel::{FieldRef, FieldRefs, SiteKernel};
+pub use kernel::SiteKernel;
 pub use site::Site;
 pub(crate) use transport::{Transport, Transports};

@@ -10,14 +10,16 @@ mod fill;
 mod noise;
 mod row;
 mod scratch;
+mod table;
 mod vectors;
 
 pub use bench::Bench;
 pub use coherency::coherency_test;
 pub use dslash::dslash_test;
 pub use fill::fill_test;
-pub use row::{Row, table};
+pub use row::Row;
 pub use scratch::scratch_test;
+pub use table::table;
 pub use vectors::vector_test;
 
 /// Tells one rank to leave out the rest of a long test, whose row then means nothing.

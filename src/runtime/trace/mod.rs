@@ -10,6 +10,7 @@
 //! and compiled once for each distinct trace: a number that varies between launches should enter
 //! through [`Real::parameter`] or [`Int::parameter`], not as a constant.
 
+mod access;
 mod complex;
 mod control;
 mod functions;
@@ -22,11 +23,12 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
+pub use access::Reductions;
+pub(crate) use access::{Array, Arrays};
 pub use complex::Complex;
 pub use control::{State, Value, repeat, repeat_until};
 pub(super) use kernel::Plans;
-pub use kernel::Reductions;
-pub(crate) use kernel::{Array, Arrays, Kernel, Shape};
+pub(crate) use kernel::{Kernel, Shape};
 pub(crate) use program::Id;
 pub use scalar::{Flag, Int, Real};
 pub(crate) use scalar::{divide, number};
