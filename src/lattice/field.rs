@@ -6,7 +6,6 @@ use rayon::prelude::*;
 
 use super::Lattice;
 use super::sitemap::MAX_DEPTH;
-use crate::math::simd::Element;
 use crate::runtime::{Buffer, Device, Layout, Result, Storage};
 
 /// The largest magnitude of a 16-bit number.
@@ -188,7 +187,7 @@ impl Field {
                 for (&offset, &number) in offsets.iter().zip(&*numbers) {
                     match layout.storage {
                         Storage::F64 => item[offset..][..8].copy_from_slice(&number.to_ne_bytes()),
-                        _ => item[offset..][..4].copy_from_slice(&number.to::<f32>().to_ne_bytes()),
+                        _ => item[offset..][..4].copy_from_slice(&(number as f32).to_ne_bytes()),
                     }
                 }
             }

@@ -1,6 +1,7 @@
 //! Timing on all ranks at once, and the bandwidth that timings are compared with.
 
 use std::sync::OnceLock;
+use std::time::Instant;
 
 use crate::comm::Comm;
 use crate::runtime::driver::{Address, Allocation, Space};
@@ -63,6 +64,13 @@ impl Bench {
         self.comm.max(&mut batches);
         batches.sort_unstable();
         Ok(f64::from_bits(batches[BATCHES / 2] as u64) / repeats as f64)
+    }
+
+    /// The seconds that have passed on the slowest rank. Collective.
+    pub fn seconds_since(&self, start: Instant) -> f64 {
+        let mut nanoseconds = [start.elapsed().as_nanos() as i64];
+        self.comm.max(&mut nanoseconds);
+        1e-9 * nanoseconds[0] as f64
     }
 
     /// This rank's bytes, read and written, and their seconds.

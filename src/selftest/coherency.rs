@@ -107,16 +107,14 @@ pub fn coherency_test(case: &CoherencyCase, bench: &Bench, give_up: GiveUp) -> R
         ("downloaded_bytes", grown(|t| t.downloaded_bytes)),
         ("frees", grown(|t| t.frees)),
     ];
-    let (mut totals, mut nanoseconds) =
-        (counts.map(|(_, count)| count as i64), [start.elapsed().as_nanos() as i64]);
+    let mut totals = counts.map(|(_, count)| count as i64);
     comm.sum(&mut totals);
-    comm.max(&mut nanoseconds);
 
     let mut row = Row::new("coherency_test", case);
     row.judge((totals[0] + totals[1]) as f64, 0.0);
     row.passed &= audit.is_ok();
     row.evictions = grown(|t| t.evictions);
-    row.seconds = Some(1e-9 * nanoseconds[0] as f64 / case.epochs as f64 / case.steps as f64);
+    row.seconds = Some(bench.seconds_since(start) / case.epochs as f64 / case.steps as f64);
     row.detail("audit", audit.err().unwrap_or("clean".into()));
     counts.iter().zip(totals).for_each(|((key, _), total)| row.detail(key, total));
     row.agree(&**comm);

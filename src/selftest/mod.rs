@@ -24,3 +24,8 @@ pub use vectors::vector_test;
 
 /// Tells one rank to leave out the rest of a long test, whose row then means nothing.
 type GiveUp<'a> = &'a (dyn Fn() -> bool + Sync);
+
+/// NaN if either is.
+fn larger(a: f64, b: f64) -> f64 {
+    if a.is_nan() || a > b { a } else { b }
+}

@@ -122,9 +122,7 @@ pub fn scratch_test(case: &ScratchCase, bench: &Bench, give_up: GiveUp) -> Resul
     row.detail("entries", checked);
     row.detail("wrong_level_1", level_1);
     row.detail("wrong_level_0", level_0);
-    let mut nanoseconds = [start.elapsed().as_nanos() as i64];
-    bench.comm.max(&mut nanoseconds);
-    row.seconds = Some(1e-9 * nanoseconds[0] as f64 / (case.streams * lanes[0].launches) as f64);
+    row.seconds = Some(bench.seconds_since(start) / (case.streams * lanes[0].launches) as f64);
     row.agree(&*bench.comm);
     Ok(row)
 }

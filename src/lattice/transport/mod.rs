@@ -5,7 +5,6 @@
 
 mod ipc;
 mod local;
-mod mpi;
 mod staged;
 #[cfg(test)]
 mod tests;
@@ -16,7 +15,7 @@ use std::sync::Mutex;
 use self::ipc::Peers;
 use super::halo::exchange;
 use super::{AXES, Geometry, Lattice, Shift};
-use crate::comm::Communicator;
+use crate::comm::{Communicator, agree};
 use crate::runtime::{Device, Result, lock};
 
 /// A way for halos to travel between GPUs.
@@ -24,7 +23,7 @@ use crate::runtime::{Device, Result, lock};
 pub enum Transport {
     /// From card to card within a node.
     Ipc,
-    /// Through an MPI library that takes device addresses.
+    /// Through an MPI library that takes device addresses, so that a shift is its own message.
     Mpi,
     /// Through page-locked host memory.
     Staged,
@@ -64,7 +63,7 @@ impl Transports {
             return Ok(Self::default());
         }
         let (mut axes, mut peers) = ([None; 4], Peers::default());
-        let aware = mpi::check(comm);
+        let aware = agree(comm, comm.check_gpu_aware());
         if wanted == Some(Transport::Mpi) {
             aware.clone()?;
         }

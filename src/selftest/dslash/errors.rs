@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use crate::comm::Communicator;
 use crate::dirac::SPINOR_REALS;
 use crate::runtime::Totals;
+use crate::selftest::larger;
 
 /// Errors are counted above 10⁻¹, 10⁻², and so on.
 const DECADES: usize = 16;
@@ -32,9 +33,8 @@ impl Errors {
     }
 
     pub fn merge(self, other: Self) -> Self {
-        let is_worse = other.worst.is_nan() || other.worst > self.worst;
         Self {
-            worst: if is_worse { other.worst } else { self.worst },
+            worst: larger(self.worst, other.worst),
             counts: std::array::from_fn(|i| self.counts[i] + other.counts[i]),
         }
     }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::comm::Comm;
 use crate::runtime::{Result, Vector, VectorSpace};
-use crate::selftest::{Row, noise};
+use crate::selftest::{Row, larger, noise};
 
 /// Relative to |a + b|, but absolute where that is below 1.
 pub const TOLERANCE: f64 = 10.0 * f64::EPSILON;
@@ -162,11 +162,6 @@ pub fn compensated(terms: impl IntoIterator<Item = f64>) -> [f64; 2] {
         sum = next;
     }
     [sum, if sum.is_finite() { lost } else { 0.0 }]
-}
-
-/// NaN if either is.
-pub fn larger(a: f64, b: f64) -> f64 {
-    if a.is_nan() || a > b { a } else { b }
 }
 
 /// NaN if either is.

@@ -1,8 +1,9 @@
 //! Checks of the operations on single vectors. On constant data x = −2 and y = ½.
 
-use super::checker::{Checker, compensated, larger, smaller};
+use super::checker::{Checker, compensated, smaller};
 use crate::runtime::Input::{self, Itself, Other};
 use crate::runtime::{Result, Vector};
+use crate::selftest::larger;
 
 type Operation<'a> = &'a dyn Fn(&mut Vector, Input, Input) -> Result<()>;
 
