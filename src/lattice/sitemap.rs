@@ -68,6 +68,12 @@ impl SiteMap {
             }
             map.ends[depth] = map.points.len();
         }
+        if !map.regions.is_empty() {
+            // A step from `NO_SITE` wraps around to the last index in the table of neighbours. As
+            // padding that leads to `NO_SITE` again, so a path that has left the halo cannot return.
+            map.ends[MAX_DEPTH] += ALIGNMENT;
+            map.points.resize(map.ends[MAX_DEPTH], NO_SITE);
+        }
         for (index, &point) in map.points.iter().enumerate().filter(|(_, point)| **point != NO_SITE)
         {
             map.indices[point as usize] = index as u32;

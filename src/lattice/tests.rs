@@ -157,6 +157,17 @@ fn misuse_that_would_corrupt_memory_panics_before_the_launch() {
 }
 
 #[test]
+fn a_path_that_leaves_the_halo_does_not_come_back_to_a_wrong_site() {
+    let split = Split { forced: [false, false, false, true], ..Split::ranks([1; 4]) };
+    on_lattice(Backend::Cpu(Level::best()), [4; 4], split, |lattice| {
+        let mut kernel = lattice.kernel("far");
+        let sum = kernel.reductions(1);
+        let far = |x: Site| x.forward(3).forward(3).forward(3).backward(3).coordinates()[3];
+        assert_refused("past the end", || kernel.run(|x| sum.add(0, far(x).to_real())));
+    });
+}
+
+#[test]
 fn ranks_with_unlike_devices_make_no_lattice() {
     for message in on_threads(2, |comm| {
         let device = [Backend::Cpu(Level::best()), Backend::Gpu][comm.rank()].open(None);
