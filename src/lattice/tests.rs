@@ -152,6 +152,8 @@ fn misuse_that_would_corrupt_memory_panics_before_the_launch() {
 
         assert_refused("65536 components", || Field::new(lattice, sites, 1 << 61));
         assert_refused("reduction slots", || lattice.kernel("many").reductions(1 << 32));
+        let totals = lattice.kernel("none").run(|_| ()).unwrap();
+        assert_refused("no reduction slot 0", || totals.maximum(0));
         assert_refused("a kernel's name", || lattice.kernel("x() {} //"));
     });
 }

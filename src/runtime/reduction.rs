@@ -63,12 +63,19 @@ impl Totals {
     }
 
     /// The sum of a slot's terms, rounded once.
+    ///
+    /// # Panics
+    /// If the kernel had no such slot.
     pub fn sum(&self, slot: usize) -> f64 {
         self.sums[slot].value()
     }
 
     /// The largest value offered to a slot: NaN if any was NaN, and −∞ if there was none.
+    ///
+    /// # Panics
+    /// If the kernel had no such slot.
     pub fn maximum(&self, slot: usize) -> f64 {
+        assert!(slot < self.sums.len(), "the kernel had no reduction slot {slot}");
         match self.maxima.get(slot).copied().unwrap_or(0) {
             0 => f64::NEG_INFINITY,
             key if key >> 63 == 1 => f64::from_bits(key ^ 1 << 63),
