@@ -84,16 +84,22 @@ impl Gpu {
     fn once(
         &self,
         identity: Identity,
-        prepare: impl FnOnce() -> Result<(usize, Handle)>,
+        make: impl FnOnce() -> Result<(usize, Handle)>,
     ) -> Result<(usize, Handle)> {
         if let Some(&known) = lock(&self.kernels).get(&identity) {
             return Ok(known);
         }
-        let start = Instant::now();
-        let prepared = prepare()?;
-        *lock(&self.preparing) += start.elapsed();
+        let prepared = self.prepare(make)?;
         lock(&self.kernels).insert(identity, prepared);
         Ok(prepared)
+    }
+
+    /// Counts the time of `work` in [`Gpu::seconds_preparing`].
+    pub(super) fn prepare<T>(&self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let prepared = work();
+        *lock(&self.preparing) += start.elapsed();
+        prepared
     }
 
     /// The time spent so far on compiling, tuning and loading kernels.

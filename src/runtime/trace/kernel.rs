@@ -186,7 +186,8 @@ impl<'a> Kernel<'a> {
         let kernel = match known {
             Some(kernel) => kernel,
             None => {
-                let kernel = gpu.compile(&name, &print::cuda(&name, &key.0, key.1))?;
+                let kernel =
+                    gpu.prepare(|| gpu.compile(&name, &print::cuda(&name, &key.0, key.1)))?;
                 lock(device.plans()).gpu.insert(key, kernel);
                 kernel
             }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::runtime::{Access, Buffer, Device, Layout, Storage};
-use crate::testing::devices;
+use crate::testing::{Backend, devices};
 
 const FLAT: Layout = Layout::flat(Storage::F64, 1);
 
@@ -125,6 +125,16 @@ fn reductions_are_exact_in_every_shape() {
             assert!(totals.sum(5).is_nan() && totals.maximum(5).is_nan());
         }
     }
+}
+
+#[test]
+fn compiling_counts_as_preparing_and_happens_once() {
+    let device = Backend::Gpu.open(None);
+    let [first, second] = [(); 2].map(|()| {
+        map(&device, &[1.0], |x| [x]);
+        device.cuda().unwrap().seconds_preparing()
+    });
+    assert!(first > 0.0 && second == first);
 }
 
 #[test]
