@@ -43,10 +43,10 @@ pub enum GeometryError {
     OddExtent { axis: char, local: usize },
     #[error(
         "no rank grid splits the lattice {size:?} over {ranks} ranks with even local extents; \
-         the nearest number of ranks that fits is {nearest}"
+         the next smaller number of ranks that fits is {fewer}"
     )]
     #[non_exhaustive]
-    NoGrid { size: [usize; 4], ranks: usize, nearest: usize },
+    NoGrid { size: [usize; 4], ranks: usize, fewer: usize },
     #[error(
         "each rank would hold {sites} sites, past the limit of 2^28 with halos; use more ranks"
     )]
@@ -80,8 +80,8 @@ impl Geometry {
             Some(grid) => check_grid(size, grid, ranks)?,
             None => least_halo(size, ranks, [2; 4]).ok_or_else(|| {
                 let fits = |&n: &usize| least_halo(size, n, [2; 4]).is_some();
-                let nearest = (1..ranks).rev().find(fits).unwrap_or(1);
-                GeometryError::NoGrid { size, ranks, nearest }
+                let fewer = (1..ranks).rev().find(fits).unwrap_or(1);
+                GeometryError::NoGrid { size, ranks, fewer }
             })?,
         };
         let geometry = Self { size, grid, position: coordinates(rank, grid), forced: [false; 4] };
@@ -219,7 +219,7 @@ mod tests {
     fn grids_that_do_not_fit_are_refused_with_the_cause() {
         let error = |size, grid, ranks| Geometry::new(size, grid, 0, ranks).unwrap_err();
         let size = [8; 4];
-        assert_eq!(error(size, None, 3), GeometryError::NoGrid { size, ranks: 3, nearest: 2 });
+        assert_eq!(error(size, None, 3), GeometryError::NoGrid { size, ranks: 3, fewer: 2 });
         let odd = GeometryError::OddExtent { axis: 'x', local: 3 };
         assert_eq!(error([6; 4], Some([2, 1, 1, 1]), 2), odd);
         assert!(matches!(error(size, Some([1, 1, 3, 1]), 3), GeometryError::Indivisible { .. }));
