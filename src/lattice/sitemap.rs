@@ -50,14 +50,14 @@ impl SiteMap {
         let margin: [usize; 4] =
             std::array::from_fn(|mu| MAX_DEPTH * usize::from(geometry.has_halo(mu)));
         let padded = std::array::from_fn(|mu| local[mu] + 2 * margin[mu]);
-        let stride = (geometry.local_volume() / 2).next_multiple_of(ALIGNMENT);
+        let ends = Self::counts(geometry);
         let mut map = Self {
             local,
             margin,
             padded,
             indices: vec![NO_SITE; padded.iter().product()],
-            points: vec![NO_SITE; 2 * stride],
-            ends: [2 * stride; MAX_DEPTH + 1],
+            points: vec![NO_SITE; ends[0]],
+            ends,
             regions: Vec::new(),
         };
         map.place_box(&cuts(geometry, lanes));
@@ -66,19 +66,35 @@ impl SiteMap {
                 map.place_region(depth, axis, true);
                 map.place_region(depth, axis, false);
             }
-            map.ends[depth] = map.points.len();
         }
-        if !map.regions.is_empty() {
-            // A step from `NO_SITE` wraps around to the last index in the table of neighbours. As
-            // padding that leads to `NO_SITE` again, so a path that has left the halo cannot return.
-            map.ends[MAX_DEPTH] += ALIGNMENT;
-            map.points.resize(map.ends[MAX_DEPTH], NO_SITE);
-        }
+        map.points.resize(ends[MAX_DEPTH], NO_SITE);
         for (index, &point) in map.points.iter().enumerate().filter(|(_, point)| **point != NO_SITE)
         {
             map.indices[point as usize] = index as u32;
         }
         map
+    }
+
+    /// [`SiteMap::count`] for each depth, without making the map.
+    pub fn counts(geometry: &Geometry) -> [usize; MAX_DEPTH + 1] {
+        let slab = |axis: usize, depth: usize| {
+            let margin = |mu| if mu < axis && geometry.has_halo(mu) { 2 * depth } else { 0 };
+            let across = (0..4).filter(|&mu| mu != axis);
+            depth * across.map(|mu| geometry.local()[mu] + margin(mu)).product::<usize>()
+        };
+        let mut ends = [2 * (geometry.local_volume() / 2).next_multiple_of(ALIGNMENT); _];
+        for depth in 1..=MAX_DEPTH {
+            let axes = (0..4).filter(|&mu| geometry.has_halo(mu));
+            let regions = axes.map(|axis| slab(axis, depth) - slab(axis, depth - 1));
+            let pairs = regions.map(|sites| 2 * sites.next_multiple_of(ALIGNMENT));
+            ends[depth] = ends[depth - 1] + pairs.sum::<usize>();
+        }
+        // A step from `NO_SITE` wraps around to the last index in the table of neighbours. As padding
+        // that leads to `NO_SITE` again, so a path that has left the halo cannot return.
+        if ends[MAX_DEPTH] > ends[0] {
+            ends[MAX_DEPTH] += ALIGNMENT;
+        }
+        ends
     }
 
     fn place_box(&mut self, cuts: &[(usize, usize)]) {

@@ -5,6 +5,7 @@ use super::{Stage, Target};
 use crate::deck::{Action, Deck};
 use crate::job::has_results;
 use crate::lattice::Geometry;
+use crate::lattice::sitemap::SiteMap;
 use crate::runtime::reduction::scratch_bytes;
 
 /// What a measured number takes, with its text in the result file.
@@ -14,7 +15,7 @@ const RESULT_NUMBER: usize = 8 + 32;
 const SOLVER_SLOTS: usize = 8;
 const MOST_SLOTS: usize = 4096;
 
-/// The sites of a rank's box, without a halo and with one of each depth.
+/// The sites of a rank's box, without a halo and with one of each depth, and their padding.
 #[derive(Clone, Copy)]
 pub struct Sites {
     pub own: usize,
@@ -25,10 +26,7 @@ pub struct Sites {
 
 impl Sites {
     pub fn of(geometry: &Geometry) -> Self {
-        let [own, halo_1, halo_2] = [0, 1, 2].map(|depth| {
-            let margin = |mu| if geometry.has_halo(mu) { 2 * depth } else { 0 };
-            (0..4).map(|mu| geometry.local()[mu] + margin(mu)).product()
-        });
+        let [own, halo_1, halo_2] = SiteMap::counts(geometry);
         Self { own, halo_1, halo_2, slices: geometry.size()[3] }
     }
 
