@@ -9,6 +9,9 @@ use super::{Action, Deck, Gauge, Links, Position, ResultFormat};
 use crate::lattice::AXES;
 use crate::solver::multigrid::PlanError;
 
+/// The action grows with the volume, and its error must stay far below 1.
+const LOOSEST_ACCEPT_STEP: f64 = 1e-8;
+
 impl Deck {
     /// The table of the first kind of measurement that the deck asks for.
     pub(super) fn first_measurement(&self) -> Option<&'static str> {
@@ -58,7 +61,7 @@ impl Deck {
         Ok(())
     }
 
-    /// What the deck defines or asks for to no effect.
+    /// What the deck defines or asks for to no effect, or to a doubtful one.
     pub fn warnings(&self) -> Vec<String> {
         let (mut quarks, mut sources, mut sinks) =
             <(HashSet<_>, HashSet<_>, HashSet<_>)>::default();
@@ -73,6 +76,16 @@ impl Deck {
             && self.input.root.find(&["generate", "hmc"]).is_some()
         {
             warnings.push("[generate.hmc] does nothing unless generate.algorithm = \"hmc\"".into());
+        }
+        for name in self.sea().into_keys() {
+            let tolerance = self.quarks[name].solver.tolerance;
+            if tolerance > LOOSEST_ACCEPT_STEP {
+                warnings.push(format!(
+                    "the accept step solves to quark.{name}.solver.tolerance = {tolerance:e}, and \
+                     above {LOOSEST_ACCEPT_STEP:e} that may bias the ensemble; to save time, loosen \
+                     generate.hmc.force_tolerance instead"
+                ));
+            }
         }
         for (table, mut names, used) in [
             ("quark", self.quarks.names(), quarks),

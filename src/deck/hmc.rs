@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::error::Checked;
 use super::limits::{
-    MAX_HMC_LEVELS, MAX_HMC_STEPS, MAX_SEA_ENTRIES, MAX_SHIFTS, RATIONAL_ACCURACY, RATIONAL_RANGE,
+    MAX_HMC_LEVELS, MAX_HMC_STEPS, MAX_SEA_ENTRIES, MAX_SHIFTS, MAX_SINGULAR_VALUE,
+    RATIONAL_ACCURACY,
 };
 use super::measure::reference;
 use super::read::{
@@ -14,6 +15,7 @@ use super::read::{
 };
 use super::tree::Node;
 use super::{LinkScheme, Named, Quark};
+use crate::math::rational::WIDEST;
 
 keywords! {
     /// The scheme of one level.
@@ -144,7 +146,7 @@ impl Sea {
         })?;
         let hasenbusch = t.get("hasenbusch", any(positive))?.unwrap_or_default();
         let levels = t.get("levels", some(integer(0..=MAX_HMC_LEVELS - 1)))?.unwrap_or(vec![0]);
-        let range: Option<[f64; 2]> = t.get("range", vector(within(RATIONAL_RANGE)))?;
+        let range: Option<[f64; 2]> = t.get("range", vector(within(WIDEST)))?;
         let accuracy = t.get("accuracy", within(RATIONAL_ACCURACY))?;
         t.finish()?;
         let (quark, flavours) = (t.need("quark", quark)?, t.need("flavours", flavours)?);
@@ -175,6 +177,15 @@ impl Sea {
             );
             return Err(t.problem("quark", message).help("give a sea quark stout links"));
         }
-        Ok(Self { quark, flavours, hasenbusch, levels, range, accuracy })
+        let sea = Self { quark, flavours, hasenbusch, levels, range, accuracy };
+        if flavours == 1 && sea.range(&quarks[&sea.quark])[1] > MAX_SINGULAR_VALUE {
+            let message = format!(
+                "the singular values of {} may pass {MAX_SINGULAR_VALUE:e}, which is the limit for \
+                 one flavour",
+                sea.quark
+            );
+            return Err(t.problem("quark", message).help("check its mass and its anisotropy"));
+        }
+        Ok(sea)
     }
 }

@@ -26,9 +26,9 @@ pub const MAX_HMC_STEPS: usize = 100_000;
 /// The most entries of the sea, and shifts of the mass in each.
 pub const MAX_SEA_ENTRIES: usize = 32;
 pub const MAX_SHIFTS: usize = 16;
-/// The widest range of a rational approximation.
-pub const RATIONAL_RANGE: [f64; 2] = [1e-7, 1e3];
-/// The bounds of its relative error.
+/// The highest end of a rational approximation's default range.
+pub const MAX_SINGULAR_VALUE: f64 = 1e12;
+/// The bounds of that approximation's relative error.
 pub const RATIONAL_ACCURACY: [f64; 2] = [1e-12, 1e-4];
 /// The most measurements along a flow, after the first.
 pub const MAX_FLOW_POINTS: usize = 100_000;

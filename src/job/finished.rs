@@ -23,6 +23,9 @@ use crate::io::GaugeFile;
 
 pub const UNFINISHED: &str = "unfinished.json";
 
+const RETUNING: &str = "a chain keeps its settings, but one of another generate.name may start from \
+                        its last configuration, in the same folder";
+
 /// What a job tells the next, until one of them has done everything.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -244,7 +247,12 @@ impl Reviewer<'_> {
             self.last = Some((stored.into(), Deck::parse(stored, "", &[]).map_err(unknown)?));
         }
         let (_, earlier) = self.last.as_ref().expect("it was just parsed");
-        self.physics.compare(&Physics::of(earlier, size), scope)
+        let earlier = Physics::of(earlier, size);
+        self.physics.compare(&earlier, scope).map_err(|how| {
+            let is_retuned = self.deck.generate.is_some()
+                && self.physics.compare(&earlier, Scope::Ensemble).is_ok();
+            if is_retuned { format!("{how} ({RETUNING})") } else { how }
+        })
     }
 }
 

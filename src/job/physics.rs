@@ -96,6 +96,7 @@ impl Physics {
             let counts = match scope {
                 Scope::Links => of_links || key.starts_with("lattice.") || self.is_of_the_sea(key),
                 Scope::Result => true,
+                Scope::Ensemble if self.only_tunes_the_sea(key) => false,
                 Scope::Ensemble => {
                     !of_links || (ENSEMBLE.contains(&key.as_str()) && now.and(before).is_some())
                 }
@@ -112,6 +113,14 @@ impl Physics {
     fn is_of_the_sea(&self, key: &str) -> bool {
         let mut quarks = self.0.get(SEA).and_then(Value::as_object).into_iter().flatten();
         quarks.any(|(name, _)| key.starts_with(&format!("quark.{name}.")))
+    }
+
+    /// Whether it is a key of the solver of a quark that no measurement uses.
+    fn only_tunes_the_sea(&self, key: &str) -> bool {
+        let lists = self.0.iter().filter(|(key, _)| key.ends_with(".quarks"));
+        let mut measured = lists.filter_map(|(_, names)| names.as_array()).flatten();
+        let name = key.strip_prefix("quark.").and_then(|rest| rest.split_once(".solver."));
+        name.is_some_and(|(name, _)| measured.all(|other| other != name))
     }
 }
 
@@ -220,6 +229,8 @@ mod tests {
             ("generate.hmc.sea.1.range=[0.1,9]", [false, false, false]),
             ("generate.hmc.steps=11", [true, true, false]),
             ("generate.hmc.sea.0.hasenbusch=[0.1]", [true, true, false]),
+            ("quark.charm.solver.precision=single", [true, true, false]),
+            ("quark.light.solver.precision=single", [true, true, true]),
             ("quark.light.csw=1", [true, true, true]),
             ("quark.charm.kappa=0.09", [true, true, true]),
             ("quark.strange.kappa=0.1", [false, true, true]),

@@ -183,8 +183,9 @@ impl Trajectories {
         self.rejections = if *accepted { 0 } else { self.rejections + 1 };
         if self.rejections > 0 && self.rejections.is_multiple_of(STUCK) {
             warn!(
-                "the last {} trajectories were rejected, so the links are not moving; raise \
-                 generate.hmc.steps, or split a light quark with hasenbusch",
+                "the last {} trajectories were rejected, so the links are not moving; go on under \
+                 another generate.name with more generate.hmc.steps, or with a light quark split by \
+                 hasenbusch",
                 self.rejections
             );
         }

@@ -2,6 +2,9 @@
 
 use std::f64::consts::FRAC_PI_2;
 
+/// The widest range that a user may ask for.
+pub const WIDEST: [f64; 2] = [1e-7, 1e3];
+
 /// The product Π (x + ν²) / (x + μ²), with μ₁ < ν₁ < μ₂ < ….
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rational {

@@ -151,7 +151,8 @@ impl Trajectories {
         let low = (self.acceptance.value < LOW_ACCEPTANCE).then(|| {
             let percent = 100.0 * self.acceptance.value;
             format!(
-                "only {percent:.0}% of the trajectories were accepted; raise generate.hmc.steps"
+                "only {percent:.0}% of the trajectories were accepted; go on under another \
+                 generate.name with more generate.hmc.steps"
             )
         });
         off.into_iter().chain(low)

@@ -56,10 +56,11 @@ fn a_stopped_chain_continues_on_other_ranks_with_the_same_bits_and_no_other_acti
         ("quark.strange.mass=0.41", "quark.strange.mass"),
         ("quark.light.links.rho=0.11", "quark.light.links.rho"),
         ("generate.hmc.sea.0.flavours=1", "generate.hmc.sea"),
-        ("generate.hmc.steps=2", "generate.hmc.steps"),
     ] {
         scratch.run(1, HMC, &[change]).ends_with(2).says(key);
     }
+    let retuned = scratch.run(1, HMC, &["generate.hmc.steps=2"]);
+    retuned.ends_with(2).says("generate.hmc.steps").says("another generate.name");
     scratch.run(2, HMC, &["lattice.ranks=[2,1,1,1]"]).ends_with(0).says("continuing from");
     assert_same_output(&scratch, &unbroken);
     let chain = &read_json(&scratch.result_path("cfg.2"))["chain"];
@@ -86,6 +87,23 @@ fn trajectories_with_sea_quarks_are_repeated_only_once_their_checkpoint_is_remov
     fs::remove_file(scratch.path(STATE)).unwrap();
     let again = scratch.measure(ONE_RANK, HMC, &short, "cfg.1");
     assert_same(&again["chain"], &first["chain"], "the chain");
+}
+
+#[test]
+fn a_chain_of_another_name_goes_on_with_other_tuning_in_the_same_folder() {
+    let scratch = Scratch::new();
+    let short = ["generate.thermalize=1", "generate.separation=1"];
+    scratch.measure(ONE_RANK, HMC, &short, "cfg.2");
+    let retuned = [
+        "generate.name=b",
+        "gauge={file='out/configurations/cfg.2'}",
+        "generate.hmc.steps=2",
+        "quark.light.solver.method=cg",
+    ];
+    let next = scratch.measure(ONE_RANK, HMC, &[&short[..], &retuned].concat(), "b.2");
+    assert_eq!(next["chain"]["steps"], json!([2]));
+    scratch.latqcd(1, &["report", "out"]).ends_with(0);
+    assert_eq!(read_json(&scratch.path("out/report.json"))["hmc"]["trajectories"], 2);
 }
 
 #[test]
@@ -199,6 +217,8 @@ fn a_spectrum_that_leaves_its_range_stops_the_chain_until_the_range_is_widened()
 
     let above = Scratch::new().run(2, HMC, &["generate.hmc.sea.1.range=[3,10]"]);
     above.ends_with(1).says_once("measured bounds are");
+    let free = ["gauge.start=cold", "quark.strange={mass=1e-9,boundary=[1,1,1,1]}"];
+    Scratch::new().run(1, HMC, &free).ends_with(1).says_once("it has a zero mode");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use self::shape::*;
 use super::limits::*;
 use super::*;
 use crate::lattice::{AXES, MAX_EXTENT};
+use crate::math::rational::WIDEST;
 use crate::solver::multigrid::{MAX_COARSENINGS, MAX_VECTORS};
 
 /// The schema, in draft 7, which editors know best.
@@ -126,7 +127,7 @@ fn hmc() -> Shape {
             some(integer(0, MAX_HMC_LEVELS - 1)).default(0),
             "The level of each factor's force, the lightest first, or one for all",
         ),
-        ("range", vector(2, within(RATIONAL_RANGE)), "The singular values that one flavour covers"),
+        ("range", vector(2, within(WIDEST)), "The singular values that one flavour covers"),
         (
             "accuracy",
             within(RATIONAL_ACCURACY),

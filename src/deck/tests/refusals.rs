@@ -178,6 +178,12 @@ fn a_sea_that_cannot_be_simulated_is_refused() {
         let refusal = parse(deck, &[sea, set]).unwrap_err().to_string();
         assert!(refusal.contains(why), "{set}: {refusal}");
     }
+    let loose = parse(deck, &[sea, "quark.light.solver.tolerance=1e-5"]).unwrap().warnings();
+    assert!(loose.len() == 1 && loose[0].contains("may bias"), "{loose:?}");
+    for absurd in ["quark.light.kappa=1e-300", "quark.light.anisotropy.xi0=1e-200"] {
+        let refusal = parse(deck, &[sea, "generate.hmc.sea.0.flavours=1", absurd]).unwrap_err();
+        assert!(refusal.to_string().contains("limit for one flavour"), "{absurd}: {refusal}");
+    }
 }
 
 #[test]

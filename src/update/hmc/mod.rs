@@ -32,6 +32,7 @@ use crate::dirac::gaussian_spinor;
 use crate::gauge::{Gauge, GaugeAction, Tangent};
 use crate::lattice::Field;
 use crate::math::random::Key;
+use crate::math::rational::WIDEST;
 use crate::runtime;
 
 /// All but `Runtime` arise on every rank alike.
@@ -46,10 +47,13 @@ pub enum HmcError {
          the measured bounds are [{:.4e}, {:.4e}], and the range is {range:?}; give its entry of \
          generate.hmc.sea a wider one, such as range = [{:.1e}, {:.1e}], and run again to continue",
         .measured[0], .measured[1],
-        .range[0].min(0.25 * .measured[0]), .range[1].max(1.25 * .measured[1])
+        .range[0].min(WIDEST[0].max(0.25 * .measured[0])), .range[1].max(1.25 * .measured[1])
     )]
     Range { quark: String, measured: [f64; 2], range: [f64; 2] },
-    #[error("a force or the energy is not finite; take more steps")]
+    #[error(
+        "a force or the energy is not finite; go on under another generate.name with more \
+         generate.hmc.steps"
+    )]
     NotFinite,
     #[error("the trajectory was broken off")]
     Interrupted,

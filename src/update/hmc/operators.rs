@@ -10,6 +10,7 @@ use crate::dirac::clover::log_determinant;
 use crate::dirac::{Action, Derivative, Dirac, DiracError};
 use crate::gauge::{Gauge, LinkSmearing, Scheme, Tangent};
 use crate::lattice::Field;
+use crate::math::rational::WIDEST;
 use crate::runtime;
 use crate::solver::Settings;
 use crate::solver::multishift::MultiShift;
@@ -106,6 +107,14 @@ impl<'a> Operators<'a> {
     pub fn spectrum(&self, range: [f64; 2], ledger: &mut Ledger) -> Result<[f64; 2], HmcError> {
         let (name, solver) = (&self.quark.name, self.multi_shift(self.quark.solver, ledger)?);
         let measured = ledger.solve(name, |progress| solver.singular_range(progress))?;
+        if measured[0] < WIDEST[0] {
+            let cause = format!(
+                "it has a zero mode, which no rational approximation covers: its smallest singular \
+                 value is {:.1e}; change its mass or its boundary, or the chain's start",
+                measured[0]
+            );
+            return Err(HmcError::Quark { quark: name.clone(), cause });
+        }
         if measured[0] < range[0] || measured[1] > range[1] {
             return Err(HmcError::Range { quark: name.clone(), measured, range });
         }
