@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::Gauge;
 use crate::lattice::Lattice;
-use crate::math::simd::prefetch_bytes;
+use crate::math::simd::Lanes;
 use crate::runtime::{HostView, Layout, Result};
 
 /// A matrix row by row, real part first.
@@ -16,14 +16,15 @@ pub(crate) type Link = [f64; 18];
 
 impl Gauge {
     /// The links that `fill` sets, which must be all of this rank's, and what it returns. It runs
-    /// on the device's threads. Collective.
+    /// on the device's threads. They are open in time if all time links of the last slice are zero.
+    /// Collective.
     pub(crate) fn from_host<T: Send>(
         lattice: &Lattice,
         fill: impl FnOnce(&NewLinks) -> T + Send,
     ) -> Result<(Self, T)> {
         let mut gauge = Self::zero(lattice);
         let places = Places::of(&gauge);
-        let value = {
+        let (value, is_closed) = {
             let [x, y, z, t] = gauge.links.each_mut().map(|to| to.buffer_mut().host_overwrite());
             let mut views = [x?, y?, z?, t?];
             let fields = views.each_mut().map(|view| {
@@ -32,10 +33,13 @@ impl Gauge {
                 // and it stays uniquely borrowed.
                 unsafe { &*(std::ptr::from_mut(words) as *const [AtomicU64]) }
             });
-            lattice.device().install(|| fill(&NewLinks { fields, places }))
+            let links = NewLinks { fields, places };
+            (lattice.device().install(|| fill(&links)), links.closes_time())
         };
+        let mut is_closed = [is_closed.into()];
+        lattice.comm().max(&mut is_closed);
         gauge.exchange()?;
-        Ok((gauge, value))
+        Ok((if is_closed == [0] { gauge.opened()? } else { gauge }, value))
     }
 
     /// Opens the links for reading on the host.
@@ -64,22 +68,53 @@ impl NewLinks<'_> {
         Some(self.places.first(self.places.lattice.map().index(position) as usize))
     }
 
-    /// Asks for the memory of a link a few sites after `place`.
-    #[inline(always)]
-    pub fn prefetch_after(&self, place: usize, mu: usize) {
-        let later = self.fields[mu].as_ptr().wrapping_add(place + self.places.first(32));
-        // As far as the lines of the widest registers go; a GPU's layout gets only some.
-        prefetch_bytes(later as usize, 18 * 64);
+    /// Whether this rank has a time link of the last slice that is not zero.
+    fn closes_time(&self) -> bool {
+        let Places { ref lattice, origin, local, offsets, .. } = self.places;
+        let volume = lattice.geometry().local_volume();
+        let is_present = |site: usize| {
+            let first = self.places.first(lattice.map().index_of_natural(site));
+            let word = |offset: usize| self.fields[3][first + offset].load(Ordering::Relaxed);
+            offsets.into_iter().any(|offset| f64::from_bits(word(offset)) != 0.0)
+        };
+        origin[3] + local[3] == lattice.geometry().size()[3]
+            && (volume - volume / local[3]..volume).any(is_present)
     }
 
+    /// Sets U_μ at each lane's place, if it has one. A whole block goes past the caches, so
+    /// [`store_fence`](crate::math::simd::store_fence) must follow.
+    ///
+    /// # Safety
+    /// No other thread sets the same link.
     #[inline(always)]
-    pub fn set(&self, place: usize, mu: usize, link: &Link) {
+    pub unsafe fn set<V>(&self, places: &[Option<usize>], mu: usize, links: &[V; 18])
+    where
+        V: Lanes<Scalar = f64>,
+    {
         let [_, imaginary, entry, ..] = self.places.offsets;
-        let words = &self.fields[mu][place..][..=8 * entry + imaginary];
-        for i in 0..18 {
-            // SAFETY: the last offset is the largest.
-            let word = unsafe { words.get_unchecked(i / 2 * entry + i % 2 * imaginary) };
-            word.store(link[i].to_bits(), Ordering::Relaxed);
+        let words = |place: usize, count: usize| self.fields[mu][place..][..count].as_ptr();
+        if let Some(first) = places[0].filter(|&first| first % V::WIDTH == 0)
+            && imaginary == V::WIDTH
+            && (0..V::WIDTH).all(|lane| places[lane] == Some(first + lane))
+        {
+            let block = words(first, 18 * V::WIDTH).cast::<V>().cast_mut();
+            for i in 0..18 {
+                // SAFETY: a field is aligned for registers, and the caller has these links alone.
+                unsafe { links[i].stream(block.add(i)) };
+            }
+            return;
+        }
+        for lane in 0..V::WIDTH {
+            let Some(place) = places[lane] else { continue };
+            let link = words(place, 8 * entry + imaginary + 1).cast::<f64>().cast_mut();
+            for i in 0..18 {
+                // SAFETY: a register is an array of lanes, the link's last offset is its largest, and
+                // the caller has this link alone.
+                unsafe {
+                    let real = (&raw const links[i]).cast::<f64>().add(lane).read();
+                    link.add(i / 2 * entry + i % 2 * imaginary).write(real);
+                }
+            }
         }
     }
 }

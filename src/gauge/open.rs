@@ -23,18 +23,6 @@ impl Gauge {
         self.is_open
     }
 
-    /// Whether all time links of the last slice are zero, as in a file with open boundaries.
-    /// Collective.
-    pub(crate) fn looks_open(&self) -> Result<bool> {
-        let mut kernel = self.lattice().kernel("looks_open");
-        let (links, largest) = (self.read(&mut kernel), kernel.reductions(1));
-        let totals = kernel.run(|x| {
-            let (link, time) = (links.at(x, 3), Time::open(self.lattice()));
-            largest.raise(0, time.unless_absent(x, 3.into(), 0.0.into(), link.overlap(link)));
-        })?;
-        Ok(totals.maximum(0) == 0.0)
-    }
-
     pub(super) fn time(&self) -> Time {
         if self.is_open { Time::open(self.lattice()) } else { Time::Periodic }
     }

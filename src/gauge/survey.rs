@@ -4,7 +4,6 @@
 //! their arithmetic stands here again on whole registers, operation for operation.
 
 use std::hint::black_box;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::{Gauge, Plaquette};
@@ -44,6 +43,9 @@ impl Gauge {
     }
 }
 
+/// The groups of one parity that are taken before those of the other, which share their neighbours.
+const RUN: usize = 16;
+
 /// A link of each site of a group, which is one block of a field.
 type Matrix<V> = [Pair<V>; 9];
 
@@ -67,14 +69,16 @@ impl Vectorised for Part<'_> {
         let (mut totals, mut bins) = (Totals::new(3, false), [Bins::new(); 3]);
         // A maximum loses a NaN, but a sum keeps it.
         let (mut worst, mut all) = (zero, zero);
-        let mut there = [[zero; 2]; 9];
-        let there = black_box(&mut there);
-        for n in 2 * self.groups.start..2 * self.groups.end {
-            let group = n % 2 * self.lattice.map().parity_stride() / width + n / 2;
+        let mut scratch = [[[zero; 2]; 9]; 2];
+        let scratch = black_box(&mut scratch);
+        let (Range { start, end }, odd) =
+            (self.groups.clone(), self.lattice.map().parity_stride() / width);
+        let runs = (start..end).step_by(RUN).map(|first| first..end.min(first + RUN));
+        for group in runs.flat_map(|run| run.clone().chain(odd + run.start..odd + run.end)) {
             let mut sums = [zero; 3];
             for plane in 0..6 {
                 let (mu, nu) = (plane / 2, if plane % 2 == 0 { (plane / 2 + 1) % 3 } else { 3 });
-                sums[plane % 2] = sums[plane % 2] + self.plaquette(group, [mu, nu], there);
+                sums[plane % 2] = sums[plane % 2] + self.plaquette(group, [mu, nu], scratch);
             }
             for mu in 0..4 {
                 let u = self.block::<S::F64>(mu, group);
@@ -112,14 +116,14 @@ impl Part<'_> {
         &self,
         group: usize,
         [mu, nu]: [usize; 2],
-        there: &mut Matrix<V>,
+        [there, moved]: &mut [Matrix<V>; 2],
     ) -> V {
-        let (a, (b, next)) = (self.block::<V>(mu, group), self.ahead(group, mu, nu));
+        let (a, (b, next)) = (self.block::<V>(mu, group), self.ahead(group, mu, nu, moved));
         unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             prefetch_ninth::<V>(next, i);
             there[i] = element(a, &b, i);
         });
-        let (a, (b, next)) = (self.block::<V>(nu, group), self.ahead(group, nu, mu));
+        let (a, (b, next)) = (self.block::<V>(nu, group), self.ahead(group, nu, mu, moved));
         let mut overlap = [V::splat(-0.0); 2];
         unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
             prefetch_ninth::<V>(next, i);
@@ -128,39 +132,41 @@ impl Part<'_> {
         overlap[0]
     }
 
-    /// U_ν(x + μ), and the address of a block to prefetch.
+    /// U_ν(x + μ), and the address of a block to prefetch. Unless the links are a block as they
+    /// are, they are put in `moved`.
     #[inline(always)]
-    fn ahead<V: Lanes<Scalar = f64>>(
-        &self,
+    fn ahead<'a, V: Lanes<Scalar = f64>>(
+        &'a self,
         group: usize,
         mu: usize,
         nu: usize,
+        moved: &'a mut Matrix<V>,
     ) -> (Matrix<V>, usize) {
         let sites = &self.forward[mu][V::WIDTH * group..][..V::WIDTH];
         prefetch_bytes(sites.as_ptr() as usize + 256, 1);
-        let (mut lanes, mut spread) = ([0; MAX_LANES], 0);
+        let first = sites[0] & !(V::WIDTH as u32 - 1);
+        let mut disorder = 0;
         for lane in 0..V::WIDTH {
-            lanes[lane] = sites[lane] % V::WIDTH as u32;
-            spread |= sites[lane] ^ sites[0];
+            disorder |= sites[lane] ^ (first + lane as u32);
         }
-        let mut gathered = MaybeUninit::<Matrix<V>>::uninit();
-        let (block, permutation) = if (spread as usize) < V::WIDTH {
-            (self.block(nu, sites[0] as usize / V::WIDTH), Permutation::new(&lanes, 8))
-        } else {
-            // SAFETY: the matrix has 18 reals for each site, all of which are then set.
-            unsafe {
-                gather(gathered.as_mut_ptr().cast(), self.fields[nu], sites);
-                (gathered.assume_init_ref(), Permutation::new(&[0, 1, 2, 3, 4, 5, 6, 7], 8))
+        let mut block = self.block::<V>(nu, first as usize / V::WIDTH);
+        let next = (&raw const *block).wrapping_add(1) as usize;
+        if disorder as usize >= V::WIDTH {
+            // SAFETY: the matrix has 18 reals for each site.
+            unsafe { gather(moved.as_mut_ptr().cast(), self.fields[nu], sites) };
+            block = moved;
+        } else if disorder != 0 {
+            let mut lanes = [0; MAX_LANES];
+            for lane in 0..V::WIDTH {
+                lanes[lane] = sites[lane] - first;
             }
-        };
-        // These are the first uses of each link within the reach of the caches.
-        let is_far = mu >= 2 || (mu, nu) == (1, 2);
-        let next = (&raw const *block).wrapping_add(is_far.into()) as usize;
-        let mut links = *block;
-        for real in links.as_flattened_mut() {
-            *real = real.permute(&permutation);
+            let permutation = Permutation::new(&lanes, 8);
+            for (to, from) in moved.as_flattened_mut().iter_mut().zip(block.as_flattened()) {
+                *to = from.permute(&permutation);
+            }
+            block = moved;
         }
-        (links, next)
+        (*block, next)
     }
 
     /// 1 in the lanes whose sites lie on the last time slice, and 0 in the others.

@@ -82,6 +82,13 @@ impl Arrangement {
         self == Self::OddSites && slot % 2 == 1
     }
 
+    /// Numbers an eighth of a box with x fastest and then y and z, as a field's lanes do. Bit i of
+    /// `eighth` says which half it is along the array's axis i.
+    #[inline]
+    pub fn lane(self, eighth: usize) -> usize {
+        if self == Self::OddSites { (eighth & 1) << 2 | eighth & 2 | eighth >> 2 } else { eighth }
+    }
+
     fn item(self, [x, y, z, t]: [usize; 4]) -> [usize; 4] {
         if self == Self::OddSites { [z / 2, y, x, t] } else { [x, y, z, t] }
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ByteOrder, Encoding};
 use crate::comm::Communicator;
+use crate::math::simd::{Level, Simd, Vectorised};
 
 /// One named word of a file's checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,12 +60,7 @@ impl Kind {
                 let folded = folded.map(|word| encoding.order.word(word.to_ne_bytes()));
                 rotated(first * (site_bytes / 4) as u64, folded)
             }
-            Self::Nersc => {
-                let sum = |order: ByteOrder| {
-                    words.iter().fold(0, |sum, word| order.word(*word).wrapping_add(sum))
-                };
-                [sum(encoding.order), 0]
-            }
+            Self::Nersc => [Level::best().run(WordSum(words, encoding.order)), 0],
         }
     }
 
@@ -96,4 +92,20 @@ fn rotated(first: u64, words: impl Iterator<Item = u32>) -> Words {
     (first..).zip(words).fold([0; 2], |[a, b], (number, word)| {
         [a ^ word.rotate_left((number % 29) as u32), b ^ word.rotate_left((number % 31) as u32)]
     })
+}
+
+/// Plain x86-64 has no instruction that swaps the bytes of a register's words.
+struct WordSum<'a>(&'a [[u8; 4]], ByteOrder);
+
+impl Vectorised for WordSum<'_> {
+    type Output = u32;
+
+    #[inline(always)]
+    fn run<S: Simd>(self) -> u32 {
+        let mut sum = 0u32;
+        for word in self.0 {
+            sum = sum.wrapping_add(self.1.word(*word));
+        }
+        sum
+    }
 }

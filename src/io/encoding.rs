@@ -1,11 +1,12 @@
 //! How a link's bytes turn into numbers and back.
 
 use std::fmt;
+use std::ops::{Add, Mul, Sub};
 
-use num_complex::Complex64;
 use serde::{Deserialize, Serialize};
 
 use crate::gauge::Link;
+use crate::math::simd::{Element, Lanes, MAX_LANES};
 
 /// The width of the numbers in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -105,6 +106,18 @@ impl Encoding {
         }
     }
 
+    /// The links that start at `offset` in each lane's bytes.
+    #[inline(always)]
+    pub(super) fn decode_block<V: Lanes>(self, lanes: &[&[u8]], offset: usize) -> [V; 18] {
+        use {ByteOrder::*, Precision::*};
+        match (self.precision, self.order) {
+            (Single, Big) => gather(lanes, offset, self.rows, f32::from_be_bytes),
+            (Single, Little) => gather(lanes, offset, self.rows, f32::from_le_bytes),
+            (Double, Big) => gather(lanes, offset, self.rows, f64::from_be_bytes),
+            (Double, Little) => gather(lanes, offset, self.rows, f64::from_le_bytes),
+        }
+    }
+
     /// Fills a link's `bytes`, and returns whether every number is finite in this precision.
     #[inline]
     pub(super) fn encode(self, link: &Link, bytes: &mut [u8]) -> bool {
@@ -142,12 +155,44 @@ fn get<const N: usize, T: Into<f64>>(
         link[i] = number(first_two[i]).into();
     }
     if rows == 2 {
-        return complete(link);
+        return complete(link, 0.0);
     }
     let third = &words[12..18];
     for i in 0..6 {
         link[12 + i] = number(third[i]).into();
     }
+}
+
+#[inline(always)]
+fn gather<const N: usize, T: Element, V: Lanes>(
+    lanes: &[&[u8]],
+    offset: usize,
+    rows: usize,
+    number: impl Fn([u8; N]) -> T,
+) -> [V; 18] {
+    let mut links = [V::splat(0.0); 18];
+    for row in 0..3 {
+        if row == 2 && rows == 2 {
+            complete(&mut links, V::splat(0.0));
+            break;
+        }
+        let mut words = [[[0; N]; MAX_LANES]; 6];
+        for lane in 0..V::WIDTH {
+            let from = &lanes[lane][offset + 6 * N * row..].as_chunks().0[..6];
+            for i in 0..6 {
+                words[i][lane] = from[i];
+            }
+        }
+        for i in 0..6 {
+            let mut reals = [T::default(); MAX_LANES];
+            for lane in 0..V::WIDTH {
+                reals[lane] = number(words[i][lane]);
+            }
+            // SAFETY: no register is wider than `reals`.
+            links[6 * row + i] = unsafe { V::load(reals.as_ptr()) };
+        }
+    }
+    links
 }
 
 fn put<const N: usize>(link: &Link, bytes: &mut [u8], f: impl Fn(f64) -> [u8; N]) {
@@ -158,13 +203,17 @@ fn put<const N: usize>(link: &Link, bytes: &mut [u8], f: impl Fn(f64) -> [u8; N]
 
 /// Sets the third row of an SU(3) matrix: the conjugate of the cross product of the other two.
 #[inline(always)]
-fn complete(link: &mut Link) {
+fn complete<T>(link: &mut [T; 18], zero: T)
+where
+    T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T>,
+{
     for i in 0..3 {
-        let u = |n: usize| Complex64::new(link[2 * n], link[2 * n + 1]);
-        let (j, k) = ((i + 1) % 3, (i + 2) % 3);
-        let cross = u(j) * u(3 + k) - u(k) * u(3 + j);
+        let (j, k) = (2 * ((i + 1) % 3), 2 * ((i + 2) % 3));
+        let [a, b, c, d] = [&link[j..], &link[6 + k..], &link[k..], &link[6 + j..]];
+        let re = (a[0] * b[0] - a[1] * b[1]) - (c[0] * d[0] - c[1] * d[1]);
+        let im = (a[0] * b[1] + a[1] * b[0]) - (c[0] * d[1] + c[1] * d[0]);
         // Subtracting from zero keeps the zeros of unit and of absent links positive.
-        (link[12 + 2 * i], link[13 + 2 * i]) = (cross.re, 0.0 - cross.im);
+        (link[12 + 2 * i], link[13 + 2 * i]) = (re, zero - im);
     }
 }
 

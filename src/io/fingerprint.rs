@@ -5,10 +5,13 @@
 //! tells apart links that differ by accident; it is no cryptographic hash. Stored results rely on
 //! every detail.
 
+use std::hint::black_box;
+
 use super::Encoding;
 use crate::comm::Communicator;
-use crate::gauge::{Gauge, Link};
+use crate::gauge::Gauge;
 use crate::lattice::natural;
+use crate::math::simd::{Lanes, unroll};
 use crate::runtime::Result;
 
 /// SplitMix64's output function.
@@ -34,41 +37,48 @@ pub(super) fn number(size: [usize; 4], x: [usize; 4], mu: usize) -> u64 {
     (4 * natural(x, size) + mu) as u64
 }
 
+/// Up to `N` links, with each of their reals side by side.
+#[repr(C, align(64))]
+struct Batch<const N: usize> {
+    reals: [[f64; N]; 18],
+    /// Each link's [`number`], or [`NO_LINK`].
+    numbers: [u64; N],
+}
+
+const NO_LINK: u64 = u64::MAX;
+
 /// The fingerprint of some links.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Partial(u128);
 
 impl Partial {
-    /// The contribution of the first `count` links, which have these [`number`]s and are used up.
-    /// Step by step for all of them, the long chains of multiplications overlap.
+    /// The contribution of the first `count` links. Registers multiply only 32 bits, so numbers of
+    /// 128 are summed as two digits of 32 and one of 64, and the loop vectorises.
     #[inline(always)]
-    pub fn of_links<const N: usize>(
-        size: [usize; 4],
-        count: usize,
-        numbers: &[u64; N],
-        links: &mut [Link; N],
-    ) -> Self {
-        let links: &mut [[u64; 18]] = bytemuck::cast_slice_mut(links);
-        let (mut low, mut high) = ([0; N], [0; N]);
-        // As one flat loop this vectorises without gathers.
-        for (word, key) in
-            links.as_flattened_mut().iter_mut().zip(const { &[KEYS; N] }.as_flattened())
-        {
-            *word = word.wrapping_add(*key);
-        }
-        for (n, words) in links[..count].iter().enumerate() {
-            let mut hash = 0u128;
-            for i in 0..9 {
-                hash = hash.wrapping_add(u128::from(words[2 * i]) * u128::from(words[2 * i + 1]));
-            }
-            (low[n], high[n]) = (hash as u64, (hash >> 64) as u64);
-        }
+    fn of_links<const N: usize>(size: [usize; 4], count: usize, links: &Batch<N>) -> Self {
+        const DIGIT: u64 = u32::MAX as u64;
         let shape = mix((size[0] << 48 | size[1] << 32 | size[2] << 16 | size[3]) as u64);
-        for n in 0..N {
-            low[n] = mix(low[n] ^ mix(numbers[n] ^ shape));
-            high[n] = mix(high[n] ^ low[n]);
+        let mut sum = [0u64; 3];
+        for n in 0..count.min(N) {
+            let mut hash = [0u64; 3];
+            unroll!(i in [0, 2, 4, 6, 8, 10, 12, 14, 16] {
+                let a = links.reals[i][n].to_bits().wrapping_add(KEYS[i]);
+                let b = links.reals[i + 1][n].to_bits().wrapping_add(KEYS[i + 1]);
+                let low = (a & DIGIT) * (b & DIGIT);
+                let one = (a >> 32) * (b & DIGIT) + (low >> 32);
+                let other = (a & DIGIT) * (b >> 32) + (one & DIGIT);
+                let high = (a >> 32) * (b >> 32) + (one >> 32) + (other >> 32);
+                hash[0] += low & DIGIT;
+                hash[1] += other & DIGIT;
+                hash[2] = hash[2].wrapping_add(high);
+            });
+            let middle = hash[1] + (hash[0] >> 32);
+            let low = mix((middle << 32 | hash[0] & DIGIT) ^ mix(links.numbers[n] ^ shape));
+            let high = mix(hash[2].wrapping_add(middle >> 32) ^ low);
+            let [low, high] = if links.numbers[n] == NO_LINK { [0; 2] } else { [low, high] };
+            sum = [sum[0] + (low & DIGIT), sum[1] + (low >> 32), sum[2].wrapping_add(high)];
         }
-        (0..count).map(|n| Self(u128::from(high[n]) << 64 | u128::from(low[n]))).sum()
+        (0..3).map(|i| Self(u128::from(sum[i]) << (32 * i))).sum()
     }
 
     /// The fingerprint of all ranks' links. Collective.
@@ -93,6 +103,55 @@ impl std::iter::Sum for Partial {
     }
 }
 
+/// The fingerprint of links that come a register at a time.
+pub(super) struct Hasher {
+    size: [usize; 4],
+    batch: Batch<64>,
+    count: usize,
+    sum: Partial,
+}
+
+impl Hasher {
+    #[inline(always)]
+    pub fn new(size: [usize; 4]) -> Self {
+        let batch = Batch { reals: [[0.0; _]; 18], numbers: [NO_LINK; _] };
+        Self { size, batch, count: 0, sum: Partial::default() }
+    }
+
+    /// Adds U_μ of the lanes that have a place, at sites whose first links have these [`number`]s.
+    #[inline(always)]
+    pub fn add<V: Lanes>(
+        &mut self,
+        places: &[Option<usize>],
+        numbers: &[u64],
+        mu: usize,
+        links: &[V; 18],
+    ) {
+        let Self { batch, count, .. } = self;
+        for i in 0..18 {
+            // SAFETY: the slice has a number for each lane.
+            unsafe { links[i].store(batch.reals[i][*count..][..V::WIDTH].as_mut_ptr()) };
+        }
+        for lane in 0..V::WIDTH {
+            let number = numbers[lane] + mu as u64;
+            batch.numbers[*count + lane] = if places[lane].is_some() { number } else { NO_LINK };
+        }
+        *count += V::WIDTH;
+        if *count == batch.numbers.len() {
+            self.finish();
+        }
+    }
+
+    /// The fingerprint of all that were added.
+    #[inline(always)]
+    pub fn finish(&mut self) -> Partial {
+        // A loop of known length would be unrolled, and not vectorised.
+        let count = black_box(std::mem::take(&mut self.count));
+        self.sum = self.sum + Partial::of_links(self.size, count, &self.batch);
+        self.sum
+    }
+}
+
 /// Text that depends on the lattice and on every bit of the links, but not on the rank grid or the
 /// device. Collective.
 pub fn fingerprint(gauge: &Gauge) -> Result<String> {
@@ -104,7 +163,11 @@ pub(super) fn fingerprint_in(gauge: &Gauge, encoding: Option<Encoding>) -> Resul
     let size = gauge.lattice().geometry().size();
     let part = gauge.on_host()?.sum(|x, mu, mut link| {
         encoding.inspect(|encoding| encoding.round(&mut link));
-        Partial::of_links(size, 1, &[number(size, x, mu)], &mut [link])
+        Partial::of_links(
+            size,
+            1,
+            &Batch { reals: link.map(|x| [x]), numbers: [number(size, x, mu)] },
+        )
     });
     Ok(part.finish(gauge.lattice().comm()))
 }

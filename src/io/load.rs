@@ -90,7 +90,6 @@ impl GaugeFile {
         // Damage can make NaNs too, so the checksum speaks first.
         let checksums = verify_checksum(payload, words, comm).map_err(refusal)?;
 
-        let gauge = if gauge.looks_open()? { gauge.opened()? } else { gauge };
         let summary = Summary::with(&gauge, part.finish(comm))?;
         if summary.unitarity_error.is_nan() || summary.unitarity_error > NOT_SU3 {
             return Err(refusal(match first_not_finite(&gauge)? {

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 
 use super::arrangement::wrapped;
 use super::checksum::Words;
-use super::fingerprint::{self, Partial};
+use super::fingerprint::{self, Hasher, Partial};
 use super::payload::Payload;
-use super::window::{CHUNK_ITEMS, Window};
+use super::window::Window;
 use crate::gauge::NewLinks;
-use crate::math::simd::{Level, Simd, Vectorised};
+use crate::math::simd::{Lanes, Level, Simd, Vectorised, store_fence};
 
 pub struct Share<'a> {
     file: &'a File,
@@ -38,7 +38,7 @@ impl<'a> Share<'a> {
     /// Reads a chunk into `buffer`, and returns its part of the file's checksum.
     pub fn read(&self, chunk: usize, buffer: &mut Vec<u8>) -> io::Result<Words> {
         let (payload, item_bytes) = (self.payload, self.payload.item_bytes());
-        buffer.resize(CHUNK_ITEMS.min(self.window.items() - chunk * CHUNK_ITEMS) * item_bytes, 0);
+        buffer.resize(self.window.chunk(chunk).len() * item_bytes, 0);
         self.window.runs(chunk).try_fold([0; 2], |words, run| {
             let bytes = &mut buffer[run.items.start * item_bytes..run.items.end * item_bytes];
             self.file.read_exact_at(bytes, payload.offset + run.first * item_bytes as u64)?;
@@ -51,10 +51,9 @@ impl<'a> Share<'a> {
     /// Sets the links of the box, and returns its parts of the checksum and of the fingerprint. A
     /// chunk goes all the way while it is in the processor's cache.
     pub fn load(&self, links: &NewLinks, level: Level) -> io::Result<(Words, Partial)> {
-        // A cache line of a field holds the same site of each half of the box, along three axes.
-        // Taking quarters side by side fills a line at once, where the file's order would fetch it
-        // four times.
-        let windows = self.window.halves(1).into_iter().flat_map(|half| half.halves(2));
+        // A block of a field holds the same site of each half of the box, along up to three axes. So
+        // quarters are read side by side, and the halves of their rows taken together.
+        let windows = self.window.halves(2).into_iter().flat_map(|half| half.halves(1));
         let quarters: Vec<_> = windows.map(|window| Self { window, ..*self }).collect();
         let load = |buffers: &mut [Vec<u8>; 4], chunk| {
             let mut words = [0; 2];
@@ -81,8 +80,17 @@ struct Chunk<'a> {
     links: &'a NewLinks<'a>,
 }
 
-/// The links that go through each step together: at least an item of each share.
-const BATCH: usize = 32;
+/// The parts of a box that go side by side: two halves of each share's rows.
+const PARTS: usize = 8;
+
+/// The same site of each part, in the order of a block's lanes.
+#[derive(Clone, Copy)]
+struct Sites {
+    /// `None` for a site of another rank, and for a spare lane.
+    places: [Option<usize>; PARTS],
+    /// The [`fingerprint::number`] of each site's first link.
+    numbers: [u64; PARTS],
+}
 
 impl Vectorised for Chunk<'_> {
     type Output = Partial;
@@ -90,39 +98,44 @@ impl Vectorised for Chunk<'_> {
     #[inline(always)]
     fn run<S: Simd>(self) -> Partial {
         let Self { shares, buffers, number, links } = self;
-        let payload = shares[0].payload;
+        let (payload, window, width) = (shares[0].payload, shares[0].window, S::F64::WIDTH);
         let (&Payload { size, encoding, .. }, arrangement) = (payload, payload.arrangement());
-        let (slots, link_bytes) = (arrangement.slots(), encoding.link_bytes());
-        let (items, step) = (buffers[0].len() / payload.item_bytes(), BATCH / 4 / slots);
-        let (mut decoded, mut numbers, mut places) = ([[0.0; 18]; BATCH], [0; BATCH], [0; BATCH]);
-        let mut sum = Partial::default();
-        for first in (0..items).step_by(step) {
-            let mut count = 0;
-            for i in first..items.min(first + step) {
-                for (quarter, (share, buffer)) in shares.iter().zip(buffers).enumerate() {
-                    let item = share.window.item(number * CHUNK_ITEMS + i);
-                    let own = links.place(wrapped(arrangement.link(item, 0).0, size));
-                    // The quarters fill the same lines, so each asks for those of one direction.
-                    if let Some(own) = own {
-                        links.prefetch_after(own, quarter);
-                    }
-                    for slot in 0..slots {
-                        let (x, mu) = arrangement.link(item, slot);
+        let (item_bytes, link_bytes) = (payload.item_bytes(), encoding.link_bytes());
+        let halves = 2 - window.row() % 2;
+        let (parts, length) = (halves * shares.len(), window.row() / halves);
+        // An item's own sites, and those of a shifted slot.
+        let mut sites = [Sites { places: [None; PARTS], numbers: [0; PARTS] }; 2];
+        let mut hasher = Hasher::new(size);
+        for (row, first) in window.chunk(number).step_by(window.row()).enumerate() {
+            let (mut starts, mut rows) = ([[0; 4]; PARTS], [&buffers[0][..]; PARTS]);
+            for part in 0..parts {
+                let (share, skipped) = (part / halves, part % halves * length);
+                let lane = if parts == PARTS { arrangement.lane(part) } else { part };
+                starts[lane] = window.along(shares[share].window.item(first), skipped);
+                rows[lane] = &buffers[share][(row * window.row() + skipped) * item_bytes..];
+            }
+            for i in 0..length {
+                for slot in 0..arrangement.slots() {
+                    let is_shifted = arrangement.is_shifted(slot);
+                    let Sites { places, numbers } = &mut sites[usize::from(is_shifted)];
+                    for lane in 0..if slot == 0 || is_shifted { parts } else { 0 } {
+                        let (x, _) = arrangement.link(window.along(starts[lane], i), slot);
                         let x = wrapped(x, size);
-                        let place = if arrangement.is_shifted(slot) { links.place(x) } else { own };
-                        let Some(place) = place else { continue };
-                        (places[count], numbers[count]) = (place, fingerprint::number(size, x, mu));
-                        let bytes = &buffer[(i * slots + slot) * link_bytes..];
-                        encoding.decode(bytes, &mut decoded[count]);
-                        count += 1;
+                        places[lane] = links.place(x);
+                        numbers[lane] = fingerprint::number(size, x, 0);
+                    }
+                    let (_, mu) = arrangement.link(starts[0], slot);
+                    let offset = i * item_bytes + slot * link_bytes;
+                    for lane in (0..parts).step_by(width) {
+                        let block = encoding.decode_block::<S::F64>(&rows[lane..], offset);
+                        // SAFETY: the shares have each link once, and so have their chunks.
+                        unsafe { links.set(&places[lane..], mu, &block) };
+                        hasher.add(&places[lane..], &numbers[lane..], mu, &block);
                     }
                 }
             }
-            for n in 0..count {
-                links.set(places[n], numbers[n] as usize % 4, &decoded[n]);
-            }
-            sum = sum + Partial::of_links(size, count, &numbers, &mut decoded);
         }
-        sum
+        store_fence();
+        hasher.finish()
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use crate::lattice::{coordinates, natural};
 
-/// The items that one thread moves at a time: at most 0.6 MB. Fewer in tests, so that small
+/// About the items that one thread moves at a time: at most 0.6 MB. Fewer in tests, so that small
 /// lattices have many chunks, which end within runs.
-pub const CHUNK_ITEMS: usize = if cfg!(test) { 100 } else { 512 };
+const CHUNK_ITEMS: usize = if cfg!(test) { 100 } else { 512 };
 
 /// A box that may wrap around the array. Both are numbered with their first axis fastest.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +48,18 @@ impl Window {
     }
 
     pub fn chunks(&self) -> usize {
-        self.items().div_ceil(CHUNK_ITEMS)
+        self.items().div_ceil(self.chunk(0).len())
+    }
+
+    /// The items along the first axis.
+    pub fn row(&self) -> usize {
+        self.extents[0]
+    }
+
+    /// The numbers of a chunk's items, which are whole rows.
+    pub fn chunk(&self, chunk: usize) -> Range<usize> {
+        let items = (CHUNK_ITEMS / self.row()).max(1) * self.row();
+        chunk * items..self.items().min((chunk + 1) * items)
     }
 
     /// The number in the window of an item that lies in it.
@@ -70,13 +81,21 @@ impl Window {
         item
     }
 
+    /// The item so many steps along the row that starts with `first`.
+    #[inline(always)]
+    pub fn along(&self, mut first: [usize; 4], steps: usize) -> [usize; 4] {
+        first[0] += steps;
+        first[0] -= if first[0] < self.array[0] { 0 } else { self.array[0] };
+        first
+    }
+
     /// The longest runs that make up a chunk.
     pub fn runs(self, chunk: usize) -> impl Iterator<Item = Run> {
         // A run covers the axes up to and including the first that is cut.
         let cut = (0..4).find(|&i| self.extents[i] < self.array[i]).unwrap_or(3);
         let layer: usize = self.extents[..cut].iter().product();
-        let start = chunk * CHUNK_ITEMS;
-        let (mut next, end) = (start, self.items().min(start + CHUNK_ITEMS));
+        let Range { start, end } = self.chunk(chunk);
+        let mut next = start;
         std::iter::from_fn(move || {
             let (first, item) = ((next < end).then_some(next)?, self.item(next));
             let to_edge = self.extents[cut] - first / layer % self.extents[cut];

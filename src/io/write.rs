@@ -15,7 +15,6 @@ use rayon::prelude::*;
 use super::arrangement::{Arrangement, wrapped};
 use super::checksum::{Kind, Words};
 use super::load::first_over_ranks;
-use super::window::CHUNK_ITEMS;
 use super::{Encoding, Failure, Format, WriteError, atomic, ildg, milc, nersc, openqcd, scidac};
 use crate::comm::{agree, on_rank_0};
 use crate::gauge::{Gauge, HostLinks};
@@ -141,11 +140,11 @@ impl Writer<'_> {
             (kind.map_or(a, |kind| kind.combine(a, b)), first)
         };
         let write_chunk = |buffer: &mut Vec<u8>, chunk: usize| {
-            let mut tally = Tally::default();
+            let (mut tally, first) = (Tally::default(), window.chunk(chunk).start);
             for run in window.runs(chunk) {
                 buffer.resize(run.items.len() * item_bytes, 0);
                 for (number, bytes) in run.items.zip(buffer.chunks_exact_mut(item_bytes)) {
-                    let item = window.item(chunk * CHUNK_ITEMS + number);
+                    let item = window.item(first + number);
                     for (slot, bytes) in bytes.chunks_exact_mut(encoding.link_bytes()).enumerate() {
                         let (x, mu) = arrangement.link(item, slot);
                         if !encoding.encode(&self.links.at(x, mu), bytes) {

@@ -199,8 +199,11 @@ impl SiteMap {
     pub fn neighbours(&self, first: usize, mu: usize, forward: bool, indices: &mut [u32]) {
         let stride = self.padded[..mu].iter().product::<usize>() as u32;
         let span = stride * self.padded[mu] as u32;
+        // Lemire's remainder by multiplication, which is exact for 32 bits.
+        let inverse = u64::MAX / u64::from(span) + 1;
         for (to, &point) in indices.iter_mut().zip(&self.points[first..]) {
-            let within = point % span;
+            let fraction = inverse.wrapping_mul(point.into());
+            let within = ((u128::from(fraction) * u128::from(span)) >> 64) as u32;
             let at_edge = if forward { within >= span - stride } else { within < stride };
             *to = match (forward, at_edge) {
                 _ if point == NO_SITE || at_edge && self.margin[mu] > 0 => NO_SITE,

@@ -214,24 +214,19 @@ fn open_boundaries_remove_the_last_time_links_and_their_plaquettes() {
     let size = [8, 8, 8, 16];
     on_lattice(Backend::all()[0], size, Split::ranks([1, 1, 1, 4]), |lattice| {
         let periodic = Gauge::cold(lattice).unwrap();
-        assert!(!periodic.is_open() && !periodic.looks_open().unwrap());
+        assert!(!periodic.is_open());
         let open = periodic.opened().unwrap().duplicate().unwrap();
-        assert!(open.is_open() && open.looks_open().unwrap());
+        assert!(open.is_open());
         let expected = [31.0 / 32.0, 1.0, 15.0 / 16.0, 0.0, 0.0, 63.0 / 64.0];
         assert_eq!(observables(&open), expected);
 
-        // As a file gives them, the links are zero but not yet known to be absent.
-        let mut numbers = open.export().unwrap();
-        let read = Gauge::import(lattice, &numbers).unwrap();
-        assert!(read.looks_open().unwrap() && read.unitarity_error().unwrap() == 1.0);
+        // As plain numbers give them, the links are zero but not yet known to be absent.
+        let read = Gauge::import(lattice, &open.export().unwrap()).unwrap();
+        assert_eq!(read.unitarity_error().unwrap(), 1.0);
         let mut read = read.opened().unwrap();
         assert_eq!(read.unitarity_error().unwrap(), 0.0);
         read.reunitarise().unwrap();
         assert_eq!(observables(&read), expected);
-        if lattice.comm().rank() == 3 {
-            *numbers.last_mut().unwrap() = 1e-9;
-        }
-        assert!(!Gauge::import(lattice, &numbers).unwrap().looks_open().unwrap());
     });
 }
 

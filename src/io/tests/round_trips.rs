@@ -39,6 +39,7 @@ fn assert_round_trip(
             assert_eq!(loaded.gauge.is_open(), open);
             let (found, own) = (loaded.gauge.export().unwrap(), share(&all, lattice.geometry()));
             assert!(found.iter().zip(own).all(|(a, b)| (a - b).abs() <= slack), "{target:?}");
+            assert_eq!(loaded.summary.fingerprint, fingerprint(&loaded.gauge).unwrap());
             (loaded.checksums, loaded.summary.fingerprint)
         });
         assert_eq!(ours, theirs);
@@ -56,6 +57,10 @@ fn every_format_and_encoding_survives_a_change_of_rank_grid() {
 fn links_reach_and_leave_every_layout() {
     for backend in Backend::all() {
         assert_round_trip(backend, [2, 4, 6, 4], [[1, 1, 1, 2]; 2], Format::Openqcd.into(), true);
+        // Here the halves of the box fill a register's lanes.
+        for format in [Format::Openqcd, Format::Nersc, Format::Ddalphaamg] {
+            assert_round_trip(backend, [8, 4, 12, 4], [WHOLE; 2], format.into(), false);
+        }
     }
 }
 
