@@ -11,7 +11,8 @@ use crate::lattice::Lattice;
 use crate::math::exact::Bins;
 use crate::math::simd::complex::{Pair, conjugate, multiply, multiply_add, third_row};
 use crate::math::simd::{
-    Lanes, MAX_LANES, Permutation, Simd, Vectorised, prefetch_bytes, reload, unroll,
+    Lanes, MAX_LANES, Permutation, Simd, Vectorised, prefetch_bytes, prefetch_bytes_for_later,
+    reload, unroll,
 };
 use crate::runtime::{Result, Totals};
 
@@ -203,7 +204,7 @@ unsafe fn gather(to: *mut f64, field: &[f64], sites: &[u32]) {
 /// A burst of prefetches would stall the arithmetic behind it, so each element makes its share.
 #[inline(always)]
 fn prefetch_ninth<V: Lanes>(block: usize, ninth: usize) {
-    prefetch_bytes(block + ninth * size_of::<Pair<V>>(), size_of::<Pair<V>>());
+    prefetch_bytes_for_later(block + ninth * size_of::<Pair<V>>(), size_of::<Pair<V>>());
     reload();
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use crate::lattice::{coordinates, natural};
 
-/// About the items that one thread moves at a time: at most 0.6 MB. Fewer in tests, so that small
-/// lattices have many chunks, which end within runs.
+/// The most items that one thread moves at a time, unless a row has more: up to 0.6 MB. Fewer in
+/// tests, so that small lattices have many chunks, which end within runs.
 const CHUNK_ITEMS: usize = if cfg!(test) { 100 } else { 512 };
 
 /// A box that may wrap around the array. Both are numbered with their first axis fastest.

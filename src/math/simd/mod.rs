@@ -222,30 +222,40 @@ pub fn reload() {
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    let _ = address;
+    prefetch_bytes(address as usize, 1);
 }
 
 /// Asks for `bytes` from `start` on, which need not be valid.
 #[inline(always)]
 pub fn prefetch_bytes(start: usize, bytes: usize) {
-    for line in 0..bytes.div_ceil(64) {
-        prefetch((start + 64 * line) as *const u8);
-    }
+    prefetch_lines::<{ hint::SOON }>(start, bytes);
 }
 
 /// As [`prefetch_bytes`], for bytes that are used soon and once, so the outer caches need no copy.
 #[inline(always)]
 pub fn prefetch_bytes_once(start: usize, bytes: usize) {
+    prefetch_lines::<{ hint::ONCE }>(start, bytes);
+}
+
+/// As [`prefetch_bytes`], for bytes that would crowd the first-level cache until they are used.
+#[inline(always)]
+pub fn prefetch_bytes_for_later(start: usize, bytes: usize) {
+    prefetch_lines::<{ hint::LATER }>(start, bytes);
+}
+
+/// x86's hints NTA, T1 and T0.
+mod hint {
+    pub const ONCE: i32 = 0;
+    pub const LATER: i32 = 2;
+    pub const SOON: i32 = 3;
+}
+
+#[inline(always)]
+fn prefetch_lines<const HINT: i32>(start: usize, bytes: usize) {
     #[cfg(target_arch = "x86_64")]
     for line in 0..bytes.div_ceil(64) {
-        use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
         // SAFETY: a prefetch never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_NTA>((start + 64 * line) as *const i8) };
+        unsafe { std::arch::x86_64::_mm_prefetch::<HINT>((start + 64 * line) as *const i8) };
     }
     let _ = (start, bytes);
 }
