@@ -6,7 +6,7 @@ use std::ops::{Add, Mul, Sub};
 use serde::{Deserialize, Serialize};
 
 use crate::gauge::Link;
-use crate::math::simd::{Element, Lanes, MAX_LANES};
+use crate::math::simd::{Element, Lanes, MAX_LANES, unroll};
 
 /// The width of the numbers in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -170,27 +170,26 @@ fn gather<const N: usize, T: Element, V: Lanes>(
     rows: usize,
     number: impl Fn([u8; N]) -> T,
 ) -> [V; 18] {
+    let mut starts = [std::ptr::null(); MAX_LANES];
+    for lane in 0..V::WIDTH {
+        starts[lane] = lanes[lane][offset..][..6 * N * rows].as_ptr().cast::<[u8; N]>();
+    }
     let mut links = [V::splat(0.0); 18];
-    for row in 0..3 {
-        if row == 2 && rows == 2 {
-            complete(&mut links, V::splat(0.0));
-            break;
+    unroll!(row in [0, 1, 2] {
+        if row < rows {
+            unroll!(i in [0, 1, 2, 3, 4, 5] {
+                let mut reals = [T::default(); MAX_LANES];
+                for lane in 0..V::WIDTH {
+                    // SAFETY: each start has so many rows.
+                    reals[lane] = number(unsafe { starts[lane].add(6 * row + i).read() });
+                }
+                // SAFETY: no register is wider than `reals`.
+                links[6 * row + i] = unsafe { V::load(reals.as_ptr()) };
+            });
         }
-        let mut words = [[[0; N]; MAX_LANES]; 6];
-        for lane in 0..V::WIDTH {
-            let from = &lanes[lane][offset + 6 * N * row..].as_chunks().0[..6];
-            for i in 0..6 {
-                words[i][lane] = from[i];
-            }
-        }
-        for i in 0..6 {
-            let mut reals = [T::default(); MAX_LANES];
-            for lane in 0..V::WIDTH {
-                reals[lane] = number(words[i][lane]);
-            }
-            // SAFETY: no register is wider than `reals`.
-            links[6 * row + i] = unsafe { V::load(reals.as_ptr()) };
-        }
+    });
+    if rows == 2 {
+        complete(&mut links, V::splat(0.0));
     }
     links
 }

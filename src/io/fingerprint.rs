@@ -127,17 +127,18 @@ impl Hasher {
         mu: usize,
         links: &[V; 18],
     ) {
-        let Self { batch, count, .. } = self;
+        let (batch, first) = (&mut self.batch, self.count);
         for i in 0..18 {
             // SAFETY: the slice has a number for each lane.
-            unsafe { links[i].store(batch.reals[i][*count..][..V::WIDTH].as_mut_ptr()) };
+            unsafe { links[i].store(batch.reals[i][first..][..V::WIDTH].as_mut_ptr()) };
         }
+        let (to, places, numbers) =
+            (&mut batch.numbers[first..][..V::WIDTH], &places[..V::WIDTH], &numbers[..V::WIDTH]);
         for lane in 0..V::WIDTH {
-            let number = numbers[lane] + mu as u64;
-            batch.numbers[*count + lane] = if places[lane].is_some() { number } else { NO_LINK };
+            to[lane] = if places[lane].is_some() { numbers[lane] + mu as u64 } else { NO_LINK };
         }
-        *count += V::WIDTH;
-        if *count == batch.numbers.len() {
+        self.count += V::WIDTH;
+        if self.count == batch.numbers.len() {
             self.finish();
         }
     }

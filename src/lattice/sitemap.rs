@@ -35,6 +35,9 @@ pub struct SiteMap {
     /// The halo's depth along each axis, and the extents of the box with it.
     margin: [usize; 4],
     padded: [usize; 4],
+    /// The extents of each of the box's parts, and their number.
+    part: [usize; 4],
+    parts: usize,
     /// The index of each point of the padded box, in natural order.
     indices: Vec<u32>,
     /// The inverse of `indices`.
@@ -55,6 +58,8 @@ impl SiteMap {
             local,
             margin,
             padded,
+            part: local,
+            parts: 1,
             indices: vec![NO_SITE; padded.iter().product()],
             points: vec![NO_SITE; ends[0]],
             ends,
@@ -109,6 +114,7 @@ impl SiteMap {
             origins =
                 (0..parts).flat_map(|k| origins.iter().map(move |&o| shifted(k, o))).collect();
         }
+        (self.part, self.parts) = (part, origins.len());
         let origins: Vec<usize> = origins.into_iter().map(|o| natural(o, self.padded)).collect();
         for site in 0..part.iter().product() {
             let x = coordinates(site, part);
@@ -194,24 +200,31 @@ impl SiteMap {
         self.index(position)
     }
 
-    /// Sets the indices one step along `mu` from those that start at `first`. Unlike
-    /// [`SiteMap::step`], it works out only the one coordinate.
+    /// Sets the indices one step along `mu` from the [`ALIGNMENT`] that start at `first`, which is a
+    /// multiple of that.
     pub fn neighbours(&self, first: usize, mu: usize, forward: bool, indices: &mut [u32]) {
         let stride = self.padded[..mu].iter().product::<usize>() as u32;
-        let span = stride * self.padded[mu] as u32;
-        // Lemire's remainder by multiplication, which is exact for 32 bits.
-        let inverse = u64::MAX / u64::from(span) + 1;
-        for (to, &point) in indices.iter_mut().zip(&self.points[first..]) {
-            let fraction = inverse.wrapping_mul(point.into());
-            let within = ((u128::from(fraction) * u128::from(span)) >> 64) as u32;
-            let at_edge = if forward { within >= span - stride } else { within < stride };
-            *to = match (forward, at_edge) {
-                _ if point == NO_SITE || at_edge && self.margin[mu] > 0 => NO_SITE,
+        let (extent, margin) = (self.padded[mu] as u32, self.margin[mu] as u32);
+        let next = |point: u32| {
+            let at_edge = point / stride % extent == if forward { extent - 1 } else { 0 };
+            match (forward, at_edge) {
+                _ if point == NO_SITE || at_edge && margin > 0 => NO_SITE,
                 (true, false) => self.indices[(point + stride) as usize],
-                (true, true) => self.indices[(point + stride - span) as usize],
+                (true, true) => self.indices[(point + stride - stride * extent) as usize],
                 (false, false) => self.indices[(point - stride) as usize],
-                (false, true) => self.indices[(point + span - stride) as usize],
-            };
+                (false, true) => self.indices[(point + stride * extent - stride) as usize],
+            }
+        };
+        let part_edge = margin + if forward { self.part[mu] as u32 - 1 } else { 0 };
+        let points = self.points[first..].chunks(self.parts);
+        for (to, points) in indices.chunks_mut(self.parts).zip(points) {
+            // Away from their edges, all parts have their neighbours side by side too.
+            let is_site_of_box = self.parts > 1 && first < self.ends[0] && points[0] != NO_SITE;
+            if is_site_of_box && points[0] / stride % extent != part_edge {
+                to.iter_mut().zip(next(points[0])..).for_each(|(to, index)| *to = index);
+            } else {
+                to.iter_mut().zip(points).for_each(|(to, &point)| *to = next(point));
+            }
         }
     }
 
@@ -262,13 +275,18 @@ mod tests {
             let geometry = Geometry::new(size, None, 0, 1).unwrap().with_forced_halos(forced);
             let map = SiteMap::new(&geometry, 2usize.pow(log_lanes));
             prop_assert!(!map.indices.contains(&NO_SITE));
+            let mut tables = vec![vec![0; map.count(MAX_DEPTH)]; 8];
+            for (n, table) in tables.iter_mut().enumerate() {
+                for (group, indices) in table.chunks_mut(ALIGNMENT).enumerate() {
+                    map.neighbours(group * ALIGNMENT, n / 2, n % 2 == 1, indices);
+                }
+            }
             for index in 0..map.count(MAX_DEPTH) {
                 let Some(x) = map.position(index) else { continue };
                 prop_assert_eq!(map.index(x) as usize, index);
                 for (mu, forward) in (0..8).map(|n| (n / 2, n % 2 == 0)) {
-                    let mut found = [0];
-                    map.neighbours(index, mu, forward, &mut found);
-                    prop_assert_eq!(found[0], map.step(x, mu, if forward { 1 } else { -1 }));
+                    let found = tables[2 * mu + usize::from(forward)][index];
+                    prop_assert_eq!(found, map.step(x, mu, if forward { 1 } else { -1 }));
                 }
                 let depth = (0..4).map(|mu| (-x[mu]).max(x[mu] + 1 - size[mu] as isize)).max();
                 match depth.unwrap().max(0) as usize {
