@@ -87,6 +87,14 @@ fn matrices_outside_su3_are_refused_under_a_valid_checksum() {
 }
 
 #[test]
+fn a_tiny_time_link_on_the_last_slice_is_not_taken_for_an_open_boundary() {
+    let mut all = open_field(SIZE);
+    *all.last_mut().unwrap() = 1e-9;
+    let cause = cause_on_ranks(&plain::file(Format::Ildg, SIZE, &all));
+    assert!(matches!(cause, Cause::NotSu3 { intact: true, .. }), "{cause}");
+}
+
+#[test]
 fn descriptions_that_do_not_fit_are_refused() {
     let [ildg, scidac, nersc] = [Format::Ildg, Format::Scidac, Format::Nersc].map(written);
     for (bytes, old, new, cause) in [
