@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::Gauge;
 use crate::lattice::Lattice;
-use crate::math::simd::Lanes;
+use crate::math::simd::{Lanes, MAX_LANES};
 use crate::runtime::{HostView, Layout, Result};
 
 /// A matrix row by row, real part first.
@@ -56,6 +56,13 @@ pub(crate) struct NewLinks<'a> {
     places: Places,
 }
 
+/// The places of a register's lanes in the fields of [`NewLinks`].
+pub(crate) struct Target {
+    places: [Option<usize>; MAX_LANES / 2],
+    /// The first, if they make up a block.
+    block: Option<usize>,
+}
+
 impl NewLinks<'_> {
     /// The place of the links at these global coordinates, if they are this rank's.
     #[inline(always)]
@@ -81,22 +88,30 @@ impl NewLinks<'_> {
             && (volume - volume / local[3]..volume).any(is_present)
     }
 
-    /// Sets U_μ at each lane's place, if it has one. A whole block goes past the caches, so
+    /// Where the links of a register go, given each lane's place, if it has one.
+    #[inline(always)]
+    pub fn target<V: Lanes>(&self, places: [Option<usize>; MAX_LANES / 2]) -> Target {
+        let block = places[0].filter(|&first| {
+            first % V::WIDTH == 0
+                && self.places.offsets[1] == V::WIDTH
+                && (0..V::WIDTH).all(|lane| places[lane] == Some(first + lane))
+        });
+        Target { places, block }
+    }
+
+    /// Sets U_μ at a target. A whole block goes past the caches, so
     /// [`store_fence`](crate::math::simd::store_fence) must follow.
     ///
     /// # Safety
-    /// No other thread sets the same link.
+    /// The target was made for registers `V`, and no other thread sets the same link.
     #[inline(always)]
-    pub unsafe fn set<V>(&self, places: &[Option<usize>], mu: usize, links: &[V; 18])
+    pub unsafe fn set<V>(&self, Target { places, block }: &Target, mu: usize, links: &[V; 18])
     where
         V: Lanes<Scalar = f64>,
     {
         let [_, imaginary, entry, ..] = self.places.offsets;
         let words = |place: usize, count: usize| self.fields[mu][place..][..count].as_ptr();
-        if let Some(first) = places[0].filter(|&first| first % V::WIDTH == 0)
-            && imaginary == V::WIDTH
-            && (0..V::WIDTH).all(|lane| places[lane] == Some(first + lane))
-        {
+        if let Some(first) = *block {
             let block = words(first, 18 * V::WIDTH).cast::<V>().cast_mut();
             for i in 0..18 {
                 // SAFETY: a field is aligned for registers, and the caller has these links alone.
@@ -104,6 +119,8 @@ impl NewLinks<'_> {
             }
             return;
         }
+        // Picking lanes needs the registers in memory. This copy keeps that off the path above.
+        let links = &std::hint::black_box(*links);
         for lane in 0..V::WIDTH {
             let Some(place) = places[lane] else { continue };
             let link = words(place, 8 * entry + imaginary + 1).cast::<f64>().cast_mut();

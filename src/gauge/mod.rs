@@ -28,7 +28,7 @@ pub(crate) use action::GaugeAction;
 pub(crate) use algebra::{Algebra, anti_hermitian};
 pub(crate) use energy::FlowObservables;
 pub(crate) use flow::Flow;
-pub(crate) use host::{HostLinks, Link, NewLinks};
+pub(crate) use host::{HostLinks, Link, NewLinks, Target};
 pub(crate) use insertions::Side;
 pub use links::{Gauge, Links};
 pub(crate) use loops::Plaquette;

@@ -3,8 +3,8 @@
 //! A product of matrices has the same bits on every split only if it is taken in one order. So
 //! the ranks along t take turns: each extends the lines of the one before by its own links.
 
-use super::Gauge;
 use super::su3::Matrix;
+use super::{Gauge, Link};
 use crate::comm::{Incoming, Outgoing};
 use crate::runtime::trace::{Kernel, Value, repeat};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage, Totals};
@@ -16,14 +16,16 @@ impl Gauge {
         let (geometry, comm) = (self.lattice().geometry(), self.lattice().comm());
         let (slices, turns) = (geometry.local()[3], geometry.grid()[3]);
         let my_turn = geometry.origin()[3] / slices;
-        let unit: [f64; 18] = std::array::from_fn(|i| f64::from(i % 8 == 0));
-        let mut lines = vec![unit; geometry.local_volume() / slices];
+        let points = geometry.local_volume() / slices;
+        let mut lines = Buffer::new(self.lattice().device(), points * size_of::<Link>());
+        let unit: Link = std::array::from_fn(|i| f64::from(i % 8 == 0));
+        bytemuck::cast_slice_mut(&mut lines.host_overwrite()?).as_chunks_mut().0.fill(unit);
         for turn in 0..turns {
             let (mut outgoing, mut incoming) = (None, None);
             if turn == my_turn {
-                self.extend(&mut lines)?;
+                self.extend(&mut lines, points)?;
             }
-            let bytes = bytemuck::cast_slice_mut(lines.as_flattened_mut());
+            let bytes = &mut lines.host_mut()?[..];
             if turn == my_turn && turn + 1 < turns {
                 outgoing = Some(Outgoing { to: geometry.neighbour_rank(3, true), tag: 0, bytes });
             } else if turn + 1 == my_turn {
@@ -34,10 +36,10 @@ impl Gauge {
         }
         let mut totals = Totals::new(2, false);
         if my_turn + 1 == turns {
-            for (part, sum) in totals.sums.iter_mut().enumerate() {
-                lines
-                    .iter()
-                    .for_each(|line| sum.add(line[part] + line[8 + part] + line[16 + part]));
+            for line in bytemuck::cast_slice::<_, f64>(&lines.host()?).chunks(Matrix::REALS) {
+                for (part, sum) in totals.sums.iter_mut().enumerate() {
+                    sum.add(line[part] + line[8 + part] + line[16 + part]);
+                }
             }
         }
         let (totals, terms) = (totals.over_ranks(comm), 3 * geometry.volume() / geometry.size()[3]);
@@ -45,22 +47,21 @@ impl Gauge {
     }
 
     /// Multiplies the matrix of each point of this rank's space by the time links above that point.
-    fn extend(&self, lines: &mut [[f64; 18]]) -> Result<()> {
-        let (lattice, field, points) = (self.lattice(), &self.links[3], lines.len());
+    fn extend(&self, lines: &mut Buffer, points: usize) -> Result<()> {
+        let (lattice, field) = (self.lattice(), &self.links[3]);
         let (map, slices) = (lattice.map(), lattice.geometry().local()[3] as u32);
         let mut starts: Vec<_> =
             (0..points).map(|site| map.index_of_natural(site) as u32).collect();
         // Every rank has the same map. In its order, a register's links lie side by side.
         starts.sort_unstable();
         let starts = Buffer::with(lattice.device(), &starts)?;
-        let mut products = Buffer::with(lattice.device(), lines.as_flattened())?;
 
         let mut kernel = Kernel::new(lattice.stream(), "polyakov");
         let starts = kernel.read(&starts, Layout::flat(Storage::U32, 1), points);
         let above = lattice.next_index(&mut kernel, 3);
         let links = kernel.read(field.buffer(), field.layout(), map.count(0));
         let reals = Layout::flat(Storage::F64, 1);
-        let numbers = kernel.write(&mut products, Access::Write, reals, Matrix::REALS * points);
+        let numbers = kernel.write(lines, Access::Write, reals, Matrix::REALS * points);
         kernel.run(points, |point| {
             let place = |i: u32| point * Matrix::REALS as u32 + i;
             let mut places = (0..).map(place);
@@ -71,7 +72,6 @@ impl Gauge {
                 });
             (0..).zip(line.reals()).for_each(|(i, real)| numbers.store(place(i), 0, &[real]));
         })?;
-        bytemuck::cast_slice_mut(lines.as_flattened_mut()).copy_from_slice(&products.host()?);
         Ok(())
     }
 }

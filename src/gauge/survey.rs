@@ -4,15 +4,16 @@
 //! their arithmetic stands here again on whole registers, operation for operation.
 
 use std::hint::black_box;
-use std::ops::Range;
+
+use rayon::prelude::*;
 
 use super::{Gauge, Plaquette};
 use crate::lattice::Lattice;
 use crate::math::exact::Bins;
 use crate::math::simd::complex::{Pair, conjugate, multiply, multiply_add, third_row};
 use crate::math::simd::{
-    Lanes, MAX_LANES, Permutation, Simd, Vectorised, prefetch_bytes, prefetch_bytes_for_later,
-    reload, unroll,
+    Lanes, MAX_LANES, Permutation, Simd, Vectorised, prefetch, prefetch_bytes,
+    prefetch_bytes_for_later, reload, unroll,
 };
 use crate::runtime::{Result, Totals};
 
@@ -28,13 +29,13 @@ impl Gauge {
         let fields = views.each_ref().map(|view| bytemuck::cast_slice(view));
         let neighbours: &[u32] = bytemuck::cast_slice(&neighbours);
         let forward = [0, 2, 4, 6].map(|d| &neighbours[d * neighbours.len() / 8..]);
-        let (is_open, groups) =
-            (self.is_open, lattice.half_volume() / self.links[0].layout().lanes);
-        let parts = lattice.device().workers().split(groups, 16, &|groups| {
-            lattice.device().level().run(Part { lattice, fields, forward, is_open, groups })
-        });
-
-        let (totals, errors): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let order = &lattice.map().groups_by_bundles(self.links[0].layout().lanes, BUNDLE);
+        let part = |order| {
+            let part = Part { lattice, fields, forward, is_open: self.is_open, order };
+            lattice.device().level().run(part)
+        };
+        let (totals, errors): (Vec<_>, Vec<_>) =
+            lattice.device().install(|| order.par_chunks(PART).map(part).unzip());
         // Doubles without a sign are ordered as their bits, with NaN above all.
         let mut worst = [errors.iter().fold(0, |worst, error| worst.max(error.to_bits() as i64))];
         lattice.comm().max(&mut worst);
@@ -44,20 +45,29 @@ impl Gauge {
     }
 }
 
-/// The groups of one parity that are taken before those of the other, which share their neighbours.
-const RUN: usize = 16;
+/// The edge of a bundle of rows. A time slice of one takes about 2 MB of the cache at 32⁴.
+const BUNDLE: usize = 4;
+
+/// The groups that a thread takes at a time. Fewer in tests, so that small lattices have many parts.
+const PART: usize = if cfg!(test) { 20 } else { 1024 };
+
+/// So many groups before their turn, links are fetched from memory.
+const AHEAD: usize = 4;
+
+/// Spatial and temporal by turns, in the traced kernel's order.
+const PLANES: [[usize; 2]; 6] = [[0, 1], [0, 3], [1, 2], [1, 3], [2, 0], [2, 3]];
 
 /// A link of each site of a group, which is one block of a field.
 type Matrix<V> = [Pair<V>; 9];
 
-/// One thread's groups of each parity.
+/// Some groups of sites.
 struct Part<'a> {
     lattice: &'a Lattice,
     fields: [&'a [f64]; 4],
     /// For each direction, the index of each site's neighbour.
     forward: [&'a [u32]; 4],
     is_open: bool,
-    groups: Range<usize>,
+    order: &'a [u32],
 }
 
 impl Vectorised for Part<'_> {
@@ -66,32 +76,30 @@ impl Vectorised for Part<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self) -> Self::Output {
-        let (zero, width) = (S::F64::splat(0.0), S::F64::WIDTH);
+        let zero = S::F64::splat(0.0);
         let (mut totals, mut bins) = (Totals::new(3, false), [Bins::new(); 3]);
         // A maximum loses a NaN, but a sum keeps it.
         let (mut worst, mut all) = (zero, zero);
-        let mut scratch = [[[zero; 2]; 9]; 2];
-        let scratch = black_box(&mut scratch);
-        let (Range { start, end }, odd) =
-            (self.groups.clone(), self.lattice.map().parity_stride() / width);
-        let runs = (start..end).step_by(RUN).map(|first| first..end.min(first + RUN));
-        for group in runs.flat_map(|run| run.clone().chain(odd + run.start..odd + run.end)) {
-            let mut sums = [zero; 3];
-            for plane in 0..6 {
-                let (mu, nu) = (plane / 2, if plane % 2 == 0 { (plane / 2 + 1) % 3 } else { 3 });
-                sums[plane % 2] = sums[plane % 2] + self.plaquette(group, [mu, nu], scratch);
+        let mut moved = [[[[zero; 2]; 9]; 4]; 4];
+        let at = |turn: usize| self.order[turn.min(self.order.len() - 1)] as usize;
+        for turn in 0..self.order.len() {
+            let (group, later) = (at(turn), at(turn + AHEAD));
+            for table in self.forward {
+                prefetch(std::ptr::from_ref(&table[S::F64::WIDTH * at(turn + 2 * AHEAD)]).cast());
             }
+            let [spatial, temporal] = self.plaquettes(group, later, &mut moved);
+            let mut trace = zero;
             for mu in 0..4 {
                 let u = self.block::<S::F64>(mu, group);
-                sums[2] = sums[2] + (u[0][0] + u[4][0] + u[8][0]);
-                let [largest, sum] = squared_errors(u);
+                trace = trace + (u[0][0] + u[4][0] + u[8][0]);
+                let [largest, sum] = squared_errors(u, self.address::<S::F64>(mu, later));
                 all = all + sum;
                 let absent = if self.is_open && mu == 3 { self.on_last_slice(group) } else { zero };
                 worst = worst.max(zero.if_less(absent, zero, largest));
             }
-            for i in 0..3 {
-                bins[i].add(sums[i], &mut totals.sums[i]);
-            }
+            unroll!(i in [0, 1, 2] {
+                bins[i].add([spatial, temporal, trace][i], &mut totals.sums[i]);
+            });
         }
         for i in 0..3 {
             bins[i].drain(&mut totals.sums[i]);
@@ -110,64 +118,86 @@ impl Part<'_> {
         unsafe { &*reals.as_ptr().cast() }
     }
 
-    /// Re tr of U_μ(x) U_ν(x + μ) times the adjoint of U_ν(x) U_μ(x + ν). One link and a row of
-    /// another fill the registers, so the first product waits in `there`.
+    /// Of a block, for prefetching.
     #[inline(always)]
-    fn plaquette<V: Lanes<Scalar = f64>>(
-        &self,
-        group: usize,
-        [mu, nu]: [usize; 2],
-        [there, moved]: &mut [Matrix<V>; 2],
-    ) -> V {
-        let (a, (b, next)) = (self.block::<V>(mu, group), self.ahead(group, mu, nu, moved));
-        unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            prefetch_ninth::<V>(next, i);
-            there[i] = element(a, &b, i);
-        });
-        let (a, (b, next)) = (self.block::<V>(nu, group), self.ahead(group, nu, mu, moved));
-        let mut overlap = [V::splat(-0.0); 2];
-        unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            prefetch_ninth::<V>(next, i);
-            overlap = multiply_add(there[i], conjugate(element(a, &b, i)), overlap);
-        });
-        overlap[0]
+    fn address<V>(&self, mu: usize, group: usize) -> usize {
+        self.fields[mu].as_ptr() as usize + group * size_of::<Matrix<V>>()
     }
 
-    /// U_ν(x + μ), and the address of a block to prefetch. Unless the links are a block as they
-    /// are, they are put in `moved`.
+    /// The sums over a group's spatial and temporal planes of Re tr of U_μ(x) U_ν(x + μ) times the
+    /// adjoint of U_ν(x) U_μ(x + ν). Meanwhile it fetches the neighbours of a `later` group.
+    #[inline(always)]
+    fn plaquettes<V: Lanes<Scalar = f64>>(
+        &self,
+        group: usize,
+        later: usize,
+        moved: &mut [[Matrix<V>; 4]; 4],
+    ) -> [V; 2] {
+        let (mut ahead, mut far) = ([[self.block::<V>(0, group); 4]; 4], [0; 4]);
+        for (mu, moved) in moved.iter_mut().enumerate() {
+            ahead[mu] = self.ahead(group, mu, moved);
+            far[mu] = self.forward[mu][V::WIDTH * later] as usize / V::WIDTH;
+        }
+        let address = |mu: usize, nu: usize| std::ptr::from_ref(ahead[mu][nu]) as usize;
+        let mut sums = [V::splat(0.0); 2];
+        for plane in 0..6 {
+            let ([mu, nu], [next_mu, next_nu]) = (PLANES[plane], PLANES[(plane + 1).min(5)]);
+            // One link and a row of the product fill the registers, so this waits in memory.
+            let mut there = [[V::splat(0.0); 2]; 9];
+            let (a, b) = (self.block::<V>(mu, group), *ahead[mu][nu]);
+            let fetch = [address(nu, mu), self.address::<V>(nu, far[mu])];
+            unroll!(i in [0, 3, 6] {
+                [there[i], there[i + 1], there[i + 2]] = row(a, &b, i, fetch);
+            });
+            let there = black_box(&there);
+            let (a, b) = (self.block::<V>(nu, group), *ahead[nu][mu]);
+            let fetch = [address(next_mu, next_nu), self.address::<V>(mu, far[nu])];
+            let mut overlap = [V::splat(-0.0); 2];
+            unroll!(i in [0, 3, 6] {
+                let back = row(a, &b, i, fetch);
+                unroll!(j in [0, 1, 2] {
+                    overlap = multiply_add(there[i + j], conjugate(back[j]), overlap);
+                });
+            });
+            sums[plane % 2] = sums[plane % 2] + overlap[0];
+        }
+        sums
+    }
+
+    /// U_ν(x + μ) for each ν but μ. Unless the links are blocks as they are, they are put in `moved`.
     #[inline(always)]
     fn ahead<'a, V: Lanes<Scalar = f64>>(
         &'a self,
         group: usize,
         mu: usize,
-        nu: usize,
-        moved: &'a mut Matrix<V>,
-    ) -> (Matrix<V>, usize) {
+        moved: &'a mut [Matrix<V>; 4],
+    ) -> [&'a Matrix<V>; 4] {
         let sites = &self.forward[mu][V::WIDTH * group..][..V::WIDTH];
-        prefetch_bytes(sites.as_ptr() as usize + 256, 1);
         let first = sites[0] & !(V::WIDTH as u32 - 1);
-        let mut disorder = 0;
+        let (mut lanes, mut disorder) = ([0; MAX_LANES], 0);
         for lane in 0..V::WIDTH {
-            disorder |= sites[lane] ^ (first + lane as u32);
+            lanes[lane] = sites[lane] ^ first;
+            disorder |= lanes[lane] ^ lane as u32;
         }
-        let mut block = self.block::<V>(nu, first as usize / V::WIDTH);
-        let next = (&raw const *block).wrapping_add(1) as usize;
-        if disorder as usize >= V::WIDTH {
-            // SAFETY: the matrix has 18 reals for each site.
-            unsafe { gather(moved.as_mut_ptr().cast(), self.fields[nu], sites) };
-            block = moved;
-        } else if disorder != 0 {
-            let mut lanes = [0; MAX_LANES];
-            for lane in 0..V::WIDTH {
-                lanes[lane] = sites[lane] - first;
+        let next = first as usize / V::WIDTH;
+        let blocks =
+            [self.block(0, next), self.block(1, next), self.block(2, next), self.block(3, next)];
+        if disorder == 0 {
+            return blocks;
+        }
+        for nu in (0..4).filter(|&nu| nu != mu) {
+            let to = moved[nu].as_flattened_mut();
+            if disorder as usize >= V::WIDTH {
+                // SAFETY: the matrix has 18 reals for each site.
+                unsafe { gather(to.as_mut_ptr().cast(), self.fields[nu], sites) };
+                continue;
             }
             let permutation = Permutation::new(&lanes, 8);
-            for (to, from) in moved.as_flattened_mut().iter_mut().zip(block.as_flattened()) {
+            for (to, from) in to.iter_mut().zip(blocks[nu].as_flattened()) {
                 *to = from.permute(&permutation);
             }
-            block = moved;
         }
-        (*block, next)
+        moved.each_ref()
     }
 
     /// 1 in the lanes whose sites lie on the last time slice, and 0 in the others.
@@ -201,23 +231,27 @@ unsafe fn gather(to: *mut f64, field: &[f64], sites: &[u32]) {
     }
 }
 
-/// A burst of prefetches would stall the arithmetic behind it, so each element makes its share.
+/// The row of a product that starts with element `i`. It fetches its third of a block that is needed
+/// next and of one that is needed later, bit by bit: a burst would stall the arithmetic behind it.
 #[inline(always)]
-fn prefetch_ninth<V: Lanes>(block: usize, ninth: usize) {
-    prefetch_bytes_for_later(block + ninth * size_of::<Pair<V>>(), size_of::<Pair<V>>());
-    reload();
+fn row<V: Lanes>(a: &Matrix<V>, b: &Matrix<V>, i: usize, fetch: [usize; 2]) -> [Pair<V>; 3] {
+    let (mut row, bytes) = ([[V::splat(0.0); 2]; 3], size_of::<Pair<V>>());
+    unroll!(k in [0, 1, 2] {
+        reload();
+        prefetch_bytes(fetch[0] + (i + k) * bytes, bytes);
+        prefetch_bytes_for_later(fetch[1] + (i + k) * bytes, bytes);
+        unroll!(j in [0, 1, 2] {
+            let (a, b) = (a[i + k], b[3 * k + j]);
+            row[j] = if k == 0 { multiply(a, b) } else { multiply_add(a, b, row[j]) };
+        });
+    });
+    row
 }
 
-/// Element `n` of a product.
+/// The largest of the squared moduli of det U − 1 and the elements of UU† − 1, and their sum. It
+/// fetches the block at `later`.
 #[inline(always)]
-fn element<V: Lanes>(a: &Matrix<V>, b: &Matrix<V>, n: usize) -> Pair<V> {
-    let (i, j) = (n - n % 3, n % 3);
-    multiply_add(a[i + 2], b[6 + j], multiply_add(a[i + 1], b[3 + j], multiply(a[i], b[j])))
-}
-
-/// The largest of the squared moduli of det U − 1 and the elements of UU† − 1, and their sum.
-#[inline(always)]
-fn squared_errors<V: Lanes>(u: &Matrix<V>) -> [V; 2] {
+fn squared_errors<V: Lanes>(u: &Matrix<V>, later: usize) -> [V; 2] {
     let third = third_row(&[u[0], u[1], u[2], u[3], u[4], u[5]]);
     let mut determinant = multiply(conjugate(third[0]), u[6]);
     for k in 1..3 {
@@ -225,6 +259,7 @@ fn squared_errors<V: Lanes>(u: &Matrix<V>) -> [V; 2] {
     }
     let mut errors = [squared_distance(determinant, 1.0); 2];
     unroll!(n in [0, 1, 2, 3, 4, 5] {
+        prefetch_bytes_for_later(later + n * size_of::<[V; 3]>(), size_of::<[V; 3]>());
         let (i, j) = [(0, 0), (0, 3), (0, 6), (3, 3), (3, 6), (6, 6)][n];
         let mut element = multiply(u[i], conjugate(u[j]));
         for k in 1..3 {

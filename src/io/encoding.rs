@@ -6,7 +6,7 @@ use std::ops::{Add, Mul, Sub};
 use serde::{Deserialize, Serialize};
 
 use crate::gauge::Link;
-use crate::math::simd::{Element, Lanes, MAX_LANES, unroll};
+use crate::math::simd::{Element, Lanes, MAX_LANES, Simd, each, transpose};
 
 /// The width of the numbers in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -108,13 +108,13 @@ impl Encoding {
 
     /// The links that start at `offset` in each lane's bytes.
     #[inline(always)]
-    pub(super) fn decode_block<V: Lanes>(self, lanes: &[&[u8]], offset: usize) -> [V; 18] {
+    pub(super) fn decode_block<S: Simd>(self, lanes: &[&[u8]], offset: usize) -> [S::F64; 18] {
         use {ByteOrder::*, Precision::*};
         match (self.precision, self.order) {
-            (Single, Big) => gather(lanes, offset, self.rows, f32::from_be_bytes),
-            (Single, Little) => gather(lanes, offset, self.rows, f32::from_le_bytes),
-            (Double, Big) => gather(lanes, offset, self.rows, f64::from_be_bytes),
-            (Double, Little) => gather(lanes, offset, self.rows, f64::from_le_bytes),
+            (Single, Big) => gather::<S, _, _>(lanes, offset, self.rows, f32::from_be_bytes),
+            (Single, Little) => gather::<S, _, _>(lanes, offset, self.rows, f32::from_le_bytes),
+            (Double, Big) => gather::<S, _, _>(lanes, offset, self.rows, f64::from_be_bytes),
+            (Double, Little) => gather::<S, _, _>(lanes, offset, self.rows, f64::from_le_bytes),
         }
     }
 
@@ -164,34 +164,48 @@ fn get<const N: usize, T: Into<f64>>(
 }
 
 #[inline(always)]
-fn gather<const N: usize, T: Element, V: Lanes>(
+fn gather<S: Simd, const N: usize, T: Element>(
     lanes: &[&[u8]],
     offset: usize,
     rows: usize,
-    number: impl Fn([u8; N]) -> T,
-) -> [V; 18] {
-    let mut starts = [std::ptr::null(); MAX_LANES];
-    for lane in 0..V::WIDTH {
-        starts[lane] = lanes[lane][offset..][..6 * N * rows].as_ptr().cast::<[u8; N]>();
-    }
-    let mut links = [V::splat(0.0); 18];
-    unroll!(row in [0, 1, 2] {
-        if row < rows {
-            unroll!(i in [0, 1, 2, 3, 4, 5] {
-                let mut reals = [T::default(); MAX_LANES];
-                for lane in 0..V::WIDTH {
-                    // SAFETY: each start has so many rows.
-                    reals[lane] = number(unsafe { starts[lane].add(6 * row + i).read() });
-                }
-                // SAFETY: no register is wider than `reals`.
-                links[6 * row + i] = unsafe { V::load(reals.as_ptr()) };
-            });
-        }
-    });
+    number: impl Fn([u8; N]) -> T + Copy,
+) -> [S::F64; 18] {
+    let zero = S::F64::splat(0.0);
+    let mut links = [zero; 18];
     if rows == 2 {
-        complete(&mut links, V::splat(0.0));
+        fill::<S, N, T, 12>(lanes, offset, number, &mut links);
+        complete(&mut links, zero);
+    } else {
+        fill::<S, N, T, 18>(lanes, offset, number, &mut links);
     }
     links
+}
+
+/// Sets the first `REALS` registers, a square of numbers at a time. The last may overlap another.
+#[inline(always)]
+fn fill<S: Simd, const N: usize, T: Element, const REALS: usize>(
+    lanes: &[&[u8]],
+    offset: usize,
+    number: impl Fn([u8; N]) -> T,
+    links: &mut [S::F64; 18],
+) {
+    let width = S::F64::WIDTH;
+    each!(I in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
+        if const { I * S::F64::WIDTH < REALS } {
+            let (first, mut square) = ((I * width).min(REALS - width), [links[0]; _]);
+            for lane in 0..width {
+                let words = &lanes[lane][offset..][..N * REALS].as_chunks().0[first..];
+                let mut reals = [T::default(); MAX_LANES];
+                for i in 0..width {
+                    reals[i] = number(words[i]);
+                }
+                // SAFETY: no register is wider than `reals`.
+                square[lane] = unsafe { S::F64::load(reals.as_ptr()) };
+            }
+            transpose::<S>(&mut square);
+            links[I * width..first + width].copy_from_slice(&square[I * width - first..width]);
+        }
+    });
 }
 
 fn put<const N: usize>(link: &Link, bytes: &mut [u8], f: impl Fn(f64) -> [u8; N]) {

@@ -11,8 +11,8 @@ use super::checksum::Words;
 use super::fingerprint::{self, Hasher, Partial};
 use super::payload::Payload;
 use super::window::Window;
-use crate::gauge::NewLinks;
-use crate::math::simd::{Lanes, Level, Simd, Vectorised, store_fence};
+use crate::gauge::{NewLinks, Target};
+use crate::math::simd::{Lanes, Level, Simd, Vectorised, Words as _, store_fence};
 
 pub struct Share<'a> {
     file: &'a File,
@@ -52,18 +52,24 @@ impl<'a> Share<'a> {
     /// chunk goes all the way while it is in the processor's cache.
     pub fn load(&self, links: &NewLinks, level: Level) -> io::Result<(Words, Partial)> {
         // A block of a field holds the same site of each half of the box, along up to three axes. So
-        // quarters are read side by side, and the halves of their rows taken together.
-        let windows = self.window.halves(2).into_iter().flat_map(|half| half.halves(1));
-        let quarters: Vec<_> = windows.map(|window| Self { window, ..*self }).collect();
-        let load = |buffers: &mut [Vec<u8>; 4], chunk| {
-            let mut words = [0; 2];
-            for (quarter, buffer) in quarters.iter().zip(&mut *buffers) {
-                words = self.combine(words, quarter.read(chunk, buffer)?);
-            }
-            Ok((words, level.run(Chunk { shares: &quarters, buffers, number: chunk, links })))
+        // quarters are read side by side, and the halves of their rows taken together. The halves in
+        // time share pages, which the system zeroes twice if two threads are the first to touch them at
+        // once. So their chunks alternate.
+        let quarters = |half: Window| -> Vec<_> {
+            let windows = half.halves(2).into_iter().flat_map(|half| half.halves(1));
+            windows.map(|window| Self { window, ..*self }).collect()
         };
-        let parts =
-            (0..quarters[0].window.chunks()).into_par_iter().map_init(Default::default, load);
+        let halves: Vec<_> = self.window.halves(3).into_iter().map(quarters).collect();
+        let load = |buffers: &mut [Vec<u8>; 4], turn: usize| {
+            let (shares, number) = (&halves[turn % halves.len()], turn / halves.len());
+            let mut words = [0; 2];
+            for (share, buffer) in shares.iter().zip(&mut *buffers) {
+                words = self.combine(words, share.read(number, buffer)?);
+            }
+            Ok((words, level.run(Chunk { shares, buffers, number, links })))
+        };
+        let turns = halves.len() * halves[0][0].window.chunks();
+        let parts = (0..turns).into_par_iter().map_init(Default::default, load);
         parts.try_reduce(Default::default, |a, b| Ok((self.combine(a.0, b.0), a.1 + b.1)))
     }
 
@@ -83,59 +89,93 @@ struct Chunk<'a> {
 /// The parts of a box that go side by side: two halves of each share's rows.
 const PARTS: usize = 8;
 
-/// The same site of each part, in the order of a block's lanes.
-#[derive(Clone, Copy)]
-struct Sites {
-    /// `None` for a site of another rank, and for a spare lane.
-    places: [Option<usize>; PARTS],
-    /// The [`fingerprint::number`] of each site's first link.
-    numbers: [u64; PARTS],
-}
-
 impl Vectorised for Chunk<'_> {
     type Output = Partial;
 
     #[inline(always)]
     fn run<S: Simd>(self) -> Partial {
-        let Self { shares, buffers, number, links } = self;
-        let (payload, window, width) = (shares[0].payload, shares[0].window, S::F64::WIDTH);
-        let (&Payload { size, encoding, .. }, arrangement) = (payload, payload.arrangement());
-        let (item_bytes, link_bytes) = (payload.item_bytes(), encoding.link_bytes());
+        let (payload, window) = (self.shares[0].payload, self.shares[0].window);
         let halves = 2 - window.row() % 2;
-        let (parts, length) = (halves * shares.len(), window.row() / halves);
-        // An item's own sites, and those of a shifted slot.
-        let mut sites = [Sites { places: [None; PARTS], numbers: [0; PARTS] }; 2];
-        let mut hasher = Hasher::new(size);
-        for (row, first) in window.chunk(number).step_by(window.row()).enumerate() {
-            let (mut starts, mut rows) = ([[0; 4]; PARTS], [&buffers[0][..]; PARTS]);
+        let (parts, length) = (halves * self.shares.len(), window.row() / halves);
+        let mut hasher = Hasher::new(payload.size);
+        for (row, first) in window.chunk(self.number).step_by(window.row()).enumerate() {
+            // A spare lane decodes some bytes in vain.
+            let (mut starts, mut rows) = ([[0; 4]; PARTS], [&self.buffers[0][..]; PARTS]);
             for part in 0..parts {
                 let (share, skipped) = (part / halves, part % halves * length);
-                let lane = if parts == PARTS { arrangement.lane(part) } else { part };
-                starts[lane] = window.along(shares[share].window.item(first), skipped);
-                rows[lane] = &buffers[share][(row * window.row() + skipped) * item_bytes..];
+                let lane = if parts == PARTS { payload.arrangement().lane(part) } else { part };
+                starts[lane] = window.along(self.shares[share].window.item(first), skipped);
+                let offset = (row * window.row() + skipped) * payload.item_bytes();
+                rows[lane] = &self.buffers[share][offset..];
             }
-            for i in 0..length {
-                for slot in 0..arrangement.slots() {
-                    let is_shifted = arrangement.is_shifted(slot);
-                    let Sites { places, numbers } = &mut sites[usize::from(is_shifted)];
-                    for lane in 0..if slot == 0 || is_shifted { parts } else { 0 } {
-                        let (x, _) = arrangement.link(window.along(starts[lane], i), slot);
-                        let x = wrapped(x, size);
-                        places[lane] = links.place(x);
-                        numbers[lane] = fingerprint::number(size, x, 0);
-                    }
-                    let (_, mu) = arrangement.link(starts[0], slot);
-                    let offset = i * item_bytes + slot * link_bytes;
-                    for lane in (0..parts).step_by(width) {
-                        let block = encoding.decode_block::<S::F64>(&rows[lane..], offset);
-                        // SAFETY: the shares have each link once, and so have their chunks.
-                        unsafe { links.set(&places[lane..], mu, &block) };
-                        hasher.add(&places[lane..], &numbers[lane..], mu, &block);
-                    }
-                }
+            for lane in (0..parts).step_by(S::F64::WIDTH) {
+                let starts = &starts[lane..parts.min(lane + S::F64::WIDTH)];
+                self.store::<S>(starts, &rows[lane..], length, &mut hasher);
             }
         }
         store_fence();
         hasher.finish()
     }
+}
+
+impl Chunk<'_> {
+    /// Stores and hashes `length` items of each lane's row, whose first item is in `starts`.
+    #[inline(always)]
+    fn store<S: Simd>(
+        &self,
+        starts: &[[usize; 4]],
+        rows: &[&[u8]],
+        length: usize,
+        hasher: &mut Hasher<S::U64>,
+    ) {
+        let (payload, encoding) = (self.shares[0].payload, self.shares[0].payload.encoding);
+        let (arrangement, mut offset) = (payload.arrangement(), 0);
+        for i in 0..length {
+            let own = self.sites::<S>(starts, i, 0);
+            for slot in 0..arrangement.slots() {
+                let shifted;
+                let sites = if arrangement.is_shifted(slot) {
+                    shifted = self.sites::<S>(starts, i, slot);
+                    &shifted
+                } else {
+                    &own
+                };
+                let (_, mu) = arrangement.link(starts[0], slot);
+                let block = encoding.decode_block::<S>(rows, offset);
+                // SAFETY: the shares have each link once, and so have their chunks.
+                unsafe { self.links.set(&sites.target, mu, &block) };
+                let mut bits = [sites.mask; 18];
+                for i in 0..18 {
+                    bits[i] = S::U64::from_bits(block[i]);
+                }
+                hasher.add(&bits, sites.numbers.plus(S::U64::splat(mu as u64)), sites.mask);
+                offset += encoding.link_bytes();
+            }
+        }
+    }
+
+    /// The sites from which a slot's links start, in the items so many steps along the rows.
+    #[inline(always)]
+    fn sites<S: Simd>(&self, starts: &[[usize; 4]], steps: usize, slot: usize) -> Sites<S::U64> {
+        let Share { payload, window, .. } = self.shares[0];
+        let (mut places, mut numbers, mut mask) = ([None; PARTS], [0; PARTS], [0; PARTS]);
+        for (lane, &start) in starts.iter().enumerate() {
+            let (x, _) = payload.arrangement().link(window.along(start, steps), slot);
+            let x = wrapped(x, payload.size);
+            places[lane] = self.links.place(x);
+            numbers[lane] = fingerprint::number(payload.size, x, 0);
+            mask[lane] = if places[lane].is_some() { u64::MAX } else { 0 };
+        }
+        let (numbers, mask) = (S::U64::from_slice(&numbers), S::U64::from_slice(&mask));
+        Sites { target: self.links.target::<S::F64>(places), numbers, mask }
+    }
+}
+
+/// A site in each lane.
+struct Sites<W> {
+    target: Target,
+    /// The [`fingerprint::number`] of each site's first link.
+    numbers: W,
+    /// Zero for a site of another rank and for a spare lane, and else all ones.
+    mask: W,
 }

@@ -167,14 +167,19 @@ impl Tables {
             let (direction, first) = (group * ALIGNMENT / count, group * ALIGNMENT % count);
             map.neighbours(first, direction / 2, direction % 2 == 0, words);
         })?;
-        let coordinates = table(2 * count, 2, &|index, words| {
-            let Some(x) = map.position(index) else { return words.fill(NO_SITE) };
+        let packed = |x: [isize; 4]| {
             // Only the halo wraps around, and the box is spared the division.
             let global = |mu: usize| match (origin[mu] as isize + x[mu], size[mu] as isize) {
                 (along, extent) if (0..extent).contains(&along) => along as u32,
                 (along, extent) => along.rem_euclid(extent) as u32,
             };
-            words.copy_from_slice(&[global(0) | global(1) << 16, global(2) | global(3) << 16]);
+            [global(0) | global(1) << 16, global(2) | global(3) << 16]
+        };
+        let coordinates = table(2 * count, 2 * ALIGNMENT, &|group, words| {
+            let mut pairs = words.as_chunks_mut().0.iter_mut();
+            map.positions(group * ALIGNMENT, |x| {
+                *pairs.next().expect("a pair for each index") = x.map_or([NO_SITE; 2], packed);
+            });
         })?;
         let source = |index: usize| {
             let region = map.regions().iter().find(|region| region.sites.contains(&index))?;

@@ -35,9 +35,9 @@ pub struct SiteMap {
     /// The halo's depth along each axis, and the extents of the box with it.
     margin: [usize; 4],
     padded: [usize; 4],
-    /// The extents of each of the box's parts, and their number.
+    /// The extents of each of the box's parts, and where each starts.
     part: [usize; 4],
-    parts: usize,
+    shifts: Vec<[usize; 4]>,
     /// The index of each point of the padded box, in natural order.
     indices: Vec<u32>,
     /// The inverse of `indices`.
@@ -59,7 +59,7 @@ impl SiteMap {
             margin,
             padded,
             part: local,
-            parts: 1,
+            shifts: vec![[0; 4]],
             indices: vec![NO_SITE; padded.iter().product()],
             points: vec![NO_SITE; ends[0]],
             ends,
@@ -103,27 +103,48 @@ impl SiteMap {
     }
 
     fn place_box(&mut self, cuts: &[(usize, usize)]) {
-        let mut part = self.local;
-        let mut origins = vec![self.margin];
         for &(axis, parts) in cuts {
-            part[axis] /= parts;
-            let shifted = |k: usize, mut origin: [usize; 4]| {
-                origin[axis] += k * part[axis];
-                origin
+            self.part[axis] /= parts;
+            let shifted = |k: usize, mut shift: [usize; 4]| {
+                shift[axis] += k * self.part[axis];
+                shift
             };
-            origins =
-                (0..parts).flat_map(|k| origins.iter().map(move |&o| shifted(k, o))).collect();
+            let all = (0..parts).flat_map(|k| self.shifts.iter().map(move |&s| shifted(k, s)));
+            self.shifts = all.collect();
         }
-        (self.part, self.parts) = (part, origins.len());
-        let origins: Vec<usize> = origins.into_iter().map(|o| natural(o, self.padded)).collect();
-        for site in 0..part.iter().product() {
-            let x = coordinates(site, part);
+        let corner = natural(self.margin, self.padded);
+        let origins: Vec<_> =
+            self.shifts.iter().map(|&s| corner + natural(s, self.padded)).collect();
+        for site in 0..self.part.iter().product() {
+            let x = coordinates(site, self.part);
             let first =
                 x.iter().sum::<usize>() % 2 * self.parity_stride() + site / 2 * origins.len();
+            let point = natural(x, self.padded);
             for (lane, origin) in origins.iter().enumerate() {
-                self.points[first + lane] = (origin + natural(x, self.padded)) as u32;
+                self.points[first + lane] = (origin + point) as u32;
             }
         }
+    }
+
+    fn parts(&self) -> usize {
+        self.shifts.len()
+    }
+
+    /// The box's groups of `width` indices, in an order that keeps their neighbours in the cache:
+    /// each bundle of `edge` by `edge` rows along x goes through all of time.
+    pub fn groups_by_bundles(&self, width: usize, edge: usize) -> Vec<u32> {
+        let [nx, ny, nz, nt] = self.part;
+        let mut rows: Vec<_> = (0..ny * nz * nt).collect();
+        rows.sort_by_cached_key(|row| (row / ny % nz / edge, row % ny / edge));
+        let (length, mut groups) =
+            (nx / 2 * self.parts(), Vec::with_capacity(self.ends[0] / width));
+        let group = |index: usize| index.div_ceil(width) as u32;
+        for row in rows {
+            for start in [row * length, row * length + self.parity_stride()] {
+                groups.extend(group(start)..group(start + length));
+            }
+        }
+        groups
     }
 
     fn place_region(&mut self, depth: usize, axis: usize, forward: bool) {
@@ -178,6 +199,20 @@ impl SiteMap {
         Some([along(0), along(1), along(2), along(3)])
     }
 
+    /// Calls `visit` with the positions of the [`ALIGNMENT`] indices that start at `first`, which is a
+    /// multiple of that.
+    #[inline]
+    pub fn positions(&self, first: usize, mut visit: impl FnMut(Option<[isize; 4]>)) {
+        // All parts have the same site side by side, which spares them the divisions.
+        let shifts = if first < self.ends[0] { &self.shifts[..] } else { &[[0; 4]] };
+        for index in (first..first + ALIGNMENT).step_by(shifts.len()) {
+            let site = self.position(index);
+            for shift in shifts {
+                visit(site.map(|x| std::array::from_fn(|mu| x[mu] + shift[mu] as isize)));
+            }
+        }
+    }
+
     /// The index of a position, which wraps around along axes without a halo.
     #[inline(always)]
     pub fn index(&self, position: [isize; 4]) -> u32 {
@@ -216,10 +251,10 @@ impl SiteMap {
             }
         };
         let part_edge = margin + if forward { self.part[mu] as u32 - 1 } else { 0 };
-        let points = self.points[first..].chunks(self.parts);
-        for (to, points) in indices.chunks_mut(self.parts).zip(points) {
+        let points = self.points[first..].chunks(self.parts());
+        for (to, points) in indices.chunks_mut(self.parts()).zip(points) {
             // Away from their edges, all parts have their neighbours side by side too.
-            let is_site_of_box = self.parts > 1 && first < self.ends[0] && points[0] != NO_SITE;
+            let is_site_of_box = self.parts() > 1 && first < self.ends[0] && points[0] != NO_SITE;
             if is_site_of_box && points[0] / stride % extent != part_edge {
                 to.iter_mut().zip(next(points[0])..).for_each(|(to, index)| *to = index);
             } else {
@@ -281,7 +316,18 @@ mod tests {
                     map.neighbours(group * ALIGNMENT, n / 2, n % 2 == 1, indices);
                 }
             }
+            let mut positions = Vec::new();
+            for first in (0..map.count(MAX_DEPTH)).step_by(ALIGNMENT) {
+                map.positions(first, |x| positions.push(x));
+            }
+            for width in [2, 4, 8] {
+                let mut groups = map.groups_by_bundles(width, 3);
+                groups.sort_unstable();
+                let all = (0..map.count(0) / width).filter(|n| positions[n * width].is_some());
+                prop_assert!(all.eq(groups.into_iter().map(|n| n as usize)));
+            }
             for index in 0..map.count(MAX_DEPTH) {
+                prop_assert_eq!(positions[index], map.position(index));
                 let Some(x) = map.position(index) else { continue };
                 prop_assert_eq!(map.index(x) as usize, index);
                 for (mu, forward) in (0..8).map(|n| (n / 2, n % 2 == 0)) {

@@ -1,5 +1,7 @@
 //! The choice among instruction sets at run time.
 
+use std::sync::LazyLock;
+
 #[cfg(target_arch = "x86_64")]
 use super::x86;
 use super::{Vectorised, portable};
@@ -38,7 +40,9 @@ impl Level {
 
     /// The best level of this processor.
     pub fn best() -> Self {
-        Self::available().pop().unwrap_or(Self(Set::Portable))
+        static BEST: LazyLock<Level> =
+            LazyLock::new(|| Level::available().pop().unwrap_or(Level(Set::Portable)));
+        *BEST
     }
 
     /// The instruction set's usual name.

@@ -10,12 +10,14 @@
 pub(crate) mod complex;
 mod level;
 mod portable;
+mod words;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 pub use level::Level;
+pub use words::Words;
 
 /// The most lanes of any register.
 pub const MAX_LANES: usize = 16;
@@ -190,6 +192,11 @@ pub trait Simd {
     type F32: Lanes<Scalar = f32>;
     /// Double precision, with half as many lanes.
     type F64: Lanes<Scalar = f64>;
+    /// Integers, as many as doubles.
+    type U64: Words;
+
+    /// The lanes of `a` and of `b` by turns.
+    fn zip(a: Self::F64, b: Self::F64) -> [Self::F64; 2];
 
     /// Runs `work` in a function of its own, where it has the processor's registers to itself.
     fn apart<W: Vectorised>(work: W) -> W::Output;
@@ -211,7 +218,30 @@ macro_rules! unroll {
     })*};
 }
 
-pub(crate) use unroll;
+/// As [`unroll`], for a `$I` that generics or an `if const` take. A branch that is merely never taken
+/// is first inlined in full, which the build pays for.
+macro_rules! each {
+    ($I:ident in [$($value:literal),*] $body:block) => {$({
+        const $I: usize = $value;
+        $body
+    })*};
+}
+
+pub(crate) use {each, unroll};
+
+/// Turns the first `WIDTH` registers, as the rows of a square, into its columns.
+#[inline(always)]
+pub fn transpose<S: Simd>(rows: &mut [S::F64; MAX_LANES / 2]) {
+    let half = S::F64::WIDTH / 2;
+    each!(ROUND in [0, 1, 2] {
+        let before = *rows;
+        each!(I in [0, 1, 2, 3] {
+            if const { 1 << ROUND < S::F64::WIDTH && 2 * I < S::F64::WIDTH } {
+                [rows[2 * I], rows[2 * I + 1]] = S::zip(before[I], before[half + I]);
+            }
+        });
+    });
+}
 
 /// Makes the compiler load numbers again, where it would spill others to keep them in registers.
 #[inline(always)]

@@ -2,13 +2,19 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Lanes, Permutation, Simd, Vectorised};
+use super::{Lanes, Permutation, Simd, Vectorised, Words};
 
 struct Portable;
 
 impl Simd for Portable {
     type F32 = F32x4;
     type F64 = F64x2;
+    type U64 = U64x2;
+
+    #[inline(always)]
+    fn zip(F64x2(a): F64x2, F64x2(b): F64x2) -> [F64x2; 2] {
+        [F64x2([a[0], b[0]]), F64x2([a[1], b[1]])]
+    }
 
     #[inline(always)]
     fn apart<W: Vectorised>(work: W) -> W::Output {
@@ -108,3 +114,29 @@ macro_rules! register {
 
 register!(F32x4, f32, 4);
 register!(F64x2, f64, 2);
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct U64x2([u64; 2]);
+
+macro_rules! words {
+    ($($method:ident)*, $($shift:ident)*) => {
+        $(#[inline(always)]
+        fn $method(self, other: Self) -> Self {
+            lanewise!(U64x2, |i| self.0[i].$method(other.0[i]))
+        })*
+        $(#[inline(always)]
+        fn $shift(self, bits: u32) -> Self {
+            lanewise!(U64x2, |i| self.0[i].$shift(bits))
+        })*
+    };
+}
+
+// SAFETY: it is such an array.
+unsafe impl Words for U64x2 {
+    #[inline(always)]
+    fn splat(x: u64) -> Self {
+        Self([x; 2])
+    }
+    words!(plus low_product and xor times, up down);
+}

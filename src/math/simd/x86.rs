@@ -3,7 +3,16 @@
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Lanes, Permutation, Simd, Vectorised};
+use super::{Lanes, Permutation, Simd, Vectorised, Words};
+
+/// Calls intrinsics of a register's instruction set.
+macro_rules! intrinsic {
+    ($call:expr) => {
+        // SAFETY: a register type is used only below its `run_` function, whose caller detected
+        // the instruction set.
+        unsafe { $call }
+    };
+}
 
 struct Avx2;
 struct Avx512;
@@ -11,6 +20,16 @@ struct Avx512;
 impl Simd for Avx2 {
     type F32 = F32x8;
     type F64 = F64x4;
+    type U64 = U64x4;
+
+    #[inline(always)]
+    fn zip(F64x4(a): F64x4, F64x4(b): F64x4) -> [F64x4; 2] {
+        let (even, odd) = intrinsic!((_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b)));
+        intrinsic!([
+            F64x4(_mm256_permute2f128_pd::<0x20>(even, odd)),
+            F64x4(_mm256_permute2f128_pd::<0x31>(even, odd)),
+        ])
+    }
 
     #[inline(always)]
     fn apart<W: Vectorised>(work: W) -> W::Output {
@@ -22,6 +41,15 @@ impl Simd for Avx2 {
 impl Simd for Avx512 {
     type F32 = F32x16;
     type F64 = F64x8;
+    type U64 = U64x8;
+
+    #[inline(always)]
+    fn zip(F64x8(a): F64x8, F64x8(b): F64x8) -> [F64x8; 2] {
+        intrinsic!([
+            F64x8(_mm512_permutex2var_pd(a, _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11), b)),
+            F64x8(_mm512_permutex2var_pd(a, _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15), b)),
+        ])
+    }
 
     #[inline(always)]
     fn apart<W: Vectorised>(work: W) -> W::Output {
@@ -40,15 +68,6 @@ pub(super) fn run_avx2<W: Vectorised>(work: W) -> W::Output {
 #[target_feature(enable = "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")]
 pub(super) fn run_avx512<W: Vectorised>(work: W) -> W::Output {
     work.run::<Avx512>()
-}
-
-/// Calls intrinsics of a register's instruction set.
-macro_rules! intrinsic {
-    ($call:expr) => {
-        // SAFETY: a register type is used only below its `run_` function, whose caller detected
-        // the instruction set.
-        unsafe { $call }
-    };
 }
 
 macro_rules! register {
@@ -172,4 +191,41 @@ register! {
         _mm512_load_si512(words.cast()),
         _mm512_castpd_ps(a)
     ))
+}
+
+macro_rules! words {
+    ($name:ident($raw:ty): $splat:ident, $($method:ident $call:ident),*; $($shift:ident $by:ident),*) => {
+        #[derive(Clone, Copy)]
+        #[repr(transparent)]
+        struct $name($raw);
+
+        // SAFETY: the register is such an array.
+        unsafe impl Words for $name {
+            #[inline(always)]
+            fn splat(x: u64) -> Self {
+                Self(intrinsic!($splat(x as i64)))
+            }
+            $(#[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(intrinsic!($call(self.0, other.0)))
+            })*
+            $(#[inline(always)]
+            fn $shift(self, bits: u32) -> Self {
+                Self(intrinsic!($by(self.0, _mm_cvtsi32_si128(bits as i32))))
+            })*
+        }
+    };
+}
+
+words! {
+    U64x4(__m256i): _mm256_set1_epi64x,
+    plus _mm256_add_epi64, low_product _mm256_mul_epu32, and _mm256_and_si256, xor _mm256_xor_si256;
+    up _mm256_sll_epi64, down _mm256_srl_epi64
+}
+
+words! {
+    U64x8(__m512i): _mm512_set1_epi64,
+    plus _mm512_add_epi64, low_product _mm512_mul_epu32, and _mm512_and_si512, xor _mm512_xor_si512,
+    times _mm512_mullo_epi64;
+    up _mm512_sll_epi64, down _mm512_srl_epi64
 }

@@ -3,17 +3,7 @@
 use crate::dirac::clover::packed_position;
 use crate::dirac::links::TINY;
 use crate::math::simd::complex::{Pair, multiply, multiply_add};
-use crate::math::simd::{Lanes, reload, unroll};
-
-/// As [`unroll`], for a `$I` that is an argument of generics.
-macro_rules! each {
-    ($I:ident in [$($value:literal),*] $body:block) => {$({
-        const $I: usize = $value;
-        $body
-    })*};
-}
-
-pub(super) use each;
+use crate::math::simd::{Lanes, each, reload, unroll};
 
 /// The point of a sphere that belongs to a point of the unit ball, and one plus its first coordinate.
 #[inline(always)]
@@ -49,23 +39,27 @@ pub fn rows_from_eight<V: Lanes>(stored: &[V]) -> [Pair<V>; 6] {
     u
 }
 
-/// Colour `i` of the `wanted` spins of a link times a half spinor, from row `i` of the link.
+/// Colour `i` of a link times a half spinor, from row `i` of the link, for the spins whose bits are set
+/// in `SPINS`.
 #[inline(always)]
-pub fn multiply_row<V: Lanes>(
+pub fn multiply_row<V: Lanes, const SPINS: usize>(
     to: &mut [V; 12],
     i: usize,
     row: &[Pair<V>],
     half: &[V; 12],
-    wanted: [bool; 2],
 ) {
-    let vectors = half.as_chunks().0;
-    let mut z = [multiply(row[0], vectors[0]), multiply(row[0], vectors[3])];
-    unroll!(j in [1, 2] {
-        unroll!(spin in [0, 1] { z[spin] = multiply_add(row[j], vectors[3 * spin + j], z[spin]) });
+    let (vectors, mut z) = (half.as_chunks().0, [row[0]; 2]);
+    each!(J in [0, 1, 2] {
+        each!(SPIN in [0, 1] {
+            if const { SPINS >> SPIN & 1 == 1 } {
+                let (a, b) = (row[J], vectors[3 * SPIN + J]);
+                z[SPIN] = if const { J == 0 } { multiply(a, b) } else { multiply_add(a, b, z[SPIN]) };
+            }
+        });
     });
-    unroll!(spin in [0, 1] {
-        if wanted[spin] {
-            [to[6 * spin + 2 * i], to[6 * spin + 2 * i + 1]] = z[spin];
+    each!(SPIN in [0, 1] {
+        if const { SPINS >> SPIN & 1 == 1 } {
+            [to[6 * SPIN + 2 * i], to[6 * SPIN + 2 * i + 1]] = z[SPIN];
         }
     });
 }

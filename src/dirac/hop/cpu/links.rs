@@ -8,7 +8,7 @@ use crate::dirac::Compression;
 use crate::dirac::hop::Launch;
 use crate::lattice::FIXED_ONE;
 use crate::math::simd::complex::{Pair, multiply, third_row};
-use crate::math::simd::{Element, Lanes, prefetch_bytes, reload, unroll};
+use crate::math::simd::{Element, Lanes, each, prefetch_bytes, reload, unroll};
 
 /// For decoded links. Clearing it would slow a small launch, so beside links that serve as they are
 /// stored it holds nothing but their third rows.
@@ -180,31 +180,30 @@ impl<V: Lanes> Rows<V> {
         unsafe {
             let upper = self.upper.add(d * self.stride).cast::<[Pair<V>; 6]>();
             let third = self.third.wrapping_add(9 * d).cast::<[Pair<V>; 3]>();
-            if V::REGISTERS >= 32 {
+            if const { V::REGISTERS >= 32 } {
                 // Both spins and two rows fit, so each is loaded once and the third row never is.
                 let upper = *upper;
-                unroll!(i in [0, 1, 2] {
+                each!(I in [0, 1, 2] {
                     if let Some(next) = next {
-                        prefetch_bytes(next + i * size_of::<[V; 8]>(), size_of::<[V; 8]>());
+                        prefetch_bytes(next + I * size_of::<[V; 8]>(), size_of::<[V; 8]>());
                     }
-                    if i < 2 {
-                        multiply_row(to, i, &upper[3 * i..], half, [true; 2]);
+                    if const { I < 2 } {
+                        multiply_row::<V, 3>(to, I, &upper[3 * I..], half);
                     }
                 });
                 if self.computes_third {
                     let row = third_row(&upper);
-                    multiply_row(to, 2, &row, half, [true; 2]);
+                    multiply_row::<V, 3>(to, 2, &row, half);
                     if self.keeps_third {
                         *third = row;
                     }
                 } else {
-                    multiply_row(to, 2, &{ *third }, half, [true; 2]);
+                    multiply_row::<V, 3>(to, 2, &{ *third }, half);
                 }
             } else {
-                unroll!(spin in [0, 1] {
-                    let wanted = [spin == 0, spin == 1];
-                    unroll!(i in [0, 1] { multiply_row(to, i, &(&*upper)[3 * i..], half, wanted) });
-                    multiply_row(to, 2, &*third, half, wanted);
+                each!(SPINS in [1, 2] {
+                    unroll!(i in [0, 1] { multiply_row::<V, SPINS>(to, i, &(&*upper)[3 * i..], half) });
+                    multiply_row::<V, SPINS>(to, 2, &*third, half);
                     reload();
                 });
             }
@@ -217,7 +216,7 @@ impl<V: Lanes> Rows<V> {
     /// As for [`Rows::multiply`], which must follow.
     #[inline(always)]
     pub unsafe fn prepare(self, d: usize) {
-        if V::REGISTERS < 32 && self.computes_third {
+        if const { V::REGISTERS < 32 } && self.computes_third {
             // SAFETY: the caller vouches for the rows.
             unsafe { self.complete(d) };
         }

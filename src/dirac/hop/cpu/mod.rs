@@ -98,7 +98,7 @@ impl Typed for Pack<'_> {
                 for group in part.start..part.end.min(face.len()) {
                     // SAFETY: the caller of `pack` vouches for the input and the faces.
                     unsafe {
-                        let half = half_spinor::<V, T>(stencil, face[group], input, [q, d]);
+                        let half = half_spinor::<V, T>(stencil, face[group], input, q, d);
                         (launch.sent[d] as *mut [V; 12]).add(column * room + group).write(half);
                     }
                 }

@@ -30,6 +30,67 @@ impl Column {
     }
 }
 
+/// The number of a projector: a `usize`, or [`Fixed`]. Unrolled hops that took a `usize` would each
+/// inline all eight, and slow the build before the compiler dropped seven.
+pub trait Projector: Copy {
+    fn number(self) -> usize;
+
+    /// # Safety
+    /// The block is valid.
+    unsafe fn project<V: Lanes, T: Element>(self, block: Block<T, 24>) -> [V; 12];
+}
+
+#[derive(Clone, Copy)]
+pub struct Fixed<const Q: usize>;
+
+impl<const Q: usize> Projector for Fixed<Q> {
+    #[inline(always)]
+    fn number(self) -> usize {
+        Q
+    }
+
+    #[inline(always)]
+    unsafe fn project<V: Lanes, T: Element>(self, block: Block<T, 24>) -> [V; 12] {
+        let mut half = [V::splat(0.0); 12];
+        unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
+            let (partner, negated) = const { partners(Q) }[i];
+            // SAFETY: the caller vouches for the block.
+            unsafe {
+                let (upper, lower) = (V::load(block.number(i)), V::load(block.number(partner)));
+                half[i] = if negated { upper - lower } else { upper + lower };
+                if Block::<T, 24>::SCALED {
+                    half[i] = half[i] * V::load(block.factor());
+                }
+            }
+        });
+        half
+    }
+}
+
+impl Projector for usize {
+    #[inline(always)]
+    fn number(self) -> usize {
+        self
+    }
+
+    #[inline(always)]
+    unsafe fn project<V: Lanes, T: Element>(self, block: Block<T, 24>) -> [V; 12] {
+        // SAFETY: the caller vouches for the block.
+        unsafe {
+            match self {
+                0 => Fixed::<0>.project(block),
+                1 => Fixed::<1>.project(block),
+                2 => Fixed::<2>.project(block),
+                3 => Fixed::<3>.project(block),
+                4 => Fixed::<4>.project(block),
+                5 => Fixed::<5>.project(block),
+                6 => Fixed::<6>.project(block),
+                _ => Fixed::<7>.project(block),
+            }
+        }
+    }
+}
+
 /// The two upper spins of projector `q` times the spinors of `source`, for hop `d`.
 ///
 /// # Safety
@@ -39,7 +100,8 @@ pub unsafe fn half_spinor<V: Lanes, T: Element>(
     stencil: &Stencil,
     source: Source,
     column: &Column,
-    [q, d]: [usize; 2],
+    q: impl Projector,
+    d: usize,
 ) -> [V; 12] {
     let mut gathered = MaybeUninit::<[V; 12]>::uninit();
     // SAFETY: the caller vouches for the column; the stencil's entries point into its own tables.
@@ -47,16 +109,7 @@ pub unsafe fn half_spinor<V: Lanes, T: Element>(
         let projected: *const [V; 12] = match source {
             Source::Group(group) | Source::Permuted(group, _) => {
                 let block = Block::new(column.field, V::WIDTH, group as usize, 0);
-                let mut half = match q {
-                    0 => project::<V, T, 0>(block),
-                    1 => project::<V, T, 1>(block),
-                    2 => project::<V, T, 2>(block),
-                    3 => project::<V, T, 3>(block),
-                    4 => project::<V, T, 4>(block),
-                    5 => project::<V, T, 5>(block),
-                    6 => project::<V, T, 6>(block),
-                    _ => project::<V, T, 7>(block),
-                };
+                let mut half = q.project::<V, T>(block);
                 if let Source::Permuted(_, entry) = source {
                     let permutation = stencil.permutations.get_unchecked(usize::from(entry));
                     unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
@@ -68,7 +121,7 @@ pub unsafe fn half_spinor<V: Lanes, T: Element>(
             Source::Halo(group) => (column.halos[d] as *const [V; 12]).add(group as usize),
             Source::Gather(start) => {
                 let (to, fields) = (gathered.as_mut_ptr().cast(), [column.field, column.halos[d]]);
-                gather::<V::Scalar, T>(to, stencil, start, fields, q);
+                gather::<V::Scalar, T>(to, stencil, start, fields, q.number());
                 gathered.as_ptr()
             }
         };
@@ -76,24 +129,7 @@ pub unsafe fn half_spinor<V: Lanes, T: Element>(
     }
 }
 
-#[inline(always)]
-unsafe fn project<V: Lanes, T: Element, const Q: usize>(block: Block<T, 24>) -> [V; 12] {
-    let mut half = [V::splat(0.0); 12];
-    unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
-        let (partner, negated) = const { partners(Q) }[i];
-        // SAFETY: the caller vouches for the block.
-        unsafe {
-            let (upper, lower) = (V::load(block.number(i)), V::load(block.number(partner)));
-            half[i] = if negated { upper - lower } else { upper + lower };
-            if Block::<T, 24>::SCALED {
-                half[i] = half[i] * V::load(block.factor());
-            }
-        }
-    });
-    half
-}
-
-/// Fills twelve registers of `R` lane by lane, with the arithmetic of [`project`].
+/// Fills twelve registers of `R` lane by lane, with the arithmetic of [`Projector::project`].
 #[cold]
 #[inline(never)]
 unsafe fn gather<R: Element + std::ops::Add<Output = R> + std::ops::Mul<Output = R>, T: Element>(

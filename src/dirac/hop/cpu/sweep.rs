@@ -8,16 +8,15 @@ use std::hint::black_box;
 
 use super::Typed;
 use super::ahead::Ahead;
-use super::algebra::each;
 use super::finish::Finish;
 use super::links::{Links, Room, Rows};
-use super::neighbour::{Column, half_spinor};
+use super::neighbour::{Column, Fixed, Projector, half_spinor};
 use super::route::Visit;
 use super::stencil::{Source, Stencil};
 use crate::dirac::hop::Launch;
 use crate::dirac::precision::Block;
 use crate::dirac::projector::partners;
-use crate::math::simd::{Element, Lanes, reload, store_fence, unroll};
+use crate::math::simd::{Element, Lanes, each, reload, store_fence, unroll};
 use crate::runtime::Pieces;
 
 pub struct Sweep<'a> {
@@ -97,10 +96,10 @@ impl Sweep<'_> {
                         if !LEAN {
                             rows.complete_all();
                         }
-                        unroll!(q in [0, 1, 2, 3, 4, 5, 6, 7] {
+                        each!(Q in [0, 1, 2, 3, 4, 5, 6, 7] {
                             // The neighbours along x are still in the first-level cache.
-                            let next = if let 1..7 = q { Some(input.hint::<V, T>(hops.sources[hop(q + 1, flip)])) } else { None };
-                            hops.transport::<V, T>(&mut hopped[q], q, Some(rows), next);
+                            let next = if let 1..7 = Q { Some(input.hint::<V, T>(hops.sources[hop(Q + 1, flip)])) } else { None };
+                            hops.transport::<V, T>(&mut hopped[Q], Fixed::<Q>, Some(rows), next);
                         });
                     } else {
                         let mut requests = ahead.requests();
@@ -149,17 +148,17 @@ impl Hops<'_> {
     unsafe fn transport<V: Lanes, T: Element>(
         &self,
         to: &mut [V; 12],
-        q: usize,
+        q: impl Projector,
         rows: Option<Rows<V>>,
         next: Option<usize>,
     ) {
-        let d = hop(q, self.flip);
+        let d = hop(q.number(), self.flip);
         // SAFETY: the caller vouches for both.
         unsafe {
             if let Some(rows) = rows {
                 rows.prepare(d);
             }
-            let half = half_spinor::<V, T>(self.stencil, self.sources[d], self.input, [q, d]);
+            let half = half_spinor::<V, T>(self.stencil, self.sources[d], self.input, q, d);
             match rows {
                 Some(rows) => rows.multiply(to, d, &half, next),
                 None => *to = half,
