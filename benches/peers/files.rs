@@ -1,6 +1,7 @@
 //! Reading and verifying gauge files from the page cache, on two CPU threads.
 //!
 //! The time is that of a whole run which measures nothing else, from its start to its result.
+//! Beside it stands the log's time for the file alone.
 
 use std::time::Instant;
 
@@ -53,10 +54,15 @@ pub fn reading(program: &Program, table: &mut Table) {
                 &["--format", format, "--precision", bits, "--rows", rows, "--overwrite"],
             )?;
             let deck = format!("{RUN}gauge = {{ file = {}, reunitarise = false }}", json!(to));
-            let mut times = (0..ROUNDS).map(|_| time(program, &deck, plaquette));
-            let best = times.try_fold(f64::MAX, |best, time| time.map(|time| best.min(time)))?;
-            let speed = 1e-9 * to.metadata()?.len() as f64 / best;
-            let (ours, target) = (format!("{speed:.2} GB/s"), format!("≥ {TARGET} GB/s"));
+            let mut best = [f64::MAX; 2];
+            for _ in 0..ROUNDS {
+                let seconds = time(program, &deck, plaquette)?;
+                best = [0, 1].map(|i| best[i].min(seconds[i]));
+            }
+            let gigabytes = 1e-9 * to.metadata()?.len() as f64;
+            let [speed, alone] = best.map(|seconds| gigabytes / seconds);
+            let ours = format!("{speed:.2} GB/s ({alone:.2} without start-up and exit)");
+            let target = format!("≥ {TARGET} GB/s");
             let figures = Figures { ours, target, met: speed >= TARGET, ..Figures::default() };
             table.row(&name(kind), figures);
         }
@@ -64,8 +70,8 @@ pub fn reading(program: &Program, table: &mut Table) {
     });
 }
 
-/// The seconds of a run that must find this plaquette, up to a rounding to 32 bits.
-fn time(program: &Program, deck: &str, plaquette: f64) -> Result<f64> {
+/// The seconds of a run and of its reading. It must find this plaquette, up to a rounding to 32 bits.
+fn time(program: &Program, deck: &str, plaquette: f64) -> Result<[f64; 2]> {
     let start = Instant::now();
     let run = program.run(deck, None)?;
     let seconds = start.elapsed().as_secs_f64();
@@ -73,5 +79,5 @@ fn time(program: &Program, deck: &str, plaquette: f64) -> Result<f64> {
     if (found - plaquette).abs() > f32::EPSILON.into() {
         return Err(format!("the plaquette is {found}, not {plaquette}").into());
     }
-    Ok(seconds)
+    Ok([seconds, run.seconds("reading")?])
 }
