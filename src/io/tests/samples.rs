@@ -9,11 +9,17 @@ use super::*;
 
 /// The folder of the samples and their expected values, if it is there.
 fn samples(test: &str) -> Option<(PathBuf, Value)> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
-    let Ok(json) = fs::read(folder.join("expected.json")) else {
-        writeln!(std::io::stderr(), "skipped {test}: there is no {}", folder.display()).unwrap();
-        return None;
+    let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
+    let folder = match std::env::var_os("LATQCD_TEST_DATA") {
+        Some(folder) => folder.into(),
+        None if default.exists() => default,
+        None => {
+            let note = format!("skipped {test}: there is no {}\n", default.display());
+            std::io::stderr().write_all(note.as_bytes()).unwrap();
+            return None;
+        }
     };
+    let json = fs::read(folder.join("expected.json")).unwrap();
     Some((folder, serde_json::from_slice(&json).unwrap()))
 }
 
