@@ -41,8 +41,10 @@ impl Launcher for Emulator {
         let [input, output] = ["kernel.cpp", "kernel.so"].map(|file| folder.path().join(file));
         let image = cache.get_or_make(&source, || {
             std::fs::write(&input, &source).expect("the temporary folder is writable");
+            // Only the multigrid's products run for longer than optimising them takes.
+            let level = if name == "panel_product" { "-O3" } else { "-Og" };
             let mut compiler = Command::new("c++");
-            compiler.args(["-std=c++17", "-Og", "-w", "-shared", "-fPIC", "-ffp-contract=off"]);
+            compiler.args(["-std=c++17", level, "-w", "-shared", "-fPIC", "-ffp-contract=off"]);
             compiler.args(["-fno-strict-aliasing", "-march=native", "-o"]).args([&output, &input]);
             let run = compiler.output().expect("the tests need a C++ compiler");
             let log = String::from_utf8_lossy(&run.stderr).into();
