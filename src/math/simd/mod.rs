@@ -234,12 +234,14 @@ pub(crate) use {each, unroll};
 pub fn transpose<S: Simd>(rows: &mut [S::F64; MAX_LANES / 2]) {
     let half = S::F64::WIDTH / 2;
     each!(ROUND in [0, 1, 2] {
-        let before = *rows;
-        each!(I in [0, 1, 2, 3] {
-            if const { 1 << ROUND < S::F64::WIDTH && 2 * I < S::F64::WIDTH } {
-                [rows[2 * I], rows[2 * I + 1]] = S::zip(before[I], before[half + I]);
-            }
-        });
+        if const { 1 << ROUND < S::F64::WIDTH } {
+            let before = *rows;
+            each!(I in [0, 1, 2, 3] {
+                if const { I < S::F64::WIDTH / 2 } {
+                    [rows[2 * I], rows[2 * I + 1]] = S::zip(before[I], before[half + I]);
+                }
+            });
+        }
     });
 }
 
