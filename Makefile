@@ -4,6 +4,7 @@
 # make test-long  runs the large tests that `make test` leaves out
 # make bench      times latqcd beside QUDA's and Grid's figures; ROWS=cpu picks rows by name
 # make lint       checks the formatting, and runs clippy, ruff, mypy and shellcheck
+# make arm        checks that the code compiles for 64-bit Arm
 # make nvrtc      fetches NVRTC, so that the tests compile the CUDA kernels without a toolkit
 # make python     fetches pyerrors, in which the tests load the exported files, and the linters
 #
@@ -25,7 +26,7 @@ PYTHON_SOURCE = $(shell find . -name '*.py' -print -o \( -path ./target -o -path
 USE_PYTHON = if [ -z "$$LATQCD_TEST_PYTHON" ] && [ -f $(PYTHON) ]; then \
 	export LATQCD_TEST_PYTHON="$$PWD/$(VENV)/bin/python"; fi
 
-.PHONY: build run test test-long bench lint nvrtc python
+.PHONY: build run test test-long bench lint arm nvrtc python
 # Two package installations cannot run at once, and cargo has its own parallelism.
 .NOTPARALLEL:
 
@@ -63,6 +64,11 @@ lint: $(PYTHON)
 	$(VENV)/bin/ruff format --no-cache --exclude target --check .
 	$(if $(PYTHON_SOURCE),$(VENV)/bin/mypy --strict --cache-dir target/mypy $(PYTHON_SOURCE))
 	shellcheck .ci/run scripts/*.sh run_scripts/* tests/stand_in/*.sh
+
+# Nothing is linked, so this machine's MPI headers serve.
+arm:
+	@$(NEED) cc mpi libclang clippy arm
+	cargo clippy --release --target aarch64-unknown-linux-gnu -- -D warnings
 
 nvrtc: $(NVRTC)
 

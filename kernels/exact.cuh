@@ -68,6 +68,15 @@ INLINE bool warp_agrees(unsigned index, bool ready) {
 }
 #endif
 
+// A whole warp calls this.
+INLINE bool any_in_warp(bool condition) {
+#ifdef EMULATED
+  return condition;
+#else
+  return __any_sync(WARP, condition);
+#endif
+}
+
 // Adds one term. A warp first adds its digits limb by limb, and then needs a single atomic.
 INLINE void add_exact(const Accumulators& to, unsigned index, double x) {
   u64* slot = to.slot(index);
@@ -90,6 +99,76 @@ INLINE void add_exact(const Accumulators& to, unsigned index, double x) {
   }
 #endif
   add_alone(slot, x);
+}
+
+// Adds a term from every lane of a whole warp to each of N slots.
+template <int N> INLINE void add_from_warp(const Accumulators& to, unsigned first, const double* terms) {
+  UNROLL for (int sum = 0; sum < N; sum++) add_exact(to, first + sum, terms[sum]);
+}
+
+#ifndef EMULATED
+// a + b, and whether nothing was lost.
+INLINE double checked_sum(double a, double b, bool& is_exact) {
+  const double sum = a + b;
+  is_exact &= sum - a == b && sum - b == a;
+  return sum;
+}
+
+// A float has two digits. Those of nearly all lanes lie in the three limbs below the largest's.
+static __noinline__ void add_digits(u64* slot, float term) {
+  const int lane = threadIdx.x % 32, bits = __float_as_int(term), exponent = bits >> 23 & 0xff;
+  const int magnitude = bits & 0x7fffff | 1 << 23, mantissa = bits < 0 ? -magnitude : magnitude;
+  // The last bit weighs 2^(exponent - 150), and that of limb 0 weighs 2^-1074.
+  const int limb = (exponent + 924) / DIGIT_BITS, shift = (exponent + 924) % DIGIT_BITS, top = warp_max(limb);
+  const bool is_taken = (unsigned)(exponent - 1) < 254 && limb >= top - 1;
+  const int low = is_taken ? mantissa << shift & (1 << DIGIT_BITS) - 1 : 0;
+  const int high = is_taken ? mantissa >> (DIGIT_BITS - shift) : 0;
+  const int lowest = warp_sum(limb == top ? 0 : low), middle = warp_sum(limb == top ? low : high);
+  const int highest = warp_sum(limb == top ? high : 0), mine = lane == 0 ? lowest : lane == 1 ? middle : highest;
+  if (lane < 3 && mine != 0) atomicAdd(slot + top - 1 + lane, (u64)(i64)mine);
+  if (!is_taken) add_alone(slot, term);
+}
+#endif
+
+// A warp's floats mostly add up exactly in a double. At each step a lane hands half of its sums to
+// its partner, until each has one sum, so that all N take little more than one would.
+template <int N> INLINE void add_from_warp(const Accumulators& to, unsigned first, const float* terms) {
+  if constexpr (N > 32) {
+    add_from_warp<32>(to, first, terms), add_from_warp<N - 32>(to, first + 32, terms + 32);
+  } else if constexpr (N > 0) {
+    u64* const slots = as_global(to.slot(first));
+#ifdef EMULATED
+    UNROLL for (int sum = 0; sum < N; sum++) add_alone(slots + sum * SLOT_WORDS, terms[sum]);
+#else
+    constexpr int PADDED = N > 16 ? 32 : N > 8 ? 16 : N > 4 ? 8 : N > 2 ? 4 : N, LANES = 32 / PADDED;
+    const int lane = threadIdx.x % 32;
+    double sums[PADDED];
+    bool is_exact = true;
+    UNROLL for (int sum = 0; sum < PADDED; sum++) sums[sum] = sum < N ? terms[sum] : 0;
+    UNROLL for (int step = 16; step; step /= 2) {
+      const int half = PADDED * step / 32;
+      const bool keeps_upper = lane & step;
+      UNROLL for (int k = 0; k < (half ? half : 1); k++) {
+        if (step == 16 && half) {  // Floats move in one piece.
+          const float lower = terms[k], upper = k + half < N ? terms[k + half] : 0;
+          sums[k] = checked_sum(keeps_upper ? upper : lower, __shfl_xor_sync(WARP, keeps_upper ? lower : upper, step), is_exact);
+        } else {
+          const double lower = sums[k], upper = sums[k + half];
+          sums[k] = checked_sum(keeps_upper ? upper : lower, __shfl_xor_sync(WARP, keeps_upper ? lower : upper, step), is_exact);
+        }
+      }
+    }
+    if (__all_sync(WARP, is_exact)) {
+      const Digits digits(sums[0]);
+      for (int k = lane % LANES; k < 3; k += LANES) {
+        const int digit = k == 0 ? digits.low : k == 1 ? digits.middle : digits.high;
+        if (digit != 0) atomicAdd(slots + lane / LANES * SLOT_WORDS + digits.limb + k, (u64)(i64)digit);
+      }
+    } else {
+      UNROLL for (int sum = 0; sum < N; sum++) add_digits(slots + sum * SLOT_WORDS, terms[sum]);
+    }
+#endif
+  }
 }
 
 // Three error-free bins in registers, for a thread that adds many terms.

@@ -5,6 +5,8 @@
 // thread takes COLUMNS columns. Blocks walk along t within slabs of SLAB planes in z, so that the
 // three time slices that share a spinor are in the L2 cache together.
 //
+// With an EPILOGUE, the result is not stored, but is the first operand of the steps of pass.cuh.
+//
 // With MARCHES a block takes the TILE_T slices of its tile in turn, going the way of the last hop.
 // The hop against the march then finds its half spinor in registers, which spares the L2 cache.
 struct Arguments {
@@ -13,11 +15,14 @@ struct Arguments {
   const unsigned* boundary;
   u64 boundary_sites, columns, parity;
   Word<Real> bulk[8], edge[8], twist[4][2], added_factor;
+#ifdef EPILOGUE
+  pass::Arguments pass;
+#endif
 };
 
 constexpr unsigned TILE = RUN * TILE_Z * (MARCHES ? 1 : TILE_T), SLICE = LX / 2 * LY * LZ;
 typedef Site<P, 8 * LINK_REALS, false> LinkSite;
-constexpr Hint SHARED_HINT = COLUMN_THREADS > 1 || MANY_COLUMNS ? REUSED : STREAMED;
+constexpr Hint SHARED_HINT = COLUMN_THREADS > 1 || MANY_COLUMNS ? REUSED : PASSING;
 
 template <int D> INLINE void load_link(Real* u, const Arguments& a, unsigned index) {
   const LinkSite links(a.links, index);
@@ -46,10 +51,10 @@ INLINE void hop_along(Real (*sum)[24], const Arguments& a, const Position& x, un
   if (has_link) load_link<D>(u, a, index);
   UNROLL for (int c = 0; c < COLUMNS; c++) {
     Real half[12], moved[12];
-    if constexpr (MARCHES && Q == 6) {
+    if ((BOUNDARY || WHOLE) && has_halo(MU) && at_edge) {
+      load_halo(half, HaloSite(a.halo[D], columns[c] * face_room(MU) + x.face_index(MU)));
+    } else if constexpr (MARCHES && Q == 6) {
       UNROLL for (int i = 0; i < 12; i++) half[i] = behind[c][i];
-    } else if (BOUNDARY && has_halo(MU) && at_edge) {
-      HaloSite(a.halo[D], columns[c] * face_room(MU) + x.face_index(MU)).load<STREAMED>(half);
     } else {
       project<Q>(half, SpinorSite(a.in[columns[c]], x.neighbour(index, D)));
     }
@@ -68,8 +73,7 @@ template <int CHIRALITY> INLINE void multiply_clover(Real (*psi)[24], const Argu
   UNROLL for (int c = 0; c < COLUMNS; c++) multiply_block(psi[c] + 12 * CHIRALITY, block);
 }
 
-INLINE void add(Real (*sum)[24], const Arguments& a, unsigned index, const unsigned* columns) {
-  Real added[COLUMNS][24];
+INLINE void add(Real (*sum)[24], Real (*added)[24], const Arguments& a, unsigned index, const unsigned* columns) {
   UNROLL for (int c = 0; c < COLUMNS; c++) SpinorSite(a.added[columns[c]], index).load<STREAMED>(added[c]);
   if constexpr (CLOVER == ON_ADDED) multiply_clover<0>(added, a, index), multiply_clover<1>(added, a, index);
   UNROLL for (int c = 0; c < COLUMNS; c++)
@@ -91,11 +95,8 @@ INLINE unsigned site_index(const Arguments& a, unsigned tile) {
   }
 }
 
-// Stores the first `count` of a thread's columns on one site.
-INLINE void compute_site(const Arguments& a, unsigned index, const unsigned* columns, unsigned count, const Real (*behind)[12]) {
-  const Position x(index, a.parity);
-  if (HOPS && !BOUNDARY && x.needs_halo()) return;
-  Real sum[COLUMNS][24] = {};
+INLINE void add_terms(Real (*sum)[24], Real (*added)[24], const Arguments& a, const Position& x, unsigned index, const unsigned* columns,
+                      const Real (*behind)[12]) {
   if constexpr (HOPS) {
     if (MANY_COLUMNS && !BOUNDARY && threadIdx.x < TILE) LinkSite(a.links, index).prefetch();
     hop_along<0>(sum, a, x, index, columns, behind), hop_along<1>(sum, a, x, index, columns, behind);
@@ -103,11 +104,32 @@ INLINE void compute_site(const Arguments& a, unsigned index, const unsigned* col
     hop_along<4>(sum, a, x, index, columns, behind), hop_along<5>(sum, a, x, index, columns, behind);
     hop_along<6>(sum, a, x, index, columns, behind), hop_along<7>(sum, a, x, index, columns, behind);
   }
-  if constexpr (ADDS && CLOVER == ON_SUM) add(sum, a, index, columns);
+  if constexpr (ADDS && CLOVER == ON_SUM) add(sum, added, a, index, columns);
   if constexpr (CLOVER == ON_HOPS || CLOVER == ON_SUM) multiply_clover<0>(sum, a, index), multiply_clover<1>(sum, a, index);
-  if constexpr (ADDS && CLOVER != ON_SUM) add(sum, a, index, columns);
+  if constexpr (ADDS && CLOVER != ON_SUM) add(sum, added, a, index, columns);
+}
+
+// Stores the first `count` of a thread's columns on one site, if the site is this kernel's.
+INLINE void compute_site(const Arguments& a, unsigned index, const unsigned* columns, unsigned count, const Real (*behind)[12]) {
+  const Position x(index, a.parity);
+  const bool is_skipped = HOPS && !BOUNDARY && !WHOLE && x.needs_halo();
+  Real sum[COLUMNS][24] = {}, added[COLUMNS][24];
+#ifdef EPILOGUE
+  // The sums need whole warps.
+  const bool has_site = index < SITES && !is_skipped;
+  if (!any_in_warp(has_site)) return;
+  pass::Terms terms[COLUMNS];
+  if (has_site) {
+    add_terms(sum, added, a, x, index, columns, behind);
+    UNROLL for (int c = 0; c < COLUMNS; c++) if (c < count) pass::run(a.pass, columns[c], index, sum[c], added[c], terms[c]);
+  }
+  UNROLL for (int c = 0; c < COLUMNS; c++) if (c < count) pass::add(a.pass, columns[c], terms[c]);
+#else
+  if (is_skipped) return;
+  add_terms(sum, added, a, x, index, columns, behind);
   UNROLL for (int c = 0; c < COLUMNS; c++)
     if (c < count) SpinorSite(a.out[columns[c]], index).store<STREAMED>(sum[c]);
+#endif
 }
 
 KERNEL __launch_bounds__(TILE * COLUMN_THREADS, MIN_BLOCKS) hop(const __grid_constant__ Arguments a) {
@@ -115,7 +137,11 @@ KERNEL __launch_bounds__(TILE * COLUMN_THREADS, MIN_BLOCKS) hop(const __grid_con
   const unsigned count = MANY_COLUMNS ? a.columns : 1, groups = (count + PER_BLOCK - 1) / PER_BLOCK;
   const unsigned first = blockIdx.x % groups * PER_BLOCK + (COLUMN_THREADS > 1 ? threadIdx.x / TILE * COLUMNS : 0);
   unsigned index = site_index(a, blockIdx.x / groups);
+#ifdef EPILOGUE
+  if (first >= count) return;
+#else
   if (index >= SITES || first >= count) return;
+#endif
 
   // A thread with too few columns computes its first again, and stores it once.
   unsigned columns[COLUMNS];

@@ -21,9 +21,7 @@ template <int D> INLINE void pack(const Arguments& a, unsigned block, unsigned c
     UNROLL for (int nu = 0; nu < 4; nu++) if (nu != MU) x.x[nu] = rest % extent(nu), rest /= extent(nu);
     x.x[MU] = D % 2 ? extent(MU) - 1 : 0;
     x.x[MU == 0] += (x.x[0] + x.x[1] + x.x[2] + x.x[3] + a.parity) % 2;
-    Real half[12];
-    project<D ^ DAGGER>(half, SpinorSite(a.in[column], x.index()));
-    HaloSite(a.halo[D], column * face_room(MU) + face).store<REUSED>(half);
+    project_into<D ^ DAGGER>(HaloSite(a.halo[D], column * face_room(MU) + face), SpinorSite(a.in[column], x.index()));
   }
 }
 

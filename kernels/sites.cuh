@@ -10,7 +10,14 @@ enum Hint {
   REUSED,    // other threads read it too
   STREAMED,  // read or written once: the first to be evicted
   UPDATED,   // this kernel also writes it
+  PASSING,   // as STREAMED, for an operator's own numbers
 };
+
+// What the L2 cache can keep from one kernel to the next: 0 nothing, 1 a solve's fields, 2 its operator too.
+#ifndef KEPT
+#define KEPT 0
+#endif
+constexpr bool is_evicted(Hint hint) { return hint == STREAMED ? KEPT < 1 : hint == PASSING && KEPT < 2; }
 
 typedef Chunk<unsigned, 4> Words;
 
@@ -20,8 +27,8 @@ template <Hint H> INLINE Words load_words(u64 address) {
 #else
   Words w;
 #define LOAD(op) asm(op ".v4.b32 {%0,%1,%2,%3}, [%4];" : "=r"(w.v[0]), "=r"(w.v[1]), "=r"(w.v[2]), "=r"(w.v[3]) : "l"(address))
-  if constexpr (H == REUSED) LOAD("ld.global.nc");
-  if constexpr (H == STREAMED) LOAD("ld.global.cs");
+  if constexpr (H != UPDATED && !is_evicted(H)) LOAD("ld.global.nc");
+  if constexpr (is_evicted(H)) LOAD("ld.global.cs");
   if constexpr (H == UPDATED) w = *as_global((const Words*)address);
 #undef LOAD
   return w;
@@ -30,7 +37,7 @@ template <Hint H> INLINE Words load_words(u64 address) {
 
 template <Hint H> INLINE void store_words(u64 address, Words w) {
 #ifndef EMULATED
-  if constexpr (H == STREAMED) return __stcs((uint4*)address, make_uint4(w.v[0], w.v[1], w.v[2], w.v[3]));
+  if constexpr (is_evicted(H)) return __stcs((uint4*)address, make_uint4(w.v[0], w.v[1], w.v[2], w.v[3]));
 #endif
   *as_global((Words*)address) = w;
 }

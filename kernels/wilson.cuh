@@ -5,7 +5,7 @@
 // q + 1 is 1 + gamma_mu. The arithmetic is that of src/dirac/hop/cpu, operation for operation.
 typedef Format<P>::Real Real;
 typedef Site<P, 24> SpinorSite;
-typedef Site<P == DOUBLE ? DOUBLE : SINGLE, 12> HaloSite;
+typedef Site<P == DOUBLE ? DOUBLE : SINGLE, P == HALF ? 8 : 12> HaloSite;
 
 constexpr unsigned SITES = (unsigned)LX * LY * LZ * LT / 2;
 constexpr unsigned extent(int mu) { return mu == 0 ? LX : mu == 1 ? LY : mu == 2 ? LZ : LT; }
@@ -62,17 +62,24 @@ struct Position {
   }
 };
 
+// `base` plus the integers of the two upper spins of projector Q times a 16-bit spinor.
+template <int Q> INLINE void project_integers(int* half, SpinorSite site, int base) {
+  Words words[3];
+  UNROLL for (int k = 0; k < 3; k++) words[k] = load_words<REUSED>(site.chunk(k));
+  UNROLL for (int i = 0; i < 12; i++) {
+    const int s = i / 6, part = i % 2, k = power(Q, s), a = i / 2, b = 3 * partner(Q, s) + a % 3;
+    const int upper = add_half(base, words[a / 4].v[a % 4], part, 1);
+    half[i] = add_half(upper, words[b / 4].v[b % 4], source(k, part), sign(k, part));
+  }
+}
+
 // The two upper spins of projector Q times a spinor.
 template <int Q> INLINE void project(Real* half, SpinorSite site) {
   if constexpr (P == HALF) {
-    Words words[3];
-    UNROLL for (int k = 0; k < 3; k++) words[k] = load_words<REUSED>(site.chunk(k));
+    int bits[12];
+    project_integers<Q>(bits, site, MAGIC_BITS);
     const float factor = site.factor();
-    UNROLL for (int i = 0; i < 12; i++) {
-      const int s = i / 6, part = i % 2, k = power(Q, s), a = i / 2, b = 3 * partner(Q, s) + a % 3;
-      const int upper = add_half(MAGIC_BITS, words[a / 4].v[a % 4], part, 1);
-      half[i] = scaled(add_half(upper, words[b / 4].v[b % 4], source(k, part), sign(k, part)), factor);
-    }
+    UNROLL for (int i = 0; i < 12; i++) half[i] = scaled(bits[i], factor);
   } else {
     Real psi[24];
     site.load<REUSED>(psi);
@@ -81,6 +88,36 @@ template <int Q> INLINE void project(Real* half, SpinorSite site) {
       const Real lower = psi[6 * partner(Q, s) + i % 6 - part + source(k, part)];
       half[i] = sign(k, part) > 0 ? psi[i] + lower : psi[i] - lower;
     }
+  }
+}
+
+// The same, into a halo. A sum of two 16-bit numbers has 17 bits, and rounding it would make the result
+// depend on the ranks. So a site is twelve times the upper 16, a word of the lowest bits, and the factor.
+template <int Q> INLINE void project_into(HaloSite to, SpinorSite site) {
+  if constexpr (P == HALF) {
+    int half[12];
+    project_integers<Q>(half, site, 0);
+    Words words[2] = {};
+    UNROLL for (int j = 0; j < 6; j++) words[j / 4].v[j % 4] = __byte_perm(half[2 * j] >> 1, half[2 * j + 1] >> 1, 0x5410);
+    UNROLL for (int i = 0; i < 12; i++) words[1].v[2] |= (half[i] & 1) << i;
+    words[1].v[3] = __float_as_int(site.factor());
+    UNROLL for (int k = 0; k < 2; k++) store_words<REUSED>(to.chunk(k), words[k]);
+  } else {
+    Real half[12];
+    project<Q>(half, site);
+    to.template store<REUSED>(half);
+  }
+}
+
+template <class Halo> INLINE void load_halo(Real* half, Halo from) {
+  if constexpr (P == HALF) {
+    const Words words[2] = {load_words<STREAMED>(from.chunk(0)), load_words<STREAMED>(from.chunk(1))};
+    UNROLL for (int i = 0; i < 12; i++) {
+      const int bits = add_half(MAGIC_BITS | words[1].v[2] >> i & 1, words[i / 8].v[i / 2 % 4], i % 2, 2);
+      half[i] = scaled(bits, __int_as_float(words[1].v[3]));
+    }
+  } else {
+    from.template load<STREAMED>(half);
   }
 }
 

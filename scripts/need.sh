@@ -41,6 +41,10 @@ for tool in "$@"; do
         shellcheck) have shellcheck || packages+=(shellcheck) ;;
         rustfmt) cargo fmt --version &>/dev/null || rustup component add rustfmt ;;
         clippy) cargo clippy --version &>/dev/null || rustup component add clippy ;;
+        arm)
+            [[ -d /usr/aarch64-linux-gnu/include ]] || packages+=(libc6-dev-arm64-cross)
+            rustup target add aarch64-unknown-linux-gnu
+            ;;
         *) echo "need.sh: unknown tool '$tool'" >&2; exit 2 ;;
     esac
 done

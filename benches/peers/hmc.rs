@@ -1,6 +1,6 @@
-//! Trajectories on a GPU: the two flavours of `input/wilson_sea_16x32.toml`.
+//! Trajectories on a GPU: the two flavours of `input/wilson_sea_16x32.toml`, and 2 + 1 with a clover term.
 //!
-//! A hot start would take hundreds of trajectories to reach the ensemble, so the chain starts from a
+//! A hot start would take hundreds of trajectories to reach the ensemble, so the first starts from a
 //! quenched field that has about its plaquette and its t₀.
 
 use serde_json::{Value, json};
@@ -55,9 +55,8 @@ fn measure(program: &Program) -> Result<[Figures; 5]> {
         |pointer: &str| results.iter().map(|result| number(result, pointer)).sum::<Result<f64>>();
 
     let count = sum("/run/hmc/trajectories")?;
-    let part = |name: &str| sum(&format!("/run/hmc/seconds/{name}")).map(|seconds| seconds / count);
-    let parts = [part("solvers")?, part("operators")?, part("quark_forces")?, part("gauge")?];
-    let ([solvers, operators, forces, gauge], total) = (parts, parts.iter().sum::<f64>());
+    let trajectory = Trajectory::mean_of(&results)?;
+    let ([solvers, ..], total) = (trajectory.0, trajectory.seconds());
     let verdicts =
         results.iter().flat_map(|result| result["chain"]["accepted"].as_array()).flatten();
     let acceptance = verdicts.filter(|&accepted| accepted == true).count() as f64 / count;
@@ -72,12 +71,8 @@ fn measure(program: &Program) -> Result<[Figures; 5]> {
         met,
         ..Figures::default()
     };
-    let breakdown = format!(
-        "{total:.2} s: solvers {solvers:.2}, operators {operators:.2}, quark forces {forces:.2}, \
-         gauge {gauge:.2}"
-    );
     Ok([
-        row(breakdown, "–", true),
+        row(trajectory.to_string(), "≤ 1.0 s", total <= 1.0),
         row(
             format!("{:.0}% of the time", 100.0 * solvers / total),
             "≥ 70%",
@@ -87,4 +82,75 @@ fn measure(program: &Program) -> Result<[Figures; 5]> {
         row(format!("{mass:.3}"), "≤ 0.35", mass <= 0.35),
         row(format!("{bytes} bytes"), "0", bytes == 0.0),
     ])
+}
+
+/// The fifth trajectory from the hot start of `input/two_flavours.toml`, with a third flavour.
+pub fn three_flavours(program: &Program, table: &mut Table) {
+    const NAME: &str = "gpu hmc 16^3x32 2 + 1 flavours";
+    const TARGET: f64 = 1.3;
+    if !table.wants(NAME) {
+        return;
+    }
+    table.attempt(NAME, |table| {
+        let mut deck =
+            with_third_flavour(include_str!("../../input/two_flavours.toml").parse()?, None)?;
+        let chain = deck["generate"].as_table_mut().ok_or("the deck has no chain")?;
+        chain
+            .extend(toml::toml! { thermalize = 4 separation = 1 configurations = 2 save = "none" });
+        deck.retain(|table, _| !["run", "source", "mesons"].contains(&table));
+        let run = program.run(&format!("run.backend = 'gpu'\n{deck}"), None)?;
+        let trajectory = Trajectory::mean_of(&[run.json("results/cfg.2.json")?])?;
+        let (ours, met) = (trajectory.to_string(), trajectory.seconds() <= TARGET);
+        table.row(
+            NAME,
+            Figures { ours, target: format!("≤ {TARGET} s"), met, ..Figures::default() },
+        );
+        Ok(())
+    });
+}
+
+/// Adds a flavour at κ = 0.134 to a deck's sea, with this range or the default one.
+pub fn with_third_flavour(mut deck: toml::Table, range: Option<[f64; 2]>) -> Result<toml::Table> {
+    let mut entry = toml::toml! { quark = "strange" flavours = 1 };
+    entry.extend(range.map(|range| ("range".to_owned(), range.to_vec().into())));
+    deck["generate"]["hmc"]["sea"].as_array_mut().ok_or("the deck has no sea")?.push(entry.into());
+    let quarks = deck["quark"].as_table_mut().ok_or("the deck has no quarks")?;
+    quarks.insert("strange".into(), toml::toml! { kappa = 0.134 csw = 2.0171 }.into());
+    Ok(deck)
+}
+
+/// The seconds in solvers, in operators, in the quarks' forces, and in the rest.
+pub struct Trajectory([f64; 4]);
+
+impl Trajectory {
+    /// Of those that led to these results. It is an error if one has lost the energy.
+    pub fn mean_of(results: &[Value]) -> Result<Self> {
+        let sum = |pointer: &str| {
+            results.iter().map(|result| number(result, pointer)).sum::<Result<f64>>()
+        };
+        let changes =
+            results.iter().flat_map(|result| result["chain"]["delta_h"].as_array()).flatten();
+        let changes: Vec<f64> = changes.filter_map(Value::as_f64).collect();
+        if changes.is_empty() || changes.iter().any(|change| change.abs() > 3.0) {
+            return Err(format!("the energy has changed by {changes:?}").into());
+        }
+        let count = sum("/run/hmc/trajectories")?;
+        let part =
+            |name: &str| sum(&format!("/run/hmc/seconds/{name}")).map(|seconds| seconds / count);
+        Ok(Self([part("solvers")?, part("operators")?, part("quark_forces")?, part("gauge")?]))
+    }
+
+    fn seconds(&self) -> f64 {
+        self.0.iter().sum()
+    }
+}
+
+impl std::fmt::Display for Trajectory {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let ([solvers, operators, forces, gauge], total) = (self.0, self.seconds());
+        write!(
+            f,
+            "{total:.2} s: solvers {solvers:.2}, operators {operators:.2}, quark forces {forces:.2}, gauge {gauge:.2}"
+        )
+    }
 }

@@ -4,6 +4,7 @@
 //! from later runs on those links.
 
 use std::path::Path;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -29,6 +30,7 @@ const PROPAGATOR: &str = "gpu job 32^3x64 propagator";
 const MEMORY: &str = "gpu job 32^3x64 memory";
 const HEATBATH: &str = "gpu job 32^3x64 heatbath update";
 const COMPILING: &str = "gpu job 32^3x64 compiling and tuning";
+const FIRST_RUN: &str = "gpu job 32^3x64 first run, 300 updates, bicgstab and multigrid";
 const LOADING: &str = "gpu job 32^3x64 loading cached kernels";
 const ITERATIONS: &str = "gpu job 32^3x64 iterations against double";
 const CONTRACTIONS: &str = "gpu job 32^3x64 contractions, 256 mesons and 3 baryons at 27 momenta";
@@ -42,6 +44,7 @@ pub fn jobs(program: &Program, table: &mut Table) {
         MEMORY,
         HEATBATH,
         COMPILING,
+        FIRST_RUN,
         LOADING,
         ITERATIONS,
         CONTRACTIONS,
@@ -80,7 +83,7 @@ impl Jobs<'_> {
             return Err("an empty and a filled cache gave different correlators".into());
         }
         let iteration = 1e3 * cached.seconds / (cached.iterations * COLUMNS);
-        table.row(ITERATION, timed(iteration, "ms", 1.28, 0.85));
+        table.row(ITERATION, timed(1e3 * iteration, "µs", 1280.0, 600.0));
         // QUDA solves one column in 0.49 s.
         table.row(PROPAGATOR, timed(cached.seconds, "s", COLUMNS * 0.49, 3.5));
         table.row(MEMORY, memory(&cached.result, SMALL)?);
@@ -89,6 +92,9 @@ impl Jobs<'_> {
         let loading = timed(cached.run.seconds("preparing kernels")?, "s", 1.0, 1.0);
         table.row(LOADING, Figures { peer: None, ratio: None, ..loading });
 
+        if table.wants(FIRST_RUN) {
+            table.row(FIRST_RUN, self.first_run()?);
+        }
         if table.wants(HEATBATH) {
             let run = self.run(&(saved.clone() + &chain(TIMED_UPDATES, "none")))?;
             check_plaquette(&run.json("results/cfg.1.json")?)?;
@@ -112,6 +118,30 @@ impl Jobs<'_> {
             self.large(table, &cached)?;
         }
         Ok(())
+    }
+
+    /// The whole process, with a cache of its own.
+    fn first_run(&self) -> Result<Figures> {
+        const TARGET: f64 = 20.0;
+        let deck = format!(
+            "run = {{ backend = 'gpu', seed = 1 }}\n{}{}source.origin = {{}}\n\
+             mesons = [{{ quarks = ['light', 'same'], source = 'origin' }}]\n\
+             quark.same = {{ kappa = 0.1342, csw = 1.769, solver.method = 'multigrid' }}\n{}",
+            start("cold", SMALL),
+            chain(THERMALIZE, "none"),
+            quark("auto")
+        );
+        let began = Instant::now();
+        let run = self.program.run(&deck, Some(tempfile::tempdir()?.path()))?;
+        let (seconds, preparing) =
+            (began.elapsed().as_secs_f64(), run.seconds("preparing kernels")?);
+        check_plaquette(&run.json("results/cfg.1.json")?)?;
+        Ok(Figures {
+            ours: format!("{seconds:.1} s, of which {preparing:.1} prepare kernels"),
+            target: format!("≤ {TARGET} s"),
+            met: seconds <= TARGET,
+            ..Figures::default()
+        })
     }
 
     fn contractions(&self, links: &str, pion: &Solved) -> Result<Figures> {

@@ -6,6 +6,7 @@
 //! comma-separated parts. The status is 1 if a run or a check fails; a missed target is no failure.
 
 mod cpu;
+mod cpu_jobs;
 mod files;
 mod flow;
 mod gpu;
@@ -15,6 +16,7 @@ mod multigrid;
 mod operator;
 mod peak;
 mod program;
+mod small;
 mod table;
 
 use std::process::ExitCode;
@@ -66,8 +68,10 @@ fn bench() -> Result<()> {
         gpu::operators(&program, &mut table);
         flow::step(&program, &mut table);
         job::jobs(&program, &mut table);
+        small::boxes(&program, &mut table);
         multigrid::GPU.run(&program, &mut table);
         hmc::trajectories(&program, &mut table);
+        hmc::three_flavours(&program, &mut table);
     } else {
         table.skip("the gpu rows", field("GPU").unwrap_or("latqcd info lists no GPU"));
     }
@@ -75,6 +79,7 @@ fn bench() -> Result<()> {
         Some("1") => table.skip("the cpu rows", "they need two cores, and there is one"),
         _ => {
             cpu::operators(&program, &mut table);
+            cpu_jobs::jobs(&program, &mut table);
             multigrid::CPU.run(&program, &mut table);
             files::reading(&program, &mut table);
         }

@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use super::clover::{clover_inverse, clover_term, open_boundaries, rounded};
+use super::clover::{clover_inverse, clover_term, open_boundaries, rescaled, rounded};
 use super::hop::{Blocks, HopOptions, Hopping};
 use super::{CLOVER_REALS, Compression, Operator};
 use crate::gauge::Gauge;
@@ -82,13 +82,32 @@ impl Dirac {
             blocks: Blocks::Tuned,
         };
         Ok(Self {
-            exact: Operator { hopping: Hopping::new(&gauge, options)?, kappa, clover, inverse },
+            exact: Operator {
+                hopping: Hopping::new(&gauge, options)?.into(),
+                kappa,
+                clover,
+                inverse,
+            },
         })
+    }
+
+    /// The same with a mass that is larger by `shift`. The two share their hopping term. Collective.
+    pub(crate) fn heavier(&self, shift: f64) -> Result<Self, DiracError> {
+        let Operator { hopping, kappa: old, clover, .. } = &self.exact;
+        let kappa = 0.5 / (0.5 / old + shift);
+        let clover = clover.as_ref().map(|term| rescaled(term, kappa / old)).transpose()?;
+        let inverse = clover.as_ref().map(clover_inverse).transpose()?;
+        Ok(Self { exact: Operator { hopping: hopping.clone(), kappa, clover, inverse } })
+    }
+
+    /// The memory that [`Dirac::heavier`] adds.
+    pub(crate) fn heavier_bytes_per_site(has_clover: bool) -> usize {
+        8 * 2 * CLOVER_REALS * usize::from(has_clover)
     }
 
     /// The memory of an operator, beside that of its gauge field.
     pub(crate) fn bytes_per_site(compression: Compression, has_clover: bool) -> usize {
-        8 * (8 * compression as usize + 2 * CLOVER_REALS * usize::from(has_clover))
+        8 * 8 * compression as usize + Self::heavier_bytes_per_site(has_clover)
     }
 
     /// 2κD in double precision.
@@ -102,7 +121,7 @@ impl Dirac {
         let options =
             HopOptions { precision, compression: Compression::TwoRows, ..*hopping.options() };
         Ok(Operator {
-            hopping: Hopping::new(hopping.gauge(), options)?,
+            hopping: Hopping::new(hopping.gauge(), options)?.into(),
             kappa: *kappa,
             clover: None,
             inverse: inverse.as_ref().map(|inverse| rounded(inverse, precision)).transpose()?,

@@ -42,6 +42,25 @@ pub fn clover_term(gauge: &Gauge, spatial: f64, temporal: f64) -> Result<[Field;
     Ok(terms)
 }
 
+/// 1 + `ratio` (A − 1): the term for a κ that is this many times as large.
+pub fn rescaled(terms: &[Field; 2], ratio: f64) -> Result<[Field; 2]> {
+    let mut rescaled = terms.each_ref().map(Field::zeros_like);
+    for (parity, field) in Parity::BOTH.into_iter().zip(&mut rescaled) {
+        let mut kernel = terms[0].lattice().kernel("rescale_clover");
+        let (from, to) = (kernel.read(&terms[parity as usize]), kernel.overwrite(field));
+        kernel.run_on(parity, |x| {
+            let ratio = Real::parameter(ratio);
+            let scaled = |block: Packed| -> Packed {
+                from_fn(
+                    |i| if i < 6 { (block[i] - 1.0).mul_add(ratio, 1.0) } else { block[i] * ratio },
+                )
+            };
+            to.store(x, from.load::<[Packed; 2]>(x).map(scaled));
+        })?;
+    }
+    Ok(rescaled)
+}
+
 /// Adds `shift` to the diagonal on the two slices next to open boundaries. On the boundaries, where
 /// quarks vanish, the term becomes 1, so that it cannot be singular there.
 pub fn open_boundaries(terms: &mut [Field; 2], shift: f64) -> Result<()> {

@@ -6,6 +6,7 @@ use std::slice::{from_mut, from_ref};
 
 use super::{Action, CLOVER_REALS, Compression, Dirac, Operator, SPINOR_REALS};
 use crate::lattice::{Field, Lattice};
+use crate::runtime::fused::Fused;
 use crate::runtime::{Precision, Result};
 use crate::solver::multigrid::FineLevel;
 use crate::solver::{Coarsenable, Fermion, Linear, OperatorSizes, Workspace};
@@ -79,6 +80,17 @@ impl Linear for Operator {
         work: &mut Workspace,
     ) -> Result<()> {
         self.preconditioned(out, psi, dagger, work)
+    }
+
+    fn apply_then(
+        &self,
+        psi: &[Field],
+        dagger: bool,
+        work: &mut Workspace,
+        mut pass: Fused<Field>,
+    ) -> Result<()> {
+        let last_hop = self.begin_preconditioned(pass.product(), psi, dagger, work)?;
+        self.hopping.apply_then(last_hop, pass)
     }
 }
 

@@ -5,17 +5,20 @@
 use std::array::from_fn;
 
 use super::clover::{PLANES, Packed, pack, times_gammas, unpack};
-use super::schur::{is_outside, site_gamma5};
+use super::schur::is_outside;
 use super::{Action, CLOVER_REALS, Dirac, SPINOR_REALS, SiteSpinor};
 use crate::gauge::su3::{ColourVector, Matrix};
 use crate::gauge::{Algebra, Gauge, Side, Tangent, anti_hermitian};
 use crate::lattice::{Field, FieldRef, Parity, Site, Sites};
 use crate::math::gamma::gamma_entry;
 use crate::runtime::Result;
-use crate::runtime::trace::{Complex, Int, Real, State, Value};
+use crate::runtime::trace::{Complex, Int, Real, State, Value, repeat};
 
 /// An anti-Hermitian colour matrix with its trace, as [`anti_hermitian`] takes it.
 const INSERTION_REALS: usize = 9;
+
+/// The two spins of one chirality.
+type Chiral = [Complex; 6];
 
 /// A sum of such variations on one gauge field. Every method is collective.
 pub struct Derivative<'a> {
@@ -26,17 +29,28 @@ pub struct Derivative<'a> {
     /// The Hermitian B, packed as a clover term, for which the rest of δS is Σ tr(δD B) over sites.
     /// `None` if only the hopping term depends on the links.
     outer: Option<Field>,
-    /// x and y = w γ₅ z of the present term, on all sites.
-    pair: Field,
+    /// x and y = w γ₅ z of each of the present terms, on all sites.
+    pairs: Vec<Field>,
+}
+
+/// `weight` Re z†γ₅ δD x, for spinors that are given as their even and odd parts, and vanish on open
+/// boundaries.
+pub struct Term<'f> {
+    pub weight: f64,
+    pub z: [&'f Field; 2],
+    pub x: [&'f Field; 2],
 }
 
 impl<'a> Derivative<'a> {
+    /// The most terms that share a pass. More would take memory, and gain little.
+    pub const MAX_TERMS: usize = 7;
+
     /// The memory of a sum beside its force, without a halo and with one.
-    pub fn bytes_per_site(has_clover: bool) -> [usize; 2] {
+    pub fn bytes_per_site(has_clover: bool, terms: usize) -> [usize; 2] {
         let clover = usize::from(has_clover);
         [
             8 * clover * CLOVER_REALS,
-            8 * (clover * PLANES.len() * INSERTION_REALS + 2 * SPINOR_REALS),
+            8 * (clover * PLANES.len() * INSERTION_REALS + terms * 2 * SPINOR_REALS),
         ]
     }
 
@@ -45,33 +59,48 @@ impl<'a> Derivative<'a> {
         let lattice = gauge.lattice();
         let outer = (action.csw != 0.0 || action.csw_t != 0.0)
             .then(|| Field::new(lattice, Sites::All { halo: 0 }, CLOVER_REALS));
-        let pair = Field::new(lattice, Sites::All { halo: 1 }, 2 * SPINOR_REALS);
-        Self { gauge, action, force: Tangent::zero(lattice), outer, pair }
+        Self { gauge, action, force: Tangent::zero(lattice), outer, pairs: Vec::new() }
     }
 
-    /// Adds `weight` Re z†γ₅ δD x, for spinors that are given as their even and odd parts, and
-    /// vanish on open boundaries.
-    pub fn add(&mut self, weight: f64, z: [&Field; 2], x: [&Field; 2]) -> Result<()> {
+    /// Adds 1 to [`Derivative::MAX_TERMS`] terms, in one pass over the links and the force.
+    pub fn add(&mut self, terms: &[Term]) -> Result<()> {
+        let lattice = self.gauge.lattice();
+        self.pairs.resize_with(terms.len(), || {
+            Field::new(lattice, Sites::All { halo: 1 }, 2 * SPINOR_REALS)
+        });
         for parity in Parity::BOTH {
-            let mut kernel = self.gauge.lattice().kernel("force_spinors");
-            let (z, psi) = (kernel.read(z[parity as usize]), kernel.read(x[parity as usize]));
-            let pair = kernel.update(&mut self.pair);
+            let mut kernel = lattice.kernel("force_spinors");
+            let z = kernel.read_each(terms.iter().map(|term| term.z[parity as usize]));
+            let psi = kernel.read_each(terms.iter().map(|term| term.x[parity as usize]));
+            let pairs = kernel.update_each(&mut self.pairs);
             let outer = self.outer.as_mut().map(|outer| kernel.update(outer));
             kernel.run_on(parity, |site| {
-                let weight = Real::parameter(weight);
-                let y = site_gamma5(z.load(site)).map(|spin| spin.map(|z| z * weight));
-                let x: SiteSpinor = psi.load(site);
-                pair.store(site, [x, y]);
-                let Some(outer) = outer else { return };
-                for block in 0..2 {
-                    let [x, y] = [x, y].map(|v| move |i: usize| v[2 * block + i / 3][i % 3]);
-                    let twice =
-                        pack(|i, j| Complex::dot([(x(i), y(j).conj()), (y(i), x(j).conj())]));
-                    add_block(outer, site, block, 0.5.into(), twice);
+                let weights: Vec<_> =
+                    terms.iter().map(|term| Real::parameter(term.weight)).collect();
+                for (block, gamma5) in [1.0, -1.0].into_iter().enumerate() {
+                    let first = block * Chiral::REALS;
+                    let twice = repeat(terms.len() as u32, Packed::zero(), |k, sum| {
+                        let pick = |other, (n, &weight)| k.equals(n).select(weight, other);
+                        let weight = (1u32..).zip(&weights[1..]).fold(weights[0], pick) * gamma5;
+                        let x: Chiral = psi.at(k).load_from(site, first);
+                        let y = z.at(k).load_from::<Chiral>(site, first).map(|z| z * weight);
+                        pairs.at(k).store_from(site, first, &x.reals());
+                        pairs.at(k).store_from(site, SPINOR_REALS + first, &y.reals());
+                        let products =
+                            |i: usize, j: usize| [(x[i], y[j].conj()), (y[i], x[j].conj())];
+                        if outer.is_some() {
+                            pack(|i, j| unpack(&sum, i, j).plus_dot(products(i, j)))
+                        } else {
+                            sum
+                        }
+                    });
+                    outer
+                        .into_iter()
+                        .for_each(|outer| add_block(outer, site, block, 0.5.into(), twice));
                 }
             })?;
         }
-        self.pair.exchange()?;
+        self.pairs.iter_mut().try_for_each(Field::exchange)?;
         self.add_hops()
     }
 
@@ -94,7 +123,7 @@ impl<'a> Derivative<'a> {
 
     /// The force of the whole sum.
     pub fn force(mut self) -> Result<Tangent> {
-        self.pair.clear();
+        self.pairs.clear();
         let Some(outer) = self.outer.take() else { return Ok(self.force) };
         let inserted = self.insertions(&outer)?;
         let mut kernel = self.gauge.lattice().kernel("clover_force");
@@ -114,22 +143,31 @@ impl<'a> Derivative<'a> {
         Ok(self.force)
     }
 
-    /// Adds the force of the hopping term between the spinors of `pair`.
+    /// Adds the force of the hopping term between the spinors of `pairs`.
     fn add_hops(&mut self) -> Result<()> {
         let (gauge, &Action { xi0, nu, boundary, twist, .. }) = (self.gauge, self.action);
         let size = gauge.lattice().geometry().size();
         let mut kernel = gauge.lattice().kernel("hopping_force");
-        let (links, pair) = (gauge.read(&mut kernel), kernel.read(&self.pair));
+        let (links, pairs) = (gauge.read(&mut kernel), kernel.read_each(&self.pairs));
+        let count = self.pairs.len() as u32;
         let force = kernel.update_each(&mut self.force.0);
         kernel.run_on_links(4, |x, mu| {
             // Σ over spins of (1 − γ) x(x + μ) y(x)† + (1 + γ) y(x + μ) x(x)†.
-            let terms = [(0, -1.0), (1, 1.0)].into_iter();
-            let outer = terms.fold(Matrix::zero(), |Matrix(sum), (ahead, sign)| {
-                let [a, b] = [(x.forward(mu), ahead), (x, 1 - ahead)].map(|(site, which)| {
-                    half(pair.load_from(site, which * SPINOR_REALS), mu, sign)
-                });
-                Matrix::from_fn(|i, j| {
-                    sum[i][j].plus_dot((0..2).map(|s| (a[s][i], b[s][j].conj())))
+            let next = x.forward(mu);
+            let entries = from_fn(|spin| {
+                along(mu, |mu| {
+                    (0..gamma_entry(mu, spin).1).fold(Complex::new(1.0, 0.0), |z, _| z.times_i())
+                })
+            });
+            let outer = repeat(count, Matrix::zero(), |k, sum| {
+                [(0, false), (1, true)].into_iter().fold(sum, |Matrix(sum), (ahead, is_plus)| {
+                    let entries = entries.map(|z: Complex| if is_plus { z } else { -z });
+                    let [a, b] = [(next, ahead), (x, 1 - ahead)].map(|(site, which)| {
+                        half(pairs.at(k).load_from(site, which * SPINOR_REALS), mu, entries)
+                    });
+                    Matrix::from_fn(|i, j| {
+                        sum[i][j].plus_dot((0..2).map(|s| (a[s][i], b[s][j].conj())))
+                    })
                 })
             });
             let factor = along(mu, |mu| {
@@ -188,14 +226,12 @@ fn along<S: State>(mu: Int, of: impl Fn(usize) -> S) -> S {
     (0..3).fold(of(3), |other, nu| mu.equals(nu as u32).select(of(nu), other))
 }
 
-/// The upper spins of (1 + `sign` γ_μ) ψ. With these as h, b†(1 ± γ_μ) a = h(b)† h(a).
-fn half(psi: SiteSpinor, mu: Int, sign: f64) -> [ColourVector; 2] {
+/// The upper spins of (1 ± γ_μ) ψ, given the entries in the upper rows of ±γ_μ. With these as h,
+/// b†(1 ± γ_μ) a = h(b)† h(a).
+fn half(psi: SiteSpinor, mu: Int, entries: [Complex; 2]) -> [ColourVector; 2] {
     from_fn(|spin| {
         let [of_x, of_t] = [0, 3].map(|mu| psi[gamma_entry(mu, spin).0]);
         let partner = mu.less(2).select(of_x, of_t);
-        let entry = along(mu, |mu| {
-            (0..gamma_entry(mu, spin).1).fold(Complex::new(sign, 0.0), |z, _| z.times_i())
-        });
-        from_fn(|colour| psi[spin][colour].plus_dot([(entry, partner[colour])]))
+        from_fn(|colour| psi[spin][colour].plus_dot([(entries[spin], partner[colour])]))
     })
 }

@@ -16,7 +16,7 @@ pub(crate) mod tests;
 
 pub use action::{Action, Dirac, DiracError};
 pub use clover::CLOVER_REALS;
-pub use force::Derivative;
+pub use force::{Derivative, Term};
 pub use hop::{Blocks, HopOptions, Hopping};
 pub use links::Compression;
 pub use operator::Operator;

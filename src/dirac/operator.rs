@@ -3,6 +3,8 @@
 //! A is the clover term, or 1. With p the parity of the result and q the other one, the
 //! preconditioned operator is M = 1 − κ² A_p⁻¹ H A_q⁻¹ H.
 
+use std::sync::Arc;
+
 use super::SPINOR_REALS;
 use super::hop::{Hop, Hopping, Placement};
 use crate::lattice::{Field, Lattice, Parity, Sites};
@@ -11,7 +13,7 @@ use crate::solver::Workspace;
 
 /// Every method is collective, and takes up to twelve columns of one parity in this precision.
 pub struct Operator {
-    pub hopping: Hopping,
+    pub hopping: Arc<Hopping>,
     pub kappa: f64,
     /// A on each parity. The preconditioned operator does without it.
     pub clover: Option<[Field; 2]>,
@@ -66,7 +68,22 @@ impl Operator {
         dagger: bool,
         work: &mut Workspace,
     ) -> Result<()> {
-        let Some(parity) = parity_of(out) else { return Ok(()) };
+        if out.is_empty() {
+            return Ok(());
+        }
+        let last_hop = self.begin_preconditioned(out, psi, dagger, work)?;
+        self.hopping.apply(out, last_hop)
+    }
+
+    /// Does all of that but the last hop, whose terms it returns. It may overwrite `out`.
+    pub(super) fn begin_preconditioned<'a>(
+        &'a self,
+        out: &mut [Field],
+        psi: &'a [Field],
+        dagger: bool,
+        work: &'a mut Workspace,
+    ) -> Result<Hop<'a>> {
+        let parity = parity_of(out).expect("the operator works on one parity");
         let between = work.fields(&out[0], Sites::Only(parity.other()), out.len());
         let mut clover = on(&self.inverse, out, Placement::Hops);
         // M† = 1 − κ² H† A_q⁻¹ H† A_p⁻¹ has this inverse first.
@@ -78,7 +95,7 @@ impl Operator {
             self.dslash(between, psi, dagger)?;
         }
         let hopped = Some((-self.kappa * self.kappa, &*between));
-        self.hopping.apply(out, Hop { hopped, dagger, added: Some((1.0, psi)), clover })
+        Ok(Hop { hopped, dagger, added: Some((1.0, psi)), clover })
     }
 
     /// One parity of (A − κH) ψ or its adjoint, given ψ on the `same` parity and on the `other`.

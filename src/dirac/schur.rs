@@ -11,12 +11,30 @@ use super::{Dirac, Operator, SPINOR_REALS, SiteSpinor};
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Parity, Site, Sites};
 use crate::math::random::Key;
+use crate::runtime::fused::Fused;
 use crate::runtime::trace::{Complex, Flag, Int, Value};
 use crate::runtime::{Precision, Result};
-use crate::solver::{Fermion, Linear, Workspace};
+use crate::solver::{Linear, Workspace};
 
 /// D̂, of an operator that is owned or borrowed.
 struct Schur<O>(O);
+
+impl<O: Borrow<Operator>> Schur<O> {
+    /// Does the first hop, and returns the terms of the second.
+    fn begin<'a>(
+        &'a self,
+        psi: &'a [Field],
+        dagger: bool,
+        work: &'a mut Workspace,
+    ) -> Result<Hop<'a>> {
+        let operator = self.0.borrow();
+        let between = work.fields(&psi[0], Sites::Only(Parity::Odd), psi.len());
+        operator.dslash(between, psi, dagger)?;
+        let hopped = Some((-0.5 * operator.kappa, &*between));
+        let added = Some((0.5 / operator.kappa, psi));
+        Ok(Hop { hopped, dagger, added, clover: operator.term_on(psi) })
+    }
+}
 
 impl<O: Borrow<Operator>> Linear for Schur<O> {
     fn apply(
@@ -26,13 +44,17 @@ impl<O: Borrow<Operator>> Linear for Schur<O> {
         dagger: bool,
         work: &mut Workspace,
     ) -> Result<()> {
-        let operator = self.0.borrow();
-        let between = work.fields(&psi[0], Sites::Only(Parity::Odd), psi.len());
-        operator.dslash(between, psi, dagger)?;
-        let hopped = Some((-0.5 * operator.kappa, &*between));
-        let added = Some((0.5 / operator.kappa, psi));
-        let clover = operator.term_on(out);
-        operator.hopping.apply(out, Hop { hopped, dagger, added, clover })
+        self.0.borrow().hopping.apply(out, self.begin(psi, dagger, work)?)
+    }
+
+    fn apply_then(
+        &self,
+        psi: &[Field],
+        dagger: bool,
+        work: &mut Workspace,
+        pass: Fused<Field>,
+    ) -> Result<()> {
+        self.0.borrow().hopping.apply_then(self.begin(psi, dagger, work)?, pass)
     }
 }
 
@@ -53,11 +75,24 @@ impl Dirac {
         Ok(out)
     }
 
-    /// The odd part that makes D ψ vanish on the odd sites, given the `even` one. Collective.
-    pub fn odd_part(&self, even: &Field) -> Result<Field> {
-        let mut odd = Field::new(even.lattice(), Sites::Only(Parity::Odd), SPINOR_REALS);
-        self.back_substitute(&mut odd, None, even)?;
+    /// For up to twelve `even` parts, the odd ones that make D ψ vanish on the odd sites. Collective.
+    pub fn odd_parts(&self, even: &[Field]) -> Result<Vec<Field>> {
+        let exact = self.exact();
+        let mut odd = exact.columns(Parity::Odd, even.len());
+        exact.dslash_plus(&mut odd, (exact.kappa, even), None, false)?;
         Ok(odd)
+    }
+
+    /// Each γ₅ D̂ ψ, given the [`Dirac::odd_parts`]. Collective.
+    pub fn hermitian_schur(&self, even: &[Field], odd: &[Field]) -> Result<Vec<Field>> {
+        let exact = self.exact();
+        let mut products = exact.columns(Parity::Even, even.len());
+        let (hopped, added) = (Some((-0.5, odd)), Some((0.5 / exact.kappa, even)));
+        exact.hopping.apply(
+            &mut products,
+            Hop { hopped, dagger: false, added, clover: exact.term_on(even) },
+        )?;
+        products.into_iter().map(|product| gamma5(&product)).collect()
     }
 }
 
@@ -70,7 +105,7 @@ pub fn gamma5(psi: &Field) -> Result<Field> {
     Ok(out)
 }
 
-pub(super) fn site_gamma5([a, b, c, d]: SiteSpinor) -> SiteSpinor {
+fn site_gamma5([a, b, c, d]: SiteSpinor) -> SiteSpinor {
     [a, b, c.map(|z| -z), d.map(|z| -z)]
 }
 

@@ -2,8 +2,10 @@
 //! over 1 × 2 rectangles with c = c₁. The weight w is ½ for a loop that lies within an open
 //! boundary, and else 1.
 
+use super::Links;
+use super::links::Rows;
 use super::open::Time;
-use super::staples::{Line, PLAQUETTES, Plane, RECTANGLES};
+use super::staples::{Line, PLAQUETTES, Plane, RECTANGLES, other_direction};
 use super::su3::Matrix;
 use crate::lattice::Site;
 use crate::params::keywords;
@@ -35,6 +37,32 @@ impl GaugeAction {
     /// link twice, and the action would not be linear in it.
     pub fn smallest_extent(self) -> usize {
         if self == Self::Wilson { 2 } else { 4 }
+    }
+
+    /// The C of [`GaugeAction::staples`] for a force, where its rounding may differ. `rows` are those
+    /// that a product of the links needs.
+    pub(super) fn force_staples(
+        self,
+        time: Time,
+        links: Links,
+        (x, mu): (Site, Int),
+        rows: Rows,
+    ) -> Matrix {
+        let plane = |line, i| {
+            let nu = other_direction(mu, i, 4);
+            (nu, links.plane(line, nu, [mu, nu]))
+        };
+        if self == Self::Wilson {
+            return self.staples(time, (x, mu), plane);
+        }
+        let line = Line::new(x, mu);
+        repeat(3, Matrix::zero(), |i, sum| {
+            let (nu, plane) = plane(line, i);
+            let weight = time.loop_weight(x, mu, nu);
+            let coefficients =
+                [1.0 - 8.0 * self.c1(), self.c1()].map(|c| weight * Real::parameter(c));
+            plane.add_with_rectangles(sum, coefficients, rows)
+        })
     }
 
     /// The C for which the action depends on U = U_μ(x) as −β Re tr UC† / 3. `plane` gives the

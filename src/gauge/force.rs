@@ -51,13 +51,12 @@ impl GaugeAction {
     pub fn force(self, gauge: &Gauge, beta: f64) -> Result<Tangent> {
         let mut force = Tangent::zero(gauge.lattice());
         let mut kernel = gauge.lattice().kernel("gauge_force");
-        let links = Rows::Two.read(&mut kernel, &gauge.links);
+        // A link of a rectangle is needed whole, and more than once.
+        let loaded = if self == Self::Wilson { Rows::Two } else { Rows::Three };
+        let links = loaded.read(&mut kernel, &gauge.links);
         let to = kernel.overwrite_each(&mut force.0);
         kernel.run_on_links(4, |x, mu| {
-            let staples = self.staples(gauge.time(), (x, mu), |line, i| {
-                let nu = other_direction(mu, i, 4);
-                (nu, links.plane(line, nu, [mu, nu]))
-            });
+            let staples = self.force_staples(gauge.time(), links, (x, mu), Rows::Two);
             let loops = links.at(x, mu) * staples.dagger();
             to.at(mu).store(x, Algebra::part_of(loops, Real::parameter(beta / 3.0)));
         })?;

@@ -7,7 +7,6 @@ use std::array::from_fn;
 use super::algebra::Algebra;
 use super::links::Rows;
 use super::open::Time;
-use super::staples::other_direction;
 use super::su3::Matrix;
 use super::{GaugeAction, Links};
 use crate::lattice::{Field, FieldRefs, Lattice, Site, Sites};
@@ -26,10 +25,7 @@ pub(super) fn symanzik_force(links: &[Field; 4], time: Time) -> Result<[Field; 4
     let mut kernel = lattice.kernel("symanzik_flow_force");
     let (links, to) = (Rows::Three.read(&mut kernel, links), kernel.overwrite_each(&mut force));
     kernel.run_on_links(4, |x, mu| {
-        let staples = GaugeAction::Symanzik.staples(time, (x, mu), |line, i| {
-            let nu = other_direction(mu, i, 4);
-            (nu, links.plane(line, nu, [mu, nu]))
-        });
+        let staples = GaugeAction::Symanzik.force_staples(time, links, (x, mu), Rows::Three);
         // The links within an open boundary have half the metric.
         let metric = mu.less(3).select(time.on_boundary(x, 2.0), 1.0.into());
         to.at(mu).store(x, Algebra::part_of(staples * links.at(x, mu).dagger(), metric));

@@ -1,5 +1,7 @@
 //! Staples: the paths that close a loop with a link.
 
+use std::ops::Mul;
+
 use self::Step::{Down, Left, Right, Up};
 use super::Links;
 use super::links::Rows;
@@ -68,7 +70,12 @@ pub(super) struct Plane {
 impl Plane {
     /// The links of a path from x, as its product takes them.
     pub fn factors(&self, path: &[Step]) -> Vec<Matrix> {
-        let (mut column, mut row) = (1, 2);
+        self.factors_from(2, path)
+    }
+
+    /// The same from the site above or below x that is in this `row`.
+    fn factors_from(&self, mut row: usize, path: &[Step]) -> Vec<Matrix> {
+        let mut column = 1;
         let mut load = |step: &Step| {
             let from = (column, row);
             match step {
@@ -87,6 +94,25 @@ impl Plane {
             Left | Down => self.rows.complete(link).dagger(),
         };
         loaded.into_iter().zip(path).map(oriented).collect()
+    }
+
+    /// `sum` plus c₀ times [`PLAQUETTES`] and c₁ times [`RECTANGLES`], with the parts that these paths
+    /// have in common multiplied once: 22 products in place of 28. In SU(3), those along a path need
+    /// only two `rows`.
+    pub fn add_with_rectangles(&self, sum: Matrix, [c0, c1]: [Real; 2], rows: Rows) -> Matrix {
+        [(Up, Down, 3), (Down, Up, 1)].into_iter().fold(sum, |sum, (out, back, row)| {
+            let product = |row: usize, path: &[Step]| {
+                self.factors_from(row, path)
+                    .into_iter()
+                    .reduce(Mul::mul)
+                    .expect("a path has a step")
+            };
+            let tall = rows.complete(product(row, &[out, Right, back, back]));
+            let long = tall + rows.complete(product(row, &[Right, Right, back, Left]));
+            let corner = rows.complete(product(row, &[Right, back]));
+            let sum = sum.plus_product(product(2, &[out]), (long * c1).plus_multiple(c0, corner));
+            sum.plus_multiple(c1, rows.complete(product(2, &[Left, out, Right]) * corner))
+        })
     }
 
     /// `sum` plus `weight` times the product along each path. Links of two rows have a product of

@@ -19,7 +19,7 @@ pub fn open(
 ) -> Result<Device> {
     let share = cores::share(comm);
     let threads = if threads == 0 { share.threads } else { threads };
-    let options = DeviceOptions { threads, memory, ranks: None };
+    let options = DeviceOptions { threads, memory, ..DeviceOptions::default() };
     let cpu = || {
         let place =
             if comm.rank() == 0 { String::new() } else { format!("on rank {}, ", comm.rank()) };

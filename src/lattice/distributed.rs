@@ -1,14 +1,17 @@
 //! One rank's part of the lattice, with its device, its ranks and its tables of sites.
 
-use std::sync::{Arc, OnceLock};
+use std::any::{Any, TypeId};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::sitemap::{ALIGNMENT, NO_SITE, SiteMap, USUAL_DEPTH};
 use super::{Geometry, GeometryError, SiteKernel, Transports};
 use crate::comm::{Comm, Communicator, Ranks};
+use crate::runtime::cuda::Replay;
 use crate::runtime::trace::{Int, Kernel, number};
-use crate::runtime::{Buffer, Device, Error, HostView, Layout, Result, Storage, Stream};
+use crate::runtime::{Buffer, Device, Error, HostView, Layout, Result, Storage, Stream, lock};
 
 /// Why a [`Lattice`] could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +37,8 @@ struct Shared {
     transports: Transports,
     /// Those of the usual depth.
     tables: Tables,
+    /// What others have made of the geometry, by its type and a number of their choice.
+    derived: Mutex<FxHashMap<(TypeId, usize), Arc<dyn Any + Send + Sync>>>,
 }
 
 /// What site kernels look up, for every index of a [`SiteMap`].
@@ -80,7 +85,16 @@ impl Lattice {
         let tables = Tables::new(&geometry, device, USUAL_DEPTH)?;
         let stream = device.stream();
         let halo_stream = Stream::urgent(device)?;
-        Ok(Self(Arc::new(Shared { geometry, comm, stream, halo_stream, transports, tables })))
+        let derived = Mutex::default();
+        Ok(Self(Arc::new(Shared {
+            geometry,
+            comm,
+            stream,
+            halo_stream,
+            transports,
+            tables,
+            derived,
+        })))
     }
 
     /// The global lattice and this rank's box of it.
@@ -111,6 +125,33 @@ impl Lattice {
 
     pub(crate) fn stream(&self) -> &Stream {
         &self.0.stream
+    }
+
+    /// Runs `work`, which queues one of many like iterations. One GPU on its own replays them as
+    /// graphs; ranks must wait for each other within an iteration.
+    pub(crate) fn iteration(
+        &self,
+        replay: &mut Replay,
+        work: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        match self.device().cuda() {
+            Some(gpu) if self.comm().size() == 1 => gpu.iteration(self.stream(), replay, work),
+            _ => work(),
+        }
+    }
+
+    /// Tables that depend on nothing but this lattice and their `variant`, and are made once. They
+    /// must not hold the lattice.
+    pub(crate) fn derived<T: Any + Send + Sync>(
+        &self,
+        variant: usize,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let key = (TypeId::of::<T>(), variant);
+        let known = lock(&self.0.derived).get(&key).cloned();
+        let tables = known.map_or_else(|| make().map(|made| Arc::new(made) as _), Ok)?;
+        lock(&self.0.derived).insert(key, tables.clone());
+        Ok(tables.downcast().expect("the key has their type"))
     }
 
     /// For a kernel that is no site kernel: from a site's index, that of the next site along `mu`.

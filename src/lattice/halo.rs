@@ -8,7 +8,7 @@ use super::{Encoding, Field, Geometry, Lattice, Sites};
 use crate::comm::{Communicator, Incoming, Outgoing};
 use crate::runtime::driver::Address;
 use crate::runtime::trace::{Kernel, Real, number};
-use crate::runtime::{Access, Buffer, Layout, Result, Storage};
+use crate::runtime::{Access, Buffer, Layout, Result, Storage, Stream};
 
 /// Device memory that goes to one neighbouring rank, and as much that comes from the opposite one.
 #[derive(Clone, Copy)]
@@ -33,14 +33,41 @@ impl Lattice {
         shifts: &[Shift],
         meanwhile: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        if self.device().is_gpu() {
-            // SAFETY: the caller vouches for the ranges.
-            return unsafe { self.transports().shift(self, shifts, meanwhile) };
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { self.shift_between(&|_| Ok(()), shifts, meanwhile, &|_| Ok(())) }
+    }
+
+    /// The same, with what packs the messages and what needs them. On a GPU these two get the
+    /// halo's stream, so they too run beside `meanwhile`. Collective.
+    ///
+    /// # Safety
+    /// As for [`Lattice::shift`]. Their buffers are open on the lattice's stream too.
+    pub(crate) unsafe fn shift_between(
+        &self,
+        pack: &dyn Fn(&Stream) -> Result<()>,
+        shifts: &[Shift],
+        meanwhile: &mut dyn FnMut() -> Result<()>,
+        unpack: &dyn Fn(&Stream) -> Result<()>,
+    ) -> Result<()> {
+        if !self.device().is_gpu() {
+            pack(self.stream())?;
+            let mut result = Ok(());
+            // SAFETY: the CPU's device memory is host memory.
+            unsafe { exchange(self.geometry(), self.comm(), shifts, &mut || result = meanwhile()) };
+            return result.and_then(|()| unpack(self.stream()));
         }
-        let mut result = Ok(());
-        // SAFETY: the CPU's device memory is host memory.
-        unsafe { exchange(self.geometry(), self.comm(), shifts, &mut || result = meanwhile()) };
-        result
+        let stream = self.halo_stream();
+        stream.wait(self.stream())?;
+        // SAFETY: the caller vouches for the ranges, and their stream waits for this one below.
+        let shift = |()| unsafe { self.transports().shift(self, shifts, meanwhile) };
+        let result = pack(stream).and_then(shift).and_then(|()| unpack(stream));
+        result.and(self.stream().wait(stream))
+    }
+
+    /// Whether a face along this axis can be packed straight into the halo that it is for, and then
+    /// needs no shift.
+    pub(crate) fn packs_in_place(&self, axis: usize) -> bool {
+        self.transports().is_within_the_card(self.geometry(), axis)
     }
 }
 

@@ -9,7 +9,9 @@ use super::simd::Lanes;
 const DIGIT_BITS: u32 = 26;
 const DIGIT_MASK: i64 = (1 << DIGIT_BITS) - 1;
 /// Limb `k` has the weight 2^(26 k − 1074). The top three only ever receive carries.
-const LIMBS: usize = 84;
+pub const LIMBS: usize = 84;
+/// Those that sums of single-precision terms reach, with their carries.
+pub const FLOAT_LIMBS: std::ops::Range<usize> = 33..49;
 const NANS: usize = LIMBS;
 const PLUS_INFINITIES: usize = LIMBS + 1;
 const MINUS_INFINITIES: usize = LIMBS + 2;
@@ -125,6 +127,16 @@ impl<V: Lanes<Scalar = f64>> Bins<V> {
         }
     }
 
+    /// The same for terms that were floats, which mostly fit the first bin.
+    #[inline(always)]
+    pub fn add_floats(&mut self, terms: V, overflow: &mut ExactSum) {
+        let (bin, sum) = (self.0[0], self.0[0] + terms);
+        if ((sum - bin - terms).abs() + (sum - terms - bin).abs()).any() {
+            return self.add(terms, overflow);
+        }
+        self.0[0] = sum;
+    }
+
     /// Moves the contents to `sum`.
     #[inline(always)]
     pub fn drain(self, sum: &mut ExactSum) {
@@ -153,7 +165,7 @@ mod tests {
         sum.value()
     }
 
-    struct ThroughBins<'a>(&'a [f64]);
+    struct ThroughBins<'a>(&'a [f64], bool);
 
     impl Vectorised for ThroughBins<'_> {
         type Output = f64;
@@ -164,7 +176,8 @@ mod tests {
                 let mut padded = [0.0; MAX_LANES];
                 padded[..terms.len()].copy_from_slice(terms);
                 // SAFETY: no register is wider than `padded`.
-                bins.add(unsafe { S::F64::load(padded.as_ptr()) }, &mut sum);
+                let terms = unsafe { S::F64::load(padded.as_ptr()) };
+                if self.1 { bins.add_floats(terms, &mut sum) } else { bins.add(terms, &mut sum) }
             }
             bins.drain(&mut sum);
             sum.value()
@@ -202,7 +215,11 @@ mod tests {
         #[test]
         fn bins_change_nothing(terms in prop::collection::vec(prop::num::f64::ANY, 0..99)) {
             for level in Level::available() {
-                prop_assert_eq!(level.run(ThroughBins(&terms)).to_bits(), sum(&terms).to_bits());
+                for terms in [terms.clone(), terms.iter().map(|x| (x.to_bits() as i16).into()).collect()] {
+                    for as_floats in [false, true] {
+                        prop_assert_eq!(level.run(ThroughBins(&terms, as_floats)).to_bits(), sum(&terms).to_bits());
+                    }
+                }
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::cuda::{Card, Cuda, Gpu};
-use super::driver::{Driver, Queue};
+use super::cuda::{Card, Cuda, Dispatcher, Gpu};
+use super::driver::{Driver, Launcher, Queue};
 use super::host::HostDriver;
 use super::memory::{Manager, Traffic};
 use super::stream::{Stream, StreamState};
@@ -27,12 +27,16 @@ pub struct DeviceOptions {
     pub memory: Option<usize>,
     /// The ranks among which the cards are dealt; `None` for a process on its own.
     pub(crate) ranks: Option<Ranks>,
+    /// Whether the CPU interprets its kernels whole, and a GPU launches its own one by one. The
+    /// bits are the same, and so this is a check on the compiler and on the graphs.
+    pub(crate) plain: bool,
 }
 
 impl Default for DeviceOptions {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { threads, memory: None, ranks: None }
+        let plain = std::env::var_os("LATQCD_PLAIN").is_some_and(|value| !value.is_empty());
+        Self { threads, memory: None, ranks: None, plain }
     }
 }
 
@@ -40,7 +44,7 @@ impl DeviceOptions {
     /// This rank's share of its node's cards and of the cores that it may run on.
     pub fn among(ranks: &Ranks) -> Self {
         let threads = (Self::default().threads / ranks.0.node_size()).max(1);
-        Self { threads, memory: None, ranks: Some(ranks.clone()) }
+        Self { threads, ranks: Some(ranks.clone()), ..Self::default() }
     }
 }
 
@@ -66,6 +70,29 @@ struct Shared {
     plans: Mutex<Plans>,
 }
 
+/// What tells a GPU from the CPU.
+struct Backend {
+    driver: Arc<dyn Driver>,
+    gpu: Option<Gpu>,
+    capacity: Option<usize>,
+}
+
+impl Backend {
+    fn of_gpu(
+        driver: Arc<dyn Driver>,
+        launcher: Arc<dyn Launcher>,
+        capacity: usize,
+        options: &DeviceOptions,
+    ) -> Result<Self> {
+        let dispatcher = Arc::new(Dispatcher::new(driver, launcher, options)?);
+        Ok(Self {
+            gpu: Some(Gpu::new(dispatcher.clone())),
+            driver: dispatcher,
+            capacity: Some(capacity),
+        })
+    }
+}
+
 impl Device {
     /// The CPU, with its best SIMD instructions.
     pub fn cpu(options: &DeviceOptions) -> Result<Self> {
@@ -75,14 +102,9 @@ impl Device {
     pub(crate) fn cpu_at(level: Level, options: &DeviceOptions) -> Result<Self> {
         let workers = Arc::new(Workers::new(options.threads.max(1))?);
         let driver = Arc::new(HostDriver::new(workers.clone()));
-        Self::assemble(
-            format!("CPU ({})", level.name()),
-            level,
-            workers,
-            driver,
-            None,
-            options.memory,
-        )
+        let name = format!("CPU ({})", level.name());
+        let backend = Backend { driver, gpu: None, capacity: options.memory };
+        Self::assemble(name, level, workers, backend, options)
     }
 
     /// This rank's GPU, or the reason why there is none. The ranks of a node spread over the cards
@@ -122,8 +144,9 @@ impl Device {
         let cuda = Arc::new(Cuda::open(card)?);
         let capacity = budget(options.memory, cuda.free_bytes()?, ranks_on_card);
         let workers = Arc::new(Workers::new(options.threads.max(1))?);
-        let (name, gpu) = (cuda.name().to_owned(), Gpu::new(cuda.clone()));
-        Self::assemble(name, Level::best(), workers, cuda, Some(gpu), Some(capacity))
+        let name = cuda.name().to_owned();
+        let backend = Backend::of_gpu(cuda.clone(), cuda, capacity, options)?;
+        Self::assemble(name, Level::best(), workers, backend, options)
     }
 
     /// A stand-in for a GPU, whose kernels run through the host's C++ compiler.
@@ -131,23 +154,22 @@ impl Device {
     pub(crate) fn emulated(options: &DeviceOptions) -> Result<Self> {
         let workers = Arc::new(Workers::new(1)?);
         let driver = Arc::new(HostDriver::new(workers.clone()));
-        let gpu = Gpu::new(Arc::new(super::cuda::Emulator));
-        let capacity = options.memory.or(Some(1 << 40));
-        Self::assemble("emulated GPU".into(), Level::best(), workers, driver, Some(gpu), capacity)
+        let capacity = options.memory.unwrap_or(1 << 40);
+        let backend = Backend::of_gpu(driver, Arc::new(super::cuda::Emulator), capacity, options)?;
+        Self::assemble("emulated GPU".into(), Level::best(), workers, backend, options)
     }
 
     fn assemble(
         name: String,
         level: Level,
         workers: Arc<Workers>,
-        driver: Arc<dyn Driver>,
-        gpu: Option<Gpu>,
-        capacity: Option<usize>,
+        Backend { driver, gpu, capacity }: Backend,
+        options: &DeviceOptions,
     ) -> Result<Self> {
         let queue = Queue::new(&driver)?;
         let manager = Arc::new(Manager::new(queue.clone(), capacity));
         let stream = Arc::new(StreamState::new(queue));
-        let plans = Mutex::default();
+        let plans = Mutex::new(Plans::new(options.plain));
         Ok(Self(Arc::new(Shared { name, level, workers, gpu, manager, stream, plans })))
     }
 

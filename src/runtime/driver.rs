@@ -1,6 +1,7 @@
 //! What the runtime needs of a device: memory, queues of work, and on a GPU, kernels.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use super::{Error, Result, Stream};
 
@@ -8,7 +9,7 @@ use super::{Error, Result, Stream};
 pub type Address = usize;
 
 /// A driver's name for one of its streams or kernels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(pub usize);
 
 /// Where an allocation lives.
@@ -23,13 +24,38 @@ pub enum Space {
 }
 
 /// The extents of a kernel launch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Grid {
     pub blocks: usize,
     pub threads: usize,
 }
 
-/// Device memory that other processes of the node can open.
+impl Grid {
+    pub fn new(blocks: usize, threads: usize) -> Self {
+        Self { blocks, threads }
+    }
+}
+
+/// A launch in a graph.
+pub struct Node<'a> {
+    pub kernel: Handle,
+    pub grid: Grid,
+    pub arguments: &'a [u64],
+    /// The earlier nodes that it waits for.
+    pub after: Vec<usize>,
+}
+
+/// Launches that go to a driver in one call.
+pub trait Graph: Send + Sync {
+    /// # Safety
+    /// As for [`Launcher::launch`], for each of them.
+    unsafe fn launch(&self, stream: Handle) -> Result<()>;
+}
+
+/// Blocks until a stream has done what it had when this was made.
+pub type Mark = Box<dyn FnOnce() -> Result<()> + Send + Sync>;
+
+/// Device memory, or a signal, that other processes of the node can open.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Export {
@@ -59,6 +85,27 @@ pub trait Driver: Send + Sync {
     /// The address came from `import`, and nothing uses it any more.
     unsafe fn close(&self, _: Address) {}
 
+    /// An event on which other processes can make their streams wait. It is never destroyed. A device
+    /// that does its work as it is queued needs none.
+    fn export_signal(&self) -> Result<Export> {
+        Ok(Export { address: 0, handle: [0; 64] })
+    }
+
+    /// What stands here for another process's signal, as its `address` does there.
+    fn import_signal(&self, _: &Export) -> Result<Handle> {
+        Ok(Handle(0))
+    }
+
+    /// Queues the raising of this process's signal.
+    fn raise(&self, _stream: Handle, _signal: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes later work wait for the last raising of a signal that has been queued, by any process.
+    fn wait_for(&self, _stream: Handle, _signal: Handle) -> Result<()> {
+        Ok(())
+    }
+
     /// Queues a copy between any two places of host and device.
     ///
     /// # Safety
@@ -83,17 +130,35 @@ pub trait Driver: Send + Sync {
     /// Blocks until the stream is idle.
     fn synchronize(&self, stream: Handle) -> Result<()>;
 
+    fn mark(&self, stream: Handle) -> Result<Mark> {
+        self.synchronize(stream).map(|()| Box::new(|| Ok(())) as Mark)
+    }
+
     /// Makes later work on `stream` wait for all that `other` has queued so far.
     fn wait(&self, stream: Handle, other: Handle) -> Result<()>;
 
-    /// The seconds that the stream takes for what `work` queues.
-    fn time(&self, stream: Handle, work: &mut dyn FnMut() -> Result<()>) -> Result<f64>;
+    /// Notes when the stream gets past what it has now. A device without a clock waits for that.
+    fn stamp(&self, stream: Handle) -> Result<Handle> {
+        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+        self.synchronize(stream).map(|()| Handle(START.elapsed().as_nanos() as usize))
+    }
+
+    /// Waits for the second stamp.
+    fn seconds_between(&self, [first, second]: [Handle; 2]) -> Result<f64> {
+        Ok(1e-9 * (second.0 - first.0) as f64)
+    }
+
+    fn destroy_stamp(&self, _: Handle) {}
 }
 
 /// Compiles and launches CUDA.
 pub trait Launcher: Send + Sync {
-    /// Builds the kernel `name` of `source`.
-    fn load(&self, name: &str, source: &str) -> Result<Handle>;
+    /// The image of the kernel `name` of `source`.
+    fn compile(&self, name: &str, source: &str) -> Result<Vec<u8>>;
+
+    fn load(&self, name: &str, image: &[u8]) -> Result<Handle>;
+
+    fn graph(&self, nodes: &[Node]) -> Result<Box<dyn Graph>>;
 
     /// Queues a kernel, whose only parameter is a structure of 8-byte words.
     ///
@@ -138,6 +203,31 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         self.driver.destroy_stream(self.handle);
+    }
+}
+
+/// A moment of a stream, on its device's clock.
+pub struct Stamp {
+    queue: Arc<Queue>,
+    handle: Handle,
+}
+
+impl Stamp {
+    /// When the stream gets past the work that it has now.
+    pub fn new(stream: &Stream) -> Result<Self> {
+        let queue = stream.queue().clone();
+        Ok(Self { handle: queue.driver.stamp(queue.handle)?, queue })
+    }
+
+    /// Waits until this moment has come.
+    pub fn seconds_since(&self, earlier: &Self) -> Result<f64> {
+        self.queue.driver.seconds_between([earlier.handle, self.handle])
+    }
+}
+
+impl Drop for Stamp {
+    fn drop(&mut self) {
+        self.queue.driver.destroy_stamp(self.handle);
     }
 }
 

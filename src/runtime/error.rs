@@ -1,7 +1,7 @@
 //! What can go wrong on a device.
 
 /// A failure of a device or of its memory.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The machine has no card, or shows this process none.

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use memmap2::MmapMut;
 
@@ -101,12 +100,6 @@ impl Driver for HostDriver {
 
     fn wait(&self, _: Handle, _: Handle) -> Result<()> {
         Ok(())
-    }
-
-    fn time(&self, _: Handle, work: &mut dyn FnMut() -> Result<()>) -> Result<f64> {
-        let start = Instant::now();
-        work()?;
-        Ok(start.elapsed().as_secs_f64())
     }
 }
 

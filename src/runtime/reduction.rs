@@ -1,13 +1,13 @@
 //! The results of reductions, from threads to blocks to ranks, all in integers.
 
 use super::cuda::{EXACT, Gpu};
-use super::driver::Grid;
+use super::driver::{Address, Grid};
 use super::{Result, Stream};
 use crate::comm::Communicator;
 use crate::math::exact::{ExactSum, WORDS};
 
 /// A slot on the device: an exact sum, then a maximum.
-const SLOT_WORDS: usize = WORDS + 1;
+pub(super) const SLOT_WORDS: usize = WORDS + 1;
 
 /// The exact sums and the maxima of a kernel's reduction slots.
 #[derive(Clone, Debug)]
@@ -95,6 +95,30 @@ pub(crate) fn scratch_bytes(slots: usize) -> usize {
 }
 
 impl Gpu {
+    /// The `Accumulators` of `kernels/exact.cuh`.
+    pub(super) fn accumulators(address: Address, [slots, copies]: [usize; 2]) -> [u64; 2] {
+        [address as u64, slots as u64 | (copies as u64) << 32]
+    }
+
+    /// Queues the adding up of the copies of accumulators.
+    ///
+    /// # Safety
+    /// `from` holds every copy and `to` one, until the stream has done so.
+    pub(super) unsafe fn fold(
+        &self,
+        stream: &Stream,
+        from: Address,
+        shape: [usize; 2],
+        to: Address,
+    ) -> Result<()> {
+        let fold = self
+            .kernel("fold", &(), || format!("{EXACT}{}", include_str!("../../kernels/fold.cu")));
+        let [from, packed] = Self::accumulators(from, shape);
+        let grid = Grid::new((shape[0] * SLOT_WORDS).div_ceil(64), 64);
+        // SAFETY: these are the kernel's arguments, and the caller vouches for the memory.
+        unsafe { self.launch(stream, fold, grid, &[from, packed, to as u64]) }
+    }
+
     /// Runs a kernel that reduces into `copies` of `slots` accumulators in the stream's scratch,
     /// and waits for the totals. `launch` receives the `Accumulators` of `kernels/exact.cuh`.
     pub(crate) fn reduce(
@@ -107,19 +131,15 @@ impl Gpu {
         if slots == 0 {
             return launch([0; 2]).map(|()| Totals::new(0, false));
         }
-        let source = || format!("{EXACT}{}", include_str!("../../kernels/fold.cu"));
-        let fold = self.kernel("fold", &(), source)?;
         let words = slots * SLOT_WORDS;
         stream.with_pinned(8 * words, |result| {
             stream.with_scratch(8 * words * copies, |scratch| {
-                let [address, shape] = [scratch as u64, slots as u64 | (copies as u64) << 32];
-                let grid = Grid { blocks: words.div_ceil(64), threads: 64 };
                 // SAFETY: the scratch holds every copy and the pinned memory one, and both stay
                 // with this stream.
                 unsafe {
                     stream.zero(scratch, 8 * words * copies)?;
-                    launch([address, shape])?;
-                    self.launch(stream, fold, grid, &[address, shape, result as u64])
+                    launch(Self::accumulators(scratch, [slots, copies]))?;
+                    self.fold(stream, scratch, [slots, copies], result)
                 }
             })?;
             stream.synchronize()?;

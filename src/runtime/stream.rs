@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::driver::{Address, Allocation, Export, Queue, Space};
+use super::driver::{Address, Allocation, Export, Handle, Mark, Queue, Space, Stamp};
 use super::{Buffer, Device, Result, lock};
 
 /// A queue of work on a device. Work on one stream runs in order; buffers that pass between
@@ -17,11 +17,36 @@ pub(super) struct StreamState {
     queue: Arc<Queue>,
     scratch: Mutex<Option<Buffer>>,
     pinned: Mutex<Option<Allocation>>,
+    /// The memory of mailboxes that have been dropped. Page-locking is slow.
+    mailboxes: Mutex<Vec<Allocation>>,
 }
 
 impl StreamState {
     pub(super) fn new(queue: Arc<Queue>) -> Self {
-        Self { queue, scratch: Mutex::default(), pinned: Mutex::default() }
+        Self {
+            queue,
+            scratch: Mutex::default(),
+            pinned: Mutex::default(),
+            mailboxes: Mutex::default(),
+        }
+    }
+}
+
+/// Page-locked host memory, to which one stream's kernels write.
+pub struct Mailbox {
+    memory: Option<Allocation>,
+    owner: Arc<StreamState>,
+}
+
+impl Mailbox {
+    pub fn address(&self) -> Address {
+        self.memory.as_ref().expect("it has memory until it is dropped").address()
+    }
+}
+
+impl Drop for Mailbox {
+    fn drop(&mut self) {
+        lock(&self.owner.mailboxes).extend(self.memory.take());
     }
 }
 
@@ -53,9 +78,16 @@ impl Stream {
         self.queue().synchronize()
     }
 
+    /// A way to wait for the work that has been queued so far, and for no later work.
+    pub(crate) fn mark(&self) -> Result<Mark> {
+        self.queue().driver.mark(self.queue().handle)
+    }
+
     /// The seconds that the device takes for what `work` queues on this stream.
-    pub(crate) fn time(&self, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-        self.queue().driver.time(self.queue().handle, &mut work)
+    pub(crate) fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+        let start = Stamp::new(self)?;
+        work()?;
+        Stamp::new(self)?.seconds_since(&start)
     }
 
     /// Makes later work wait for all that `other` has queued so far.
@@ -84,6 +116,25 @@ impl Stream {
     /// Device memory for other processes to open, outside the limit and never freed.
     pub(crate) fn export(&self, bytes: usize) -> Result<Export> {
         self.queue().driver.export(bytes)
+    }
+
+    /// An event for the streams of other processes to wait on.
+    pub(crate) fn export_signal(&self) -> Result<Export> {
+        self.queue().driver.export_signal()
+    }
+
+    pub(crate) fn import_signal(&self, signal: &Export) -> Result<Handle> {
+        self.queue().driver.import_signal(signal)
+    }
+
+    /// Queues the raising of this process's signal.
+    pub(crate) fn raise(&self, signal: &Export) -> Result<()> {
+        self.queue().driver.raise(self.queue().handle, Handle(signal.address))
+    }
+
+    /// Makes later work wait for the last raising of the signal that has been queued.
+    pub(crate) fn wait_for(&self, signal: Handle) -> Result<()> {
+        self.queue().driver.wait_for(self.queue().handle, signal)
     }
 
     /// Lends `queue_work` at least `bytes` of device memory of unspecified content.
@@ -116,6 +167,13 @@ impl Stream {
             None => pinned.insert(Allocation::new(self, Space::Pinned, bytes)?).address(),
         };
         work(address)
+    }
+
+    /// Its content is unspecified, and may change until the work that is now queued has ended.
+    pub(super) fn mailbox(&self, bytes: usize) -> Result<Mailbox> {
+        let spare = lock(&self.state.mailboxes).pop().filter(|spare| spare.bytes() >= bytes);
+        let memory = spare.map_or_else(|| Allocation::new(self, Space::Pinned, bytes), Ok)?;
+        Ok(Mailbox { memory: Some(memory), owner: self.state.clone() })
     }
 
     pub(super) fn queue(&self) -> &Arc<Queue> {

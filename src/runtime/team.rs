@@ -5,10 +5,11 @@
 //! level 0 private to that thread and level 1 as on the GPU. Scratch starts with unspecified
 //! content, and belongs to one team from its first phase to its last.
 
+use std::hash::Hash;
 use std::sync::atomic::AtomicU64;
 
 use super::cuda::Gpu;
-use super::driver::{Address, Grid};
+use super::driver::{Address, Grid, Handle};
 use super::{Buffer, Device, Error, Result, Stream};
 use crate::math::simd::Level;
 
@@ -165,6 +166,62 @@ fn slots(device: &Device, league: League, stride: usize) -> usize {
     running.min(league.teams).min(affordable.unwrap_or(usize::MAX)).max(1)
 }
 
+/// The launch of `kernels/team.cuh`. Its fields are as in [`Launch`].
+pub(super) struct GpuLeague<'a> {
+    pub league: League,
+    pub slots: usize,
+    pub scratch: Address,
+    pub stride: usize,
+    pub addresses: Vec<Address>,
+    pub parameters: &'a [u64],
+    /// Whether the kernel is compiled for the size of its teams.
+    pub is_fixed: bool,
+}
+
+impl<'a> GpuLeague<'a> {
+    /// A few teams of a fixed size, without scratch of level 1.
+    pub fn without_buffers(league: League, parameters: &'a [u64]) -> Self {
+        let (slots, addresses) = (league.teams, Vec::new());
+        Self { league, slots, scratch: 0, stride: 0, addresses, parameters, is_fixed: true }
+    }
+
+    /// Queues the kernel whose `body` is defined by `source`, and returns it.
+    ///
+    /// # Safety
+    /// All memory that the body touches is valid until it ends.
+    pub unsafe fn launch(
+        &self,
+        gpu: &Gpu,
+        stream: &Stream,
+        name: &str,
+        variant: &impl Hash,
+        source: impl FnOnce() -> String,
+    ) -> Result<Handle> {
+        let League { teams, team_size, shared_words, scratch_words } = self.league;
+        let head =
+            [teams, shared_words, scratch_words, self.stride, self.scratch, self.addresses.len()];
+        let mut arguments: Vec<_> = head.iter().chain(&self.addresses).map(|&n| n as u64).collect();
+        // An array in C++ cannot be empty.
+        arguments.extend(self.parameters.iter().chain(&[0]));
+        let words = arguments.len() - head.len();
+        let capacity = shared_words.next_power_of_two().min(MAX_SHARED_WORDS);
+
+        let name = format!("team_{name}");
+        let fixed_size = if self.is_fixed { team_size } else { 0 };
+        let kernel = gpu.kernel(&name, &(variant, fixed_size, capacity, words), || {
+            let frame = include_str!("../../kernels/team.cuh");
+            format!(
+                "#define TEAM_KERNEL {name}\n#define SHARED_CAPACITY {capacity}\n\
+                 #define WORDS {words}\n#define FIXED_SIZE {fixed_size}\n{frame}{}",
+                source()
+            )
+        });
+        let grid = Grid { blocks: self.slots, threads: team_size };
+        // SAFETY: the arguments are those of `team.cuh`, and the caller vouches for the rest.
+        unsafe { gpu.launch(stream, kernel, grid, &arguments) }.map(|()| kernel)
+    }
+}
+
 /// A league whose buffers are open and whose scratch is held.
 struct Launch<'a> {
     kernel: &'a TeamKernel,
@@ -183,31 +240,16 @@ struct Launch<'a> {
 
 impl Launch<'_> {
     fn on_gpu(&self, gpu: &Gpu, stream: &Stream) -> Result<()> {
-        let League { teams, team_size, shared_words, scratch_words } = self.league;
-        let head =
-            [teams, shared_words, scratch_words, self.stride, self.scratch, self.buffers.len()];
-        let addresses = self.buffers.iter().map(|&(address, _)| address);
-        let mut arguments: Vec<_> = head.into_iter().chain(addresses).map(|n| n as u64).collect();
-        // An array in C++ cannot be empty.
-        arguments.extend(self.parameters.iter().chain(&[0]));
-        let words = arguments.len() - head.len();
-        let capacity = shared_words.next_power_of_two().min(MAX_SHARED_WORDS);
-
-        let name = format!("team_{}", self.kernel.name);
-        let body = self.kernel.cuda;
-        let constants = self.constants.unwrap_or_default();
-        let fixed_size = if self.constants.is_some() { team_size } else { 0 };
-        let kernel = gpu.kernel(&name, &(body, constants, fixed_size, capacity, words), || {
-            let frame = include_str!("../../kernels/team.cuh");
-            format!(
-                "#define TEAM_KERNEL {name}\n#define SHARED_CAPACITY {capacity}\n\
-                 #define WORDS {words}\n#define FIXED_SIZE {fixed_size}\n{frame}{constants}{body}"
-            )
-        })?;
-        let grid = Grid { blocks: self.slots, threads: team_size };
-        // SAFETY: the arguments are those of `team.cuh`, the scratch holds a slot for each block,
-        // and the kernel's maker vouches for the body.
-        unsafe { gpu.launch(stream, kernel, grid, &arguments) }
+        let Self { league, slots, scratch, stride, parameters, constants, .. } = *self;
+        let addresses = self.buffers.iter().map(|&(address, _)| address).collect();
+        let is_fixed = constants.is_some();
+        let teams = GpuLeague { league, slots, scratch, stride, addresses, parameters, is_fixed };
+        let TeamKernel { name, cuda: body, .. } = *self.kernel;
+        let source = || format!("{}{body}", constants.unwrap_or_default());
+        // SAFETY: the scratch holds a slot for each block, and the kernel's maker vouches for the body.
+        let kernel = unsafe { teams.launch(gpu, stream, name, &(body, constants), source)? };
+        // A user's own text may not compile, and this is the call that should say so.
+        if is_fixed { Ok(()) } else { gpu.load(kernel) }
     }
 
     fn on_cpu(&self, device: &Device) -> Result<()> {

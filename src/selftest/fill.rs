@@ -78,9 +78,8 @@ fn store(buffer: &mut Buffer, stream: &Stream) -> Result<()> {
         });
         return Ok(());
     };
-    let kernel =
-        gpu.kernel("raw_store", &(), || include_str!("../../kernels/raw_store.cu").into())?;
-    let grid = Grid { blocks: count.div_ceil(512), threads: 512 };
+    let kernel = gpu.kernel("raw_store", &(), || include_str!("../../kernels/raw_store.cu").into());
+    let grid = Grid::new(count.div_ceil(512), 512);
     // SAFETY: these are the kernel's arguments, and the buffer is open and holds `count` doubles.
     unsafe { gpu.launch(stream, kernel, grid, &[to as u64, count as u64, TIMED_VALUE.to_bits()]) }
 }

@@ -3,8 +3,11 @@
 use num_complex::Complex64;
 
 use crate::lattice::Field;
-use crate::runtime::fused::{Fused, MAX_SLOTS, Slot};
+use crate::runtime::fused::{Fused, Slot};
 use crate::runtime::{MAX_COLUMNS, Result};
+
+/// The most operands of the passes here, all of which must fit on the device together.
+pub const OPERANDS: usize = 6;
 
 /// A number for each column.
 pub type Scalars = [Complex64; MAX_COLUMNS];
@@ -68,7 +71,7 @@ impl Columns for Vec<Field> {
     }
 
     fn combine(&mut self, mut keeps: bool, terms: &[(Scalars, &Self)]) -> Result<()> {
-        for terms in terms.chunks(MAX_SLOTS - 1) {
+        for terms in terms.chunks(OPERANDS - 1) {
             let mut pass = Fused::new(self.len());
             let operands: Vec<_> = terms.iter().map(|(_, x)| pass.read(x)).collect();
             let sum = if keeps { pass.update(self) } else { pass.overwrite(self) };
@@ -97,7 +100,7 @@ fn dots_of_one_pass(pairs: &[[&Vec<Field>; 2]]) -> Result<Vec<Scalars>> {
     let mut dots = Vec::new();
     for pair in pairs {
         let new = pair.iter().filter(|x| slot_of(&operands, x).is_none()).count();
-        if operands.len() + new > MAX_SLOTS {
+        if operands.len() + new > OPERANDS {
             break;
         }
         let [x, y] = pair.map(|x| {

@@ -4,6 +4,7 @@ use num_complex::Complex64;
 
 use super::{Fermion, Linear, Workspace};
 use crate::lattice::{Field, Parity, Sites};
+use crate::runtime::trace::{Complex, Real, Value};
 use crate::runtime::{Precision, Result};
 
 /// The next |r|² comes from a difference of sums in single precision, and means nothing below this
@@ -56,18 +57,27 @@ pub trait Krylov {
     /// that are `factor` times the new ones.
     fn resume(&mut self, column: usize, r: &Field, old: &Field, factor: f64) -> Result<()>;
 
-    /// One iteration on every column. Returns each |r|², which is NaN after a breakdown.
-    fn step(&mut self, m: &dyn Linear, vectors: &mut Vectors) -> Result<Vec<f64>>;
+    /// Queues one iteration on every column.
+    fn step(&mut self, m: &dyn Linear, vectors: &mut Vectors) -> Result<()>;
+
+    /// Waits for the oldest iteration that has not been asked about. Returns each |r|² after it,
+    /// which is NaN after a breakdown.
+    fn squares(&mut self) -> Result<Vec<f64>>;
+
+    /// Whether a step returns without waiting for a GPU, so that it pays to queue the next.
+    fn runs_ahead(&self) -> bool {
+        true
+    }
 
     /// Drops a column that has stopped.
-    fn remove(&mut self, column: usize);
+    fn remove(&mut self, column: usize) -> Result<()>;
 
     /// The iterations without halving the residual after which the method has stalled. If it is
     /// the last, no other would take over.
     fn patience(&self, is_last: bool) -> usize;
 
-    /// The fall of the residual between reliable updates.
-    fn update_interval(&self, precision: Precision) -> f64 {
+    /// The fall of the residual between reliable updates, if it has taken this many iterations.
+    fn update_interval(&self, precision: Precision, _iterations: usize) -> f64 {
         if precision == Precision::Double { 1e-8 } else { 0.02 }
     }
 }
@@ -75,4 +85,16 @@ pub trait Krylov {
 /// `z`, or 0 in place of an infinity or a NaN, which would spoil the correction.
 pub fn finite_or_zero(z: Complex64) -> Complex64 {
     if z.norm_sqr() < f64::from(f32::MAX) { z } else { Complex64::ZERO }
+}
+
+/// a / b in a recurrence, or 0 as for [`finite_or_zero`].
+pub fn quotient(a: Complex, b: Complex) -> Complex {
+    let z = a * b.conj() * (1.0 / b.norm2());
+    z.norm2().less(f64::from(f32::MAX)).select(z, Complex::zero())
+}
+
+/// The same for reals.
+pub fn real_quotient(a: Real, b: Real) -> Real {
+    let x = a / b;
+    x.abs().less(f64::from(f32::MAX)).select(x, Real::zero())
 }

@@ -2,8 +2,12 @@
 
 use crate::lattice::{Field, Sites};
 use crate::runtime::Result;
+use crate::runtime::fused::Fused;
 
 /// A linear operator A on fields of any number of reals a site.
+///
+/// During a solve it must be the same linear map. On a GPU a solver may replay the kernels of an
+/// earlier application in place of calling it again.
 pub trait Linear {
     /// Sets each column of `out` to A times that of `x`, or with `dagger` to A† times it. There
     /// are 1 to 12 columns, all of one kind. Intermediate fields come from `work`. Collective.
@@ -14,6 +18,19 @@ pub trait Linear {
         dagger: bool,
         work: &mut Workspace,
     ) -> Result<()>;
+
+    /// Applies A into the [`Fused::product`] of `pass`, and runs that. An operator may do both in
+    /// one kernel. The pass's sums serve its device scalars, and are not returned. Collective.
+    fn apply_then(
+        &self,
+        x: &[Field],
+        dagger: bool,
+        work: &mut Workspace,
+        mut pass: Fused<Field>,
+    ) -> Result<()> {
+        self.apply(pass.product(), x, dagger, work)?;
+        pass.run().map(drop)
+    }
 }
 
 impl<A: Linear + ?Sized> Linear for &A {
@@ -25,6 +42,16 @@ impl<A: Linear + ?Sized> Linear for &A {
         work: &mut Workspace,
     ) -> Result<()> {
         (**self).apply(out, x, dagger, work)
+    }
+
+    fn apply_then(
+        &self,
+        x: &[Field],
+        dagger: bool,
+        work: &mut Workspace,
+        pass: Fused<Field>,
+    ) -> Result<()> {
+        (**self).apply_then(x, dagger, work, pass)
     }
 }
 

@@ -14,6 +14,10 @@ use crate::runtime::{MAX_COLUMNS, Precision};
 /// a time.
 const UPDATE_FIELDS: usize = 3;
 
+/// Those, in the inner precision, that all columns share: an update's old residual, and BiCGStab's
+/// shadow residual with its product.
+const SHARED_FIELDS: usize = 3;
+
 /// The bytes of the four links of a site.
 const LINKS: usize = 4 * 18 * size_of::<f64>();
 
@@ -29,7 +33,8 @@ impl Settings {
         let of_method = if self.method == Method::Cg { Cgnr::FIELDS } else { BiCgStab::FIELDS };
         let correction = sizes.half_field(precision.at_least_single());
         let inner = (Vectors::INNER_FIELDS + of_method) * sizes.half_field(precision);
-        operator + self.bytes_with(sizes, correction + inner, columns)
+        let shared = SHARED_FIELDS * sizes.half_field(precision);
+        operator + shared + self.bytes_with(sizes, correction + inner, columns)
     }
 
     /// The same without any operator, for a method whose workspace has `column` bytes for each

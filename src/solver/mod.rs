@@ -50,6 +50,7 @@ pub use settings::{Method, Settings};
 pub use slices::Resolved;
 use system::EvenOdd;
 
+use crate::lattice::Field;
 use crate::runtime::{Precision, Result};
 
 /// A method and the precision that it iterates in. Its operator is made when first needed.
@@ -115,6 +116,21 @@ impl<'a> Solver<'a> {
         Ok((columns.into_iter().map(RightHandSide::into_solution).collect::<Result<_>>()?, report))
     }
 
+    /// The solution for a source that is `b` on the even sites and zero on the odd ones, from a
+    /// `guess` of its even part or else from zero. Collective.
+    pub fn solve_even(
+        &self,
+        b: Field,
+        guess: Option<Field>,
+        progress: Progress,
+    ) -> Result<(QuarkField, Report), SolveError> {
+        let column =
+            RightHandSide::new(EvenOdd::on_even_sites(self.fermion, b)?, self.settings.tolerance)?;
+        let mut column = guess.into_iter().fold(column, RightHandSide::with_guess);
+        let report = self.converge(std::slice::from_mut(&mut column), progress)?[0];
+        Ok((column.into_solution()?, report))
+    }
+
     fn column(&self, source: QuarkField) -> Result<RightHandSide<'a>, SolveError> {
         RightHandSide::new(EvenOdd::new(self.fermion, source)?, self.settings.tolerance)
     }
@@ -170,12 +186,12 @@ impl<'a> Solver<'a> {
     }
 
     /// The stage's method, with its workspace for this number of columns. Collective.
-    fn iteration(&self, stage: &Stage, columns: usize) -> Result<Iteration<'a>> {
-        let vectors = Vectors::zero(self.fermion, stage.precision, columns);
+    fn iteration(&self, stage: &Stage<'a>, columns: usize) -> Result<Iteration<'a>> {
+        let mut vectors = Vectors::zero(self.fermion, stage.precision, columns);
         let method: Box<dyn Krylov + 'a> = match (stage.method, self.multigrid) {
             (Method::Multigrid, Some(multigrid)) => Box::new(OuterGcr::new(multigrid, &vectors)),
-            (Method::Cg, _) => Box::new(Cgnr::new(&vectors)),
-            _ => Box::new(BiCgStab::new(&vectors)?),
+            (Method::Cg, _) => Box::new(Cgnr::new(&vectors)?),
+            _ => Box::new(BiCgStab::new(self.operator(stage)?, &mut vectors)?),
         };
         let is_last = self.stages.last().is_some_and(|last| last.method == stage.method);
         let patience = method.patience(is_last);

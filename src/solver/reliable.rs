@@ -4,6 +4,10 @@
 //! what it has gained is added to the solution in double precision, the residual is recomputed from
 //! that, and the method goes on in the same Krylov space. The inner vectors are rescaled each time
 //! so that the residual is about 1, which keeps them far from underflow.
+//!
+//! A GPU is kept one iteration ahead of the host. It is let to run dry only when a column *expects*
+//! an update, from its last two residuals. An update that comes unexpected waits for one more
+//! iteration. Both depend on the column alone, and hold on any ranks and back end.
 
 use std::slice::{from_mut, from_ref};
 
@@ -41,6 +45,8 @@ pub struct RightHandSide<'a> {
     system: EvenOdd<'a>,
     pub tolerance: f64,
     x: Field,
+    /// The odd part of the solution, once that has converged. It then takes the room of the source.
+    odd: Option<Field>,
     /// The norm of the even system's residual at `x`.
     residual: f64,
     /// What `residual` must reach before the true one is worth computing.
@@ -60,6 +66,7 @@ impl<'a> RightHandSide<'a> {
         }
         Ok(Self {
             x: system.zero(),
+            odd: None,
             system,
             tolerance,
             residual: norm,
@@ -73,6 +80,15 @@ impl<'a> RightHandSide<'a> {
     /// Records the [`Leftover`] on the way, where it costs no hop.
     pub fn with_leftover(self) -> Self {
         Self { leftover: Some(Leftover::default()), ..self }
+    }
+
+    /// Starts from this even part of the solution, which should be better than zero.
+    pub fn with_guess(self, x: Field) -> Self {
+        if self.converged.is_some() {
+            self
+        } else {
+            Self { x, residual: 0.5 * self.residual, ..self }
+        }
     }
 
     pub fn is_open(&self, max_iterations: usize) -> bool {
@@ -89,7 +105,7 @@ impl<'a> RightHandSide<'a> {
     }
 
     pub fn into_solution(self) -> Result<QuarkField> {
-        let odd = self.system.odd_part(&self.x)?;
+        let odd = self.odd.map_or_else(|| self.system.odd_part(&self.x), Ok)?;
         Ok(QuarkField([self.x, odd]))
     }
 
@@ -97,44 +113,52 @@ impl<'a> RightHandSide<'a> {
         self.x
     }
 
-    /// Notes how far the solution moves by `unit` times the correction, which has lowered the
-    /// residual to `iterated`. A method that is diverging says nothing of the operator.
-    fn note_gain(&mut self, correction: &Field, unit: f64, iterated: f64) -> Result<()> {
-        if let Some(leftover) = self.leftover.as_mut().filter(|_| iterated < self.residual) {
-            let gain = unit * correction.norm2()?.sqrt() / self.residual;
-            leftover.gain = leftover.gain.max(gain);
-        }
-        Ok(())
-    }
-
-    /// Adds `unit` times the correction to the solution, and clears it.
-    fn absorb(&mut self, correction: &mut Field, unit: f64) -> Result<()> {
-        self.x.add_multiple(unit, correction)?;
-        correction.clear();
-        Ok(())
-    }
-
-    /// Recomputes the residual into `r`, in units of `unit`, and tests for convergence.
-    fn recompute(&mut self, r: &mut Field, unit: f64) -> Result<()> {
-        let image = self.system.image(&self.x)?;
+    /// Adds `unit` times the correction to the solution.
+    fn absorb(&mut self, correction: &Field, unit: f64) -> Result<()> {
         let mut pass = Fused::new(1);
-        let difference = pass.read(from_ref(&image));
-        let x = pass.read(from_ref(&self.x));
-        let r = pass.overwrite(from_mut(r));
-        pass.axpy(difference, |_| -1.0, x, difference);
+        let correction = pass.read(from_ref(correction));
+        let x = pass.update(from_mut(&mut self.x));
+        pass.real_axpy(x, |_| unit, correction, x);
+        pass.run().map(drop)
+    }
+
+    /// Notes that the solution has `moved` this far from where its residual was `before`.
+    fn note_gain(&mut self, moved: f64, before: f64) {
+        if let Some(leftover) = &mut self.leftover {
+            leftover.gain = leftover.gain.max(moved / before);
+        }
+    }
+
+    /// Recomputes the residual into `r`, in units of `unit`, and tests for convergence. The same
+    /// pass keeps the `old` r, and clears the correction, whose norm it returns.
+    fn recompute(&mut self, [r, old, correction]: [&mut Field; 3], unit: f64) -> Result<f64> {
+        let odd = self.system.odd_part(&self.x)?;
+        let image = self.system.image(&odd)?;
+        let mut pass = Fused::new(1);
+        let [difference, x] = [&image, &self.x].map(|field| pass.read(from_ref(field)));
+        let [r, correction] = [r, correction].map(|field| pass.update(from_mut(field)));
+        let old = pass.overwrite(from_mut(old));
+        pass.scale(old, |_| 1.0, r);
+        pass.real_axpy(difference, |_| -1.0, x, difference);
         pass.scale(r, |_| 1.0 / unit, difference);
-        let norm = pass.norm2(r);
-        self.residual = unit * pass.run()?.norm2(norm, 0).sqrt();
+        let [r_r, moved] = [r, correction].map(|field| pass.norm2(field));
+        pass.scale(correction, |_| 0.0, correction);
+        let sums = pass.run()?;
+        self.residual = unit * sums.norm2(r_r, 0).sqrt();
         drop(image);
         if self.residual <= self.target {
-            let full = self.system.residual(&self.x, &self.system.odd_part(&self.x)?)?;
+            let full = self.system.residual(&self.x, &odd)?;
             self.converged = (full.relative <= self.tolerance).then_some(full.relative);
             self.target = MARGIN * self.residual * self.tolerance / full.relative;
             if let (Some(_), Some(leftover)) = (self.converged, &mut self.leftover) {
                 leftover.slices = even_slice_norms(&full.even)?;
             }
+            if self.converged.is_some() {
+                self.system.release();
+                self.odd = Some(odd);
+            }
         }
-        Ok(())
+        Ok(sums.norm2(moved, 0).sqrt())
     }
 }
 
@@ -151,6 +175,12 @@ struct Convergence<'c, 'a> {
     /// The best recomputed residual.
     best: f64,
     disappointments: usize,
+    /// The iteration of the last update.
+    updated_at: usize,
+    /// The last iterated residual, or the recomputed one.
+    last: f64,
+    /// Whether the next iteration may be followed by an update, so that no other is queued yet.
+    expects_update: bool,
 }
 
 /// A method at work on some columns.
@@ -160,16 +190,13 @@ pub struct Iteration<'m> {
     /// A column's iterated residual, while an update puts the recomputed one in its place.
     old_residual: Field,
     limits: Limits,
-    /// The fall of the residual between updates.
-    interval: f64,
 }
 
 impl<'m> Iteration<'m> {
     /// For a method that was made for these vectors.
     pub fn new(method: Box<dyn Krylov + 'm>, vectors: Vectors, limits: Limits) -> Self {
         let old_residual = vectors.r[0].zeros_like();
-        let interval = method.update_interval(old_residual.precision());
-        Self { method, vectors, old_residual, limits, interval }
+        Self { method, vectors, old_residual, limits }
     }
 
     /// Iterates until each column has converged, stalled or used up its iterations. Collective.
@@ -183,11 +210,19 @@ impl<'m> Iteration<'m> {
         for column in columns {
             match self.start(open.len(), column)? {
                 Some(convergence) => open.push(convergence),
-                None => self.remove(open.len()),
+                None => self.remove(open.len())?,
             }
         }
+        let mut is_ahead = false;
         while !open.is_empty() {
-            let squares = self.method.step(m, &mut self.vectors)?;
+            if !is_ahead {
+                self.method.step(m, &mut self.vectors)?;
+            }
+            is_ahead = !open.iter().any(|state| state.expects_update);
+            if is_ahead {
+                self.method.step(m, &mut self.vectors)?;
+            }
+            let squares = self.method.squares()?;
             let mut iterations = 0;
             let mut worst = 0.0f64;
             for c in (0..open.len()).rev() {
@@ -198,7 +233,7 @@ impl<'m> Iteration<'m> {
                 worst = worst.max(iterated / state.column.system.norm);
                 if !self.advance(c, state, iterated)? {
                     open.remove(c);
-                    self.remove(c);
+                    self.remove(c)?;
                 }
             }
             if progress(iterations, worst).is_break() {
@@ -208,9 +243,14 @@ impl<'m> Iteration<'m> {
         Ok(())
     }
 
-    fn remove(&mut self, c: usize) {
+    fn remove(&mut self, c: usize) -> Result<()> {
         self.vectors.remove(c);
-        self.method.remove(c);
+        self.method.remove(c)
+    }
+
+    /// Whether a column must be looked at after its next iteration, whatever its residual.
+    fn must_wait_for(&self, column: &RightHandSide) -> bool {
+        !self.method.runs_ahead() || column.iterations + 1 >= self.limits.max_iterations
     }
 
     /// Starts the method on column number `c`, unless that has converged already.
@@ -225,7 +265,8 @@ impl<'m> Iteration<'m> {
             column.residual = column.system.norm;
         }
         let unit = column.residual.max(column.system.norm * f64::EPSILON);
-        column.recompute(&mut self.vectors.r[c], unit)?;
+        let Vectors { r, correction, .. } = &mut self.vectors;
+        column.recompute([&mut r[c], &mut self.old_residual, &mut correction[c]], unit)?;
         if column.converged.is_some() {
             return Ok(None);
         }
@@ -237,6 +278,9 @@ impl<'m> Iteration<'m> {
             halved_at: column.iterations,
             best: column.residual,
             disappointments: 0,
+            updated_at: column.iterations,
+            last: column.residual,
+            expects_update: self.must_wait_for(column),
             column,
         }))
     }
@@ -252,18 +296,26 @@ impl<'m> Iteration<'m> {
         let stalled = column.iterations - state.halved_at >= self.limits.patience
             || iterated > DIVERGED * state.best;
         let giving_up = stalled || column.iterations >= self.limits.max_iterations;
-        if !giving_up && iterated > column.target.max(self.interval * state.peak) {
+        let precision = self.old_residual.precision();
+        let interval = self.method.update_interval(precision, column.iterations - state.updated_at);
+        let threshold = column.target.max(interval * state.peak);
+        let is_due = giving_up || iterated.is_nan() || iterated <= threshold;
+        if !(is_due && state.expects_update) {
+            let next = iterated * iterated / std::mem::replace(&mut state.last, iterated);
+            state.expects_update = is_due || next <= threshold || self.must_wait_for(column);
             return Ok(true);
         }
 
-        let correction = &mut self.vectors.correction[c];
-        column.note_gain(correction, state.unit, iterated)?;
+        let (correction, before) = (&mut self.vectors.correction[c], column.residual);
         column.absorb(correction, state.unit)?;
         let floor = column.system.norm * f64::EPSILON;
         let unit = if iterated.is_finite() { iterated } else { column.residual }.max(floor);
         let r = &mut self.vectors.r[c];
-        std::mem::swap(r, &mut self.old_residual);
-        column.recompute(r, unit)?;
+        let moved = state.unit * column.recompute([r, &mut self.old_residual, correction], unit)?;
+        // A method that is diverging says nothing of the operator.
+        if iterated < before {
+            column.note_gain(moved, before);
+        }
 
         // After a breakdown, or where rounding has cut the iterated residual loose from the true
         // one, the Krylov space is worthless.
@@ -285,6 +337,9 @@ impl<'m> Iteration<'m> {
         }
         state.unit = unit;
         state.peak = column.residual;
+        state.last = column.residual;
+        state.updated_at = column.iterations;
+        state.expects_update = self.must_wait_for(column);
         Ok(true)
     }
 }

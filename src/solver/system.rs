@@ -48,11 +48,16 @@ impl<'a> EvenOdd<'a> {
         self.even.zeros_like()
     }
 
-    /// x plus its residual: the right-hand side, plus (1 − M) x.
-    pub fn image(&self, x: &Field) -> Result<Field> {
-        let odd = self.odd_part(x)?;
+    /// Gives up the memory of b.
+    pub fn release(&mut self) {
+        self.even.clear();
+        self.odd = None;
+    }
+
+    /// x plus its residual, which is the right-hand side plus (1 − M) x, given the odd part of x.
+    pub fn image(&self, odd: &Field) -> Result<Field> {
         let mut image = self.zero();
-        self.fermion.back_substitute(&mut image, Some(&self.even), &odd)?;
+        self.fermion.back_substitute(&mut image, Some(&self.even), odd)?;
         Ok(image)
     }
 

@@ -7,7 +7,7 @@ use crate::folder::{assert_same_output, result};
 use crate::growth::{FILES, deck};
 use crate::harness::{Running, Scratch, list};
 
-const LONG: &str = "source.s.count=30";
+const LONG: &str = "source.s.count=64";
 
 /// A job that has begun its first configuration, and is held still there.
 fn paused(scratch: &Scratch, settings: &[&str]) -> Running {
@@ -93,5 +93,5 @@ fn a_job_waits_for_what_a_job_with_another_deck_holds() {
     first.signal(SIGCONT);
     first.finish().ends_with(0);
     second.finish().ends_with(0);
-    assert_eq!(list(&result(&scratch, "cfg.1")["mesons"]).len(), 31);
+    assert_eq!(list(&result(&scratch, "cfg.1")["mesons"]).len(), 65);
 }

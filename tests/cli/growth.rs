@@ -201,6 +201,8 @@ fn stored_correlators(scratch: &Scratch) -> usize {
 fn grow_kill_and_share(seed: u32) {
     let numbers = [1, 2, 3, 4, 5];
     let (scratch, fresh) = (ensemble(&numbers), ensemble(&numbers));
+    // All the first jobs may be killed before they have made it.
+    std::fs::create_dir(scratch.path("out")).unwrap();
     // One solve for each correlator, so that the two can be counted against each other.
     let counts = [4, 9, 16];
     let settings = |step: usize| {

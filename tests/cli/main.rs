@@ -30,6 +30,7 @@ mod measurements;
 mod multigrid;
 mod overwrite;
 mod peer_files;
+mod plain;
 mod pyerrors;
 mod replicas;
 mod report;

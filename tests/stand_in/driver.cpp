@@ -170,6 +170,7 @@ std::vector<Stream*> streams;
 struct Event {
   Stream* stream = nullptr;
   size_t count = 0;
+  bool is_shared = false;
 
   void reach() const {
     if (stream) stream->run(count);
@@ -208,6 +209,27 @@ Kernel* build(const std::string& name, const std::string& source) {
   return new Kernel{(decltype(Kernel::run))dlsym(library, "emulate"),
                     *(const size_t*)dlsym(library, "argument_bytes")};
 }
+
+// The work of a launch, with a copy of its arguments.
+std::function<void()> launch(Kernel* kernel, unsigned blocks, unsigned threads, void** parameters) {
+  const char* first = (const char*)parameters[0];
+  const std::vector<char> arguments(first, first + kernel->argument_bytes);
+  return [=] {
+    mprotect(arena.device, arena.end, PROT_READ | PROT_WRITE);
+    kernel->run(blocks, threads, arguments.data());
+    mprotect(arena.device, arena.end, PROT_NONE);
+  };
+}
+
+// The start of CUDA_KERNEL_NODE_PARAMS.
+struct KernelNode {
+  Kernel* kernel;
+  unsigned blocks[3], threads[3], shared_bytes;
+  void** parameters;
+};
+
+// Its nodes run in the order in which they were added.
+using Graph = std::vector<std::function<void()>>;
 
 }  // namespace
 
@@ -386,14 +408,29 @@ int cuStreamSynchronize(Stream* stream) {
   return SUCCESS;
 }
 
-int cuEventCreate(Event** event, unsigned) { return *event = new Event, SUCCESS; }
+int cuEventCreate(Event** event, unsigned flags) { return *event = new Event{nullptr, 0, bool(flags & 4)}, SUCCESS; }
 int cuEventDestroy_v2(Event* event) { return delete event, SUCCESS; }
 int cuEventElapsedTime(float* milliseconds, Event*, Event*) { return *milliseconds = 1, SUCCESS; }
 
 int cuEventRecord(Event* event, Stream* stream) {
   ENTER;
-  *event = {stream, stream->queued};
+  *event = {stream, stream->queued, event->is_shared};
+  // Another process cannot make this stream run, so what it may wait for is done now.
+  if (event->is_shared) event->reach();
   return SUCCESS;
+}
+
+int cuIpcGetEventHandle(IpcHandle* handle, Event* event) {
+  ENTER;
+  if (is_mig) return NOT_SUPPORTED;
+  *handle = {node, current_card(), getpid()};
+  return event->is_shared ? SUCCESS : INVALID_VALUE;
+}
+
+int cuIpcOpenEventHandle(Event** event, IpcHandle handle) {
+  ENTER;
+  if (handle.process == getpid()) return INVALID_CONTEXT;
+  return handle.node == node ? (*event = new Event, SUCCESS) : INVALID_VALUE;
 }
 
 int cuEventSynchronize(Event* event) {
@@ -434,13 +471,25 @@ int cuLaunchKernel(Kernel* kernel, unsigned blocks, unsigned, unsigned, unsigned
                    unsigned, unsigned, Stream* stream, void** parameters, void**) {
   ENTER;
   if (!kernel || blocks == 0 || threads == 0 || threads > 1024) return INVALID_VALUE;
-  const char* first = (const char*)parameters[0];
-  const std::vector<char> arguments(first, first + kernel->argument_bytes);
-  stream->push([=] {
-    mprotect(arena.device, arena.end, PROT_READ | PROT_WRITE);
-    kernel->run(blocks, threads, arguments.data());
-    mprotect(arena.device, arena.end, PROT_NONE);
-  });
+  stream->push(launch(kernel, blocks, threads, parameters));
+  return SUCCESS;
+}
+
+// ---- Graphs ----
+
+int cuGraphCreate(Graph** graph, unsigned) { return *graph = new Graph, SUCCESS; }
+int cuGraphDestroy(Graph* graph) { return delete graph, SUCCESS; }
+int cuGraphInstantiateWithFlags(Graph** made, Graph* graph, unsigned long long) { return *made = new Graph(*graph), SUCCESS; }
+int cuGraphExecDestroy(Graph* graph) { return delete graph, SUCCESS; }
+
+int cuGraphAddKernelNode_v2(void** node, Graph* graph, void*, size_t, const KernelNode* added) {
+  graph->push_back(launch(added->kernel, added->blocks[0], added->threads[0], added->parameters));
+  return *node = (void*)graph->size(), SUCCESS;
+}
+
+int cuGraphLaunch(Graph* graph, Stream* stream) {
+  ENTER;
+  for (auto& work : *graph) stream->push(work);
   return SUCCESS;
 }
 

@@ -4,9 +4,10 @@ use super::shape::Shape;
 use super::{Launch, Placement, Region};
 use crate::dirac::Compression;
 use crate::lattice::{Lattice, Parity};
-use crate::runtime::cuda::{Candidates, Gpu, SITES};
+use crate::runtime::cuda::{Candidates, Gpu, Kept};
 use crate::runtime::driver::{Address, Grid};
-use crate::runtime::{Buffer, MAX_COLUMNS, Precision, Result};
+use crate::runtime::fused::Epilogue;
+use crate::runtime::{Buffer, MAX_COLUMNS, Precision, Result, Stream};
 
 const WILSON: &str = include_str!("../../../kernels/wilson.cuh");
 const HOP: &str = include_str!("../../../kernels/hop.cu");
@@ -23,14 +24,24 @@ impl Tables {
             .flat_map(|mu| [(mu, 0), (mu, geometry.local()[mu] as isize - 1)])
             .collect();
         let [even, odd] = Parity::BOTH.map(|parity| {
-            let on_face = |&index: &u32| {
-                let x = map.position(parity as usize * map.parity_stride() + index as usize);
-                x.is_some_and(|x| faces.iter().any(|&(mu, at)| x[mu] == at))
+            let first_face = |index: u32| {
+                let x = map.position(parity as usize * map.parity_stride() + index as usize)?;
+                faces.iter().rev().find(|&&(mu, at)| x[mu] == at).map(|&(mu, _)| (mu == 0, index))
             };
             let count = if faces.is_empty() { 0 } else { lattice.half_volume() as u32 };
-            Buffer::with(lattice.device(), &(0..count).filter(on_face).collect::<Vec<u32>>())
+            // Whole rows first, so that the scattered sites of the faces in x spoil no other warp's loads.
+            let mut sites: Vec<_> = (0..count).filter_map(first_face).collect();
+            sites.sort_unstable();
+            Buffer::with(
+                lattice.device(),
+                &sites.iter().map(|&(_, index)| index).collect::<Vec<u32>>(),
+            )
         });
         Ok(Self([even?, odd?]))
+    }
+
+    pub fn of(&self, parity: Parity) -> &Buffer {
+        &self.0[parity as usize]
     }
 }
 
@@ -41,6 +52,7 @@ struct Common {
     local: [usize; 4],
     halos: u32,
     dagger: bool,
+    kept: Kept,
 }
 
 impl Common {
@@ -51,15 +63,17 @@ impl Common {
             local: geometry.local(),
             halos: bits(|mu| geometry.has_halo(mu)),
             dagger: launch.dagger,
+            kept: Kept::of(launch.out.len() * launch.lattice.half_volume()),
         }
     }
 
     fn source(self, constants: &str, kernel: &str) -> String {
-        let Self { precision, local: [x, y, z, t], halos, dagger } = self;
+        let Self { precision, local: [x, y, z, t], halos, dagger, kept } = self;
         format!(
-            "{SITES}constexpr Precision P = {};\n\
+            "{}constexpr Precision P = {};\n\
              constexpr int LX = {x}, LY = {y}, LZ = {z}, LT = {t}, HALOS = {halos}, DAGGER = {dagger};\n\
              {constants}\n{WILSON}{kernel}",
+            kept.sites(),
             precision.cuda_name()
         )
     }
@@ -80,17 +94,25 @@ struct Variant {
 }
 
 impl Variant {
-    fn source(self, shape: Shape) -> String {
+    /// The variants that take one shape. The hops set their speed, and tuning each would take long.
+    fn kin(self) -> Self {
+        let common = Common { dagger: false, ..self.common };
+        Self { common, adds: false, clover: self.clover.map(|_| Placement::Hops), ..self }
+    }
+
+    fn source(self, shape: Shape, epilogue: Option<String>) -> String {
         let Self { twists, temporal_gauge, hops, adds, many_columns, .. } = self;
         let Shape { run, tile_z, tile_t, slab, column_threads, columns, min_blocks, marches } =
             shape;
         let (reals, boundary) = (self.compression as usize, self.region == Region::Boundary);
         let clover = self.clover.map_or(0, |placement| placement as usize + 1);
+        let epilogue = epilogue.map_or_else(String::new, |pass| pass + "#define EPILOGUE\n");
+        let whole = self.region == Region::Whole;
         let constants = format!(
-            "enum {{ NOWHERE, ON_HOPS, ON_SUM, ON_ADDED }};\n\
+            "{epilogue}enum {{ NOWHERE, ON_HOPS, ON_SUM, ON_ADDED }};\n\
              constexpr int CLOVER = {clover}, LINK_REALS = {reals}, TWISTS = {twists};\n\
              constexpr bool TEMPORAL_GAUGE = {temporal_gauge}, HOPS = {hops}, ADDS = {adds};\n\
-             constexpr bool BOUNDARY = {boundary}, MANY_COLUMNS = {many_columns}, MARCHES = {marches};\n\
+             constexpr bool BOUNDARY = {boundary}, WHOLE = {whole}, MANY_COLUMNS = {many_columns}, MARCHES = {marches};\n\
              constexpr unsigned RUN = {run}, TILE_Z = {tile_z}, TILE_T = {tile_t}, SLAB = {slab};\n\
              constexpr unsigned COLUMN_THREADS = {column_threads}, COLUMNS = {columns};\n\
              constexpr unsigned MIN_BLOCKS = {min_blocks};"
@@ -113,7 +135,12 @@ fn push_columns(arguments: &mut Vec<u64>, columns: &[Address]) {
 
 /// # Safety
 /// The launch's fields and halos are open, and fit the operator.
-pub unsafe fn compute(tables: &Tables, launch: &Launch, region: Region) -> Result<()> {
+pub unsafe fn compute(
+    tables: &Tables,
+    launch: &Launch,
+    region: Region,
+    stream: &Stream,
+) -> Result<()> {
     let (lattice, options, columns) = (launch.lattice, launch.options, launch.out.len());
     let variant = Variant {
         common: Common::new(launch),
@@ -126,7 +153,7 @@ pub unsafe fn compute(tables: &Tables, launch: &Launch, region: Region) -> Resul
         region,
         many_columns: columns > 1,
     };
-    let table = &tables.0[launch.parity as usize];
+    let table = tables.of(launch.parity);
     let boundary =
         (region == Region::Boundary).then(|| table.device(lattice.stream())).transpose()?;
     let sites = if boundary.is_some() { table.bytes() / 4 } else { lattice.half_volume() };
@@ -145,47 +172,56 @@ pub unsafe fn compute(tables: &Tables, launch: &Launch, region: Region) -> Resul
     let reals = factors.chain(twists).chain([launch.added_factor]);
     arguments.extend(reals.map(|x| options.precision.cuda_word(x)));
 
-    let tiled = region == Region::Interior && variant.hops;
-    let shapes = Shape::candidates(variant.common.local, options, variant.many_columns, tiled);
-    let queue = |number: usize, kernel| {
-        let shape: Shape = shapes[number];
+    let shapes = Shape::candidates(
+        variant.common.local,
+        options,
+        variant.many_columns,
+        variant.hops && region != Region::Boundary,
+    );
+    let queue = |shape: Shape, kernel, arguments: &[u64]| {
         let groups = columns.div_ceil(shape.columns * shape.column_threads);
-        let grid =
-            Grid { blocks: sites.div_ceil(shape.sites()) * groups, threads: shape.threads() };
+        let blocks = sites.div_ceil(shape.sites()) * groups;
+        let grid = Grid::new(blocks, shape.threads());
         // SAFETY: these are the `Arguments` of `hop.cu`, and the caller vouches for the fields.
-        unsafe { gpu(launch).launch(lattice.stream(), kernel, grid, &arguments) }
+        unsafe { gpu(launch).launch(stream, kernel, grid, arguments) }
     };
+    // An epilogue adds to sums, so it cannot be repeated.
+    let trial = |number: usize, kernel| queue(shapes[number], kernel, &arguments);
     let candidates = || Candidates {
         sources: shapes
             .iter()
-            .map(|&shape| (format!("{shape:?}"), variant.source(shape)))
+            .map(|&shape| (format!("{shape:?}"), variant.source(shape, None)))
             .collect(),
         circumstances: format!("{columns} columns"),
-        launch: &queue,
+        launch: &trial,
     };
-    let (number, kernel) =
-        gpu(launch).tuned(lattice.stream(), "hop", &(variant, options.blocks), candidates)?;
-    queue(number, kernel)
+    let shape = match shapes[..] {
+        [only] => only,
+        _ => shapes[gpu(launch).tuned(stream, "hop", &variant.kin(), candidates)?],
+    };
+    let epilogue = launch.epilogue.as_ref();
+    // The clover term must not have changed it.
+    let is_intact = variant.clover != Some(Placement::Added);
+    let added = epilogue.and_then(|pass| pass.slot_of(&launch.added)).filter(|_| is_intact);
+    let identity = (variant, shape, epilogue.map(Epilogue::variant), added);
+    let source = || variant.source(shape, epilogue.map(|pass| pass.source(added)));
+    let kernel = gpu(launch).kernel("hop", &identity, source);
+    arguments.extend(epilogue.map(Epilogue::arguments).unwrap_or_default());
+    queue(shape, kernel, &arguments)
 }
 
 /// # Safety
 /// As for [`compute`].
-pub unsafe fn pack(launch: &Launch) -> Result<()> {
+pub unsafe fn pack(launch: &Launch, stream: &Stream) -> Result<()> {
     let common = Common::new(launch);
-    let kernel = gpu(launch).kernel("hop_pack", &common, || common.source("", PACK))?;
+    let kernel = gpu(launch).kernel("hop_pack", &common, || common.source("", PACK));
     let mut arguments = Vec::new();
     push_columns(&mut arguments, &launch.input);
     arguments.extend(launch.sent.map(|address| address as u64));
     arguments.push(launch.parity.other() as u64);
     let axes = (0..4).filter(|&mu| launch.lattice.geometry().has_halo(mu));
     let blocks = launch.input.len() * axes.map(|mu| 2 * launch.face_room(mu) / 128).sum::<usize>();
+    let grid = Grid::new(blocks, 128);
     // SAFETY: these are the `Arguments` of `hop_pack.cu`, and the caller vouches for the fields.
-    unsafe {
-        gpu(launch).launch(
-            launch.lattice.stream(),
-            kernel,
-            Grid { blocks, threads: 128 },
-            &arguments,
-        )
-    }
+    unsafe { gpu(launch).launch(stream, kernel, grid, &arguments) }
 }

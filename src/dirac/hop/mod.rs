@@ -4,7 +4,8 @@
 //!
 //! Hop d = 2μ goes forward along μ and d + 1 backward; it meets projector d, or d xor 1 in H†.
 //! Faces travel as projected half spinors while the interior is computed, and the boundary sites
-//! are then computed whole. A site's arithmetic is the same wherever its neighbours came from.
+//! are then computed whole. In a small box, a GPU waits for the faces and has one kernel for all.
+//! A site's arithmetic is the same wherever its neighbours came from.
 
 mod cpu;
 mod gpu;
@@ -20,7 +21,8 @@ use super::links::{Compression, hop_links};
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Lattice, Parity, Shift, Sites};
 use crate::runtime::driver::Address;
-use crate::runtime::{Buffer, MAX_COLUMNS, Precision, Result};
+use crate::runtime::fused::{Epilogue, Fused};
+use crate::runtime::{Buffer, MAX_COLUMNS, Precision, Result, Stream};
 
 /// What multiplies the links of the hopping term, and how they are stored.
 #[derive(Clone, Copy, Debug)]
@@ -70,8 +72,8 @@ pub struct Hopping {
 }
 
 enum Backend {
-    Cpu(Box<[cpu::Stencil; 2]>),
-    Gpu(gpu::Tables),
+    Cpu(Arc<[cpu::Stencil; 2]>),
+    Gpu(Arc<gpu::Tables>),
 }
 
 /// Which sites a kernel computes.
@@ -80,6 +82,8 @@ enum Region {
     /// Those that need no halo.
     Interior,
     Boundary,
+    /// Both at once.
+    Whole,
 }
 
 /// An application with its fields open on the device.
@@ -103,17 +107,19 @@ struct Launch<'a> {
     /// For each hop, the half spinors that go to the neighbouring rank and those that come from it.
     sent: [Address; 8],
     halo: [Address; 8],
+    epilogue: Option<Epilogue<'a>>,
 }
 
 impl Hopping {
     pub fn new(gauge: &Arc<Gauge>, options: HopOptions) -> Result<Self> {
         let lattice = gauge.lattice();
         let backend = if lattice.device().is_gpu() {
-            Backend::Gpu(gpu::Tables::new(lattice)?)
+            Backend::Gpu(lattice.derived(0, || gpu::Tables::new(lattice))?)
         } else {
-            Backend::Cpu(Box::new(
-                Parity::BOTH.map(|parity| cpu::Stencil::new(lattice, options.precision, parity)),
-            ))
+            let precision = options.precision.at_least_single();
+            let stencils =
+                || Ok(Parity::BOTH.map(|parity| cpu::Stencil::new(lattice, precision, parity)));
+            Backend::Cpu(lattice.derived(precision.bytes(), stencils)?)
         };
         let links = hop_links(gauge, options.precision, options.compression)?;
         let options = HopOptions {
@@ -136,6 +142,21 @@ impl Hopping {
         self.apply_hops(out, terms, None)
     }
 
+    /// Sets the [`Fused::product`] to the sum of the terms, and runs the pass. On a GPU they are one
+    /// kernel. Collective.
+    pub fn apply_then(&self, terms: Hop, mut pass: Fused<Field>) -> Result<()> {
+        if !pass.can_be_epilogue(self.options.precision) {
+            self.apply(pass.product(), terms)?;
+            return pass.run().map(drop);
+        }
+        let parity = self.check(pass.product(), &terms).expect("a pass has columns");
+        pass.run_as_epilogue(&mut |epilogue| {
+            let out = epilogue.product().to_vec();
+            // SAFETY: `check` matched every field to the operator, and the pass keeps its own open.
+            unsafe { self.open_and_run(parity, out, terms, None, Some(epilogue)) }
+        })
+    }
+
     /// out = `factor` times the one hop `d` of H ψ. It costs as much as all eight. Collective.
     pub fn apply_one(&self, out: &mut [Field], d: usize, factor: f64, psi: &[Field]) -> Result<()> {
         self.apply_hops(out, Hop { hopped: Some((factor, psi)), ..Hop::default() }, Some(d))
@@ -143,6 +164,24 @@ impl Hopping {
 
     fn apply_hops(&self, out: &mut [Field], terms: Hop, only: Option<usize>) -> Result<()> {
         let Some(parity) = self.check(out, &terms) else { return Ok(()) };
+        let stream = self.gauge.lattice().stream();
+        let outputs = out.iter_mut().map(|field| field.buffer_mut().device_overwrite(stream));
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let out = outputs.iter().map(|view| view.address()).collect();
+        // SAFETY: `check` matched every field to the operator, and the views keep the results open.
+        unsafe { self.open_and_run(parity, out, terms, only, None) }
+    }
+
+    /// # Safety
+    /// The terms fit this operator, and so do the open columns `out` of this parity.
+    unsafe fn open_and_run(
+        &self,
+        parity: Parity,
+        out: Vec<Address>,
+        terms: Hop,
+        only: Option<usize>,
+        epilogue: Option<Epilogue>,
+    ) -> Result<()> {
         let (lattice, mut views) = (self.gauge.lattice(), Vec::new());
         let stream = lattice.stream();
         let mut open = |fields: Option<_>| -> Result<Vec<Address>> {
@@ -156,14 +195,12 @@ impl Hopping {
         let added = open(terms.added.map(|(_, fields)| fields))?;
         let links = open(terms.hopped.map(|_| std::slice::from_ref(&self.links[parity as usize])))?;
         let clover = open(terms.clover.map(|(field, _)| std::slice::from_ref(field)))?;
-        let outputs = out.iter_mut().map(|field| field.buffer_mut().device_overwrite(stream));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
         let mut launch = Launch {
             lattice,
             options: &self.options,
             parity,
             dagger: terms.dagger,
-            out: outputs.iter().map(|view| view.address()).collect(),
+            out,
             input,
             added,
             hop_factor: terms.hopped.map_or(0.0, |(factor, _)| factor),
@@ -173,8 +210,9 @@ impl Hopping {
             clover: terms.clover.map(|(_, placement)| (clover[0], placement)),
             sent: [0; 8],
             halo: [0; 8],
+            epilogue,
         };
-        // SAFETY: `check` matched every field to the operator, and the views keep them open.
+        // SAFETY: the caller vouches for the fields, and the views keep them open.
         unsafe { self.run(&mut launch) }
     }
 
@@ -185,43 +223,60 @@ impl Hopping {
         let face_bytes: [usize; 4] = std::array::from_fn(|mu| launch.face_bytes(mu));
         let total = 2 * face_bytes.iter().sum::<usize>();
         // SAFETY: the caller vouches for the fields, and the halo buffers below for themselves.
-        let compute = |launch: &Launch, region| unsafe {
+        let compute = |launch: &Launch, region, stream: &Stream| unsafe {
             match &self.backend {
                 Backend::Cpu(stencils) => {
                     cpu::compute(&stencils[launch.parity as usize], launch, region)
                 }
-                Backend::Gpu(tables) => return gpu::compute(tables, launch, region),
+                Backend::Gpu(tables) => return gpu::compute(tables, launch, region, stream),
             }
             Ok(())
         };
         if total == 0 {
-            return compute(launch, Region::Interior);
+            return compute(launch, Region::Interior, lattice.stream());
         }
 
         let mut buffers = Buffer::new(lattice.device(), 2 * total);
         let buffers = buffers.device_overwrite(lattice.stream())?;
+        // Opening may upload it, which the halo's stream must find done.
+        let _table = match &self.backend {
+            Backend::Gpu(tables) => Some(tables.of(launch.parity).device(lattice.stream())?),
+            Backend::Cpu(_) => None,
+        };
         let (mut shifts, mut next) = (Vec::new(), buffers.address());
         for d in (0..8).filter(|d| face_bytes[d / 2] > 0) {
             let (axis, bytes) = (d / 2, face_bytes[d / 2]);
-            (launch.sent[d], launch.halo[d]) = (next, next + total);
-            shifts.push(Shift {
-                axis,
-                from_forward: d % 2 == 0,
-                send: next,
-                receive: next + total,
-                bytes,
-            });
+            let (send, receive) = (next, next + total);
+            (launch.sent[d], launch.halo[d]) = (send, receive);
+            if lattice.packs_in_place(axis) {
+                launch.sent[d] = receive;
+            } else {
+                shifts.push(Shift { axis, from_forward: d % 2 == 0, send, receive, bytes });
+            }
             next += bytes;
         }
-        // SAFETY: each face has its own range of the open buffer, which the interior does not read.
-        unsafe {
+        let launch = &*launch;
+        // SAFETY: as for `compute`.
+        let pack = |stream: &Stream| unsafe {
             match &self.backend {
                 Backend::Cpu(stencils) => cpu::pack(&stencils[launch.parity as usize], launch),
-                Backend::Gpu(_) => gpu::pack(launch)?,
+                Backend::Gpu(_) => return gpu::pack(launch, stream),
             }
-            lattice.shift(&shifts, &mut || compute(launch, Region::Interior))?;
+            Ok(())
+        };
+        if !launch.is_split() {
+            pack(lattice.stream())?;
+            if !shifts.is_empty() {
+                // SAFETY: each face has its own range of the open buffer.
+                unsafe { lattice.shift(&shifts, &mut || Ok(()))? };
+            }
+            return compute(launch, Region::Whole, lattice.stream());
         }
-        compute(launch, Region::Boundary)
+        let interior = &mut || compute(launch, Region::Interior, lattice.stream());
+        let boundary = |stream: &Stream| compute(launch, Region::Boundary, stream);
+        // SAFETY: each face has its own range of the open buffer, which the interior does not read,
+        // and the two regions write to different sites.
+        unsafe { lattice.shift_between(&pack, &shifts, interior, &boundary) }
     }
 
     /// The parity of the result, unless there are no columns.
@@ -257,12 +312,24 @@ impl Launch<'_> {
         sites.next_multiple_of(if self.lattice.device().is_gpu() { 128 } else { 16 })
     }
 
+    /// Whether the interior is computed while the halos travel. The boundary's scattered sites cost
+    /// a GPU twice as much as others, so that loses more than it hides unless they are few.
+    fn is_split(&self) -> bool {
+        let geometry = self.lattice.geometry();
+        let inner = |mu: usize| geometry.local()[mu] - 2 * usize::from(geometry.has_halo(mu));
+        !self.lattice.device().is_gpu()
+            || 3 * (0..4).map(inner).product::<usize>() >= 2 * geometry.local_volume()
+    }
+
     /// The size of the message for each of the two hops along `mu`.
     fn face_bytes(&self, mu: usize) -> usize {
         let sites = self.input.len()
             * self.face_room(mu)
             * usize::from(self.lattice.geometry().has_halo(mu));
-        sites * 12 * self.options.precision.bytes().max(4)
+        match self.options.precision {
+            Precision::Half if self.lattice.device().is_gpu() => sites * 32,
+            precision => sites * 12 * precision.bytes().max(4),
+        }
     }
 
     /// The factor of hop `d` within the box, and where it leaves the box.

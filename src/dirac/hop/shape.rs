@@ -23,7 +23,7 @@ const MANY_HALF: [[usize; 7]; 8] = [
     [32, 1, 1, 8, 6, 2, 2],
     [32, 1, 1, 4, 6, 2, 2],
     [32, 2, 1, 8, 4, 1, 2],
-    [32, 2, 2, 4, 2, 1, 1],
+    [32, 2, 2, 4, 2, 1, 3],
     [32, 2, 2, 8, 1, 2, 4],
     [32, 2, 2, 4, 2, 2, 2],
     [64, 2, 2, 8, 1, 2, 2],
@@ -45,7 +45,7 @@ pub enum Blocks {
 }
 
 /// The constants of the same names in `kernels/hop.cu`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Shape {
     pub run: usize,
     pub tile_z: usize,

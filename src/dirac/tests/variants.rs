@@ -75,7 +75,7 @@ impl Case {
         let term = self.clover.then(|| clover_term(&gauge, 0.07, 0.11).unwrap());
         let round = |term: &[Field; 2]| rounded(term, self.precision).unwrap();
         let operator = Operator {
-            hopping: Hopping::new(&gauge, options).unwrap(),
+            hopping: Hopping::new(&gauge, options).unwrap().into(),
             kappa: KAPPA,
             inverse: term.as_ref().map(|term| round(&clover_inverse(term).unwrap())),
             clover: term.as_ref().map(round),
@@ -158,9 +158,13 @@ fn halos_change_no_bit_on_the_gpu() {
     let splits = [
         Split { forced: [false, true, true, false], ..Split::ranks([3, 1, 1, 4]) },
         Split::ranks([1, 1, 3, 1]),
+        // Only these have enough interior for a kernel of its own.
+        Split::ranks([1, 1, 2, 1]),
+        Split { forced: [true, false, false, false], ..whole },
     ];
-    for (precision, split, dagger) in
-        [(Precision::Half, splits[0], false), (Precision::Double, splits[1], true)]
+    use Precision::{Double, Half, Single};
+    for ((precision, dagger), split) in
+        [(Half, false), (Double, true), (Half, true), (Single, false)].into_iter().zip(splits)
     {
         let case = Case { precision, dagger, columns: 3, form: Form::Dslash, ..all_cases()[9] };
         let cpu =
@@ -171,10 +175,10 @@ fn halos_change_no_bit_on_the_gpu() {
 
 #[test]
 fn marching_blocks_give_the_bits_of_the_cpu() {
-    for (dagger, halos) in [(false, false), (true, true)] {
+    for (dagger, z, t) in [(false, false, false), (true, true, true), (false, false, true)] {
         let (form, blocks) = (Form::Dslash, Blocks::Marching);
         let case = Case { form, dagger, columns: 5, blocks, ..all_cases()[36] };
-        let split = Split { forced: [false, false, halos, halos], ..Split::ranks([1; 4]) };
+        let split = Split { forced: [false, false, z, t], ..Split::ranks([1; 4]) };
         let on =
             |backend| on_lattice(backend, [16, 4, 4, 34], split, |lattice| case.check(lattice));
         assert!(on(Backend::Gpu) == on(Backend::Cpu(Level::best())), "{case:?}");
@@ -242,7 +246,7 @@ fn eight_numbers_hold_links_at_the_poles() {
             let hopping =
                 Hopping::new(&gauge, Case { compression, ..all_cases()[0] }.options()).unwrap();
             apply(
-                &Operator { hopping, kappa: KAPPA, clover: None, inverse: None },
+                &Operator { hopping: hopping.into(), kappa: KAPPA, clover: None, inverse: None },
                 Form::Dslash,
                 Parity::Odd,
                 false,

@@ -24,10 +24,12 @@ pub fn trajectory(hmc: &Hmc, geometry: &Geometry, on_gpu: bool) -> Stage {
     // The largest site kernels take the links and a force, and with sea quarks more links.
     let second = if hmc.sea.is_empty() { 0 } else { LINKS * sites.halo_1 };
     let of_forces = LINKS * halo + second + TANGENT * sites.own + sites.tables();
-    let of_shifts = hmc.sea.iter().map(|quark| {
-        MultiShift::operands_per_site(&quark.solver, quark.action.sizes(), quark.poles())
-    });
+    let of_shifts = hmc
+        .sea
+        .iter()
+        .map(|quark| MultiShift::operands_per_site(quark.action.sizes(), quark.poles()));
     let operands = of_forces.max(of_shifts.max().unwrap_or(0) * sites.halo_1);
+    let operands = hmc.sea.iter().map(|quark| terms(quark, &sites)).fold(operands, usize::max);
     let set_ups = hmc.sea.iter().filter_map(|quark| multigrid(quark, geometry, on_gpu));
     let operands =
         set_ups.map(|bytes| bytes.operands * sites.own + sites.tables()).fold(operands, usize::max);
@@ -51,14 +53,25 @@ fn force(quark: &SeaQuark, geometry: &Geometry, on_gpu: bool) -> [usize; 4] {
             });
             (quark.levels.len(), solver + multigrid - (MAX_COLUMNS - 2) * SPINOR)
         }
-        Flavours::One { .. } => {
-            (1, MultiShift::bytes_per_site(&quark.solver, quark.action.sizes(), quark.poles()))
-        }
+        Flavours::One { .. } => (
+            1,
+            MultiShift::bytes_per_site(&quark.solver, on_gpu, quark.action.sizes(), quark.poles()),
+        ),
     };
     let smeared = quark.stout.map_or(0, |stout| (stout.steps + 1) * LINKS * sites.halo_1);
-    let operators = masses * Dirac::bytes_per_site(Compression::TwoRows, has_clover);
-    let [own, with_halo] = Derivative::bytes_per_site(has_clover);
+    let operators = Dirac::bytes_per_site(Compression::TwoRows, has_clover)
+        + (masses - 1) * Dirac::heavier_bytes_per_site(has_clover);
+    let [own, with_halo] = Derivative::bytes_per_site(has_clover, quark.terms_at_once());
     [smeared, operators * sites.own, solver * sites.own, own * sites.own + with_halo * sites.halo_1]
+}
+
+/// The operands of the kernels that take several terms of a force at once.
+fn terms(quark: &SeaQuark, sites: &Sites) -> usize {
+    let count = quark.terms_at_once();
+    let clover = if quark.action.has_clover() { LINKS } else { 0 };
+    let beside =
+        ((count * SPINOR + clover) * sites.own).max(LINKS * sites.halo_1 + TANGENT * sites.own);
+    count * 2 * SPINOR * sites.halo_1 + beside + sites.tables()
 }
 
 fn multigrid(quark: &SeaQuark, geometry: &Geometry, on_gpu: bool) -> Option<Bytes> {

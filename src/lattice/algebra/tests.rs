@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::lattice::{Lattice, Parity};
+use crate::runtime::fused::{Row, Scalars};
 use crate::testing::{Split, global_sites, noise, on_lattices};
 
 const PRECISIONS: [(Precision, f64); 3] =
@@ -87,4 +88,59 @@ fn so_do_passes_on_sites_of_any_size_and_on_both_parities() {
     check_everywhere(Sites::Only(Parity::Even), 3);
     check_everywhere(Sites::All { halo: 1 }, 6);
     check_everywhere(Sites::All { halo: 0 }, 40);
+}
+
+/// The sums that stay on the device, of terms that span from a few bits to most of a float's range.
+#[test]
+fn a_recurrence_gets_the_exact_sums_of_every_column_rounded_once() {
+    let sum_up = |lattice: &Lattice, precision, decades: f64, poison: f64| {
+        let sites = Sites::Only(Parity::Even);
+        let scales = noise(lattice.geometry(), 1, 9);
+        let field = |seed| {
+            let numbers = noise(lattice.geometry(), 2, seed);
+            let mut field = Field::new(lattice, sites, 2);
+            let is_poisoned = |site| seed == 3 && site == 0 && lattice.comm().rank() == 0;
+            let scale =
+                |site| if is_poisoned(site) { poison } else { 10f64.powf(decades * scales[site]) };
+            field
+                .import(|site, to| {
+                    to.copy_from_slice(&[0, 1].map(|k| numbers[2 * site + k] * scale(site)))
+                })
+                .unwrap();
+            field.converted(precision).unwrap()
+        };
+        let (x, y) = ([field(1)], [field(2), field(3)]);
+        let mut scalars = Scalars::new(&y).unwrap();
+        // A second round shows that the first has cleared the accumulators.
+        for _ in 0..2 {
+            let mut pass = Fused::with(&mut scalars);
+            let [shared, own] = [&x[..], &y].map(|fields| pass.read(fields));
+            let (dot, norm) = (pass.dot(shared, own), pass.norm2(own));
+            pass.run().unwrap();
+            let report =
+                |row: &Row| row.report(&[row.dot(dot).re, row.dot(dot).im, row.norm2(norm)]);
+            scalars.advance(Some(lattice.comm()), "test", report).unwrap();
+            scalars.post().unwrap();
+        }
+        let rounds = [(); 2].map(|()| scalars.receive().unwrap());
+        let on_host = y.each_ref().map(|y| (x[0].dot(y).unwrap(), y.norm2().unwrap()));
+        let expected = format!("{:?}", on_host.map(|(dot, norm)| [dot.re, dot.im, norm]));
+        for reports in rounds {
+            assert_eq!(
+                format!("{:?}", reports.iter().map(|report| &report[..3]).collect::<Vec<_>>()),
+                expected
+            );
+        }
+        expected
+    };
+    let all = [[1; 4], [1, 3, 1, 1]].map(|grid| {
+        on_lattices([4, 6, 4, 10], Split::ranks(grid), |lattice| {
+            let cases =
+                [(0.0, 1.0), (3.0, 1.0), (17.0, 1e-21), (1.0, f64::INFINITY), (1.0, f64::NAN)];
+            [Precision::Single, Precision::Double].map(|precision| {
+                cases.map(|(decades, poison)| sum_up(lattice, precision, decades, poison))
+            })
+        })
+    });
+    assert!(all.concat().iter().all(|sums| *sums == all[0][0]), "{all:?}");
 }

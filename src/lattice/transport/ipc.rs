@@ -1,9 +1,11 @@
 //! `ipc` between the ranks of a node: each pulls its halos out of its neighbours' device memory.
 //!
-//! A sender copies a face into an outbox, waits for its stream, and sends a token that says where
-//! the face is. An outbox has two halves, used in turn. Shifts come in forward and backward pairs,
-//! so the reader's token of the next exchange along that axis, sent only after it has waited for its
-//! own stream, proves that the older half has been read.
+//! A sender queues the copy of a face into an outbox and the raising of its signal, and sends a token
+//! that says where both are. The reader's stream waits for that signal, so neither host waits for its
+//! card. An outbox has two halves, used in turn. Shifts come in forward and backward pairs, so before
+//! a half is written again its stream has waited for the reader's signal of a later exchange, which
+//! was raised after the half had been read. A reader that is late may get a still later raising,
+//! which does no harm: every wait is for what has been queued already.
 //!
 //! No rank learns when its neighbour closes an outbox, so outboxes are never freed. Their sizes are
 //! powers of two, so all outgrown ones together are smaller than the one in use.
@@ -13,7 +15,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 use crate::lattice::Shift;
-use crate::runtime::driver::{Address, Export, Import};
+use crate::runtime::driver::{Address, Export, Handle, Import};
 use crate::runtime::{Result, Stream};
 
 /// The driver shares whole blocks of 2 MiB, in which it would also put other small allocations.
@@ -27,6 +29,7 @@ static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std
 #[repr(C)]
 pub struct Token {
     process: u64,
+    signal: Export,
     outbox: Export,
     offset: usize,
 }
@@ -45,6 +48,8 @@ pub struct Peers {
     outboxes: [[Option<Outbox>; 2]; 4],
     /// By their process and their address there.
     opened: HashMap<(u64, Address), Import>,
+    signal: Option<Export>,
+    signals: HashMap<(u64, Address), Handle>,
 }
 
 impl Peers {
@@ -52,9 +57,14 @@ impl Peers {
     /// will arrive.
     ///
     /// # Safety
-    /// The shifts come in pairs, and their ranges are valid until the stream has copied. The stream
-    /// is waited for before the tokens are sent, and so was every earlier [`Self::pull`].
+    /// The shifts come in pairs, and their ranges are valid until the stream has copied. Every
+    /// earlier [`Self::pull`] was on this stream, or has been waited for.
     pub unsafe fn post(&mut self, stream: &Stream, shifts: &[Shift]) -> Result<Vec<[Token; 2]>> {
+        if shifts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let signal = self.signal.map_or_else(|| stream.export_signal(), Ok)?;
+        self.signal = Some(signal);
         let post = |shift: &Shift| {
             let slot = &mut self.outboxes[shift.axis][usize::from(shift.from_forward)];
             let outbox = match slot {
@@ -67,9 +77,11 @@ impl Peers {
             outbox.offset = outbox.half - outbox.offset;
             // SAFETY: the half is large enough, and its reader has finished with it.
             unsafe { stream.copy(outbox.memory.address + outbox.offset, shift.send, shift.bytes)? };
-            Ok([Token { process: *PROCESS, outbox: outbox.memory, offset: outbox.offset }; 2])
+            Ok([Token { process: *PROCESS, signal, outbox: outbox.memory, offset: outbox.offset };
+                2])
         };
-        shifts.iter().map(post).collect()
+        let tokens = shifts.iter().map(post).collect::<Result<_>>()?;
+        stream.raise(&signal).map(|()| tokens)
     }
 
     /// Queues the copies out of the neighbours' outboxes.
@@ -83,7 +95,16 @@ impl Peers {
         shifts: &[Shift],
         tokens: &[[Token; 2]],
     ) -> Result<()> {
-        for (shift, [_, Token { process, outbox, offset }]) in shifts.iter().zip(tokens) {
+        let mut awaited = None;
+        for (shift, [_, Token { process, signal, outbox, offset }]) in shifts.iter().zip(tokens) {
+            let signal = match self.signals.entry((*process, signal.address)) {
+                _ if *process == *PROCESS => Handle(signal.address),
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => *new.insert(stream.import_signal(signal)?),
+            };
+            if awaited.replace(signal) != Some(signal) {
+                stream.wait_for(signal)?;
+            }
             let start = match self.opened.entry((*process, outbox.address)) {
                 // A process cannot open its own handles, and threads as ranks have no need to.
                 _ if *process == *PROCESS => outbox.address,
@@ -92,7 +113,7 @@ impl Peers {
                     new.insert(Import::new(&stream.device().stream(), outbox)?).address()
                 }
             };
-            // SAFETY: the sender leaves this half alone until our next token along the axis.
+            // SAFETY: the sender leaves this half alone until our next signal along the axis.
             unsafe { stream.copy(shift.receive, start + offset, shift.bytes)? };
         }
         Ok(())

@@ -17,7 +17,7 @@ use std::sync::Mutex;
 
 use self::ipc::Peers;
 use super::halo::exchange;
-use super::{AXES, Lattice, Shift};
+use super::{AXES, Geometry, Lattice, Shift};
 use crate::runtime::{Result, lock};
 
 /// A way for halos to travel between GPUs.
@@ -66,29 +66,33 @@ impl Transports {
         (0..4).filter_map(along).reduce(|list, next| format!("{list}, {next}"))
     }
 
-    /// [`Lattice::shift`] on a GPU.
+    /// Whether this rank is its own neighbour along the axis, and needs no library to reach itself.
+    pub(super) fn is_within_the_card(&self, geometry: &Geometry, axis: usize) -> bool {
+        geometry.grid()[axis] == 1 && self.axes[axis] == Some(Transport::Ipc)
+    }
+
+    /// Queues the shifts on the halo stream, and calls `meanwhile` before it waits for any.
     ///
     /// # Safety
-    /// As there.
+    /// As for [`Transports::communicate`].
     pub(super) unsafe fn shift(
         &self,
         lattice: &Lattice,
         shifts: &[Shift],
         meanwhile: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let (stream, grid) = (lattice.halo_stream(), lattice.geometry().grid());
-        let (own, others): (Vec<Shift>, Vec<Shift>) = shifts.iter().partition(|shift| {
-            grid[shift.axis] == 1 && self.axes[shift.axis] == Some(Transport::Ipc)
-        });
-        stream.wait(lattice.stream())?;
-        // SAFETY: the caller vouches for the ranges, and their stream waits for the copies below.
-        let result = unsafe {
-            local::copy(stream, &own).and_then(|()| match others[..] {
-                [] => meanwhile(),
-                _ => self.communicate(lattice, &others, meanwhile),
-            })
-        };
-        result.and(lattice.stream().wait(stream))
+        let (own, others): (Vec<Shift>, Vec<Shift>) = shifts
+            .iter()
+            .partition(|shift| self.is_within_the_card(lattice.geometry(), shift.axis));
+        // SAFETY: the caller vouches for the ranges.
+        unsafe {
+            local::copy(lattice.halo_stream(), &own)?;
+            if others.is_empty() {
+                meanwhile()
+            } else {
+                self.communicate(lattice, &others, meanwhile)
+            }
+        }
     }
 
     /// # Safety
@@ -104,13 +108,15 @@ impl Transports {
             shifts.iter().filter(takes_it).copied().collect()
         });
         let (stream, mut peers) = (lattice.halo_stream(), lock(&self.peers));
-        // SAFETY: the caller vouches for the ranges. The stream is idle during the exchange, so the
-        // faces are packed and the messages written, and the tokens outlive it.
+        // SAFETY: the caller vouches for the ranges. Unless all go by IPC, the stream is idle during
+        // the exchange, so the faces are packed and the messages written. The tokens outlive it.
         stream.with_pinned(staged::room(&staged), |pinned| unsafe {
             let mut tokens = peers.post(stream, &shared)?;
             let on_host = staged::download(stream, pinned, &staged)?;
             meanwhile()?;
-            stream.synchronize()?;
+            if shared.len() < shifts.len() {
+                stream.synchronize()?;
+            }
             let messages = [&ipc::messages(&shared, &mut tokens)[..], &on_host, &direct].concat();
             exchange(lattice.geometry(), lattice.comm(), &messages, &mut || ());
             peers.pull(stream, &shared, &tokens)?;

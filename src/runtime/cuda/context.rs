@@ -1,15 +1,19 @@
 //! One card, through the CUDA driver API.
 
 use std::ffi::{CString, c_void};
+use std::mem::ManuallyDrop;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUstream_flags};
 
 use super::cache::Cache;
+use super::executable::Executable;
 use super::nvrtc::Nvrtc;
 use super::{Card, PRELUDE, compilers};
-use crate::runtime::driver::{Address, Driver, Export, Grid, Handle, Launcher, Space};
+use crate::runtime::driver::{
+    Address, Driver, Export, Graph, Grid, Handle, Launcher, Mark, Node, Space,
+};
 use crate::runtime::{Error, Result, lock};
 
 /// Calls the driver, and names the call in its error.
@@ -148,6 +152,14 @@ struct Event(sys::CUevent);
 
 // SAFETY: the driver lets any thread use an event.
 unsafe impl Send for Event {}
+// SAFETY: as above.
+unsafe impl Sync for Event {}
+
+impl Event {
+    fn synchronize(&self) -> Result<()> {
+        call!(cuEventSynchronize(self.0))
+    }
+}
 
 impl Drop for Event {
     fn drop(&mut self) {
@@ -206,6 +218,34 @@ impl Driver for Cuda {
         let _ = self.bind().and_then(|()| call!(cuIpcCloseMemHandle(address as u64)));
     }
 
+    fn export_signal(&self) -> Result<Export> {
+        let flags = CUevent_flags::CU_EVENT_INTERPROCESS as u32
+            | CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        let (mut event, mut handle) = (null_mut(), sys::CUipcEventHandle { reserved: [0; 64] });
+        self.bind()?;
+        call!(cuEventCreate(&mut event, flags))?;
+        call!(cuIpcGetEventHandle(&mut handle, event))?;
+        Ok(Export { address: event as Address, handle: bytemuck::cast(handle.reserved) })
+    }
+
+    fn import_signal(&self, export: &Export) -> Result<Handle> {
+        let handle = sys::CUipcEventHandle { reserved: bytemuck::cast(export.handle) };
+        let mut event = null_mut();
+        self.bind()?;
+        call!(cuIpcOpenEventHandle(&mut event, handle))?;
+        Ok(Handle(event as usize))
+    }
+
+    fn raise(&self, stream: Handle, signal: Handle) -> Result<()> {
+        self.bind()?;
+        call!(cuEventRecord(signal.0 as sys::CUevent, raw(stream)))
+    }
+
+    fn wait_for(&self, stream: Handle, signal: Handle) -> Result<()> {
+        self.bind()?;
+        call!(cuStreamWaitEvent(raw(stream), signal.0 as sys::CUevent, 0))
+    }
+
     unsafe fn copy(&self, stream: Handle, to: Address, from: Address, bytes: usize) -> Result<()> {
         self.bind()?;
         call!(cuMemcpyAsync(to as u64, from as u64, bytes, raw(stream)))
@@ -241,6 +281,11 @@ impl Driver for Cuda {
         call!(cuStreamSynchronize(raw(stream)))
     }
 
+    fn mark(&self, stream: Handle) -> Result<Mark> {
+        let event = self.record(stream, CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        Ok(Box::new(move || event.synchronize()))
+    }
+
     fn wait(&self, stream: Handle, other: Handle) -> Result<()> {
         // A wait is for the record that precedes it, so one event serves them all.
         let mut order = lock(&self.order);
@@ -255,24 +300,39 @@ impl Driver for Cuda {
         call!(cuStreamWaitEvent(raw(stream), event.0, 0))
     }
 
-    fn time(&self, stream: Handle, work: &mut dyn FnMut() -> Result<()>) -> Result<f64> {
-        let start = self.record(stream, CUevent_flags::CU_EVENT_DEFAULT)?;
-        work()?;
-        let end = self.record(stream, CUevent_flags::CU_EVENT_DEFAULT)?;
+    fn stamp(&self, stream: Handle) -> Result<Handle> {
+        let event = ManuallyDrop::new(self.record(stream, CUevent_flags::CU_EVENT_DEFAULT)?);
+        Ok(Handle(event.0 as usize))
+    }
+
+    fn seconds_between(&self, stamps: [Handle; 2]) -> Result<f64> {
+        let [first, second] = stamps.map(|stamp| stamp.0 as sys::CUevent);
         let mut milliseconds = 0.0;
-        call!(cuEventSynchronize(end.0))?;
-        call!(cuEventElapsedTime(&mut milliseconds, start.0, end.0))?;
+        self.bind()?;
+        call!(cuEventSynchronize(second))?;
+        call!(cuEventElapsedTime(&mut milliseconds, first, second))?;
         Ok(f64::from(milliseconds) * 1e-3)
+    }
+
+    fn destroy_stamp(&self, stamp: Handle) {
+        drop(Event(stamp.0 as sys::CUevent));
     }
 }
 
 impl Launcher for Cuda {
-    fn load(&self, name: &str, source: &str) -> Result<Handle> {
+    fn compile(&self, name: &str, source: &str) -> Result<Vec<u8>> {
         let architecture = self.card.architecture;
         let key = format!("{}\n{source}", self.nvrtc.describe(architecture));
-        let image =
-            self.cache.get_or_make(&key, || self.nvrtc.compile(name, source, architecture))?;
-        self.context.load(name, &image)
+        self.cache.get_or_make(&key, || self.nvrtc.compile(name, source, architecture))
+    }
+
+    fn load(&self, name: &str, image: &[u8]) -> Result<Handle> {
+        self.context.load(name, image)
+    }
+
+    fn graph(&self, nodes: &[Node]) -> Result<Box<dyn Graph>> {
+        self.bind()?;
+        Ok(Box::new(Executable::new(nodes, self.context.handle)?))
     }
 
     unsafe fn launch(

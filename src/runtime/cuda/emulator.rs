@@ -12,7 +12,7 @@ use libloading::Library;
 use super::cache::Cache;
 use super::compilers;
 use super::nvrtc::Nvrtc;
-use crate::runtime::driver::{Grid, Handle, Launcher};
+use crate::runtime::driver::{Graph, Grid, Handle, Launcher, Node};
 use crate::runtime::{Error, Result};
 
 const SHIM: &str = include_str!("../../../kernels/emulator.h");
@@ -26,7 +26,7 @@ static NVRTC: LazyLock<Result<Nvrtc, String>> = LazyLock::new(|| {
 pub struct Emulator;
 
 impl Launcher for Emulator {
-    fn load(&self, name: &str, source: &str) -> Result<Handle> {
+    fn compile(&self, name: &str, source: &str) -> Result<Vec<u8>> {
         let executable = std::env::current_exe().expect("the test binary has a path");
         let cache = Cache::new(executable.with_file_name("kernel-cache"));
         match &*NVRTC {
@@ -46,7 +46,7 @@ impl Launcher for Emulator {
         let source = format!("{SHIM}{source}\nEMULATE({name})\n");
         let folder = tempfile::tempdir().expect("a temporary folder");
         let [input, output] = ["kernel.cpp", "kernel.so"].map(|file| folder.path().join(file));
-        let image = cache.get_or_make(&source, || {
+        cache.get_or_make(&source, || {
             std::fs::write(&input, &source).expect("the temporary folder is writable");
             // Only the multigrid's products run for longer than optimising them takes.
             let level = if name == "panel_product" { "-O3" } else { "-Og" };
@@ -56,7 +56,12 @@ impl Launcher for Emulator {
             let run = compiler.output().expect("the tests need a C++ compiler");
             let log = String::from_utf8_lossy(&run.stderr).into();
             std::fs::read(&output).map_err(|_| Error::Compile { name: name.into(), log })
-        })?;
+        })
+    }
+
+    fn load(&self, _: &str, image: &[u8]) -> Result<Handle> {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let output = folder.path().join("kernel.so");
         std::fs::write(&output, image).expect("the temporary folder is writable");
         // SAFETY: the library was just built with this entry point, and is never unloaded.
         let entry: Entry = unsafe {
@@ -64,6 +69,21 @@ impl Launcher for Emulator {
             *library.get("emulate").expect("the shim defines the entry point")
         };
         Ok(Handle(entry as usize))
+    }
+
+    fn graph(&self, nodes: &[Node]) -> Result<Box<dyn Graph>> {
+        // As late as its edges allow, so that one that is missing shows.
+        let mut order = Vec::new();
+        while order.len() < nodes.len() {
+            let is_ready = |node: &usize| {
+                !order.contains(node)
+                    && nodes[*node].after.iter().all(|before| order.contains(before))
+            };
+            order.push((0..nodes.len()).rfind(is_ready).expect("edges lead backwards"));
+        }
+        let launch =
+            |node: usize| (nodes[node].kernel, nodes[node].grid, nodes[node].arguments.to_vec());
+        Ok(Box::new(Launches(order.into_iter().map(launch).collect())))
     }
 
     unsafe fn launch(
@@ -87,5 +107,16 @@ impl Launcher for Emulator {
 
     fn multiprocessors(&self) -> usize {
         2
+    }
+}
+
+struct Launches(Vec<(Handle, Grid, Vec<u64>)>);
+
+impl Graph for Launches {
+    unsafe fn launch(&self, stream: Handle) -> Result<()> {
+        // SAFETY: the caller vouches for each launch.
+        self.0.iter().try_for_each(|(kernel, grid, words)| unsafe {
+            Emulator.launch(stream, *kernel, *grid, words)
+        })
     }
 }

@@ -6,23 +6,29 @@ mod cache;
 mod cards;
 mod compilers;
 mod context;
+mod dispatcher;
 #[cfg(test)]
 mod emulator;
+mod executable;
+mod graph;
 mod nvrtc;
+mod replay;
 mod tuner;
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use cards::Card;
 pub use context::Cuda;
+pub use dispatcher::Dispatcher;
 #[cfg(test)]
 pub use emulator::Emulator;
+pub use replay::Replay;
 use rustc_hash::FxHashMap;
 pub use tuner::Candidates;
 
-use super::driver::{Grid, Handle, Launcher};
+use super::driver::{Grid, Handle};
 use super::{Result, Stream, lock};
 
 /// What every kernel starts with.
@@ -34,12 +40,38 @@ pub const EXACT: &str = include_str!("../../../kernels/exact.cuh");
 /// Loads and stores of a field's sites, in each precision.
 pub const SITES: &str = include_str!("../../../kernels/sites.cuh");
 
+/// What the L2 cache keeps from one kernel of a solve to the next. Its kernels mark the rest as the
+/// first to go.
+#[derive(Clone, Copy, Debug, Hash)]
+pub enum Kept {
+    Nothing,
+    Fields,
+    FieldsAndOperator,
+}
+
+impl Kept {
+    /// For columns with this many sites in all, as measured on the 50 MB of an H100.
+    pub fn of(sites: usize) -> Self {
+        match sites {
+            ..=32_768 => Self::FieldsAndOperator,
+            32_769..=65_536 => Self::Fields,
+            _ => Self::Nothing,
+        }
+    }
+
+    /// [`SITES`], with these hints.
+    pub fn sites(self) -> String {
+        format!("#define KEPT {}\n{SITES}", self as u32)
+    }
+}
+
 /// The kernels of one GPU.
 pub struct Gpu {
-    launcher: Arc<dyn Launcher>,
-    /// With each kernel, its number among the candidates that it was chosen from.
-    kernels: Mutex<FxHashMap<Identity, (usize, Handle)>>,
-    preparing: Mutex<Duration>,
+    dispatcher: Arc<Dispatcher>,
+    kernels: Mutex<FxHashMap<Identity, Handle>>,
+    /// The number of the fastest of each set of candidates.
+    winners: Mutex<FxHashMap<Identity, usize>>,
+    tuning: Mutex<Duration>,
 }
 
 impl Drop for Gpu {
@@ -71,50 +103,40 @@ impl Hasher for Identity {
 }
 
 impl Gpu {
-    pub(super) fn new(launcher: Arc<dyn Launcher>) -> Self {
-        Self { launcher, kernels: Mutex::default(), preparing: Mutex::default() }
+    pub(super) fn new(dispatcher: Arc<Dispatcher>) -> Self {
+        Self {
+            dispatcher,
+            kernels: Mutex::default(),
+            winners: Mutex::default(),
+            tuning: Mutex::default(),
+        }
     }
 
-    /// The `extern "C"` kernel `name`, compiled from `source` on first use. `variant` holds all
-    /// that the source depends on.
+    /// The `extern "C"` kernel `name`, whose compiling from `source` starts on first use. `variant`
+    /// holds all that the source depends on.
     pub fn kernel(
         &self,
         name: &str,
         variant: &impl Hash,
         source: impl FnOnce() -> String,
-    ) -> Result<Handle> {
-        let compile = || Ok((0, self.compile(name, &source())?));
-        Ok(self.once(Identity::of(name, variant), compile)?.1)
+    ) -> Handle {
+        *lock(&self.kernels)
+            .entry(Identity::of(name, variant))
+            .or_insert_with(|| self.compile(name, &source()))
     }
 
-    fn once(
-        &self,
-        identity: Identity,
-        make: impl FnOnce() -> Result<(usize, Handle)>,
-    ) -> Result<(usize, Handle)> {
-        if let Some(&known) = lock(&self.kernels).get(&identity) {
-            return Ok(known);
-        }
-        let prepared = self.prepare(make)?;
-        lock(&self.kernels).insert(identity, prepared);
-        Ok(prepared)
+    /// Waits for a kernel, and says if it does not compile.
+    pub(super) fn load(&self, kernel: Handle) -> Result<()> {
+        self.dispatcher.load(kernel)
     }
 
-    /// Counts the time of `work` in [`Gpu::seconds_preparing`].
-    pub(super) fn prepare<T>(&self, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
-        let prepared = work();
-        *lock(&self.preparing) += start.elapsed();
-        prepared
-    }
-
-    /// The time spent so far on compiling, tuning and loading kernels.
+    /// The time spent so far on waiting for kernels to compile and load, and on tuning them.
     pub fn seconds_preparing(&self) -> f64 {
-        lock(&self.preparing).as_secs_f64()
+        (self.dispatcher.waited() + *lock(&self.tuning)).as_secs_f64()
     }
 
-    pub(super) fn compile(&self, name: &str, source: &str) -> Result<Handle> {
-        self.launcher.load(name, &format!("{PRELUDE}{source}"))
+    pub(super) fn compile(&self, name: &str, source: &str) -> Handle {
+        self.dispatcher.compile(name, format!("{PRELUDE}{source}"))
     }
 
     /// Queues a kernel, whose only parameter is a structure of 8-byte words.
@@ -132,7 +154,7 @@ impl Gpu {
             return Ok(());
         }
         // SAFETY: the caller vouches for the arguments.
-        unsafe { self.launcher.launch(stream.queue().handle, kernel, grid, arguments) }
+        unsafe { self.dispatcher.launch(stream.queue().handle, kernel, grid, arguments) }
     }
 
     /// As [`Gpu::launch`], with the structure as a `#[repr(C)]` twin of the kernel's.
@@ -157,6 +179,6 @@ impl Gpu {
 
     /// The number of multiprocessors.
     pub fn multiprocessors(&self) -> usize {
-        self.launcher.multiprocessors()
+        self.dispatcher.launcher.multiprocessors()
     }
 }

@@ -1,10 +1,11 @@
 //! Picks the fastest of several kernels that compute the same bits, and remembers it on disk.
 
 use std::hash::Hash;
+use std::time::Instant;
 
 use super::{Gpu, Identity};
 use crate::runtime::driver::Handle;
-use crate::runtime::{Result, Stream};
+use crate::runtime::{Result, Stream, lock};
 
 /// The launches that are timed together, and how often; the fastest batch counts.
 const LAUNCHES: usize = 4;
@@ -21,36 +22,36 @@ pub struct Candidates<'a> {
 }
 
 impl Gpu {
-    /// As [`Gpu::kernel`], for the fastest of the candidates; returns its number too.
+    /// The number of the fastest candidate for the kernel `name`. `variant` stands for them all.
     pub fn tuned<'a>(
         &self,
         stream: &Stream,
         name: &str,
         variant: &impl Hash,
         candidates: impl FnOnce() -> Candidates<'a>,
-    ) -> Result<(usize, Handle)> {
-        self.once(Identity::of(name, variant), || {
-            let candidates = candidates();
-            let mut best = 0;
-            if candidates.sources.len() > 1 {
-                let key = format!("{}{:?}", candidates.circumstances, candidates.sources);
-                let measure =
-                    &mut || self.fastest(stream, name, &candidates).map(|best| vec![best as u8]);
-                best = self.launcher.remember(&key, measure)?[0].into();
-            }
-            Ok((best, self.compile(name, &candidates.sources[best].1)?))
-        })
+    ) -> Result<usize> {
+        let identity = Identity::of(name, variant);
+        if let Some(&known) = lock(&self.winners).get(&identity) {
+            return Ok(known);
+        }
+        let candidates = candidates();
+        let key = format!("{}{:?}", candidates.circumstances, candidates.sources);
+        let measure = &mut || self.fastest(stream, name, &candidates).map(|best| vec![best as u8]);
+        let best = self.dispatcher.launcher.remember(&key, measure)?[0].into();
+        lock(&self.winners).insert(identity, best);
+        Ok(best)
     }
 
     fn fastest(&self, stream: &Stream, name: &str, candidates: &Candidates) -> Result<usize> {
         let sources = &candidates.sources;
-        let compile = |part: std::ops::Range<usize>| {
-            sources[part].iter().map(|(_, source)| self.compile(name, source)).collect::<Vec<_>>()
-        };
-        let kernels = stream.device().workers().split(sources.len(), 1, &compile);
+        let kernels: Vec<_> =
+            sources.iter().map(|(_, source)| self.compile(name, source)).collect();
+        kernels.iter().try_for_each(|&kernel| self.load(kernel))?;
+        stream.synchronize()?;
+        let start = Instant::now();
         let mut best = (f64::INFINITY, 0);
-        for (number, kernel) in kernels.into_iter().flatten().enumerate() {
-            let (kernel, mut seconds) = (kernel?, f64::INFINITY);
+        for (number, kernel) in kernels.into_iter().enumerate() {
+            let mut seconds = f64::INFINITY;
             (candidates.launch)(number, kernel)?;
             for _ in 0..BATCHES {
                 let batch = || (0..LAUNCHES).try_for_each(|_| (candidates.launch)(number, kernel));
@@ -59,6 +60,7 @@ impl Gpu {
             tracing::debug!("tuning {name}: {:.1} µs with {}", 1e6 * seconds, sources[number].0);
             best = if seconds < best.0 { (seconds, number) } else { best };
         }
+        *lock(&self.tuning) += start.elapsed();
         Ok(best.1)
     }
 }

@@ -1,7 +1,7 @@
 //! The states of all buffers of a device, and the queue of those that may be evicted.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
 
@@ -73,6 +73,8 @@ struct Table {
     evictable: usize,
     /// Numbers both buffers and closings.
     clock: u64,
+    /// Counts the calls that may have moved a buffer or changed its state.
+    calls: u64,
     arena: Arena,
     traffic: Traffic,
 }
@@ -92,6 +94,7 @@ impl Manager {
             queue: BTreeMap::new(),
             evictable: 0,
             clock: 0,
+            calls: 0,
             arena: Arena::new(queue.driver.clone(), capacity.unwrap_or(usize::MAX)),
             traffic: Traffic::default(),
         };
@@ -100,6 +103,23 @@ impl Manager {
 
     pub fn capacity(&self) -> Option<usize> {
         self.capacity
+    }
+
+    fn touch(&self) -> MutexGuard<'_, Table> {
+        let mut table = lock(&self.table);
+        table.calls += 1;
+        table
+    }
+
+    /// How many calls may have moved a buffer or changed its state.
+    pub fn calls(&self) -> u64 {
+        lock(&self.table).calls
+    }
+
+    /// Runs `work` if that number is still `calls`, and lets no other call in meanwhile.
+    pub fn if_untouched<T>(&self, calls: u64, work: impl FnOnce() -> T) -> Option<T> {
+        let table = lock(&self.table);
+        (table.calls == calls).then(work)
     }
 
     fn limit(&self) -> usize {
@@ -138,14 +158,14 @@ impl Manager {
     }
 
     pub(super) fn destroy(&self, id: u64) {
-        let mut table = lock(&self.table);
+        let mut table = self.touch();
         table.traffic.frees += u64::from(table.release(id));
         table.entries.remove(&id);
     }
 
     /// Makes the buffer read as zeros again, without moving anything.
     pub(super) fn clear(&self, id: u64) {
-        let mut table = lock(&self.table);
+        let mut table = self.touch();
         table.release(id);
         table.entry(id).host = None;
     }
@@ -155,7 +175,7 @@ impl Manager {
     }
 
     pub(super) fn open_host(&self, id: u64, access: Access) -> Result<Address> {
-        let mut table = lock(&self.table);
+        let mut table = self.touch();
         if table.entry(id).device_views > 0 {
             return Err(Error::OpenOnBothSides);
         }
@@ -180,7 +200,7 @@ impl Manager {
         access: Access,
         queue: &Arc<Queue>,
     ) -> Result<Address> {
-        let mut table = lock(&self.table);
+        let mut table = self.touch();
         if table.entry(id).host_views > 0 {
             return Err(Error::OpenOnBothSides);
         }

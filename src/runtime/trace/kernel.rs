@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::machine::Target;
 use super::print::Form;
 use super::program::{Code, Kind, Operand, Program, Recorder, emit};
 use super::schedule::Schedule;
@@ -21,8 +22,16 @@ const MAX_SLOTS: usize = 1 << 24;
 /// The programs that a device has compiled.
 #[derive(Default)]
 pub struct Plans {
+    /// Whether the CPU makes no machine code.
+    interprets: bool,
     cpu: FxHashMap<Program, Arc<Schedule>>,
     gpu: FxHashMap<(Program, Form), Handle>,
+}
+
+impl Plans {
+    pub fn new(interprets: bool) -> Self {
+        Self { interprets, ..Self::default() }
+    }
 }
 
 /// How a GPU runs a kernel. No shape changes a result, and the CPU ignores it.
@@ -125,7 +134,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// For callers that hold a unique borrow whenever `access` writes. They may name one buffer as
-    /// both an input and an output.
+    /// both an input and an output, if its layout is flat.
     pub(in crate::runtime) fn operand(
         &mut self,
         buffers: impl IntoIterator<Item = &'a Buffer>,
@@ -169,36 +178,42 @@ impl<'a> Kernel<'a> {
         }
         let device = self.stream.device();
         let Some(gpu) = device.cuda() else {
-            let schedule = {
-                let mut plans = lock(device.plans());
-                let plan = |program: &Program| Arc::new(Schedule::new(program));
-                plans.cpu.entry(program).or_insert_with_key(plan).clone()
+            let run = |schedule: &Schedule| {
+                // SAFETY: the views keep every operand in place, and `operand` checked their lengths.
+                unsafe { lanes::run(device, schedule, &parameters, threads, self.slots) }
             };
-            // SAFETY: the views keep every operand in place, and `operand` checked their lengths.
-            return Ok(unsafe { lanes::run(device, &schedule, &parameters, threads, self.slots) });
+            let known = lock(device.plans()).cpu.get(&program).cloned();
+            if let Some(schedule) = known {
+                return Ok(run(&schedule));
+            }
+            let target = Target::of(device.level()).filter(|_| !lock(device.plans()).interprets);
+            let schedule = Arc::new(Schedule::new(&program, target));
+            #[cfg(test)]
+            super::tests::compare_with_interpreter(
+                self.name,
+                &program,
+                &schedule,
+                (&self.buffers, &parameters),
+                &run,
+            );
+            lock(device.plans()).cpu.insert(program, schedule.clone());
+            return Ok(run(&schedule));
         };
 
         let Shape { block, blocks, copies, resident } = self.shape;
         let takes_maxima = program.ops.iter().any(|op| op.code == Code::Maximum);
         let key = (program, Form { block, resident, striding: blocks.is_some() });
-        let known = lock(device.plans()).gpu.get(&key).copied();
         let name = format!("traced_{}", self.name);
-        let kernel = match known {
-            Some(kernel) => kernel,
-            None => {
-                let kernel =
-                    gpu.prepare(|| gpu.compile(&name, &print::cuda(&name, &key.0, key.1)))?;
-                lock(device.plans()).gpu.insert(key, kernel);
-                kernel
-            }
-        };
+        let compile =
+            |key: &(Program, Form)| gpu.compile(&name, &print::cuda(&name, &key.0, key.1));
+        let kernel = *lock(device.plans()).gpu.entry(key).or_insert_with_key(compile);
         let blocks = threads.div_ceil(block).min(blocks.unwrap_or(usize::MAX));
         let copies = copies.unwrap_or(copies_for(self.slots)).min(blocks).max(1);
         let mut totals = gpu.reduce(self.stream, self.slots, copies, |[address, shape]| {
             let arguments = [&[address, shape, threads as u64], &parameters[..], &[0]].concat();
             // SAFETY: `print` declares these arguments, and the kernel checks every index against
             // the lengths that `operand` checked.
-            unsafe { gpu.launch(self.stream, kernel, Grid { blocks, threads: block }, &arguments) }
+            unsafe { gpu.launch(self.stream, kernel, Grid::new(blocks, block), &arguments) }
         })?;
         if !takes_maxima {
             totals.maxima.clear();

@@ -21,12 +21,8 @@ pub struct Form {
 
 /// The source of the kernel `name`.
 pub fn cuda(name: &str, program: &Program, Form { block, resident, striding }: Form) -> String {
-    let (ops, used) = program.live();
-    let (constants, (sums, maxima)) = (program.constants(), Default::default());
-    let mut printer = Printer { program, used, constants, striding, sums, maxima };
-    let (invariants, rest): (Vec<&Op>, _) = ops.iter().partition(|op| op.code.is_invariant());
-    let mut print = |ops: Vec<&Op>| ops.iter().map(|op| printer.statement(op) + "\n").collect();
-    let (mut before, body): (String, String) = (print(invariants), print(rest));
+    let mut printer = Printer::new(program, striding);
+    let (mut before, body) = printer.invariants_and_body();
     let mut after = String::new();
     for slot in &printer.sums {
         let _ = writeln!(before, "Bins bins{slot};");
@@ -47,6 +43,15 @@ pub fn cuda(name: &str, program: &Program, Form { block, resident, striding }: F
         "{EXACT}struct Arguments {{ Accumulators totals; u64 items, p[{parameters}]; }};\n\n\
          KERNEL __launch_bounds__({bounds}) {name}(const __grid_constant__ Arguments a) {{\n\
          {before}{over_items} {{\n{body}}}\n{after}}}\n"
+    )
+}
+
+/// The source of the function `routine`, for a program without reductions.
+pub fn routine(program: &Program) -> String {
+    let (before, body) = Printer::new(program, false).invariants_and_body();
+    format!(
+        "INLINE void routine(const u64* tables, unsigned item) {{\n\
+         const struct {{ const u64* p; }} a = {{tables}};\n{before}{body}}}\n"
     )
 }
 
@@ -71,7 +76,19 @@ fn type_name(kind: Kind) -> &'static str {
     }
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    fn new(program: &'a Program, striding: bool) -> Self {
+        let (constants, (sums, maxima)) = (program.constants(), Default::default());
+        Self { program, used: program.live().1, constants, striding, sums, maxima }
+    }
+
+    fn invariants_and_body(&mut self) -> (String, String) {
+        let ops = self.program.live().0;
+        let (invariants, rest): (Vec<&Op>, _) = ops.iter().partition(|op| op.code.is_invariant());
+        let mut print = |ops: Vec<&Op>| ops.iter().map(|op| self.statement(op) + "\n").collect();
+        (print(invariants), print(rest))
+    }
+
     fn statement(&mut self, op: &Op) -> String {
         let ids = self.program.inputs(op);
         let names: Vec<String> = ids.iter().map(name).collect();
@@ -120,6 +137,7 @@ impl Printer<'_> {
             }
             Code::ExitIf => return format!("if ({a}) break;"),
             Code::End => return "}".into(),
+            Code::Run(_) => unreachable!("a trace has no runs"),
         };
         format!("{} v{out} = {value};", type_name(kind))
     }

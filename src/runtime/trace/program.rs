@@ -42,6 +42,10 @@ impl Id {
     pub(super) fn negated(self) -> Self {
         Self(self.0 ^ 1)
     }
+
+    pub(super) fn negated_if(self, condition: bool) -> Self {
+        Self(self.0 ^ u32::from(condition))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,6 +122,8 @@ pub enum Code {
     /// Leaves the innermost loop, at the earliest when this thread's flag is set.
     ExitIf,
     End,
+    /// The run of machine code with this number. No trace has one.
+    Run(usize),
 }
 
 impl Code {
@@ -126,7 +132,7 @@ impl Code {
         matches!(self, Self::Constant(_) | Self::Parameter(_))
     }
 
-    fn has_effect(self) -> bool {
+    pub fn has_effect(self) -> bool {
         use Code::*;
         matches!(self, Store { .. } | Sum | Maximum | Assign(_) | Loop(_) | ExitIf | End)
     }
@@ -139,6 +145,13 @@ pub struct Op {
     pub inputs: Range<usize>,
     /// The indices of the values that it defines.
     pub outputs: Range<usize>,
+}
+
+/// An operation on its own, whose outputs may be any values.
+pub struct Statement {
+    pub code: Code,
+    pub inputs: Vec<Id>,
+    pub outputs: Vec<usize>,
 }
 
 /// Buffers of one layout and length, among which a kernel may choose as it runs.
@@ -164,6 +177,11 @@ pub struct Program {
 impl Program {
     pub fn inputs(&self, op: &Op) -> &[Id] {
         &self.inputs[op.inputs.clone()]
+    }
+
+    pub fn statement(&self, op: &Op) -> Statement {
+        let outputs = op.outputs.clone().collect();
+        Statement { code: op.code, inputs: self.inputs(op).to_vec(), outputs }
     }
 
     /// The operations that affect the result, and for each value whether any of them reads it.

@@ -1,11 +1,18 @@
-//! Prepares a program for the CPU: drops dead operations, and packs values into few registers so
-//! that a batch of threads stays in the first-level cache.
+//! Prepares a program for the CPU: drops dead operations, compiles its arithmetic, and packs the
+//! other values into few registers, so that a batch of threads stays in the first-level cache.
 
-use super::program::{Code, Id, Kind, Op, Operand, Program};
+use rustc_hash::FxHashMap;
+
+use super::lanes::REGISTER_BYTES;
+use super::machine::{Cut, MachineCode, Target, Transfer, cut};
+use super::program::{Code, Id, Kind, Operand, Program, Statement};
 use crate::runtime::{Layout, Storage};
 
 /// The register of an output that nothing reads.
 const DISCARD: usize = 0;
+
+/// A program that names fewer values than this, as one on a vector does, gains nothing by compiling.
+const WORTH_COMPILING: usize = 64;
 
 pub struct Step {
     pub code: Code,
@@ -31,33 +38,67 @@ pub struct Schedule {
     pub takes_maxima: bool,
     /// Roughly the operations that one thread does.
     pub cost: usize,
+    /// That of the steps that are runs.
+    pub machine_code: Option<MachineCode>,
+    /// Those of each run, with their places in registers.
+    pub transfers: Vec<Vec<Transfer>>,
 }
 
 impl Schedule {
-    pub fn new(program: &Program) -> Self {
-        let (live, used) = program.live();
-        let (invariants, ops): (Vec<&Op>, Vec<&Op>) =
-            live.iter().partition(|op| op.code.is_invariant());
-        let mut register_of = vec![DISCARD; program.kinds.len()];
+    /// Without a target, every operation is interpreted.
+    pub fn new(program: &Program, target: Option<Target>) -> Self {
+        let target = target.filter(|_| program.inputs.len() >= WORTH_COMPILING);
+        target.and_then(|target| Self::compiled(program, target)).unwrap_or_else(|| {
+            let statements = program.live().0.into_iter().map(|op| program.statement(op));
+            Self::of(program, &statements.collect::<Vec<_>>(), &program.kinds).0
+        })
+    }
+
+    fn compiled(program: &Program, target: Target) -> Option<Self> {
+        let Cut { statements, kinds, runs } = cut(program, target);
+        let (mut schedule, register_of) = Self::of(program, &statements, &kinds);
+        let home = |value: usize| {
+            (register_of[value] != DISCARD).then(|| REGISTER_BYTES * register_of[value])
+        };
+        schedule.machine_code = Some(MachineCode::new(target, &runs, &home)?);
+        for mut run in runs {
+            for transfer in &mut run.transfers {
+                transfer.place = transfer.place.map(|id| Id::new(register_of[id.index()]));
+            }
+            schedule.transfers.push(run.transfers);
+        }
+        Some(schedule)
+    }
+
+    /// Also returns the register of each value.
+    fn of(program: &Program, statements: &[Statement], kinds: &[Kind]) -> (Self, Vec<usize>) {
+        let (invariants, statements): (Vec<&Statement>, Vec<&Statement>) =
+            statements.iter().partition(|statement| statement.code.is_invariant());
+        let mut register_of = vec![DISCARD; kinds.len()];
         let mut register_count = DISCARD + 1;
-        let mut fill_once = |op: &&Op| {
-            register_of[op.outputs.start] = register_count;
+        let mut fill_once = |statement: &&Statement| {
+            register_of[statement.outputs[0]] = register_count;
             register_count += 1;
-            (register_count - 1, program.kinds[op.outputs.start], op.code)
+            (register_count - 1, kinds[statement.outputs[0]], statement.code)
         };
         let invariants = invariants.iter().map(&mut fill_once).collect();
 
-        let (links, constants) = (loop_links(&ops), program.constants());
-        let expiring = expiring_values(program, &ops, &links);
+        let (links, constants) = (loop_links(&statements), program.constants());
+        let last_uses = last_uses(kinds.len(), &statements, &links);
+        let mut expiring = vec![Vec::new(); statements.len()];
+        for (value, position) in last_uses.iter().enumerate() {
+            position.iter().for_each(|&position| expiring[position].push(value));
+        }
         let (mut steps, mut registers, mut free) = (Vec::new(), Vec::new(), Vec::new());
         let mut binned = Vec::new();
-        let thread = ops.iter().find(|op| op.code == Code::Thread).map(|op| op.outputs.start);
-        for (position, op) in ops.iter().enumerate() {
-            let (start, inputs) = (registers.len(), program.inputs(op));
-            registers
-                .extend(inputs.iter().map(|id| Id(Id::new(register_of[id.index()]).0 | id.0 & 1)));
-            for value in op.outputs.clone() {
-                if used[value] {
+        let thread = statements.iter().find(|s| s.code == Code::Thread).map(|s| s.outputs[0]);
+        for (position, &Statement { code, inputs, outputs }) in statements.iter().enumerate() {
+            let start = registers.len();
+            let in_register =
+                |id: &Id| Id::new(register_of[id.index()]).negated_if(id.is_negated());
+            registers.extend(inputs.iter().map(in_register));
+            for &value in outputs {
+                if last_uses[value].is_some() {
                     register_of[value] = free.pop().unwrap_or_else(|| {
                         register_count += 1;
                         register_count - 1
@@ -67,46 +108,59 @@ impl Schedule {
             }
             free.extend(expiring[position].iter().map(|&value| register_of[value]));
             let mut link = links[position];
-            if op.code == Code::Sum
+            if *code == Code::Sum
                 && let Some(&slot) = constants.get(&inputs[0].index())
             {
                 link = Some(binned.len());
                 binned.push(slot as usize);
             }
-            if let Code::Load { operand, .. } | Code::Store { operand, .. } = op.code
-                && let Operand { layout, members: 1, parameter } = program.operands[operand]
-                && layout == Layout::flat(Storage::F64, 1)
-                && constants.get(&inputs[0].index()) == Some(&0)
-                && Some(inputs[1].index()) == thread
-            {
-                link = Some(parameter + 1);
-            }
+            let link =
+                link.or_else(|| own_array(program, statements[position], &constants, thread));
             let bounds = [start, start + inputs.len(), registers.len()].map(|bound| bound as u32);
             steps.push(Step {
-                code: op.code,
+                code: *code,
                 bounds,
                 link: link.map_or(u32::MAX, |link| link as u32),
             });
         }
-        Self {
-            takes_maxima: ops.iter().any(|op| op.code == Code::Maximum),
-            cost: registers.len(),
+        let schedule = Self {
+            takes_maxima: statements.iter().any(|statement| statement.code == Code::Maximum),
+            cost: program.inputs.len() + program.kinds.len(),
             operands: program.operands.clone(),
             steps,
             registers,
             register_count,
             invariants,
             binned,
-        }
+            machine_code: None,
+            transfers: Vec::new(),
+        };
+        (schedule, register_of)
     }
 }
 
+/// The parameter with the array's address, if this moves the thread's own item of plain doubles.
+fn own_array(
+    program: &Program,
+    Statement { code, inputs, .. }: &Statement,
+    constants: &FxHashMap<usize, u64>,
+    thread: Option<usize>,
+) -> Option<usize> {
+    let (Code::Load { operand, .. } | Code::Store { operand, .. }) = *code else { return None };
+    let Operand { layout, members, parameter } = program.operands[operand];
+    let is_own = members == 1
+        && layout == Layout::flat(Storage::F64, 1)
+        && constants.get(&inputs[0].index()) == Some(&0)
+        && Some(inputs[1].index()) == thread;
+    is_own.then_some(parameter + 1)
+}
+
 /// For each loop and exit the position of its end, and for each end that of its loop.
-fn loop_links(ops: &[&Op]) -> Vec<Option<usize>> {
-    let mut links = vec![None; ops.len()];
+fn loop_links(statements: &[&Statement]) -> Vec<Option<usize>> {
+    let mut links = vec![None; statements.len()];
     let mut ends = Vec::new();
-    for (position, op) in ops.iter().enumerate().rev() {
-        match op.code {
+    for (position, statement) in statements.iter().enumerate().rev() {
+        match statement.code {
             Code::End => ends.push(position),
             Code::ExitIf => links[position] = ends.last().copied(),
             Code::Loop(_) => {
@@ -119,29 +173,29 @@ fn loop_links(ops: &[&Op]) -> Vec<Option<usize>> {
     links
 }
 
-/// For each position, the values that are not needed after it.
-fn expiring_values(program: &Program, ops: &[&Op], links: &[Option<usize>]) -> Vec<Vec<usize>> {
-    let mut defined = vec![None; program.kinds.len()];
-    let mut last_use = vec![None; program.kinds.len()];
+/// For each value of a statement, the position after which it is not needed, if it ever is.
+fn last_uses(
+    values: usize,
+    statements: &[&Statement],
+    links: &[Option<usize>],
+) -> Vec<Option<usize>> {
+    let mut defined = vec![None; values];
+    let mut last_use = vec![None; values];
     let mut open_loops = Vec::new();
-    for (position, op) in ops.iter().enumerate() {
-        for value in program.inputs(op).iter().map(|id| id.index()) {
+    for (position, statement) in statements.iter().enumerate() {
+        for value in statement.inputs.iter().map(|id| id.index()) {
             let Some(definition) = defined[value] else { continue };
             // A value from outside a loop is needed again in the next round.
             let entered = open_loops.iter().find(|&&start| start >= definition);
             let until = entered.and_then(|&start: &usize| links[start]).unwrap_or(position);
             last_use[value] = last_use[value].max(Some(until));
         }
-        op.outputs.clone().for_each(|value| defined[value] = Some(position));
-        match op.code {
+        statement.outputs.iter().for_each(|&value| defined[value] = Some(position));
+        match statement.code {
             Code::Loop(_) => open_loops.push(position),
             Code::End => drop(open_loops.pop()),
             _ => {}
         }
     }
-    let mut expiring = vec![Vec::new(); ops.len()];
-    for (value, position) in last_use.into_iter().enumerate() {
-        position.into_iter().for_each(|position| expiring[position].push(value));
-    }
-    expiring
+    last_use
 }

@@ -1,10 +1,61 @@
 //! Traced kernels against plain Rust, on every device.
 
+use proptest::prelude::*;
+
+use super::program::Program;
+use super::schedule::Schedule;
 use super::*;
-use crate::runtime::{Access, Buffer, Device, Layout, Storage};
-use crate::testing::{Backend, devices};
+use crate::math::simd::Level;
+use crate::runtime::{Access, Buffer, Device, Layout, Storage, Totals};
+use crate::testing::{Backend, devices, seeded};
 
 const FLAT: Layout = Layout::flat(Storage::F64, 1);
+
+/// Every kernel of every unit test comes here before its first launch on the CPU. It is run with
+/// its machine code and without, and its buffers, with their places in the parameters, are restored.
+pub(super) fn compare_with_interpreter(
+    name: &str,
+    program: &Program,
+    compiled: &Schedule,
+    (buffers, parameters): (&[(&Buffer, Access, usize)], &[u64]),
+    run: &dyn Fn(&Schedule) -> Totals,
+) {
+    if compiled.machine_code.is_none() {
+        return;
+    }
+    let written = buffers.iter().filter(|(_, access, _)| *access != Access::Read);
+    let words = |&(buffer, _, place): &(&Buffer, Access, usize)| {
+        std::ptr::slice_from_raw_parts_mut(parameters[place] as *mut u64, buffer.bytes() / 8)
+    };
+    let written: Vec<*mut [u64]> = written.map(words).collect();
+    // SAFETY: the launch has the buffers open, and no kernel is running.
+    let contents = || written.iter().map(|&words| unsafe { (*words).to_vec() }).collect::<Vec<_>>();
+    let before = contents();
+    let [plain, fast] = [&Schedule::new(program, None), compiled].map(|schedule| {
+        let totals = run(schedule);
+        let reduced =
+            (0..totals.sums.len()).flat_map(|slot| [totals.sum(slot), totals.maximum(slot)]);
+        let results: Vec<u64> =
+            contents().into_iter().flatten().chain(reduced.map(f64::to_bits)).collect();
+        // SAFETY: as above.
+        written
+            .iter()
+            .zip(&before)
+            .for_each(|(&words, old)| unsafe { (*words).copy_from_slice(old) });
+        results
+    });
+    // The sign and the payload of a NaN are the processor's choice.
+    let floats = |word: u64| {
+        [word as u32, (word >> 32) as u32].map(|x| (!f32::from_bits(x).is_nan()).then_some(x))
+    };
+    let is_same = |(&a, &b): (&u64, &u64)| {
+        floats(a) == floats(b) || [a, b].map(f64::from_bits).iter().all(|x| x.is_nan())
+    };
+    assert!(
+        plain.iter().zip(&fast).all(is_same),
+        "the machine code of {name} is not the interpreter"
+    );
+}
 
 /// Applies a traced function to each number.
 pub(super) fn map<const N: usize>(
@@ -124,6 +175,99 @@ fn reductions_are_exact_in_every_shape() {
             assert_eq!([totals.maximum(2), totals.maximum(4)], [0.0, f64::NEG_INFINITY]);
             assert!(totals.sum(5).is_nan() && totals.maximum(5).is_nan());
         }
+    }
+}
+
+/// An operation, and three numbers from which it picks its inputs and their signs.
+type RandomStep = (u8, [u8; 3]);
+
+/// Works on a pool of values. Loads come from the thread's own item of `own`, which it stores to as
+/// well, and from scrambled items of `others`.
+fn random_body(
+    steps: &[RandomStep],
+    pool: &mut [Real; 40],
+    thread: Int,
+    own: Array,
+    others: Arrays,
+) {
+    for (place, &(operation, picks)) in steps.iter().enumerate() {
+        let [a, b, c] = picks.map(|pick| pool[usize::from(pick) % 40]);
+        let [a, b, c] = [(a, 0), (b, 1), (c, 2)].map(|(x, k)| if picks[k] < 128 { x } else { -x });
+        let component = usize::from(picks[0] % 4);
+        let scrambled = (thread ^ (u32::from(picks[1] % 4) * u32::from(picks[2] % 5))) % 64;
+        pool[place * 7 % 40] = match operation % 16 {
+            0 => a + b,
+            1 => a * b,
+            2 => a / b,
+            3 => a.mul_add(b, c),
+            4 => a.abs().sqrt(),
+            5 => (a * 8.0).round(),
+            6 => a.max(b),
+            7 => a.less_or_equal(b).select(c, a + -a),
+            8 => (a.equals(b) | (thread & 2).equals(0)).select(b, c),
+            9 => Complex::new(a, b).plus_dot([(Complex::new(c, a), Complex::new(b, -c))]).im,
+            10 => Real::power_of_two(a.to_int() & 3),
+            11 => own.load(thread, component),
+            12 => others.member(thread >> u32::from(picks[2] % 7) & 1).load(scrambled, component),
+            13 => {
+                repeat(2, (a, b), |_, (a, b)| (-b, a * c + own.load::<Real>(thread, component))).1
+            }
+            _ => {
+                own.store(thread, component, &[b]);
+                c
+            }
+        };
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    /// [`compare_with_interpreter`] is the judge.
+    #[test]
+    fn random_programs_compile_to_the_interpreters_bits(
+        steps in prop::collection::vec(any::<RandomStep>(), 60..400),
+        threads in 1..=64usize,
+        singles: [bool; 2],
+    ) {
+        for level in Level::available() {
+            let device = Backend::Cpu(level).open(None);
+            let layouts = singles.map(|single| Layout::blocked(&device, if single { Storage::F32 } else { Storage::F64 }, 4));
+            let filled = |layout: Layout, seed: u32| {
+                let numbers = (0..256).map(|n: u32| (n * n * seed % 97) as f32 / 32.0 - 1.5);
+                match layout.storage {
+                    Storage::F32 => Buffer::with(&device, &numbers.collect::<Vec<_>>()),
+                    _ => Buffer::with(&device, &numbers.map(f64::from).collect::<Vec<_>>()),
+                }
+                .unwrap()
+            };
+            let (mut own, others) = (filled(layouts[0], 3), [5, 7].map(|seed| filled(layouts[1], seed)));
+            let (mut results, stream) = (Buffer::new(&device, 8 * 40 * 64), device.stream());
+            let mut kernel = Kernel::new(&stream, "random");
+            let own = kernel.write(&mut own, Access::Write, layouts[0], 64);
+            let others = kernel.read_each(&others, layouts[1], 64);
+            let to = kernel.write(&mut results, Access::Write, Layout::blocked(&device, Storage::F64, 40), 64);
+            let sum = kernel.reductions(1);
+            let body = |thread: Int| {
+                let mut pool = std::array::from_fn(|k| others.only().load::<Real>(thread, k % 4) * (k as f64 - 3.0));
+                random_body(&steps, &mut pool, thread, own, others);
+                to.store(thread, 0, &pool);
+                sum.add(0, 1.0.into());
+            };
+            prop_assert_eq!(kernel.run(threads, body).unwrap().sum(0), threads as f64);
+        }
+    }
+}
+
+#[test]
+fn a_level_with_an_encoder_gets_machine_code() {
+    let program = program::Recorder::new().record(|| {
+        Reductions(()).add(0, (0..100).fold(Real::parameter(0.5), |x, _| x * x + 0.25));
+    });
+    for level in Level::available() {
+        let compiled =
+            Schedule::new(&program.program, machine::Target::of(level)).machine_code.is_some();
+        assert_eq!(compiled, level.name() != "portable", "{}", level.name());
     }
 }
 

@@ -97,7 +97,7 @@ impl Nest {
         let (kernel, threads, arguments) = if self.is_flat() && from == 0 {
             let kernel =
                 gpu.kernel("fill", &(), || include_str!("../../../kernels/fill.cu").into());
-            (kernel?, self.count.div_ceil(2), vec![to as u64, count, value])
+            (kernel, self.count.div_ceil(2), vec![to as u64, count, value])
         } else {
             let source = || include_str!("../../../kernels/strided.cu").into();
             let depth = self.loops.len() as u64;
@@ -106,9 +106,9 @@ impl Nest {
                 arguments.extend([extent as u64, to as u64, from as u64, reciprocal(extent)]);
             }
             arguments.resize(6 + 4 * MAX_RANK, 0);
-            (gpu.kernel("strided", &(), source)?, self.count, arguments)
+            (gpu.kernel("strided", &(), source), self.count, arguments)
         };
-        let grid = Grid { blocks: threads.div_ceil(BLOCK), threads: BLOCK };
+        let grid = Grid::new(threads.div_ceil(BLOCK), BLOCK);
         // SAFETY: the arguments are the kernel's, and the caller vouches for the elements.
         unsafe { gpu.launch(stream, kernel, grid, &arguments) }
     }

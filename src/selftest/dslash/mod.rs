@@ -94,7 +94,7 @@ impl Test {
         let options = options(&case);
         let round = |term: &[Field; 2]| rounded(term, options.precision);
         let operator = Operator {
-            hopping: Hopping::new(&gauge, options)?,
+            hopping: Hopping::new(&gauge, options)?.into(),
             kappa: case.kappa,
             clover: term.as_ref().map(round).transpose()?,
             inverse: term

@@ -5,9 +5,9 @@ use super::panel::{Matrices, TILE};
 use super::sharing::Sharing;
 use super::{KEPT, Plan};
 use crate::lattice::Geometry;
-use crate::runtime::fused::MAX_SLOTS;
 use crate::runtime::{MAX_COLUMNS, Precision};
 use crate::solver::OperatorSizes;
+use crate::solver::columns::OPERANDS;
 use crate::solver::gcr;
 use crate::solver::krylov::Vectors;
 
@@ -108,7 +108,7 @@ impl Bytes {
         let probing = (9.0 * COMPLEX * matrix) as usize + MAX_COLUMNS * (4 * even + gathered);
         // One hop's matrices as a panel, and all eight as they are stored.
         let packing_hops = (COMPLEX + 8.0 * entry) * matrix;
-        let largest_pass = MAX_COLUMNS * MAX_SLOTS * even;
+        let largest_pass = MAX_COLUMNS * OPERANDS * even;
         Self {
             subspaces: subspaces as usize,
             operators,

@@ -114,11 +114,18 @@ pub(super) struct OuterGcr<'a> {
     directions: Directions<Vec<Field>>,
     /// Absent after a column has left, since coarse panels hold all columns in one buffer.
     cycle_fields: Option<CycleFields<Vec<Field>>>,
+    /// Each |r|² after the last step.
+    squares: Vec<f64>,
 }
 
 impl<'a> OuterGcr<'a> {
     pub fn new(multigrid: &'a Multigrid, vectors: &Vectors) -> Self {
-        Self { multigrid, directions: Directions::new(&vectors.r, KEPT), cycle_fields: None }
+        Self {
+            multigrid,
+            directions: Directions::new(&vectors.r, KEPT),
+            cycle_fields: None,
+            squares: Vec::new(),
+        }
     }
 }
 
@@ -133,26 +140,36 @@ impl Krylov for OuterGcr<'_> {
         self.restart(column, r)
     }
 
-    fn step(&mut self, m: &dyn Linear, vectors: &mut Vectors) -> Result<Vec<f64>> {
+    fn step(&mut self, m: &dyn Linear, vectors: &mut Vectors) -> Result<()> {
         let Multigrid { fine, cycle, .. } = self.multigrid;
         let Vectors { correction, r, work } = vectors;
         let fields = self.cycle_fields.get_or_insert_with(|| cycle.fields(fine, r.len()));
-        self.directions.step([correction, r], &|_| true, &mut |[z, w], lead| {
+        self.squares = self.directions.step([correction, r], &|_| true, &mut |[z, w], lead| {
             cycle.apply(fine, [z, w], lead, fields, work)?;
             m.apply(w, z, false, work)
-        })
+        })?;
+        Ok(())
     }
 
-    fn remove(&mut self, column: usize) {
+    fn squares(&mut self) -> Result<Vec<f64>> {
+        Ok(std::mem::take(&mut self.squares))
+    }
+
+    fn runs_ahead(&self) -> bool {
+        false
+    }
+
+    fn remove(&mut self, column: usize) -> Result<()> {
         self.directions.remove(column);
         self.cycle_fields = None;
+        Ok(())
     }
 
     fn patience(&self, _: bool) -> usize {
         50
     }
 
-    fn update_interval(&self, _: Precision) -> f64 {
+    fn update_interval(&self, _: Precision, _: usize) -> f64 {
         // Single precision gives that much at a condition number of 10³, and three updates reach 10⁻¹⁰.
         3e-4
     }

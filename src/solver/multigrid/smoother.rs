@@ -6,6 +6,7 @@
 
 use super::level::Level;
 use crate::runtime::Result;
+use crate::runtime::cuda::Replay;
 use crate::solver::columns::{Columns, all};
 
 /// Keeps the fit regular where the powers are nearly dependent, as a share of its diagonal.
@@ -63,12 +64,14 @@ impl Polynomial {
         // The sum goes back and forth between the two, and has to end in `out`.
         let [mut sum, mut other] =
             if lower.len().is_multiple_of(2) { [out, spare] } else { [spare, out] };
-        level.two_hops(sum, *highest, r, Some((*next, r)), scratch)?;
-        for &coefficient in lower.iter().rev() {
-            level.two_hops(other, 1.0, sum, Some((coefficient, r)), scratch)?;
-            std::mem::swap(&mut sum, &mut other);
-        }
-        Ok(())
+        level.lattice().iteration(&mut Replay::default(), &mut || {
+            level.two_hops(sum, *highest, r, Some((*next, r)), scratch)?;
+            for &coefficient in lower.iter().rev() {
+                level.two_hops(other, 1.0, sum, Some((coefficient, r)), scratch)?;
+                std::mem::swap(&mut sum, &mut other);
+            }
+            Ok(())
+        })
     }
 
     /// What smoothing leaves of an error: e − p(K) M e. Collective.

@@ -3,13 +3,16 @@
 //! CG on noise builds the Lanczos matrix of A†A as it goes. Its residual cannot fall below the share
 //! of an eigenvector in the noise before that matrix has found the eigenvalue.
 
-use super::MultiShift;
-use super::cg::{Coefficients, multi_shift};
+use super::recursion::Coefficients;
+use super::{InPrecision, MultiShift};
 use crate::lattice::Field;
 use crate::solver::{Method, Progress, Report, SolveError};
 
 /// The residual falls to this fraction of an eigenvector's typical share.
 const DEPTH: f64 = 1e-3;
+
+/// Single precision finds a singular value to several digits if it is this share of the largest.
+const SINGLE_RESOLVES: f64 = 2e-3;
 
 /// Halvings of the interval, which leave an eigenvalue right to the last bit.
 const BISECTIONS: usize = 80;
@@ -28,13 +31,28 @@ impl MultiShift<'_> {
         noise: &Field,
         progress: Progress,
     ) -> Result<[f64; 2], SolveError> {
+        let rough = self.range_in(self.inner(), noise, progress);
+        match rough {
+            _ if self.rounded.is_empty() => rough,
+            Ok([smallest, largest]) if smallest > SINGLE_RESOLVES * largest => rough,
+            Err(SolveError::Runtime(_) | SolveError::Interrupted) => rough,
+            _ => self.range_in(self.exact(), noise, progress),
+        }
+    }
+
+    fn range_in(
+        &self,
+        a: InPrecision,
+        noise: &Field,
+        progress: Progress,
+    ) -> Result<[f64; 2], SolveError> {
         let volume = noise.lattice().geometry().volume();
         let sites = if noise.parity().is_some() { volume / 2 } else { volume };
         let dimension = sites * noise.components().div_ceil(2);
         let fall = DEPTH / (dimension as f64).sqrt();
         let mut budget = self.budget(progress);
-        let (_, steps) = multi_shift(self.inner(), &[0.0], noise, fall, &mut budget)?;
-        if !steps.iter().all(|step| step.alpha.is_finite() && step.beta.is_finite()) {
+        let steps = self.iterate(a, 0.0, noise, fall, None, &mut budget)?;
+        if !steps.iter().all(|step| step.alpha > 0.0 && step.rr.is_finite()) {
             return Err(SolveError::NotFinite);
         }
         // A matrix that is cut short would make the range look narrower than it is.
@@ -43,24 +61,34 @@ impl MultiShift<'_> {
             let report = Report { method: Method::Cg, iterations: budget.used, residual };
             return Err(SolveError::NotConverged { report, tolerance: fall });
         }
-        let earlier = [Coefficients::BEFORE_FIRST].iter().chain(&steps);
-        let row = |(step, last): (&Coefficients, &Coefficients)| Row {
-            diagonal: 1.0 / step.alpha + last.beta / last.alpha,
-            left_square: last.beta / (last.alpha * last.alpha),
-        };
-        let rows: Vec<_> = steps.iter().zip(earlier).map(row).collect();
-        Ok([1, rows.len()].map(|rank| eigenvalue(&rows, rank).sqrt()))
+        Ok(extreme_eigenvalues(&steps, BISECTIONS).map(f64::sqrt))
     }
+}
+
+/// That of the operator, as far as these iterations have seen it, and to a few digits.
+pub fn condition_number(steps: &[Coefficients]) -> f64 {
+    let [smallest, largest] = extreme_eigenvalues(steps, BISECTIONS / 2);
+    largest / smallest
+}
+
+fn extreme_eigenvalues(steps: &[Coefficients], bisections: usize) -> [f64; 2] {
+    let earlier = [Coefficients::BEFORE_FIRST].iter().chain(steps);
+    let row = |(step, last): (&Coefficients, &Coefficients)| Row {
+        diagonal: 1.0 / step.alpha + last.beta / last.alpha,
+        left_square: last.beta / (last.alpha * last.alpha),
+    };
+    let rows: Vec<_> = steps.iter().zip(earlier).map(row).collect();
+    [1, rows.len()].map(|rank| eigenvalue(&rows, rank, bisections))
 }
 
 /// The `rank`th smallest eigenvalue of a positive tridiagonal matrix, by bisection on Sturm's count.
 ///
 /// The matrix has a row for each iteration, so thousands for a light quark. This takes time in
 /// proportion to that number, where a dense eigensolver would take its cube.
-fn eigenvalue(rows: &[Row], rank: usize) -> f64 {
+fn eigenvalue(rows: &[Row], rank: usize, bisections: usize) -> f64 {
     let mut low = 0.0;
     let mut high = 2.0 * rows.iter().map(|row| row.diagonal).sum::<f64>();
-    for _ in 0..BISECTIONS {
+    for _ in 0..bisections {
         let middle = 0.5 * (low + high);
         if eigenvalues_below(rows, middle) < rank {
             low = middle;

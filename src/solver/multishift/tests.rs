@@ -1,5 +1,6 @@
 //! The multi-shift solver is judged by the whole operator.
 
+use std::slice::from_mut;
 use std::sync::Arc;
 
 use super::*;
@@ -23,14 +24,14 @@ fn every_shift_meets_the_tolerance_with_its_true_residual_or_the_solve_fails() {
         let b = gaussian_spinor(dirac.exact().hopping.gauge(), Key::new(1, "", ""), 0).unwrap();
         // Q from the whole operator, which the solver does not use.
         let q = |x: &Field| {
-            let (odd, mut out) = (dirac.odd_part(x).unwrap(), x.zeros_like());
+            let (odd, mut out) = (dirac.odd_parts(from_ref(x)).unwrap().remove(0), x.zeros_like());
             dirac.exact().full(from_mut(&mut out), from_ref(x), from_ref(&odd), false).unwrap();
             gamma5(&out).unwrap()
         };
-        for precision in [None, Some(Precision::Single)] {
+        for precision in [None, Some(Precision::Single), Some(Precision::Double)] {
             let solve = |tolerance, max_iterations| {
                 let settings = Settings { tolerance, max_iterations, precision, ..DEFAULT };
-                MultiShift::new(&|p| dirac.schur_operator(p), settings).unwrap().solve(
+                MultiShift::new(&|p| dirac.schur_operator(p), settings, true).unwrap().solve(
                     &shifts,
                     &b,
                     &mut unbroken,
@@ -62,6 +63,7 @@ fn a_spectrum_that_runs_out_of_iterations_is_an_error() {
             let solver = MultiShift::new(
                 &|p| dirac.schur_operator(p),
                 Settings { max_iterations, ..DEFAULT },
+                false,
             )
             .unwrap();
             solver.singular_range(&noise, &mut unbroken)

@@ -9,8 +9,9 @@ use super::*;
 use crate::dirac::reference::Reference;
 use crate::dirac::{Action, Dirac, Spinor};
 use crate::gauge::Gauge;
-use crate::lattice::Lattice;
+use crate::lattice::{Geometry, Lattice};
 use crate::math::simd::Level;
+use crate::runtime::{Device, DeviceOptions};
 use crate::testing::*;
 
 const SIZE: [usize; 4] = [4, 6, 4, 8];
@@ -118,22 +119,52 @@ fn away_from_the_critical_mass_low_precision_costs_few_iterations() {
 
 #[test]
 fn no_company_of_columns_and_no_back_end_changes_a_bit() {
-    for (method, precision) in
-        [(Method::BiCgStab, Precision::Half), (Method::Cg, Precision::Single)]
-    {
+    use {Method::*, Precision::*};
+    for (method, precision) in [(BiCgStab, Half), (BiCgStab, Single), (Cg, Single)] {
         let settings = Settings { method, precision: Some(precision), tolerance: 1e-6, ..DEFAULT };
-        let alone = on_cpu(|lattice| {
-            solve(lattice, 0.3, 1.0, Settings { columns: 1, ..settings }).unwrap()
-        });
-        let together = on_lattices(SIZE, Split::ranks([1; 4]), |lattice| {
-            solve(lattice, 0.3, 1.0, settings).unwrap()
-        });
-        assert!(together.iter().all(|together| *together == alone));
+        let solved = |backend, columns| {
+            let solve =
+                |lattice: &Lattice| solve(lattice, 0.3, 1.0, Settings { columns, ..settings });
+            on_lattice(backend, SIZE, Split::ranks([1; 4]), |lattice| solve(lattice).unwrap())
+                .remove(0)
+        };
+        let alone = solved(Backend::Cpu(Level::best()), 1);
+        for backend in Backend::all() {
+            // A GPU takes the sums of a product before it rounds that to 16 bits.
+            let differs = matches!(backend, Backend::Gpu) && precision == Half;
+            let own = differs.then(|| solved(backend, 1));
+            assert!(
+                solved(backend, 12) == *own.as_ref().unwrap_or(&alone),
+                "{backend:?}, {settings:?}"
+            );
+        }
         let split =
             on_lattice(Backend::Cpu(Level::best()), SIZE, Split::ranks([1, 3, 1, 1]), |lattice| {
                 solve(lattice, 0.3, 1.0, Settings { columns: 2, ..settings }).unwrap().1
             });
         assert_eq!(split, [alone.1; 3]);
+    }
+}
+
+#[test]
+fn graphs_change_no_bit_whatever_the_halos_and_however_short_the_memory() {
+    let solved = |plain, memory, forced| {
+        let options = DeviceOptions { threads: 2, memory, plain, ..DeviceOptions::default() };
+        let device =
+            if has_real_gpu() { Device::gpu(&options) } else { Device::emulated(&options) }
+                .unwrap();
+        let geometry = Geometry::new(SIZE, None, 0, 1).unwrap().with_forced_halos(forced);
+        let lattice = Lattice::with_geometry(geometry, crate::comm::single(), &device).unwrap();
+        let settings = Settings { method: Method::BiCgStab, tolerance: 1e-7, ..DEFAULT };
+        (solve(&lattice, 0.3, 1.0, settings).unwrap(), device.traffic())
+    };
+    let (expected, traffic) = solved(true, None, [false; 4]);
+    let (short, traffic) = solved(false, Some(traffic.peak_device_bytes as usize / 3), [false; 4]);
+    assert!(short == expected && traffic.evictions > 0);
+    // Along the longest axis, the boundary's kernel is a branch of the graph.
+    let longest = SIZE.map(|extent| extent == *SIZE.iter().max().unwrap());
+    for forced in [[false; 4], longest, [true; 4]] {
+        assert!(solved(false, None, forced).0 == expected, "{forced:?}");
     }
 }
 
@@ -208,11 +239,13 @@ fn long_gathered_levels_have_the_bits_of_one_rank_on_many_grids() {
 fn correcting_the_slices_leaves_a_zero_column_zero_and_the_others_to_themselves() {
     let plain = Settings { precision: Some(Precision::Half), tolerance: 1e-3, ..DEFAULT };
     let settings = Settings { time_slice_tolerance: Some(1e-9), ..plain };
-    let (alone, report) =
-        on_cpu(|lattice| solve(lattice, 3.0, 1.0, Settings { columns: 1, ..settings }).unwrap());
+    let solved = |settings| {
+        let work = |lattice: &Lattice| solve(lattice, 3.0, 1.0, settings).unwrap();
+        on_lattice(Backend::under_test(), SIZE, Split::ranks([1; 4]), work).remove(0)
+    };
+    let (alone, report) = solved(Settings { columns: 1, ..settings });
     assert!(report.residual < 1e-9 && alone[3].iter().all(|&x| x == 0.0));
-    let work = |lattice: &Lattice| solve(lattice, 3.0, 1.0, settings).unwrap().0;
-    assert!(on_lattice(Backend::under_test(), SIZE, Split::ranks([1; 4]), work)[0] == alone);
+    assert!(solved(settings).0 == alone);
 }
 
 #[test]

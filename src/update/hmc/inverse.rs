@@ -6,8 +6,8 @@
 use super::HmcError;
 use super::operators::Operators;
 use super::statistics::{Activity, Statistics};
-use crate::dirac::{Dirac, Spinor};
-use crate::lattice::{Field, Parity};
+use crate::dirac::Dirac;
+use crate::lattice::Field;
 use crate::solver::multigrid::{Multigrid, Subspaces};
 use crate::solver::{Method, Report, Settings, Solver};
 
@@ -93,14 +93,18 @@ pub struct Inverse<'a> {
 }
 
 impl Inverse<'_> {
-    /// D⁻¹ (b, 0), whose even part is D̂⁻¹ b. Collective.
-    pub fn of(&mut self, b: Field, statistics: &mut Statistics) -> Result<[Field; 2], HmcError> {
-        let mut source = Spinor::zero(b.lattice());
-        *source.on_mut(Parity::Even) = b;
-        let (mut solutions, report) =
-            statistics.solve(self.quark, |progress| self.solver.solve(vec![source], progress))?;
+    /// D⁻¹ (b, 0), whose even part is D̂⁻¹ b, from a `guess` of that or else from zero. Collective.
+    pub fn of(
+        &mut self,
+        b: Field,
+        guess: Option<&Field>,
+        statistics: &mut Statistics,
+    ) -> Result<[Field; 2], HmcError> {
+        let guess = guess.map(Field::duplicate).transpose()?;
+        let (solution, report) =
+            statistics.solve(self.quark, |progress| self.solver.solve_even(b, guess, progress))?;
         statistics.record_solve(report);
         self.history.record(report);
-        Ok(solutions.remove(0).0)
+        Ok(solution.0)
     }
 }

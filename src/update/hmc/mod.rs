@@ -205,7 +205,7 @@ impl Hmc {
         poll: Poll<'a>,
     ) -> Result<MolecularDynamics<'a>, HmcError> {
         let monomials = self.monomials();
-        let statistics = Statistics::new(gauge.lattice(), monomials.len(), poll);
+        let statistics = Statistics::new(gauge.lattice(), monomials.len(), poll)?;
         let gauge = self.action.working_copy(gauge)?;
         let momenta = Tangent::gaussian(&gauge, self.key("momenta"), number)?;
         Ok(MolecularDynamics::new(gauge, momenta, monomials, statistics))

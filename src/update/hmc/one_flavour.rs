@@ -10,7 +10,7 @@ use super::HmcError;
 use super::operators::Operators;
 use super::pseudofermion::Factor;
 use super::statistics::Statistics;
-use crate::dirac::{Derivative, gamma5};
+use crate::dirac::{Derivative, Term, gamma5};
 use crate::lattice::Field;
 use crate::math::rational::{Rational, residues};
 use crate::solver::Settings;
@@ -88,9 +88,19 @@ impl Factor for Poles {
         // δS = −2 Σ r Re (Qx)† δQ x, with x = (Q² + μ²)⁻¹ φ.
         let solutions = solve(on, on.quark.force_solver(), &self.0.mu, phi, statistics)?;
         let dirac = on.dirac(0, statistics)?;
-        for (x, residue) in solutions.into_iter().zip(self.residues()) {
-            let z = gamma5(&dirac.schur(&x)?)?;
-            sum.add(-2.0 * residue, [&z, &dirac.odd_part(&z)?], [&x, &dirac.odd_part(&x)?])?;
+        let residues = self.residues();
+        for (x, residues) in
+            solutions.chunks(Derivative::MAX_TERMS).zip(residues.chunks(Derivative::MAX_TERMS))
+        {
+            let x_odd = dirac.odd_parts(x)?;
+            let z = dirac.hermitian_schur(x, &x_odd)?;
+            let z_odd = dirac.odd_parts(&z)?;
+            let term = |k: usize| Term {
+                weight: -2.0 * residues[k],
+                z: [&z[k], &z_odd[k]],
+                x: [&x[k], &x_odd[k]],
+            };
+            sum.add(&(0..x.len()).map(term).collect::<Vec<_>>())?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::HmcError;
 use super::sea::{Flavours, SeaQuark, Stout};
 use super::statistics::{Activity, Statistics};
 use crate::dirac::clover::log_determinant;
-use crate::dirac::{Action, Derivative, Dirac, DiracError, gaussian_spinor};
+use crate::dirac::{Derivative, Dirac, DiracError, gaussian_spinor};
 use crate::gauge::{Gauge, LinkSmearing, Scheme, Tangent};
 use crate::math::random::Key;
 use crate::math::rational::WIDEST;
@@ -51,10 +51,13 @@ impl Operators {
             return Ok(dirac);
         }
         let SeaQuark { name, action, shifts, .. } = &*self.quark;
-        let shift = mass.checked_sub(1).map_or(0.0, |place| shifts[place]);
-        let action = Action { mass: action.mass + shift, ..action.clone() };
+        let own = (mass > 0).then(|| self.dirac(0, statistics)).transpose()?;
         let dirac = statistics.timed(Activity::Operators, |_| {
-            Dirac::new(self.smeared().clone(), &action).map_err(|error| match error {
+            let dirac = match own {
+                Some(own) => own.heavier(shifts[mass - 1]),
+                None => Dirac::new(self.smeared().clone(), action),
+            };
+            dirac.map_err(|error| match error {
                 DiracError::Runtime(error) => error.into(),
                 error => HmcError::Operator { quark: name.clone(), cause: error.to_string() },
             })
@@ -69,8 +72,10 @@ impl Operators {
         statistics: &mut Statistics,
     ) -> Result<MultiShift<'_>, HmcError> {
         let dirac = self.dirac(0, statistics)?;
+        let on_gpu = self.smeared().lattice().device().is_gpu();
         let operator_in = |precision| dirac.schur_operator(precision);
-        statistics.timed(Activity::Operators, |_| Ok(MultiShift::new(&operator_in, settings)?))
+        statistics
+            .timed(Activity::Operators, |_| Ok(MultiShift::new(&operator_in, settings, on_gpu)?))
     }
 
     /// The action of the odd sites' determinant.

@@ -7,7 +7,7 @@ use super::inverse::SolverHistory;
 use super::one_flavour::Poles;
 use super::pseudofermion::Factor;
 use super::two_flavours::Masses;
-use crate::dirac::Action;
+use crate::dirac::{Action, Derivative};
 use crate::math::rational::Rational;
 use crate::solver::Settings;
 use crate::solver::multigrid::Plan;
@@ -86,6 +86,14 @@ impl SeaQuark {
         match self.flavours {
             Flavours::One { range, accuracy } => Rational::inverse_root(range, accuracy).mu.len(),
             Flavours::Two => 0,
+        }
+    }
+
+    /// The most terms that one of its factors adds to a [`Derivative`] together.
+    pub fn terms_at_once(&self) -> usize {
+        match self.flavours {
+            Flavours::One { .. } => self.poles().min(Derivative::MAX_TERMS),
+            Flavours::Two => self.levels.len().min(2),
         }
     }
 

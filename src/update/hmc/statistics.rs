@@ -1,13 +1,13 @@
 //! What a trajectory records as it goes: forces, iterations and time.
 
 use std::ops::ControlFlow;
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use super::HmcError;
 use crate::gauge::ForceSize;
 use crate::lattice::Lattice;
+use crate::runtime::driver::Stamp;
 use crate::solver::{Progress, Report, SolveError};
 
 /// The iterations of a solver between two polls, each of which all ranks wait for.
@@ -76,23 +76,20 @@ pub struct Statistics<'a> {
     tallies: Vec<Tally>,
     /// The number of the monomial that is at work.
     pub monomial: usize,
-    seconds: Seconds,
-    /// What the time is being spent on, and since when.
-    activity: Activity,
-    since: Instant,
+    /// What the time has been spent on, from each moment. The device notes those, so that the host
+    /// need not wait for it.
+    activities: Vec<(Activity, Stamp)>,
 }
 
 impl<'a> Statistics<'a> {
-    pub fn new(lattice: &Lattice, monomials: usize, poll: Poll<'a>) -> Self {
-        Self {
+    pub fn new(lattice: &Lattice, monomials: usize, poll: Poll<'a>) -> Result<Self, HmcError> {
+        Ok(Self {
             lattice: lattice.clone(),
             poll,
             tallies: vec![Tally::default(); monomials],
             monomial: 0,
-            seconds: Seconds::default(),
-            activity: Activity::Gauge,
-            since: Instant::now(),
-        }
+            activities: vec![(Activity::Gauge, Stamp::new(lattice.stream())?)],
+        })
     }
 
     pub fn poll(&self) -> Result<(), HmcError> {
@@ -156,21 +153,22 @@ impl<'a> Statistics<'a> {
             max_force: tally.max_force,
             iterations: tally.iterations,
         };
-        Ok((self.tallies.iter().map(record).collect(), self.seconds))
+        let mut seconds = Seconds::default();
+        for ((activity, start), (_, end)) in self.activities.iter().zip(&self.activities[1..]) {
+            *match activity {
+                Activity::Solvers => &mut seconds.solvers,
+                Activity::Operators => &mut seconds.operators,
+                Activity::QuarkForces => &mut seconds.quark_forces,
+                Activity::Gauge => &mut seconds.gauge,
+            } += end.seconds_since(start)?;
+        }
+        Ok((self.tallies.iter().map(record).collect(), seconds))
     }
 
-    /// Waits for the device, and starts the clock of another activity. Returns the one before.
+    /// Starts the clock of another activity, and returns the one before.
     fn switch_to(&mut self, activity: Activity) -> Result<Activity, HmcError> {
-        self.lattice.stream().synchronize()?;
-        let now = Instant::now();
-        let total = match self.activity {
-            Activity::Solvers => &mut self.seconds.solvers,
-            Activity::Operators => &mut self.seconds.operators,
-            Activity::QuarkForces => &mut self.seconds.quark_forces,
-            Activity::Gauge => &mut self.seconds.gauge,
-        };
-        *total += (now - self.since).as_secs_f64();
-        self.since = now;
-        Ok(std::mem::replace(&mut self.activity, activity))
+        let (before, _) = self.activities[self.activities.len() - 1];
+        self.activities.push((activity, Stamp::new(self.lattice.stream())?));
+        Ok(before)
     }
 }

@@ -14,7 +14,7 @@ const NEAR_BYTES: usize = 2 << 20;
 
 /// With more traffic than this on each thread, the fields have left the caches between two uses.
 /// With less, prefetches cost more time than they save.
-const FAR_BYTES: usize = 5 << 20;
+const FAR_BYTES: usize = 8 << 20;
 
 /// With more than this no cache keeps the links, which then should not displace the spinors.
 const PASSING_BYTES: usize = 16 << 20;

@@ -29,6 +29,7 @@ pub unsafe fn compute(stencil: &Stencil, launch: &Launch, region: Region) {
         _ if launch.input.is_empty() => &[&stencil.interior, &stencil.boundary],
         Region::Interior => &[&stencil.interior],
         Region::Boundary => &[&stencil.boundary],
+        Region::Whole => &[&stencil.interior, &stencil.boundary],
     };
     let device = launch.lattice.device();
     let routes = regions.iter().map(|routes| routes.for_columns(launch.out.len()));

@@ -101,8 +101,4 @@ impl Driver for Lazy {
         let until = lock(&self.streams)[other.0].0.len();
         self.queue(stream, Work::Wait { stream: other.0, until })
     }
-
-    fn time(&self, _: Handle, _: &mut dyn FnMut() -> Result<()>) -> Result<f64> {
-        unreachable!("the manager times nothing")
-    }
 }

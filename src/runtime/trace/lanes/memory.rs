@@ -1,11 +1,13 @@
 //! A batch's loads and stores: whole vectors where its items are adjacent, else lane by lane.
 
+use std::hint::black_box;
+
 use super::registers::{BATCH, Registers};
 use crate::math::simd::{
     Element, Lanes, MAX_LANES, Permutation, Simd, Vectorised, prefetch, prefetch_bytes,
 };
-use crate::runtime::Storage;
 use crate::runtime::trace::program::{Id, Operand};
+use crate::runtime::{Layout, Storage};
 
 /// How far along a plain array the prefetches run ahead.
 const AHEAD_BYTES: usize = 2048;
@@ -65,8 +67,9 @@ impl<const STORES: bool> Vectorised for &Transfer<'_, STORES> {
 }
 
 /// The checked places of a batch.
-struct Places<'a> {
-    items: &'a [u32; BATCH],
+pub struct Places<'a> {
+    layout: &'a Layout,
+    pub items: &'a [u32; BATCH],
     members: &'a [u32; BATCH],
     bases: &'a [u64],
     one_member: bool,
@@ -74,34 +77,69 @@ struct Places<'a> {
     consecutive: bool,
 }
 
-impl<const STORES: bool> Transfer<'_, STORES> {
+impl<'a> Places<'a> {
+    /// Those in the registers of a member and an item. Panics if an item is out of bounds.
     #[inline(always)]
-    fn places(&self) -> Places<'_> {
+    pub fn checked(
+        registers: Registers<'a>,
+        operand: &'a Operand,
+        parameters: &'a [u64],
+        ids: [Id; 2],
+    ) -> Self {
         // SAFETY: no output of a step shares a register with its inputs.
-        let [members, items]: [&[u32; BATCH]; 2] = unsafe {
-            [
-                &*self.registers.address(self.ids[0]).cast(),
-                &*self.registers.address(self.ids[1]).cast(),
-            ]
-        };
+        let [members, items]: [&[u32; BATCH]; 2] =
+            unsafe { [&*registers.address(ids[0]).cast(), &*registers.address(ids[1]).cast()] };
         let (mut last, mut spread, mut gaps) = (0, 0, 0);
         for lane in 0..BATCH {
             last = items[lane].max(last);
             spread |= members[lane] ^ members[0];
             gaps |= items[lane].wrapping_sub(lane as u32) ^ items[0];
         }
-        let Operand { parameter, members: count, .. } = *self.operand;
-        let within = u64::from(last) < self.parameters[parameter];
+        let Operand { parameter, members: count, ref layout } = *operand;
+        let within = u64::from(last) < parameters[parameter];
         assert!(within, "a kernel reaches past the end of a buffer");
-        let bases = &self.parameters[parameter + 1..][..count];
-        Places { items, members, bases, one_member: spread == 0, consecutive: gaps == 0 }
+        let bases = &parameters[parameter + 1..][..count];
+        // Comparing each lane apart, as the compiler would, takes longer than all the rest.
+        let one_member = black_box(spread) == 0;
+        Self { layout, items, members, bases, one_member, consecutive: black_box(gaps) == 0 }
     }
 
-    /// Where the first component of a lane's item is.
+    /// Where the first component of a lane's item is. Panics if its member is out of bounds.
     #[inline(always)]
-    fn address(&self, places: &Places, lane: usize, offset: usize) -> usize {
-        let item = self.operand.layout.item_offset(places.items[lane] as usize);
-        places.bases[places.members[lane] as usize] as usize + item + offset
+    pub fn address(&self, lane: usize, offset: usize) -> usize {
+        let item = self.layout.item_offset(self.items[lane] as usize);
+        self.bases[self.members[lane] as usize] as usize + item + offset
+    }
+
+    /// Whether `width` lanes from `first` on have the items of one register, in any order.
+    #[inline(always)]
+    pub fn share_a_register(&self, first: usize, width: usize) -> bool {
+        let (items, mut spread) = (&self.items[first..][..width], 0);
+        for lane in 0..width {
+            spread |= items[lane] ^ items[0];
+        }
+        self.one_member && (spread as usize) < width
+    }
+
+    /// Whether they have them in their order.
+    #[inline(always)]
+    pub fn fill_a_register(&self, first: usize, width: usize) -> bool {
+        // Two lanes at a time, which is quicker than comparing vectors and gathering the verdicts.
+        let (pairs, _) = self.items[first..][..width].as_chunks::<2>();
+        let leader = u64::from(pairs[0][0]) & !(width as u64 - 1);
+        let (expected, mut gaps) = (leader << 32 | leader | 1 << 32, 0);
+        for k in 0..width / 2 {
+            let pair = u64::from(pairs[k][0]) | u64::from(pairs[k][1]) << 32;
+            gaps |= pair ^ (expected + k as u64 * (2 << 32 | 2));
+        }
+        gaps == 0 && self.one_member
+    }
+}
+
+impl<const STORES: bool> Transfer<'_, STORES> {
+    #[inline(always)]
+    fn places(&self) -> Places<'_> {
+        Places::checked(self.registers, self.operand, self.parameters, [self.ids[0], self.ids[1]])
     }
 
     #[inline(always)]
@@ -139,13 +177,12 @@ impl<const STORES: bool> Transfer<'_, STORES> {
         unsafe {
             for k in 0..BATCH / V::WIDTH {
                 let first = k * V::WIDTH;
-                let (items, mut gaps, mut spread) = (&places.items[first..][..V::WIDTH], 0, 0);
+                let (items, mut gaps) = (&places.items[first..][..V::WIDTH], 0);
                 for lane in 0..V::WIDTH {
                     gaps |= items[lane] ^ items[0].wrapping_add(lane as u32);
-                    spread |= items[lane] ^ items[0];
                 }
                 let room = layout.lanes - (items[0] as usize & (layout.lanes - 1));
-                let mut at = self.address(&places, first, offset);
+                let mut at = places.address(first, offset);
                 if side_by_side && gaps == 0 && room >= V::WIDTH {
                     for &value in values {
                         prefetch((at + ahead) as *const u8);
@@ -159,7 +196,11 @@ impl<const STORES: bool> Transfer<'_, STORES> {
                     continue;
                 }
                 // Neighbours across a cut are those of one vector, in another order.
-                if !STORES && side_by_side && !layout.is_flat() && (spread as usize) < V::WIDTH {
+                if !STORES
+                    && side_by_side
+                    && !layout.is_flat()
+                    && places.share_a_register(first, V::WIDTH)
+                {
                     let mut sources = [0; MAX_LANES];
                     for lane in 0..V::WIDTH {
                         sources[lane] = items[lane] % V::WIDTH as u32;
@@ -177,7 +218,7 @@ impl<const STORES: bool> Transfer<'_, STORES> {
                 }
                 let mut starts = [0; MAX_LANES];
                 for lane in 0..V::WIDTH {
-                    starts[lane] = self.address(&places, first + lane, offset);
+                    starts[lane] = places.address(first + lane, offset);
                 }
                 for (component, &value) in values.iter().enumerate() {
                     self.lanes::<V, T>(value, k, &starts, component * stride);

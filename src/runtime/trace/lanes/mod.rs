@@ -1,16 +1,17 @@
 //! Runs a program on the CPU, a batch of threads at a time on SIMD lanes.
 //!
 //! Each step works on whole registers of [`BATCH`] threads, which spreads the cost of decoding it.
-//! The sums of complex products that dominate lattice kernels are single steps, whose partial sums
-//! stay in the processor's own registers.
+//! A step is one operation, or a run of machine code that does the arithmetic of many.
 
 mod memory;
 mod registers;
+mod runs;
 
 use std::ops::Range;
 
 use memory::{Transfer, own_items};
 use registers::{BATCH, ComplexDot, Philox, Register, Registers};
+use runs::{Call, Scratch};
 
 use super::program::{Code, IntOp, Kind};
 use super::schedule::Schedule;
@@ -18,6 +19,9 @@ use crate::math::exact::Bins;
 use crate::math::simd::{Lanes, Simd, Vectorised};
 use crate::runtime::reduction::ordered;
 use crate::runtime::{Device, Totals};
+
+/// The distance between two registers.
+pub const REGISTER_BYTES: usize = size_of::<Register>();
 
 /// Runs `threads` threads of the schedule.
 ///
@@ -60,6 +64,7 @@ impl Vectorised for Part<'_> {
             bins: vec![Bins::new(); schedule.binned.len()],
             totals: Totals::new(slots, schedule.takes_maxima),
             counters: Vec::new(),
+            scratch: Scratch::new(schedule),
         };
         for &(register, kind, code) in &schedule.invariants {
             let bits = match code {
@@ -88,6 +93,7 @@ struct Machine<'a, V> {
     totals: Totals,
     /// The round of each open loop.
     counters: Vec<u32>,
+    scratch: Scratch,
 }
 
 /// Computes an output vector by vector from real inputs.
@@ -193,6 +199,10 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                 Code::PowerOfTwo => lanes!(r, set_reals o[0], |n = ints i[0]| {
                     f64::from_bits(u64::from(n.wrapping_add(1023) & 0x7ff) << 52)
                 }),
+                Code::Run(run) => {
+                    let (schedule, scratch) = (self.schedule, &mut self.scratch);
+                    S::apart(Call { schedule, run, registers: r, parameters, active, scratch });
+                }
                 Code::ComplexDot => S::apart(ComplexDot(r, &ids[start..end])),
                 Code::Philox => S::apart(Philox(r, &ids[start..end])),
                 Code::Load { .. } | Code::Store { .. }

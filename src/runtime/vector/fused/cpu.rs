@@ -156,24 +156,38 @@ impl<const DOUBLE: bool, const REALS: usize> Part<'_, DOUBLE, REALS> {
         bins: &mut [Bins<D>],
         sums: &mut [ExactSum],
     ) {
-        let Launch { program, sites, factors, .. } = self.launch;
+        let launch @ Launch { program, sites, .. } = self.launch;
         let reals = self.reals();
         for step in &program.steps {
             // SAFETY: the caller vouches for the places.
             unsafe {
                 match *step {
-                    Step::Axpy { z, factor, x, y } => {
-                        let a = factors[factor][column];
-                        axpy(reals, to[z], [V::splat(a.re), V::splat(a.im)], from[x], from[y]);
+                    Step::Axpy { z, re, im, x, y } => {
+                        let a = [
+                            V::splat(launch.factor(re, column)),
+                            V::splat(launch.factor(im, column)),
+                        ];
+                        axpy(reals, to[z], a, from[x], from[y]);
+                        from[z] = to[z];
+                    }
+                    Step::RealAxpy { z, factor, x, y } => {
+                        let a = V::splat(launch.factor(factor, column));
+                        for i in 0..reals {
+                            *to[z].add(i) = a.mul_add(*from[x].add(i), *from[y].add(i));
+                        }
                         from[z] = to[z];
                     }
                     Step::Scale { z, factor, x } => {
-                        scale(reals, to[z], V::splat(factors[factor][column].re), from[x]);
+                        scale(reals, to[z], V::splat(launch.factor(factor, column)), from[x]);
                         from[z] = to[z];
                     }
-                    Step::Dot { sum, part, x, y } => {
-                        let terms = dot(reals, from[x], from[y], part);
-                        add_sites(terms, sites - group * V::WIDTH, &mut bins[sum], &mut sums[sum]);
+                    Step::Dot { sum, is_complex, x, y } => {
+                        let sites = sites - group * V::WIDTH;
+                        let [re, im] = dot(reals, from[x], from[y]);
+                        add_sites(re, sites, &mut bins[sum], &mut sums[sum]);
+                        if is_complex {
+                            add_sites(im, sites, &mut bins[sum + 1], &mut sums[sum + 1]);
+                        }
                     }
                 }
             }
@@ -254,29 +268,25 @@ unsafe fn scale<V: Lanes>(reals: usize, z: *mut V, a: V, x: *const V) {
     }
 }
 
-/// The real (0) or imaginary (1) part of each site's x† y, as two chains that meet at the end.
+/// The real and the imaginary part of each site's x† y, each as two chains that meet at the end.
 ///
 /// # Safety
 /// Each points to `reals` registers.
 #[inline(always)]
-unsafe fn dot<V: Lanes>(reals: usize, x: *const V, y: *const V, part: usize) -> V {
-    let part = part & 1;
-    let is_real = reals % 2 == 1;
-    let [mut first, mut second] = [V::splat(0.0); 2];
-    if is_real && part == 1 {
-        return first;
-    }
+unsafe fn dot<V: Lanes>(reals: usize, x: *const V, y: *const V) -> [V; 2] {
+    let [mut re, mut im] = [[V::splat(0.0); 2]; 2];
     // SAFETY: the caller vouches for the pointers.
     unsafe {
         for i in 0..reals / 2 {
-            first = (*x.add(2 * i)).mul_add(*y.add(2 * i + part), first);
-            second = (*x.add(2 * i + 1)).mul_add(*y.add(2 * i + 1 - part), second);
+            let [x, y] = [*x.cast::<[V; 2]>().add(i), *y.cast::<[V; 2]>().add(i)];
+            re = [x[0].mul_add(y[0], re[0]), x[1].mul_add(y[1], re[1])];
+            im = [x[0].mul_add(y[1], im[0]), x[1].mul_add(y[0], im[1])];
         }
-        if is_real {
-            first = (*x.add(reals - 1)).mul_add(*y.add(reals - 1), first);
+        if reals % 2 == 1 {
+            return [(*x.add(reals - 1)).mul_add(*y.add(reals - 1), re[0]) + re[1], V::splat(0.0)];
         }
     }
-    if part == 0 { first + second } else { first - second }
+    [re[0] + re[1], im[0] - im[1]]
 }
 
 /// Adds the lanes that belong to the first `sites`; the others are padding.
@@ -293,6 +303,7 @@ fn add_sites<V: Lanes, D: Lanes<Scalar = f64>>(
     }
     for half in 0..V::WIDTH / D::WIDTH {
         // SAFETY: the lanes lie within `terms`.
-        bins.add(unsafe { D::load(terms.as_ptr().add(half * D::WIDTH)) }, sum);
+        let terms = unsafe { D::load(terms.as_ptr().add(half * D::WIDTH)) };
+        if V::WIDTH > D::WIDTH { bins.add_floats(terms, sum) } else { bins.add(terms, sum) }
     }
 }

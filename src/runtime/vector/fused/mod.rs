@@ -10,11 +10,16 @@
 
 mod cpu;
 mod gpu;
+mod scalars;
 
 use num_complex::Complex64;
 
+pub(crate) use self::gpu::Epilogue;
+use self::scalars::{Accumulators, MAX_SUMS, ROW};
+pub(crate) use self::scalars::{MAX_REPORTS, Row, Scalar, Scalars};
 use super::Precision;
 use crate::comm::Communicator;
+use crate::runtime::cuda::Gpu;
 use crate::runtime::driver::Address;
 use crate::runtime::{Access, Buffer, Result, Stream, Totals};
 
@@ -22,7 +27,7 @@ use crate::runtime::{Access, Buffer, Result, Stream, Totals};
 pub const MAX_COLUMNS: usize = 12;
 
 /// The most operands of a pass.
-pub const MAX_SLOTS: usize = 6;
+pub const MAX_SLOTS: usize = 14;
 
 /// What a pass needs to know of the numbers that it works on.
 pub trait Column {
@@ -76,14 +81,25 @@ pub struct Dot(usize);
 #[derive(Clone, Copy)]
 pub struct Norm2(usize);
 
+/// A real for each column.
+#[derive(Clone, Copy, Debug, Hash)]
+enum Factor {
+    /// The row of this number among those that the pass was given.
+    Given(usize),
+    /// At this place of the [`Scalars`].
+    Stored(usize),
+}
+
 #[derive(Clone, Copy, Debug, Hash)]
 enum Step {
+    /// z = (re + i im) x + y.
+    Axpy { z: usize, re: Factor, im: Factor, x: usize, y: usize },
     /// z = factor · x + y.
-    Axpy { z: usize, factor: usize, x: usize, y: usize },
-    /// z = Re factor · x.
-    Scale { z: usize, factor: usize, x: usize },
-    /// The real part (0), or the imaginary one (1), of x† y.
-    Dot { sum: usize, part: usize, x: usize, y: usize },
+    RealAxpy { z: usize, factor: Factor, x: usize, y: usize },
+    /// z = factor · x.
+    Scale { z: usize, factor: Factor, x: usize },
+    /// The real part of x† y, and if it `is_complex`, the imaginary one as the next sum.
+    Dot { sum: usize, is_complex: bool, x: usize, y: usize },
 }
 
 /// All that decides a pass's code.
@@ -93,7 +109,11 @@ struct Program {
     reals: usize,
     slots: Vec<(Precision, Access)>,
     steps: Vec<Step>,
+    /// The rows of given factors.
+    given: usize,
     sums: usize,
+    /// If its sums go to [`Scalars`], the number of the first of them there.
+    first_sum: Option<usize>,
 }
 
 impl Program {
@@ -119,13 +139,14 @@ impl<C> Operand<'_, C> {
 
 /// A pass over fields or vectors, in preparation: name its operands, list its steps, and run it.
 ///
-/// It takes up to six operands. They have the same sites and the same number of reals on each;
+/// It takes up to fourteen operands. They have the same sites and the same number of reals on each;
 /// naming any other panics.
 pub struct Fused<'a, C> {
     columns: usize,
     operands: Vec<Operand<'a, C>>,
     program: Program,
-    factors: Vec<[Complex64; MAX_COLUMNS]>,
+    given: Vec<[f64; MAX_COLUMNS]>,
+    scalars: Option<&'a mut Scalars>,
 }
 
 /// A pass over one run of sites, with its operands open on the device.
@@ -136,7 +157,10 @@ struct Launch<'a> {
     sites: usize,
     /// For each slot and column, where the run starts.
     fields: Vec<[Address; MAX_COLUMNS]>,
-    factors: &'a [[Complex64; MAX_COLUMNS]],
+    given: &'a [[f64; MAX_COLUMNS]],
+    /// The rows of the [`Scalars`], if it has them, and on a GPU their accumulators.
+    scalars: Address,
+    accumulators: Option<[u64; 2]>,
 }
 
 impl<'a, C: Column> Fused<'a, C> {
@@ -146,7 +170,31 @@ impl<'a, C: Column> Fused<'a, C> {
     /// Unless there are 1 to 12 columns.
     pub fn new(columns: usize) -> Self {
         assert!((1..=MAX_COLUMNS).contains(&columns), "a pass has 1 to 12 columns");
-        Self { columns, operands: Vec::new(), program: Program::default(), factors: Vec::new() }
+        Self {
+            columns,
+            operands: Vec::new(),
+            program: Program::default(),
+            given: Vec::new(),
+            scalars: None,
+        }
+    }
+
+    /// An empty pass on the columns of `scalars`. Its sums wait there for the next recurrence.
+    pub(crate) fn with(scalars: &'a mut Scalars) -> Self {
+        let mut pass = Self::new(scalars.columns);
+        pass.program.first_sum = Some(scalars.sums);
+        Self { scalars: Some(scalars), ..pass }
+    }
+
+    /// The columns of the first operand, for an operator to fill before the pass.
+    ///
+    /// # Panics
+    /// Unless that operand is written.
+    pub fn product(&mut self) -> &mut [C] {
+        match self.operands.first_mut() {
+            Some(Operand::Written(columns)) => columns,
+            _ => panic!("the first operand of a pass that follows an operator is written"),
+        }
     }
 
     /// An operand to read: one for each column, or one that all share.
@@ -167,30 +215,85 @@ impl<'a, C: Column> Fused<'a, C> {
 
     /// z ← a x + y, with `a` a function of the column.
     pub fn axpy<A: Into<Complex64>>(&mut self, z: Slot, a: impl Fn(usize) -> A, x: Slot, y: Slot) {
-        let factor = self.factor(&|column| a(column).into());
-        self.program.steps.push(Step::Axpy { z: z.0, factor, x: x.0, y: y.0 });
+        let re = self.give(&|column| a(column).into().re);
+        let im = self.give(&|column| a(column).into().im);
+        let is_complex = self.given[self.given.len() - 1].iter().any(|im| im.abs() > 0.0);
+        assert!(
+            self.program.reals.is_multiple_of(2) || !is_complex,
+            "a column with an odd number of reals on a site is real, and takes real factors"
+        );
+        self.program.steps.push(Step::Axpy { z: z.0, re, im, x: x.0, y: y.0 });
+    }
+
+    /// The same for a real `a`, in half the operations.
+    pub(crate) fn real_axpy(&mut self, z: Slot, a: impl Fn(usize) -> f64, x: Slot, y: Slot) {
+        let factor = self.give(&a);
+        self.program.steps.push(Step::RealAxpy { z: z.0, factor, x: x.0, y: y.0 });
+    }
+
+    /// The same for one of the pass's scalars.
+    pub(crate) fn axpy_with(&mut self, z: Slot, a: Scalar, x: Slot, y: Slot) {
+        assert!(self.scalars.is_some(), "the pass has no scalars");
+        let [re, im] = [a.index, a.index + 1].map(Factor::Stored);
+        self.program.steps.push(if a.is_complex {
+            Step::Axpy { z: z.0, re, im, x: x.0, y: y.0 }
+        } else {
+            Step::RealAxpy { z: z.0, factor: re, x: x.0, y: y.0 }
+        });
     }
 
     /// z ← a x, with `a` a function of the column.
     pub fn scale(&mut self, z: Slot, a: impl Fn(usize) -> f64, x: Slot) {
-        let factor = self.factor(&|column| a(column).into());
+        let factor = self.give(&a);
         self.program.steps.push(Step::Scale { z: z.0, factor, x: x.0 });
     }
 
     /// x† y, of the operands as they are after the steps so far.
     pub fn dot(&mut self, x: Slot, y: Slot) -> Dot {
-        let real = self.sum(0, x, y);
-        self.sum(1, x, y);
-        Dot(real)
+        Dot(self.sum(true, x, y))
     }
 
     /// x† x.
     pub fn norm2(&mut self, x: Slot) -> Norm2 {
-        Norm2(self.sum(0, x, x))
+        Norm2(self.sum(false, x, x))
     }
 
     /// Runs the steps. Collective if there are sums, which it waits for.
     pub fn run(mut self) -> Result<Sums> {
+        // SAFETY: `launch_each` lends launches whose fields are open.
+        let mut totals = self.launch_each(&mut |launch| unsafe { launch.run() })?;
+        let per_column = self.program.sums;
+        match (&mut self.scalars, self.program.first_sum) {
+            (Some(Scalars { accumulators: Accumulators::Cpu(all), .. }), Some(first)) => {
+                for (slot, sum) in totals.sums.drain(..).enumerate() {
+                    all.sums[slot / per_column * MAX_SUMS + first + slot % per_column] = sum;
+                }
+            }
+            _ => totals = self.model().comm().into_iter().fold(totals, Totals::over_ranks),
+        }
+        Ok(Sums { totals, per_column })
+    }
+
+    /// Whether it can end a GPU's kernel that computes the first operand in this precision.
+    pub(crate) fn can_be_epilogue(&self, precision: Precision) -> bool {
+        self.scalars.is_some()
+            && self.model().stream().device().is_gpu()
+            && self.model().format().runs == 1
+            && self.program.arithmetic() == precision.at_least_single()
+    }
+
+    /// Leaves it to `queue` to launch such a kernel, once on every site.
+    pub(crate) fn run_as_epilogue(
+        mut self,
+        queue: &mut dyn FnMut(Epilogue) -> Result<()>,
+    ) -> Result<()> {
+        self.program.slots[0].1 = Access::Overwrite;
+        self.launch_each(&mut |launch| queue(Epilogue(launch)).map(|()| Totals::new(0, false)))
+            .map(drop)
+    }
+
+    /// Opens the operands, and returns the totals of all runs of sites.
+    fn launch_each(&mut self, run: &mut dyn FnMut(&Launch) -> Result<Totals>) -> Result<Totals> {
         self.check_steps();
         let formats: Vec<_> = self.operands.iter().map(|x| x.columns()[0].format()).collect();
         let stream = self.model().stream().clone();
@@ -204,32 +307,37 @@ impl<'a, C: Column> Fused<'a, C> {
             let open = buffers.into_iter().map(|buffer| buffer.open_device(access, &stream));
             views.push(open.collect::<Result<Vec<_>>>()?);
         }
+        let (mut rows, mut words) = (None, None);
+        if let Some(scalars) = &mut self.scalars {
+            scalars.count(self.program.sums, self.program.arithmetic());
+            let (shape, offset) = (scalars.shape(), scalars.offset());
+            rows = Some((scalars.rows.device(&stream)?, offset));
+            if let Accumulators::Gpu(buffer) = &mut scalars.accumulators {
+                words = Some((buffer.device_mut(&stream)?, shape));
+            }
+        }
 
         let mut totals = Vec::new();
-        for run in 0..formats[0].runs {
+        for number in 0..formats[0].runs {
             let starts = views.iter().zip(&formats).map(|(views, format)| {
                 std::array::from_fn(|column| {
-                    views[column.min(views.len() - 1)].address() + format.offset(run)
+                    views[column.min(views.len() - 1)].address() + format.offset(number)
                 })
             });
-            let launch = Launch {
+            totals.push(run(&Launch {
                 stream: &stream,
                 program: &self.program,
                 columns: self.columns,
                 sites: formats[0].sites,
                 fields: starts.collect(),
-                factors: &self.factors,
-            };
-            // SAFETY: `operand` checked the columns' formats, and `views` keeps them open.
-            totals.push(unsafe { launch.run()? });
+                given: &self.given,
+                scalars: rows.as_ref().map_or(0, |(rows, offset)| rows.address() + offset),
+                accumulators: words
+                    .as_ref()
+                    .map(|(words, shape)| Gpu::accumulators(words.address(), *shape)),
+            })?);
         }
-        drop(views);
-
-        let mut totals = Totals::merged(totals);
-        if let Some(comm) = self.model().comm() {
-            totals = totals.over_ranks(comm);
-        }
-        Ok(Sums { totals, per_column: self.program.sums })
+        Ok(Totals::merged(totals))
     }
 
     /// The column that all others must be like.
@@ -240,7 +348,7 @@ impl<'a, C: Column> Fused<'a, C> {
     /// A slot of another pass would point past this one's operands.
     fn check_steps(&self) {
         let last_slot = |step: &Step| match *step {
-            Step::Axpy { z, x, y, .. } => z.max(x).max(y),
+            Step::Axpy { z, x, y, .. } | Step::RealAxpy { z, x, y, .. } => z.max(x).max(y),
             Step::Scale { z, x, .. } => z.max(x),
             Step::Dot { x, y, .. } => x.max(y),
         };
@@ -271,27 +379,36 @@ impl<'a, C: Column> Fused<'a, C> {
         Slot(slot)
     }
 
-    fn factor(&mut self, factor: &dyn Fn(usize) -> Complex64) -> usize {
-        let factor = |column| if column < self.columns { factor(column) } else { Complex64::ZERO };
-        let factors: [Complex64; MAX_COLUMNS] = std::array::from_fn(factor);
-        let is_complex = |z: &Complex64| z.im.abs() > 0.0;
-        assert!(
-            self.program.reals.is_multiple_of(2) || !factors.iter().any(is_complex),
-            "a column with an odd number of reals on a site is real, and takes real factors"
-        );
-        self.factors.push(factors);
-        self.factors.len() - 1
+    fn give(&mut self, real: &dyn Fn(usize) -> f64) -> Factor {
+        self.given.push(std::array::from_fn(|column| {
+            if column < self.columns { real(column) } else { 0.0 }
+        }));
+        self.program.given += 1;
+        Factor::Given(self.given.len() - 1)
     }
 
-    fn sum(&mut self, part: usize, x: Slot, y: Slot) -> usize {
+    fn sum(&mut self, is_complex: bool, x: Slot, y: Slot) -> usize {
         let sum = self.program.sums;
-        self.program.steps.push(Step::Dot { sum, part, x: x.0, y: y.0 });
-        self.program.sums += 1;
-        sum
+        self.program.steps.push(Step::Dot { sum, is_complex, x: x.0, y: y.0 });
+        self.program.sums += 1 + usize::from(is_complex);
+        self.program.first_sum.unwrap_or(0) + sum
     }
 }
 
 impl Launch<'_> {
+    /// # Safety
+    /// The scalars, if it has any, are open in host memory.
+    #[inline(always)]
+    unsafe fn factor(&self, factor: Factor, column: usize) -> f64 {
+        match factor {
+            Factor::Given(row) => self.given[row][column],
+            // SAFETY: the caller vouches for the rows, and a scalar's place is within one.
+            Factor::Stored(index) => unsafe {
+                *(self.scalars as *const f64).add(column * ROW + index)
+            },
+        }
+    }
+
     /// This rank's totals.
     ///
     /// # Safety

@@ -97,5 +97,5 @@ impl Panel {
 
 /// Blocks of 128 threads, enough for this number.
 fn grid(threads: usize) -> Grid {
-    Grid { blocks: threads.div_ceil(128), threads: 128 }
+    Grid::new(threads.div_ceil(128), 128)
 }

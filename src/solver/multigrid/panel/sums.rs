@@ -70,7 +70,7 @@ impl Panel {
         work(&views.iter().map(|view| view.address()).collect::<Vec<_>>())
     }
 
-    fn sums_kernel(&self, gpu: &Gpu, name: &str) -> Result<Handle> {
+    fn sums_kernel(&self, gpu: &Gpu, name: &str) -> Handle {
         let pairs = self.rows / 2;
         gpu.kernel(name, &pairs, || {
             format!("{EXACT}{PANEL_CUDA}constexpr unsigned PAIRS = {pairs}, MOST = {MOST};\n{SUMS}")
@@ -85,12 +85,12 @@ impl Panel {
             let work = |items| device.level().run(Dots { operands, columns, rows, items });
             return Ok(Totals::merged(device.workers().split(items, GRAIN, &work)));
         };
-        let kernel = self.sums_kernel(gpu, "panel_dots")?;
+        let kernel = self.sums_kernel(gpu, "panel_dots");
         let stream = self.holder.stream();
         let count = operands.len() / 2;
         let slots = 2 * count * columns;
         let rounds = items.div_ceil(128);
-        let grid = Grid { blocks: rounds * count * columns, threads: 128 };
+        let grid = Grid::new(rounds * count * columns, 128);
         let copies = copies_for(slots).min(rounds.div_ceil(16)).max(1);
         let mut totals = gpu.reduce(stream, slots, copies, |accumulators| {
             let operands = padded(operands);
@@ -125,7 +125,7 @@ impl Panel {
                 operands: padded(operands),
                 factors: padded(factors),
             };
-            let kernel = self.sums_kernel(gpu, "panel_combine")?;
+            let kernel = self.sums_kernel(gpu, "panel_combine");
             let grid = grid(items * columns * rows / 2);
             // SAFETY: these are the kernel's arguments, and the operands fit this panel.
             unsafe { gpu.launch_with(self.holder.stream(), kernel, grid, &arguments) }

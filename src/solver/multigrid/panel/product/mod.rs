@@ -141,7 +141,7 @@ impl Matrices {
             adjoint: adjoint.into(),
         };
         if let Some(gpu) = device.cuda() {
-            let kernel = self.shape.kernel(gpu, "panel_pack", PACK)?;
+            let kernel = self.shape.kernel(gpu, "panel_pack", PACK);
             let grid = grid(self.items * rows * width / 2);
             // SAFETY: these are the kernel's arguments, and the shapes were checked.
             return unsafe { gpu.launch_with(stream, kernel, grid, &packing) };
@@ -213,7 +213,7 @@ impl Matrices {
         let device = self.holder.device();
         let groups = launch.items * shape.groups();
         if let Some(gpu) = device.cuda() {
-            let kernel = shape.kernel(gpu, "panel_product", PRODUCT)?;
+            let kernel = shape.kernel(gpu, "panel_product", PRODUCT);
             let warps = groups * launch.columns.div_ceil(12) * shape.split();
             // SAFETY: these are the kernel's arguments, for which the caller vouches.
             return unsafe {
@@ -253,7 +253,7 @@ impl Shape {
         if self.terms >= 8 { 4 } else { 1 }
     }
 
-    fn kernel(self, gpu: &Gpu, name: &str, source: &str) -> Result<Handle> {
+    fn kernel(self, gpu: &Gpu, name: &str, source: &str) -> Handle {
         let Self { rows, depth, terms, tiles } = self;
         let split = self.split();
         gpu.kernel(name, &self, || {
