@@ -117,6 +117,7 @@ impl HmcOptions {
             sea,
             seed,
             key: String::new(),
+            shares_staples: true,
         }
     }
 

@@ -39,26 +39,19 @@ impl GaugeAction {
         if self == Self::Wilson { 2 } else { 4 }
     }
 
-    /// The C of [`GaugeAction::staples`] for a force, where its rounding may differ. `rows` are those
-    /// that a product of the links needs.
-    pub(super) fn force_staples(
+    /// The C of [`GaugeAction::staples`] for an action with rectangles, in fewer products and with
+    /// another rounding. `rows` are those that a product of the links needs.
+    pub(super) fn shared_staples(
         self,
         time: Time,
         links: Links,
         (x, mu): (Site, Int),
         rows: Rows,
     ) -> Matrix {
-        let plane = |line, i| {
-            let nu = other_direction(mu, i, 4);
-            (nu, links.plane(line, nu, [mu, nu]))
-        };
-        if self == Self::Wilson {
-            return self.staples(time, (x, mu), plane);
-        }
         let line = Line::new(x, mu);
         repeat(3, Matrix::zero(), |i, sum| {
-            let (nu, plane) = plane(line, i);
-            let weight = time.loop_weight(x, mu, nu);
+            let nu = other_direction(mu, i, 4);
+            let (plane, weight) = (links.plane(line, nu, [mu, nu]), time.loop_weight(x, mu, nu));
             let coefficients =
                 [1.0 - 8.0 * self.c1(), self.c1()].map(|c| weight * Real::parameter(c));
             plane.add_with_rectangles(sum, coefficients, rows)

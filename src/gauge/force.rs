@@ -49,14 +49,32 @@ impl GaugeAction {
 
     /// The force β TA(UC†) / 3 on a [`GaugeAction::working_copy`].
     pub fn force(self, gauge: &Gauge, beta: f64) -> Result<Tangent> {
+        self.force_rounded(gauge, beta, true)
+    }
+
+    /// The same. Unless it `shares_staples`, each rectangle is multiplied out, as the heatbath does.
+    pub(crate) fn force_rounded(
+        self,
+        gauge: &Gauge,
+        beta: f64,
+        shares_staples: bool,
+    ) -> Result<Tangent> {
+        let shares_staples = shares_staples && self != Self::Wilson;
         let mut force = Tangent::zero(gauge.lattice());
         let mut kernel = gauge.lattice().kernel("gauge_force");
         // A link of a rectangle is needed whole, and more than once.
-        let loaded = if self == Self::Wilson { Rows::Two } else { Rows::Three };
+        let loaded = if shares_staples { Rows::Three } else { Rows::Two };
         let links = loaded.read(&mut kernel, &gauge.links);
         let to = kernel.overwrite_each(&mut force.0);
         kernel.run_on_links(4, |x, mu| {
-            let staples = self.force_staples(gauge.time(), links, (x, mu), Rows::Two);
+            let staples = if shares_staples {
+                self.shared_staples(gauge.time(), links, (x, mu), Rows::Two)
+            } else {
+                self.staples(gauge.time(), (x, mu), |line, i| {
+                    let nu = other_direction(mu, i, 4);
+                    (nu, links.plane(line, nu, [mu, nu]))
+                })
+            };
             let loops = links.at(x, mu) * staples.dagger();
             to.at(mu).store(x, Algebra::part_of(loops, Real::parameter(beta / 3.0)));
         })?;

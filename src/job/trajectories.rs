@@ -76,8 +76,8 @@ pub struct Trajectories {
 }
 
 impl Trajectories {
-    pub fn new(deck: &Deck, size: [usize; 4], key: &str) -> Option<Self> {
-        let hmc = Hmc { key: key.into(), ..hmc(deck, size)? };
+    pub fn new(deck: &Deck, size: [usize; 4], key: &str, shares_staples: bool) -> Option<Self> {
+        let hmc = Hmc { key: key.into(), shares_staples, ..hmc(deck, size)? };
         Some(Self { hmc, cost: Cost::default(), rejections: 0 })
     }
 

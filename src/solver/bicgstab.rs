@@ -207,10 +207,10 @@ impl Krylov for BiCgStab {
     fn update_interval(&self, precision: Precision, iterations: usize) -> f64 {
         match precision {
             Precision::Double => 1e-8,
-            Precision::Single => 1e-3,
             // Rounding needs time to pile up, which only a light quark gives it.
-            Precision::Half if iterations <= 80 => 2e-3,
-            Precision::Half => 0.02,
+            _ if iterations > 80 => 0.02,
+            Precision::Single => 1e-3,
+            Precision::Half => 2e-3,
         }
     }
 

@@ -171,3 +171,12 @@ fn results_of_format_1_grow_with_the_noise_that_they_had() {
     let [pion, again] = [0, 1].map(|row| real(&new["mesons"][row]["re"][2]));
     assert!((again / pion - 1.0).abs() < 1e-8);
 }
+
+#[test]
+fn a_quenched_hmc_of_format_1_repeats_its_trajectories_with_rectangles() {
+    let (scratch, deck) = (Scratch::new(), include_str!("stored/rectangles/deck.toml"));
+    place(&scratch, RESULT, include_bytes!("stored/rectangles/cfg.1.json"));
+    // Without a checkpoint, the way to the second leads through the first, whose fingerprint is checked.
+    scratch.run(1, deck, &["generate.configurations=2"]).ends_with(0).says("updating to cfg.1");
+    assert_eq!(result(&scratch, "cfg.2")["chain"]["update"], json!([3]));
+}

@@ -32,8 +32,8 @@ impl Chain<'_> {
             }
             Some(_) => Err(JobError::Input(format!(
                 "repeating the updates has led to other links than those of {name}, which are not \
-                 saved; with sea quarks, only the back end, solvers and range that made a chain can \
-                 repeat it"
+                 saved; with sea quarks, only the release, back end, solvers and range that made a \
+                 chain can repeat it"
             ))),
         }
     }

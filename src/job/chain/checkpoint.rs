@@ -80,10 +80,12 @@ impl<'a> Checkpoints<'a> {
     pub fn load(&mut self, state: State, lattice: &Lattice) -> Result<(Gauge, Position)> {
         let path = links_path(&self.folder, &state.fingerprint);
         let refusal = |why: String| JobError::Input(unusable(&self.folder.join(STATE), &why));
-        if Trajectories::new(self.job.deck, lattice.geometry().size(), "").is_some_and(|hmc| {
-            state.trajectories.len() != state.plaquette.len()
-                || !state.trajectories.iter().all(|trajectory| hmc.could_make(trajectory))
-        }) {
+        if Trajectories::new(self.job.deck, lattice.geometry().size(), "", true).is_some_and(
+            |hmc| {
+                state.trajectories.len() != state.plaquette.len()
+                    || !state.trajectories.iter().all(|trajectory| hmc.could_make(trajectory))
+            },
+        ) {
             return Err(refusal("its trajectories are not those of this chain".into()));
         }
         let file = GaugeFile::open(&path, Some(Format::Ildg), Some(state.lattice), lattice.comm());

@@ -32,6 +32,12 @@ impl<'a> Chain<'a> {
         !self.job.deck.sea().is_empty()
     }
 
+    /// A quenched chain of format 1, which has no key, keeps the rounding of its gauge force: after a
+    /// kill it must reach its stored configurations again from an earlier checkpoint.
+    pub fn shares_staples(&self) -> bool {
+        self.origin.key.is_some() || self.has_sea()
+    }
+
     /// The checkpoints in a `subfolder` of the chain's own.
     pub fn checkpoints(&'a self, subfolder: &str) -> Result<Checkpoints<'a>> {
         let folder = Path::new(CHECKPOINTS).join(&self.generate.name).join(subfolder);

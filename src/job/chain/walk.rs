@@ -34,7 +34,8 @@ impl<'a> Walk<'a> {
         at: Position,
         checkpoints: Checkpoints<'a>,
     ) -> Self {
-        let hmc = Trajectories::new(chain.job.deck, chain.lattice.geometry().size(), chain.key());
+        let size = chain.lattice.geometry().size();
+        let hmc = Trajectories::new(chain.job.deck, size, chain.key(), chain.shares_staples());
         Self { chain, gauge: Arc::new(gauge), at, checkpoints, hmc, has_moved: false }
     }
 

@@ -326,3 +326,21 @@ impl Driver for Dispatcher {
         self.driver.destroy_stamp(stamp);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Backend;
+
+    #[test]
+    fn a_launch_that_was_lost_fails_every_later_wait() {
+        let device = Backend::Gpu.open(None);
+        let (gpu, stream) = (device.cuda().unwrap(), device.stream());
+        let kernel = gpu.kernel("broken", &(), || "this is no CUDA".into());
+        // SAFETY: the kernel never runs. Its error comes now, or once it has been compiled.
+        let _ = unsafe { gpu.launch(&stream, kernel, Grid::new(1, 1), &[0]) };
+        for _ in 0..2 {
+            assert!(matches!(stream.synchronize(), Err(Error::Compile { .. })));
+        }
+    }
+}

@@ -85,6 +85,9 @@ pub struct Hmc {
     pub seed: u64,
     /// Tells this chain's random numbers from those of others with the same seed.
     pub key: String,
+    /// Whether the force of rectangles shares their products, which is faster and rounds differently.
+    /// A chain must keep its choice to repeat its trajectories.
+    pub shares_staples: bool,
 }
 
 /// What became of a trajectory. It is the same on any ranks.
@@ -109,8 +112,12 @@ impl Hmc {
     /// The terms of the action.
     fn monomials(&self) -> Vec<Box<dyn Monomial>> {
         let level = self.levels.len() - 1;
-        let mut monomials: Vec<Box<dyn Monomial>> =
-            vec![Box::new(GaugeMonomial { action: self.action, beta: self.beta, level })];
+        let mut monomials: Vec<Box<dyn Monomial>> = vec![Box::new(GaugeMonomial {
+            action: self.action,
+            beta: self.beta,
+            shares_staples: self.shares_staples,
+            level,
+        })];
         for (number, quark) in self.sea.iter().enumerate() {
             for pseudofermion in Pseudofermion::of_quark(quark, number) {
                 monomials.push(Box::new(pseudofermion));

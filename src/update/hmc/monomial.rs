@@ -82,6 +82,7 @@ impl<'a> Background<'a> {
 pub struct GaugeMonomial {
     pub action: GaugeAction,
     pub beta: f64,
+    pub shares_staples: bool,
     pub level: usize,
 }
 
@@ -105,7 +106,7 @@ impl Monomial for GaugeMonomial {
     }
 
     fn force(&mut self, links: &mut Background, _: &mut Statistics) -> Result<Tangent, HmcError> {
-        Ok(self.action.force(links.gauge, self.beta)?)
+        Ok(self.action.force_rounded(links.gauge, self.beta, self.shares_staples)?)
     }
 
     fn has_bounded_force(&self) -> bool {

@@ -60,7 +60,16 @@ fn ornate(flavours: Flavours, spatial: bool, cf: f64) -> SeaQuark {
 }
 
 fn chain(action: GaugeAction, sea: Vec<SeaQuark>) -> Hmc {
-    Hmc { action, beta: 5.5, length: 0.2, levels: vec![OMF4; 2], sea, seed: 3, key: "a".into() }
+    Hmc {
+        action,
+        beta: 5.5,
+        length: 0.2,
+        levels: vec![OMF4; 2],
+        sea,
+        seed: 3,
+        key: "a".into(),
+        shares_staples: true,
+    }
 }
 
 fn rough(lattice: &Lattice, is_open: bool) -> Gauge {
