@@ -208,9 +208,9 @@ impl Krylov for BiCgStab {
         match precision {
             Precision::Double => 1e-8,
             // Rounding needs time to pile up, which only a light quark gives it.
-            _ if iterations > 80 => 0.02,
-            Precision::Single => 1e-3,
-            Precision::Half => 2e-3,
+            Precision::Single if iterations <= 25 => 1e-3,
+            Precision::Half if iterations <= 80 => 2e-3,
+            _ => 0.02,
         }
     }
 
