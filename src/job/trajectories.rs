@@ -137,7 +137,7 @@ impl Trajectories {
                 line += &format!(", {} iterations", term.iterations);
             }
         }
-        for ((name, _), [low, high]) in self.ranges().zip(spectra) {
+        for ((name, _), [low, high]) in ranges(&self.hmc).zip(spectra) {
             line += &format!("; spectrum of {name}: {low:.4} to {high:.2}");
         }
         info!("{line}");
@@ -170,26 +170,26 @@ impl Trajectories {
                 terms.map(|term| (term.force, term.max_force, term.iterations)).collect();
             chain.terms.push(Term { name, force, max_force, iterations });
         }
-        for (place, (quark, range)) in self.ranges().enumerate() {
+        for (place, (quark, range)) in ranges(&self.hmc).enumerate() {
             let (smallest, largest) =
                 all.iter().map(|one| <(_, _)>::from(one.spectra[place])).collect();
             chain.spectra.push(Spectrum { quark: quark.into(), range, smallest, largest });
         }
     }
+}
 
-    /// Whether a checkpoint's trajectory has the terms and the spectra of this HMC.
-    pub fn could_make(&self, trajectory: &Trajectory) -> bool {
-        (trajectory.terms.len(), trajectory.spectra.len())
-            == (self.hmc.term_names().len(), self.ranges().count())
-    }
+/// Whether a checkpoint's trajectory has the terms and the spectra of this HMC.
+pub fn could_make(hmc: &Hmc, trajectory: &Trajectory) -> bool {
+    (trajectory.terms.len(), trajectory.spectra.len())
+        == (hmc.term_names().len(), ranges(hmc).count())
+}
 
-    /// The sea quarks of one flavour, with the ranges of their approximations.
-    fn ranges(&self) -> impl Iterator<Item = (&str, [f64; 2])> {
-        self.hmc.sea.iter().filter_map(|quark| match quark.flavours {
-            Flavours::One { range, .. } => Some((&*quark.name, range)),
-            Flavours::Two => None,
-        })
-    }
+/// The sea quarks of one flavour, with the ranges of their approximations.
+fn ranges(hmc: &Hmc) -> impl Iterator<Item = (&str, [f64; 2])> {
+    hmc.sea.iter().filter_map(|quark| match quark.flavours {
+        Flavours::One { range, .. } => Some((&*quark.name, range)),
+        Flavours::Two => None,
+    })
 }
 
 /// How often the steps are doubled after these first trajectories of a chain. Far from equilibrium

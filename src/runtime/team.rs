@@ -216,7 +216,7 @@ impl<'a> GpuLeague<'a> {
                 source()
             )
         });
-        let grid = Grid { blocks: self.slots, threads: team_size };
+        let grid = Grid::new(self.slots, team_size);
         // SAFETY: the arguments are those of `team.cuh`, and the caller vouches for the rest.
         unsafe { gpu.launch(stream, kernel, grid, &arguments) }.map(|()| kernel)
     }

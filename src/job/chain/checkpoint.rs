@@ -18,7 +18,7 @@ use crate::folder::state::{STATE, State, links_path, unusable};
 use crate::gauge::Gauge;
 use crate::io::{self, Failure, Format, GaugeFile};
 use crate::job::context::Job;
-use crate::job::trajectories::Trajectories;
+use crate::job::trajectories::{could_make, hmc};
 use crate::lattice::Lattice;
 use crate::update::hmc::Trajectory;
 
@@ -80,12 +80,10 @@ impl<'a> Checkpoints<'a> {
     pub fn load(&mut self, state: State, lattice: &Lattice) -> Result<(Gauge, Position)> {
         let path = links_path(&self.folder, &state.fingerprint);
         let refusal = |why: String| JobError::Input(unusable(&self.folder.join(STATE), &why));
-        if Trajectories::new(self.job.deck, lattice.geometry().size(), "", true).is_some_and(
-            |hmc| {
-                state.trajectories.len() != state.plaquette.len()
-                    || !state.trajectories.iter().all(|trajectory| hmc.could_make(trajectory))
-            },
-        ) {
+        if hmc(self.job.deck, lattice.geometry().size()).is_some_and(|hmc| {
+            state.trajectories.len() != state.plaquette.len()
+                || !state.trajectories.iter().all(|trajectory| could_make(&hmc, trajectory))
+        }) {
             return Err(refusal("its trajectories are not those of this chain".into()));
         }
         let file = GaugeFile::open(&path, Some(Format::Ildg), Some(state.lattice), lattice.comm());
