@@ -1,13 +1,15 @@
 //! CG on A†A + σ without its solution: the residuals and the scalars, a block of iterations at a time.
 //!
-//! Within a block the host waits for nothing.
+//! The operator is applied to the residual, and not to the direction p (Chronopoulos and Gear, 1989).
+//! An iteration then has one reduction, and no pass but those within the operator. Within a block the
+//! host waits for nothing.
 
 use std::slice::{from_mut, from_ref};
 
 use super::InPrecision;
 use crate::lattice::Field;
 use crate::runtime::Result;
-use crate::runtime::fused::{Fused, MAX_REPORTS, Scalar, Scalars};
+use crate::runtime::fused::{Fused, MAX_REPORTS, Norm2, Scalar, Scalars};
 use crate::solver::Workspace;
 use crate::solver::krylov::real_quotient;
 
@@ -16,9 +18,8 @@ pub const BLOCK: usize = MAX_REPORTS;
 
 const SHIFT: Scalar = Scalar::real(0);
 const R_R: Scalar = Scalar::real(1);
-const P_P: Scalar = Scalar::real(2);
-const MINUS_ALPHA: Scalar = Scalar::real(3);
-const BETA: Scalar = Scalar::real(4);
+const MINUS_ALPHA: Scalar = Scalar::real(2);
+const BETA: Scalar = Scalar::real(3);
 
 /// The scalars of one iteration.
 #[derive(Clone, Copy)]
@@ -40,37 +41,47 @@ pub struct Recursion<'a> {
     residuals: Vec<Field>,
     /// The place of the latest among them.
     latest: usize,
-    p: Field,
-    /// A p.
+    /// (A†A + σ) p, for the last direction.
+    s: Field,
+    /// A times the latest residual.
     w: Field,
     work: Workspace,
     scalars: Scalars,
 }
 
 impl<'a> Recursion<'a> {
-    /// The residuals, p, w, and the operator's own.
+    /// The residuals, s, w, and the operator's own.
     pub const FIELDS: usize = BLOCK + 4;
 
-    /// From a zero solution, for a source whose square is `bb`.
+    /// From a zero solution, for a source whose square is `bb`. Collective.
     pub fn new(a: InPrecision<'a>, shift: f64, b: &Field, bb: f64) -> Result<Self> {
         let mut scalars = Scalars::new(from_ref(b))?;
-        for (scalar, value) in [(SHIFT, shift), (R_R, bb), (P_P, bb)] {
+        for (scalar, value) in [(SHIFT, shift), (R_R, bb)] {
             scalars.set(0, scalar, value)?;
         }
-        Ok(Self::from(a, b.converted(a.precision)?, b.converted(a.precision)?, scalars))
+        let r = b.converted(a.precision)?;
+        let [s, w] = [(); 2].map(|()| r.zeros_like());
+        let mut recursion = Self::from(a, [r, s, w], scalars);
+        let w_w = recursion.apply_to_residual(0)?;
+        recursion.scalars.advance(Some(b.lattice().comm()), "first_alpha", |row| {
+            let curvature = row.real(SHIFT).mul_add(row.real(R_R), row.norm2(w_w));
+            row.set(MINUS_ALPHA, -real_quotient(row.real(R_R), curvature));
+        })?;
+        Ok(recursion)
     }
 
     /// The same Krylov space, going on with another copy of the operator.
     pub fn with(self, a: InPrecision<'a>) -> Result<Self> {
-        let Self { mut residuals, latest, p, scalars, .. } = self;
+        let Self { mut residuals, latest, s, w, scalars, .. } = self;
         let r = residuals.swap_remove(latest);
         drop(residuals);
-        Ok(Self::from(a, r.converted(a.precision)?, p.converted(a.precision)?, scalars))
+        let [r, s, w] = [r, s, w].map(|field| field.converted(a.precision));
+        Ok(Self::from(a, [r?, s?, w?], scalars))
     }
 
-    fn from(a: InPrecision<'a>, r: Field, p: Field, scalars: Scalars) -> Self {
-        let residuals = [r].into_iter().chain((0..BLOCK).map(|_| p.zeros_like())).collect();
-        Self { a, residuals, latest: 0, w: p.zeros_like(), p, work: Workspace::default(), scalars }
+    fn from(a: InPrecision<'a>, [r, s, w]: [Field; 3], scalars: Scalars) -> Self {
+        let residuals = [r].into_iter().chain((0..BLOCK).map(|_| s.zeros_like())).collect();
+        Self { a, residuals, latest: 0, s, w, work: Workspace::default(), scalars }
     }
 
     /// The residual after each iteration of the last block. Those past its end are stale.
@@ -93,41 +104,38 @@ impl<'a> Recursion<'a> {
         (0..iterations).map(coefficients).collect()
     }
 
+    /// Makes w from the residual in this place, and returns its square.
+    fn apply_to_residual(&mut self, k: usize) -> Result<Norm2> {
+        let mut pass = Fused::with(&mut self.scalars);
+        let w = pass.update(from_mut(&mut self.w));
+        let w_w = pass.norm2(w);
+        self.a.operator.apply_then(from_ref(&self.residuals[k]), false, &mut self.work, pass)?;
+        Ok(w_w)
+    }
+
     fn iterate(&mut self, k: usize) -> Result<()> {
-        let Self { a, residuals, p, w, work, scalars, .. } = self;
+        let Self { a, residuals, s, w, work, scalars, .. } = self;
         let [r, next] = residuals.get_disjoint_mut([k, k + 1]).expect("a block has room");
-        let lattice = p.lattice().clone();
-
         let mut pass = Fused::with(scalars);
-        let product = pass.update(from_mut(w));
-        let w_w = pass.norm2(product);
-        a.operator.apply_then(from_ref(p), false, work, pass)?;
-        scalars.advance(Some(lattice.comm()), "alpha", |row| {
-            let curvature = row.real(SHIFT).mul_add(row.real(P_P), row.norm2(w_w));
-            row.set(MINUS_ALPHA, -real_quotient(row.real(R_R), curvature));
-        })?;
-
-        let mut pass = Fused::with(scalars);
-        let sum = pass.update(from_mut(next));
-        let [direction, old] = [&*p, r].map(|x| pass.read(from_ref(x)));
-        pass.axpy_with(sum, SHIFT, direction, sum);
-        pass.axpy_with(sum, MINUS_ALPHA, sum, old); // r − α (A†A + σ) p
-        let r_r = pass.norm2(sum);
+        let [next, s] = [next, s].map(|field| pass.update(from_mut(field)));
+        let r = pass.read(from_ref(r));
+        pass.axpy_with(next, SHIFT, r, next); // (A†A + σ) r, for now in the next r
+        pass.axpy_with(s, BETA, s, next);
+        pass.axpy_with(next, MINUS_ALPHA, s, r);
+        let r_r = pass.norm2(next);
         a.operator.apply_then(from_ref(w), true, work, pass)?;
-        scalars.advance(Some(lattice.comm()), "beta", |row| {
-            let rr = row.norm2(r_r);
+
+        let w_w = self.apply_to_residual(k + 1)?;
+        self.scalars.advance(Some(self.w.lattice().comm()), "cg", |row| {
+            let (alpha, rr) = (-row.real(MINUS_ALPHA), row.norm2(r_r));
             let beta = real_quotient(rr, row.real(R_R));
+            // p†(A†A + σ) p for the next p = r + βp, which is conjugate to the last.
+            let of_residual = row.real(SHIFT).mul_add(rr, row.norm2(w_w));
+            let curvature = of_residual - real_quotient(beta * rr, alpha);
+            row.set(MINUS_ALPHA, -real_quotient(rr, curvature));
             row.set(BETA, beta);
             row.set(R_R, rr);
-            // The new r is orthogonal to the old p.
-            row.set(P_P, (beta * beta).mul_add(row.real(P_P), rr));
-            row.report(&[-row.real(MINUS_ALPHA), beta, rr]);
-        })?;
-
-        let mut pass = Fused::with(scalars);
-        let r = pass.read(from_ref(next));
-        let p = pass.update(from_mut(p));
-        pass.axpy_with(p, BETA, p, r);
-        pass.run().map(drop)
+            row.report(&[alpha, beta, rr]);
+        })
     }
 }
