@@ -3,7 +3,6 @@
 //! boundary, and else 1.
 
 use super::Links;
-use super::links::Rows;
 use super::open::Time;
 use super::staples::{Line, PLAQUETTES, Plane, RECTANGLES, other_direction};
 use super::su3::Matrix;
@@ -39,22 +38,16 @@ impl GaugeAction {
         if self == Self::Wilson { 2 } else { 4 }
     }
 
-    /// The C of [`GaugeAction::staples`] for an action with rectangles, in fewer products and with
-    /// another rounding. `rows` are those that a product of the links needs.
-    pub(super) fn shared_staples(
-        self,
-        time: Time,
-        links: Links,
-        (x, mu): (Site, Int),
-        rows: Rows,
-    ) -> Matrix {
+    /// The C of [`GaugeAction::staples`] for an action with rectangles, in fewer products, and for
+    /// links that need not be in SU(3).
+    pub(super) fn shared_staples(self, time: Time, links: Links, (x, mu): (Site, Int)) -> Matrix {
         let line = Line::new(x, mu);
         repeat(3, Matrix::zero(), |i, sum| {
             let nu = other_direction(mu, i, 4);
             let (plane, weight) = (links.plane(line, nu, [mu, nu]), time.loop_weight(x, mu, nu));
             let coefficients =
                 [1.0 - 8.0 * self.c1(), self.c1()].map(|c| weight * Real::parameter(c));
-            plane.add_with_rectangles(sum, coefficients, rows)
+            plane.add_with_rectangles(sum, coefficients)
         })
     }
 

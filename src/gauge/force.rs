@@ -5,7 +5,7 @@ use super::links::Rows;
 use super::staples::{Line, PLAQUETTES, RECTANGLES, other_direction};
 use super::su3::Matrix;
 use super::sweep::deepen_halo;
-use super::{Gauge, GaugeAction, Tangent};
+use super::{Gauge, GaugeAction, Tangent, rectangles};
 use crate::runtime::Result;
 use crate::runtime::trace::{Real, Value, repeat};
 
@@ -47,34 +47,25 @@ impl GaugeAction {
         Ok(-beta / 3.0 * totals.sum(0))
     }
 
-    /// The force β TA(UC†) / 3 on a [`GaugeAction::working_copy`].
+    /// The force β TA(UC†) / 3 on a [`GaugeAction::working_copy`]. Collective.
     pub fn force(self, gauge: &Gauge, beta: f64) -> Result<Tangent> {
-        self.force_rounded(gauge, beta, true)
+        match self {
+            Self::Wilson => self.force_link_by_link(gauge, beta),
+            _ => rectangles::force(gauge, [1.0 - 8.0 * self.c1(), self.c1()], beta / 3.0),
+        }
     }
 
-    /// The same. Unless it `shares_staples`, each rectangle is multiplied out, as the heatbath does.
-    pub(crate) fn force_rounded(
-        self,
-        gauge: &Gauge,
-        beta: f64,
-        shares_staples: bool,
-    ) -> Result<Tangent> {
-        let shares_staples = shares_staples && self != Self::Wilson;
+    /// The same from each link's staples, as the heatbath multiplies them out.
+    pub(crate) fn force_link_by_link(self, gauge: &Gauge, beta: f64) -> Result<Tangent> {
         let mut force = Tangent::zero(gauge.lattice());
         let mut kernel = gauge.lattice().kernel("gauge_force");
-        // A link of a rectangle is needed whole, and more than once.
-        let loaded = if shares_staples { Rows::Three } else { Rows::Two };
-        let links = loaded.read(&mut kernel, &gauge.links);
+        let links = Rows::Two.read(&mut kernel, &gauge.links);
         let to = kernel.overwrite_each(&mut force.0);
         kernel.run_on_links(4, |x, mu| {
-            let staples = if shares_staples {
-                self.shared_staples(gauge.time(), links, (x, mu), Rows::Two)
-            } else {
-                self.staples(gauge.time(), (x, mu), |line, i| {
-                    let nu = other_direction(mu, i, 4);
-                    (nu, links.plane(line, nu, [mu, nu]))
-                })
-            };
+            let staples = self.staples(gauge.time(), (x, mu), |line, i| {
+                let nu = other_direction(mu, i, 4);
+                (nu, links.plane(line, nu, [mu, nu]))
+            });
             let loops = links.at(x, mu) * staples.dagger();
             to.at(mu).store(x, Algebra::part_of(loops, Real::parameter(beta / 3.0)));
         })?;

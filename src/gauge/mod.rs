@@ -14,6 +14,7 @@ mod loops;
 mod open;
 mod polyakov;
 mod projection;
+pub mod rectangles;
 mod smearing;
 mod smearing_table;
 mod staples;

@@ -97,9 +97,8 @@ impl Plane {
     }
 
     /// `sum` plus c₀ times [`PLAQUETTES`] and c₁ times [`RECTANGLES`], with the parts that these paths
-    /// have in common multiplied once: 22 products in place of 28. In SU(3), those along a path need
-    /// only two `rows`.
-    pub fn add_with_rectangles(&self, sum: Matrix, [c0, c1]: [Real; 2], rows: Rows) -> Matrix {
+    /// have in common multiplied once: 22 products in place of 28.
+    pub fn add_with_rectangles(&self, sum: Matrix, [c0, c1]: [Real; 2]) -> Matrix {
         [(Up, Down, 3), (Down, Up, 1)].into_iter().fold(sum, |sum, (out, back, row)| {
             let product = |row: usize, path: &[Step]| {
                 self.factors_from(row, path)
@@ -107,11 +106,11 @@ impl Plane {
                     .reduce(Mul::mul)
                     .expect("a path has a step")
             };
-            let tall = rows.complete(product(row, &[out, Right, back, back]));
-            let long = tall + rows.complete(product(row, &[Right, Right, back, Left]));
-            let corner = rows.complete(product(row, &[Right, back]));
+            let long =
+                product(row, &[out, Right, back, back]) + product(row, &[Right, Right, back, Left]);
+            let corner = product(row, &[Right, back]);
             let sum = sum.plus_product(product(2, &[out]), (long * c1).plus_multiple(c0, corner));
-            sum.plus_multiple(c1, rows.complete(product(2, &[Left, out, Right]) * corner))
+            sum.plus_multiple(c1, product(2, &[Left, out, Right]) * corner)
         })
     }
 

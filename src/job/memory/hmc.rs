@@ -3,7 +3,7 @@
 use super::campaign::Sites;
 use super::stage::Stage;
 use crate::dirac::{Compression, Derivative, Dirac};
-use crate::gauge::GaugeAction;
+use crate::gauge::{GaugeAction, rectangles};
 use crate::lattice::Geometry;
 use crate::runtime::MAX_COLUMNS;
 use crate::solver::Method;
@@ -14,16 +14,19 @@ use crate::update::hmc::{Flavours, Hmc, SeaQuark};
 
 pub fn trajectory(hmc: &Hmc, geometry: &Geometry, on_gpu: bool) -> Stage {
     let sites = Sites::of(geometry);
-    let halo = if hmc.action == GaugeAction::Wilson { sites.halo_1 } else { sites.halo_2 };
+    let (halo, of_rectangles) = match hmc.action {
+        GaugeAction::Wilson => (sites.halo_1, 0),
+        _ => (sites.halo_2, rectangles::WORK_BYTES * sites.halo_1),
+    };
     let pseudofermions: usize = hmc.sea.iter().map(|quark| quark.levels.len()).sum();
     let lasting = LINKS * halo + (TANGENT + pseudofermions * SPINOR / 2) * sites.own;
     // Fields of different sizes do not take over each other's memory, but those of the quarks do.
     let parts = hmc.sea.iter().map(|quark| force(quark, geometry, on_gpu));
     let largest = parts.fold([0; 4], |a, b| std::array::from_fn(|i| b[i].max(a[i])));
-    let fields = lasting + TANGENT * sites.own + largest.iter().sum::<usize>();
+    let fields = lasting + of_rectangles + TANGENT * sites.own + largest.iter().sum::<usize>();
     // The largest site kernels take the links and a force, and with sea quarks more links.
     let second = if hmc.sea.is_empty() { 0 } else { LINKS * sites.halo_1 };
-    let of_forces = LINKS * halo + second + TANGENT * sites.own + sites.tables();
+    let of_forces = LINKS * halo + second.max(of_rectangles) + TANGENT * sites.own + sites.tables();
     let of_shifts = hmc
         .sea
         .iter()

@@ -106,7 +106,9 @@ impl Monomial for GaugeMonomial {
     }
 
     fn force(&mut self, links: &mut Background, _: &mut Statistics) -> Result<Tangent, HmcError> {
-        Ok(self.action.force_rounded(links.gauge, self.beta, self.shares_staples)?)
+        let force =
+            if self.shares_staples { GaugeAction::force } else { GaugeAction::force_link_by_link };
+        Ok(force(self.action, links.gauge, self.beta)?)
     }
 
     fn has_bounded_force(&self) -> bool {
