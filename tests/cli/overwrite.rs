@@ -156,8 +156,12 @@ fn links_that_were_not_saved_are_made_again_without_setting_the_checkpoint_back(
     let before = snapshot(&scratch);
     let other = scratch.run(1, SEA, &[&again[..], &["quark.l.solver.method=cg"]].concat());
     other.ends_with(2).says("has led to other links");
-    for name in ["history/cfg.1.json", "results/cfg.1.json", "checkpoints/cfg/state.json"] {
-        assert!(snapshot(&scratch)[name] == before[name], "{name}");
+    let after = snapshot(&scratch);
+    let is_kept = |name: &str| {
+        ["history/", "results/", "checkpoints/cfg/state"].iter().any(|kept| name.starts_with(kept))
+    };
+    for (name, bytes) in before.iter().filter(|(name, _)| is_kept(name)) {
+        assert!(after[name] == *bytes, "{name}");
     }
     scratch.run(1, SEA, &again).ends_with(0);
 }

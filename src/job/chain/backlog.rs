@@ -92,6 +92,12 @@ impl<'a> Backlog<'a> {
             }
         }
         let repeated = match self.repeat_to(campaign, number, history.as_ref()) {
+            // Replacing the results that follow would leave a mixture that no job can mend.
+            Err(JobError::Input(why))
+                if self.divergence.is_some() && campaign.earlier.outdated.contains_key(name) =>
+            {
+                return Err(JobError::Input(format!("{why}; so the overwrite ends here")));
+            }
             Err(refusal @ JobError::Input(_)) => {
                 return campaign.failures.survive::<()>(name, Err(refusal)).map(drop);
             }
