@@ -1,12 +1,13 @@
 # make            builds target/release/latqcd
 # make run        generates a small lattice and measures a pion on it
-# make test       runs the tests
+# make test       runs the tests, and those of the Python module
 # make test-long  runs the large tests that `make test` leaves out
 # make bench      times latqcd beside QUDA's and Grid's figures; ROWS=cpu picks rows by name
 # make lint       checks the formatting, and runs clippy, ruff, mypy and shellcheck
 # make arm        checks that the code compiles for 64-bit Arm
 # make nvrtc      fetches NVRTC, so that the tests compile the CUDA kernels without a toolkit
-# make python     fetches pyerrors, in which the tests load the exported files, and the linters
+# make python     fetches pyerrors, pytest and the linters
+# make module     builds the Python module into python/latqcd, for PYTHONPATH=python
 #
 # Each installs the Debian packages that it lacks, or prints the line that does.
 
@@ -22,11 +23,10 @@ USE_NVRTC = if [ -z "$$LATQCD_NVRTC" ] && [ -f $(NVRTC) ]; then \
 
 VENV := target/python
 PYTHON := $(VENV)/requirements.txt
-PYTHON_SOURCE = $(shell find . -name '*.py' -print -o \( -path ./target -o -path ./tests \) -prune)
-USE_PYTHON = if [ -z "$$LATQCD_TEST_PYTHON" ] && [ -f $(PYTHON) ]; then \
-	export LATQCD_TEST_PYTHON="$$PWD/$(VENV)/bin/python"; fi
+PYTEST := PYTHONPATH="$$PWD/python" PYTHONDONTWRITEBYTECODE=1 $(VENV)/bin/python -m pytest
+USE_PYTHON = export LATQCD_TEST_PYTHON="$${LATQCD_TEST_PYTHON:-$$PWD/$(VENV)/bin/python}"
 
-.PHONY: build run test test-long bench lint arm nvrtc python
+.PHONY: build module run test test-python test-long bench lint lint-python arm nvrtc python
 # Two package installations cannot run at once, and cargo has its own parallelism.
 .NOTPARALLEL:
 
@@ -34,21 +34,34 @@ build:
 	@$(NEED) cc mpi libclang
 	cargo build --release
 
+# With the tests' features, so that both share one build of the library.
+module:
+	@$(NEED) cc mpi libclang
+	cargo build --release --workspace --lib --tests
+	install "$${CARGO_TARGET_DIR:-target}/release/lib_native.so" python/latqcd/_native.abi3.so
+
 run: build
 	@$(USE_NVRTC); cargo run --release --quiet -- input/pion.toml
 
 # Tests whose names begin with data_ or gpu_ count as ignored, unless what they need is there.
 DATA := $(or $(LATQCD_TEST_DATA),$(wildcard ../shared/data))
 AT_HAND := $(if $(DATA),::data_) $(if $(filter gpu,$(LATQCD_TEST_BACKEND)),::gpu_)
-IGNORED := cargo test --release --lib --test cli -- --ignored
+CARGO_TEST := cargo test --release --workspace
+IGNORED := $(CARGO_TEST) --tests -- --ignored
 
-test:
-	@$(NEED) cc mpi libclang mpirun c++
-	@$(USE_NVRTC); $(USE_PYTHON); cargo test --release $(if $(strip $(AT_HAND)),&& $(IGNORED) $(AT_HAND))
+test: $(PYTHON) module
+	@$(NEED) mpirun c++
+	@$(USE_NVRTC); $(USE_PYTHON); $(CARGO_TEST) $(if $(strip $(AT_HAND)),&& $(IGNORED) $(AT_HAND))
+	@$(MAKE) --no-print-directory test-python
 
-test-long:
-	@$(NEED) cc mpi libclang mpirun c++ ip
+test-python: $(PYTHON) module lint-python
+	@$(NEED) mpirun
+	@$(USE_NVRTC); $(PYTEST) -m 'not long'
+
+test-long: $(PYTHON) module
+	@$(NEED) mpirun c++ ip
 	@$(USE_NVRTC); $(USE_PYTHON); $(IGNORED) ::long_ $(if $(DATA),,--skip ::long_data_) --test-threads=1
+	@$(USE_NVRTC); $(PYTEST) -m long
 
 bench:
 	@$(NEED) cc mpi libclang
@@ -56,14 +69,16 @@ bench:
 
 # In the release profile, clippy shares the build scripts, the macros and the MPI bindings with the
 # tests.
-lint: $(PYTHON)
+lint: lint-python
 	@$(NEED) cc mpi libclang rustfmt clippy shellcheck
 	cargo fmt --all --check
-	cargo clippy --release --all-targets -- -D warnings
-	$(VENV)/bin/ruff check --no-cache --extend-exclude target .
-	$(VENV)/bin/ruff format --no-cache --exclude target --check .
-	$(if $(PYTHON_SOURCE),$(VENV)/bin/mypy --strict --cache-dir target/mypy $(PYTHON_SOURCE))
+	cargo clippy --release --workspace --all-targets -- -D warnings
 	shellcheck .ci/run scripts/*.sh run_scripts/* tests/stand_in/*.sh
+
+lint-python: $(PYTHON)
+	$(VENV)/bin/ruff check --no-cache .
+	$(VENV)/bin/ruff format --no-cache --check .
+	$(VENV)/bin/mypy --cache-dir target/mypy python/latqcd python/examples
 
 # Nothing is linked, so this machine's MPI headers serve.
 arm:

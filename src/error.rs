@@ -3,9 +3,12 @@
 //! A rank may return an error that the others know nothing of, and they are then ended by force.
 //! So nothing collective may run on the way up from one, except from a stop.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+
 use crate::comm::STOPPED;
 use crate::io::{Failure, ReadError, WriteError};
-use crate::lattice::{GeometryError, LatticeError};
+use crate::lattice::{GeometryError, Lattice, LatticeError};
 use crate::params::DeckError;
 use crate::runtime;
 
@@ -31,9 +34,26 @@ pub type Result<T, E = JobError> = std::result::Result<T, E>;
 /// Long work calls this between its steps, and passes the error on. It is collective.
 pub type Poll<'a> = &'a dyn Fn() -> Result<()>;
 
-/// The [`Poll`] of work that nothing stops.
-pub fn never_stop() -> Result<()> {
-    Ok(())
+/// The signal that has asked this process to stop, or 0.
+pub static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+
+/// Asks the library's work in this process to stop, or takes the request back. While any rank asks,
+/// solves, smearings, contractions, trajectories and jobs soon fail with [`JobError::Stopped`] on all.
+pub fn interrupt(is_requested: bool) {
+    SIGNAL.store(if is_requested { libc::SIGINT as usize } else { 0 }, Ordering::Relaxed);
+}
+
+/// The [`Poll`] of the library's work on this lattice.
+pub fn interruptible(lattice: &Lattice) -> impl Fn() -> Result<()> {
+    || {
+        let mut signal = [SIGNAL.load(Ordering::Relaxed) as i64];
+        lattice.comm().max(&mut signal);
+        if signal == [0] {
+            Ok(())
+        } else {
+            Err(JobError::Stopped("the work was interrupted".into()))
+        }
+    }
 }
 
 impl JobError {

@@ -8,6 +8,9 @@
 //! | Reading, writing, smearing and flowing links | [`Gauge`] |
 //! | The heatbath and the HMC | [`MarkovChain`] |
 //! | Solving and contracting | [`Quark`], [`Inverter`], [`mesons`], [`baryons`] |
+//! | Fields as plain arrays, and propagator files | [`Sitewise`], [`Propagator::save`] |
+//! | A device chosen as a deck's is | [`Machine`] |
+//! | Analysing output folders | [`EnsembleReport`], [`Listing`] |
 //! | An operator or a quark action of your own | [`Linear`], [`cg`], [`Fermion`] |
 //! | The command with a measurement of your own | [`Program`], [`tasks`], [`params`] |
 //! | Ranks, devices and queues of work | [`World`], [`Device`], [`Stream`] |
@@ -50,9 +53,9 @@ mod testing;
 
 pub use cli::Program;
 pub use comm::{Ranks, StartError, World};
-pub use deck::{HmcOptions, InnerLevel, Sea};
+pub use deck::{Backend, HmcOptions, InnerLevel, Sea};
 pub use dirac::{SiteSpinor, Spinor};
-pub use error::JobError;
+pub use error::{JobError, interrupt};
 pub use gauge::su3::{ColourVector, Matrix};
 pub use gauge::{
     Flow, FlowAction, FlowObservables, GaugeAction, LinkSmearing, LinkSmearingType, Plaquette,
@@ -62,24 +65,32 @@ pub use gauge::{Gauge, Links};
 pub use io::Format;
 pub use lattice::{
     Field, FieldRef, FieldRefs, Geometry, GeometryError, Lattice, LatticeError, Parity, Site,
-    SiteKernel, Sites,
+    SiteKernel, Sites, Transport,
 };
-pub use library::{MarkovChain, Update};
+pub use library::{
+    BaryonOptions, Hadrons, Machine, MachineOptions, MarkovChain, MesonOptions, ReadOptions, Reals,
+    Sitewise, Update,
+};
 pub use math::random::Key;
 pub use measure::{Baryon, Correlators};
 pub use num_complex::Complex64;
 pub use quarks::{
-    Anisotropy, Inverter, MultigridOptions, Position, Propagator, Quark, Sink, Smear,
-    SolveStatistics, SolverOptions, Source, SourceKind, baryons, mesons,
+    Anisotropy, Convention, Inverter, MultigridOptions, PlacedSource, Position, Propagator,
+    PropagatorFile, PropagatorFormat, Quark, Sink, Smear, SolveStatistics, SolverOptions, Source,
+    SourceKind, baryons, gamma, mesons,
+};
+pub use report::{
+    ListedChain, ListedConfiguration, Listing, Report as EnsembleReport, ReportOptions,
 };
 pub use runtime::fused::{Dot, Fused, Norm2, Slot, Sums};
 pub use runtime::trace::{
     Complex, Flag, Int, Real, Reductions, State, Value, repeat, repeat_until,
 };
 pub use runtime::{
-    Allocator, Buffer, Device, DeviceOptions, Elements, ElementsMut, Error, HostView, HostViewMut,
-    Input, League, Mapping, Memory, Policy, Precision, Result, Side, Slice, Stream, Team,
-    TeamKernel, Totals, Traffic, Vector, VectorOptions, VectorSpace, View, ViewError,
+    Allocator, Buffer, Device, DeviceArray, DeviceOptions, DeviceSlice, Elements, ElementsMut,
+    Error, HostView, HostViewMut, Input, League, Mapping, Memory, Policy, Precision, Result, Side,
+    Slice, Stream, Team, TeamKernel, Totals, Traffic, Vector, VectorOptions, VectorSpace, View,
+    ViewError,
 };
 pub use solver::multigrid::FineLevel;
 pub use solver::{

@@ -16,14 +16,15 @@ impl FormatTime for Clock {
     }
 }
 
-/// Starts logging at the level that `LATQCD_LOG` names. Collective.
-pub fn start(comm: &dyn Communicator) -> Result<(), JobError> {
-    let level = match std::env::var_os("LATQCD_LOG").filter(|word| !word.is_empty()) {
-        None => Ok(LevelFilter::INFO),
-        Some(word) => word.to_string_lossy().parse().map_err(|_| {
-            format!("LATQCD_LOG is {word:?}, but the levels are off, error, warn, info and debug")
-        }),
+/// Starts logging at the level that `LATQCD_LOG` names, or else `default`. Collective.
+pub fn start(default: &str, comm: &dyn Communicator) -> Result<(), JobError> {
+    let (what, word) = match std::env::var_os("LATQCD_LOG").filter(|word| !word.is_empty()) {
+        None => ("the log's level", default.into()),
+        Some(word) => ("LATQCD_LOG", word),
     };
+    let level = word.to_string_lossy().parse::<LevelFilter>().map_err(|_| {
+        format!("{what} is {word:?}, but the levels are off, error, warn, info and debug")
+    });
     let level = agree(comm, level).map_err(JobError::Input)?;
     if comm.rank() == 0 {
         let format = tracing_subscriber::fmt().with_timer(Clock(Instant::now())).with_target(false);

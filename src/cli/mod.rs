@@ -6,13 +6,15 @@ mod info;
 mod log;
 mod report;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::comm::{Comm, Failure, World, end_on_panic, is_first_task, on_rank_0};
+use crate::comm::{Comm, Failure, Ranks, World, end_on_panic, is_first_task, on_rank_0};
+use crate::deck::Deck;
 use crate::error::JobError;
 use crate::job;
 use crate::params::nearest;
@@ -100,24 +102,52 @@ impl Program {
 
     /// Runs the command that the process was started with, and returns its exit status.
     pub fn main(self) -> ExitCode {
-        main(&self.kinds)
+        self.main_with(std::env::args_os().collect()).into()
+    }
+
+    /// The same with these `arguments`, of which the first names the program.
+    pub fn main_with(self, arguments: Vec<OsString>) -> u8 {
+        main(&self.kinds, &arguments)
+    }
+
+    /// Runs a deck on these ranks, with overrides of the form `KEY=VALUE`. Messages call its `text` by
+    /// this `name`. It catches no signal, but heeds [`interrupt`](crate::interrupt). Collective.
+    pub fn run(
+        &self,
+        text: &str,
+        name: &str,
+        overrides: &[String],
+        ranks: &Ranks,
+    ) -> Result<(), JobError> {
+        job::run(&Deck::parse_with(&self.kinds, text, name, overrides)?, Instant::now(), &ranks.0)
+    }
+
+    /// The text of the deck at `path`, which only rank 0 needs to see. Collective.
+    pub fn deck_text(path: &Path, ranks: &Ranks) -> Result<String, JobError> {
+        job::deck_text(path, &ranks.0)
+    }
+
+    /// Starts the command's log on standard error, at the level of `LATQCD_LOG` or else the one that
+    /// `default` names. It does nothing if the process has a log already. Collective.
+    pub fn start_log(default: &str, ranks: &Ranks) -> Result<(), JobError> {
+        log::start(default, &*ranks.0)
     }
 }
 
-fn main(kinds: &[Kind]) -> ExitCode {
+fn main(kinds: &[Kind], words: &[OsString]) -> u8 {
     let start = Instant::now();
     // Past a limit on the size of files, a write then fails with a message, as on a full disk.
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    let arguments = Arguments::try_parse();
+    let arguments = Arguments::try_parse_from(words);
     if arguments.as_ref().is_ok_and(|arguments| arguments.command.is_none()) {
         job::catch_signals();
     }
     // The ranks come first, so that only one of them speaks, even of a bad command line.
-    let status = match World::start() {
+    match World::start() {
         Ok(world) => {
             end_on_panic(world.comm());
-            execute(kinds, arguments, &world.comm(), start)
+            execute(kinds, (arguments, words), &world.comm(), start)
         }
         Err(error) if is_first_task() => {
             Failure { status: 1, message: error.to_string() }.report();
@@ -128,18 +158,17 @@ fn main(kinds: &[Kind]) -> ExitCode {
             std::thread::sleep(Duration::from_secs(3));
             1
         }
-    };
-    status.into()
+    }
 }
 
 fn execute(
     kinds: &[Kind],
-    arguments: Result<Arguments, clap::Error>,
+    (arguments, words): (Result<Arguments, clap::Error>, &[OsString]),
     comm: &Comm,
     start: Instant,
 ) -> u8 {
     // Only rank 0 needs to see the deck.
-    if let Err(message) = on_rank_0(&**comm, known_command) {
+    if let Err(message) = on_rank_0(&**comm, || known_command(words)) {
         return conclude(Err(JobError::Input(message)), comm);
     }
     let arguments = match arguments {
@@ -152,7 +181,7 @@ fn execute(
             return if message.use_stderr() { 2 } else { 0 };
         }
     };
-    if let Err(error) = log::start(&**comm) {
+    if let Err(error) = log::start("info", &**comm) {
         return conclude(Err(error), comm);
     }
     match arguments.command {
@@ -168,14 +197,15 @@ fn execute(
         }
         None => {
             let deck = arguments.deck.expect("a deck is required without a subcommand");
-            conclude(job::run(kinds, &deck, &arguments.set, start, comm), comm)
+            let deck = job::read_deck(kinds, &deck, &arguments.set, comm);
+            conclude(deck.and_then(|deck| job::run(&deck, start, comm)), comm)
         }
     }
 }
 
 /// Refuses a first word that is no command and no file, which would be taken for a missing deck.
-fn known_command() -> Result<(), String> {
-    let word = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
+fn known_command(words: &[OsString]) -> Result<(), String> {
+    let word = words.get(1).cloned().unwrap_or_default().to_string_lossy().into_owned();
     let program = Arguments::command();
     let commands: Vec<_> = program.get_subcommands().map(|command| command.get_name()).collect();
     let is_bare = word.starts_with(char::is_alphabetic) && !word.contains(['.', '/']);

@@ -3,7 +3,7 @@
 //! MPI is initialised only under a launcher: on its own it is slow to start and may need ssh.
 
 use super::launcher::Task;
-use super::mpi::{MAX_MESSAGE, Session};
+use super::mpi::{self, MAX_MESSAGE, Session};
 use super::{Comm, end_on_panic, single};
 
 /// Why the ranks could not be started.
@@ -11,7 +11,9 @@ use super::{Comm, end_on_panic, single};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages document the variants")]
 pub enum StartError {
-    #[error("MPI was already initialised in this process, and cannot be started twice")]
+    #[error(
+        "the ranks were already started in this process, or MPI has been finalised; it cannot be started twice"
+    )]
     Twice,
     #[error(
         "the MPI library ({library}) does not support MPI_THREAD_SERIALIZED; use one that was \
@@ -37,6 +39,7 @@ pub struct World {
 impl World {
     /// Joins the ranks that a launcher started, or else runs as one rank.
     ///
+    /// MPI that another library has initialised is joined, and left for that library to finalise.
     /// Under MPI, a panic on any thread from now on ends all ranks with status 1.
     pub fn start() -> Result<Self, StartError> {
         let Some(task) = Task::of_this_process() else { return Ok(Self { session: None }) };
@@ -47,6 +50,18 @@ impl World {
         }
         end_on_panic(session.comm());
         Ok(Self { session: Some(session) })
+    }
+
+    /// Whether a launcher has started this process, so that [`World::start`] would start or join MPI.
+    pub fn is_launched() -> bool {
+        Task::of_this_process().is_some()
+    }
+
+    /// Ends all ranks at once with this status, if any library of this process has MPI running.
+    pub fn abort_if_running(status: u8) {
+        if mpi::is_running() {
+            mpi::abort(status);
+        }
     }
 
     /// All ranks. Collective work on them panics once the world is dropped.
@@ -72,6 +87,21 @@ impl Ranks {
     /// The number of ranks.
     pub fn size(&self) -> usize {
         self.0.size()
+    }
+
+    /// Whether they can still communicate, which they cannot once any library has finalised MPI.
+    pub fn is_alive(&self) -> bool {
+        !self.0.is_mpi() || mpi::is_running()
+    }
+
+    /// Replaces each value by its maximum over all ranks. Collective.
+    pub fn max(&self, values: &mut [i64]) {
+        self.0.max(values);
+    }
+
+    /// Every rank's bytes, in the order of the ranks. Collective.
+    pub fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
+        self.0.all_gather(bytes)
     }
 }
 

@@ -1,13 +1,13 @@
 //! What no single key can tell: whether the keys agree with one another and with the lattice.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::links::{Gauge, Links};
 use super::run::ResultFormat;
 use super::whole::Deck;
 use crate::lattice::AXES;
 use crate::params::{Checked, DeckError, Fault};
-use crate::tasks::{AnyMeasurement, FlowTable, Mesons};
+use crate::tasks::{AnyMeasurement, Baryons, FlowTable, Mesons};
 
 /// The most numbers that are measured on one configuration. As JSON they take 2 GB.
 const MAX_RESULT_NUMBERS: usize = 100_000_000;
@@ -41,6 +41,26 @@ impl Deck {
                 Ok(())
             }
         }
+    }
+
+    /// Refuses two tables of an array that would fill one row, or one file, with different things.
+    pub(super) fn refuse_two_definitions(&self) -> Checked<()> {
+        let mut known = HashMap::new();
+        for (kind, asked) in &self.measurements {
+            for (number, table) in asked.iter().enumerate() {
+                for (key, value) in table.defining_keys(false) {
+                    if *known.entry(key.clone()).or_insert_with(|| value.clone()) != value {
+                        let fault =
+                            Fault::new(format!("an earlier table gives {key} another value"));
+                        return kind.locate(
+                            number,
+                            Err(fault.help("remove one of the two, or give it another name")),
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// What the deck defines or asks for to no effect, or to a doubtful one.
@@ -90,8 +110,9 @@ impl Deck {
     fn export_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let flow = self.all::<FlowTable>().next();
+        let has_no_hadrons = self.all::<Mesons>().count() + self.all::<Baryons>().count() == 0;
         for (format, table, is_absent) in [
-            (ResultFormat::Hdf5, "[[mesons]]", self.all::<Mesons>().next().is_none()),
+            (ResultFormat::Hdf5, "[[mesons]] or [[baryons]]", has_no_hadrons),
             (ResultFormat::Openqcd, "[flow]", flow.is_none()),
         ] {
             if is_absent && self.run.formats.contains(&format) {

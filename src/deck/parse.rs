@@ -117,6 +117,7 @@ impl Deck {
             deck.measurements.push((kind, tables));
         }
         deck.limit(MAX_TASKS, "contractions", |table| table.task_count(&deck.definitions()))?;
+        deck.refuse_two_definitions()?;
         deck.usage = usage_of(deck.tasks(), &deck.definitions())?;
         deck.use_what_own_tables_name();
         deck.resolve_links().map(|()| deck)

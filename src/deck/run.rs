@@ -12,7 +12,14 @@ use crate::params::{As, Count, FilePath, List, OrAuto, Plain, keywords, number_r
 
 keywords! {
     /// Where the kernels run.
-    Backend { Auto, Cpu, Gpu }
+    Backend {
+        /// A GPU if one is usable.
+        Auto,
+        /// The cores.
+        Cpu,
+        /// A GPU for each rank.
+        Gpu,
+    }
 }
 keywords! {
     /// A kind of result file.

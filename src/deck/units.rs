@@ -10,7 +10,7 @@ use crate::params::{Rule, Scalar, scalar};
 const MAX_WALL_DAYS: usize = 1000;
 
 /// A number of bytes, with a unit or without.
-pub(super) struct ByteSize;
+pub struct ByteSize;
 
 impl Rule for ByteSize {
     type Value = usize;

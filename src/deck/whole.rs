@@ -99,6 +99,14 @@ impl Deck {
         tables.filter_map(|table| (&**table as &dyn Any).downcast_ref())
     }
 
+    /// The keys by which its arrays of tables define their rows.
+    pub fn defining_keys(&self) -> Vec<(String, Value)> {
+        let has_own_links =
+            self.generate.is_some() || !matches!(self.links(), Some(Links::Start(_)));
+        let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
+        tables.flat_map(|table| table.defining_keys(has_own_links)).collect()
+    }
+
     pub fn definitions(&self) -> Definitions<'_> {
         let Self { quarks, sources, sinks, usage, .. } = self;
         Definitions { quarks, sources, sinks, usage, is_open: self.lattice.is_open() }

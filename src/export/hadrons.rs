@@ -1,4 +1,4 @@
-//! Mesons as HDF5, in the layout of Hadrons' `MContraction::Meson`.
+//! Mesons as HDF5, in the layout of Hadrons' `MContraction::Meson`, and baryons in one like it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -40,7 +40,7 @@ const CONFIGURATION: &str = "configuration";
 
 const PION: [usize; 2] = [15, 15];
 
-/// What the mesons of one file share. It is displayed as the start of the file's name.
+/// What the hadrons of one file share. It is displayed as the start of the file's name.
 #[derive(Clone, PartialEq)]
 pub struct Stem<'a> {
     pub quarks: &'a [String],
@@ -70,7 +70,7 @@ pub fn check_stems<'a>(stems: impl Iterator<Item = Stem<'a>>) -> Result<(), Expo
         let name = stem.to_string();
         if name.contains('/') || *seen.entry(name).or_insert_with(|| stem.clone()) != stem {
             return Err(ExportError::Unsuitable(format!(
-                "the HDF5 stem {stem} would not name one pair of quarks, source and sink; choose \
+                "the HDF5 stem {stem} would not name one set of quarks, source and sink; choose \
                  names without -, _ and ."
             )));
         }
@@ -113,7 +113,7 @@ pub fn write(
     number: i32,
     present: &HashSet<PathBuf>,
 ) -> Result<HashSet<PathBuf>, ExportError> {
-    check_stems(result.mesons.iter().map(Stem::of))?;
+    check_stems(result.mesons.iter().chain(&result.baryons).map(Stem::of))?;
     let files = files_of(folder, result, number);
     for (path, mesons) in files.iter().filter(|(path, _)| !present.contains(*path)) {
         fs::create_dir_all(folder).map_err(|error| failure(folder, error))?;
@@ -123,14 +123,14 @@ pub fn write(
     Ok(files.into_keys().collect())
 }
 
-/// The mesons of each file that a result has.
+/// The hadrons of each file that a result has.
 pub fn files_of<'a>(
     folder: &Path,
     result: &'a Stored,
     number: i32,
 ) -> BTreeMap<PathBuf, Vec<&'a Correlator>> {
     let mut files: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for meson in &result.mesons {
+    for meson in result.mesons.iter().chain(&result.baryons) {
         files
             .entry(folder.join(format!("{}.{number}.h5", Stem::of(meson))))
             .or_default()
@@ -139,36 +139,51 @@ pub fn files_of<'a>(
     files
 }
 
-fn file(configuration: &str, mesons: &[&Correlator]) -> Result<Vec<u8>, hdf5_pure::Error> {
-    // pyerrors wants each pair of matrices once, and reads the first unless it is given a pair.
-    let mut channels: Vec<([usize; 2], f64, &Correlator)> = Vec::new();
-    for meson in mesons {
-        let Some((pair, sign)) = meson.gammas() else { continue };
-        if channels.iter().all(|&(other, ..)| other != pair) {
-            channels.push((pair, sign, meson));
-        }
-    }
-    channels.sort_by_key(|&(pair, ..)| pair != PION);
+/// A correlator with the attributes that name it, and the sign of its numbers.
+struct Channel<'a> {
+    attributes: Vec<(&'static str, String)>,
+    sign: f64,
+    correlator: &'a Correlator,
+}
 
+fn meson_channels<'a>(mesons: &[&'a Correlator]) -> Vec<Channel<'a>> {
+    // pyerrors wants each pair of matrices once, and reads the first unless it is given a pair.
+    let mut seen = HashSet::new();
+    let pairs = mesons.iter().filter_map(|&meson| Some((meson.gammas()?, meson)));
+    let mut pairs: Vec<_> = pairs.filter(|((pair, _), _)| seen.insert(*pair)).collect();
+    pairs.sort_by_key(|&((pair, _), _)| pair != PION);
+    let channel = |((pair, sign), correlator): (([usize; 2], f64), _)| {
+        let [sink, source] = pair.map(|n| GAMMAS[n]);
+        let attributes = vec![("gamma_snk", sink.0.into()), ("gamma_src", source.0.into())];
+        Channel { attributes, sign: sign * sink.1 * source.1, correlator }
+    };
+    pairs.into_iter().map(channel).collect()
+}
+
+fn baryon_channel(correlator: &Correlator) -> Channel<'_> {
+    Channel { attributes: vec![("channel", correlator.channel.clone())], sign: 1.0, correlator }
+}
+
+fn file(configuration: &str, hadrons: &[&Correlator]) -> Result<Vec<u8>, hdf5_pure::Error> {
+    let (kind, channels) = match hadrons[0].quarks.len() {
+        2 => ("meson", meson_channels(hadrons)),
+        _ => ("baryon", hadrons.iter().copied().map(baryon_channel).collect()),
+    };
     let complex = CompoundTypeBuilder::new().f64_field("re").f64_field("im").build()?;
     let mut file = FileBuilder::new();
     file.set_attr(CONFIGURATION, AttrValue::String(configuration.into()));
     file.set_attr(DATASET_THRESHOLD, AttrValue::U32Array(vec![0]));
-    let mut all = file.create_group("meson");
+    let mut all = file.create_group(kind);
     all.set_attr(VECTOR_SIZE, AttrValue::U64Array(vec![channels.len() as u64]));
-    for (i, (pair, mut sign, meson)) in channels.into_iter().enumerate() {
-        let mut group = all.create_group(&format!("meson_{i}"));
-        for (key, n) in ["gamma_snk", "gamma_src"].into_iter().zip(pair) {
-            group.set_attr(key, AttrValue::AsciiStringArray(vec![GAMMAS[n].0.into()]));
-            sign *= GAMMAS[n].1;
+    for (i, Channel { attributes, sign, correlator }) in channels.into_iter().enumerate() {
+        let mut group = all.create_group(&format!("{kind}_{i}"));
+        for (key, value) in attributes {
+            group.set_attr(key, AttrValue::AsciiStringArray(vec![value]));
         }
-        let numbers = meson.re.iter().zip(&meson.im).flat_map(|(re, im)| [sign * re, sign * im]);
+        let Correlator { re, im, .. } = correlator;
+        let numbers = re.iter().zip(im).flat_map(|(re, im)| [sign * re, sign * im]);
         let bytes = numbers.flat_map(f64::to_le_bytes).collect();
-        group.create_dataset("corr").with_compound_data(
-            complex.clone(),
-            bytes,
-            meson.re.len() as u64,
-        );
+        group.create_dataset("corr").with_compound_data(complex.clone(), bytes, re.len() as u64);
         all.add_group(group.finish());
     }
     file.add_group(all.finish());

@@ -231,7 +231,7 @@ impl Correlator {
 }
 
 impl FlowHistory {
-    pub fn tables(&self) -> [&Vec<Vec<f64>>; 3] {
+    pub(crate) fn tables(&self) -> [&Vec<Vec<f64>>; 3] {
         [&self.e_plaquette_slices, &self.e_clover_slices, &self.q_slices]
     }
 

@@ -77,6 +77,10 @@ impl Physics {
                 || (key == "gauge.reunitarise" && matches!(deck.links(), Some(Links::Start(_))));
             !is_harmless
         });
+        for (key, value) in deck.defining_keys() {
+            measured.extend(key.rsplit_once('.').map(|(table, _)| format!("{table}.")));
+            flatten(key, value, &mut keys);
+        }
         keys.insert(SEED.into(), deck.run.seed.into());
         if deck.generate.is_some() {
             keys.insert(SEA.into(), json!(deck.sea()));

@@ -87,6 +87,15 @@ impl Flow {
         FlowObservables::of(&self.links, self.rows, self.time)
     }
 
+    /// A copy of the links at the present time. Collective.
+    pub fn links(&self) -> Result<Gauge> {
+        let lattice = self.links[0].lattice();
+        let mut kernel = lattice.kernel("flowed_links");
+        let from = self.rows.read(&mut kernel, &self.links);
+        let links = Gauge::from_fn(kernel, lattice, |x, mu| from.at(x, mu))?;
+        Ok(Gauge { is_open: self.time != Time::Periodic, ..links })
+    }
+
     /// Writes the next links, with Z = TA(CU†) from the same kernel.
     fn wilson_stage(&mut self, stage: usize) -> Result<()> {
         let Self { links, next, exponents, rows, time, epsilon, .. } = self;

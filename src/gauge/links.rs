@@ -55,7 +55,7 @@ impl Gauge {
     }
 
     /// The links that `link` gives for each site and direction in `kernel`. Collective.
-    fn from_fn(
+    pub(super) fn from_fn(
         kernel: SiteKernel<'_>,
         lattice: &Lattice,
         link: impl FnOnce(Site, Int) -> Matrix,
@@ -76,13 +76,29 @@ impl Gauge {
     /// Unless there are 72 numbers for each site.
     pub fn import(lattice: &Lattice, numbers: &[f64]) -> Result<Self> {
         assert_eq!(numbers.len(), 72 * lattice.geometry().local_volume(), "a site has 72 numbers");
+        Self::filled(lattice, |fields| {
+            fields.iter_mut().enumerate().try_for_each(|(mu, links)| {
+                links.import(|site, link| {
+                    link.copy_from_slice(&numbers[72 * site + 18 * mu..][..18])
+                })
+            })
+        })
+    }
+
+    /// The links that `fill` puts into the field of each direction. Collective.
+    pub(crate) fn filled<E: From<crate::runtime::Error>>(
+        lattice: &Lattice,
+        fill: impl FnOnce(&mut [Field; 4]) -> Result<(), E>,
+    ) -> Result<Self, E> {
         let mut gauge = Self::zero(lattice);
-        for (mu, links) in gauge.links.iter_mut().enumerate() {
-            links
-                .import(|site, link| link.copy_from_slice(&numbers[72 * site + 18 * mu..][..18]))?;
-        }
+        fill(&mut gauge.links)?;
         gauge.exchange()?;
         Ok(gauge)
+    }
+
+    /// The field of each direction.
+    pub(crate) fn fields(&self) -> &[Field; 4] {
+        &self.links
     }
 
     /// The inverse of [`Gauge::import`].

@@ -49,7 +49,7 @@ impl Kind {
     pub fn of_run(self, first: u64, bytes: &[u8], encoding: Encoding) -> Words {
         let (site_bytes, words) = (encoding.site_bytes(), bytes.as_chunks().0);
         match self {
-            Self::Scidac => rotated(first, bytes.chunks_exact(site_bytes).map(crc32fast::hash)),
+            Self::Scidac => of_scidac_sites(first, bytes, site_bytes),
             Self::Milc => {
                 // Words 29 × 31 apart are rotated alike, so they are combined first, in SIMD.
                 let mut folded = [0; 29 * 31];
@@ -85,6 +85,11 @@ impl Kind {
         };
         names.iter().zip(words).map(|(&name, value)| Checksum { name, value }).collect()
     }
+}
+
+/// What the sites from number `first` on contribute to SciDAC's checksum.
+pub fn of_scidac_sites(first: u64, bytes: &[u8], site_bytes: usize) -> Words {
+    rotated(first, bytes.chunks_exact(site_bytes).map(crc32fast::hash))
 }
 
 /// The XORs of words that are numbered from `first`, each rotated by its number modulo 29 and 31.

@@ -23,6 +23,14 @@ impl Precision {
         [Self::Single, Self::Double].into_iter().find(|precision| precision.bits() == bits)
     }
 
+    /// As SciDAC files name it.
+    pub fn letter(self) -> &'static str {
+        match self {
+            Self::Single => "F",
+            Self::Double => "D",
+        }
+    }
+
     /// 32 or 64.
     #[inline]
     pub fn bits(self) -> usize {

@@ -12,7 +12,7 @@ use crate::lattice::{Lattice, coordinates, natural};
 use crate::runtime;
 
 /// Links this far from SU(3) are something else: 32-bit files miss it by about 10⁻⁶ at worst.
-const NOT_SU3: f64 = 1e-4;
+pub const NOT_SU3: f64 = 1e-4;
 
 /// The links of a file as they are stored, and what was learnt while they were verified.
 pub struct Loaded {

@@ -1,4 +1,4 @@
-//! Gauge files and result files.
+//! Gauge files, the SciDAC volumes of propagators, and result files.
 //!
 //! Every rank reads its own sites. For writing, ranks gather them into aligned pieces, so that no
 //! page has two writers. A collective call that fails over a file returns the same error on all
@@ -35,17 +35,21 @@ mod shared;
 mod store;
 #[cfg(test)]
 mod tests;
+mod volume;
 mod window;
 mod write;
+mod write_volume;
 
 pub(crate) use atomic::{commit, temporary_for, write_atomically};
 pub(crate) use encoding::{ByteOrder, Encoding, Precision};
 pub(crate) use error::{Failure, ReadError, WriteError};
 pub(crate) use fingerprint::fingerprint;
 pub use format::Format;
-pub(crate) use load::{Loaded, Summary};
+pub(crate) use load::{Loaded, NOT_SU3, Summary};
 pub(crate) use read::GaugeFile;
+pub(crate) use volume::{Data, Volume};
 pub(crate) use write::{Target, write_buffer_bytes, write_gauge};
+pub(crate) use write_volume::{NewRecord, write_volume};
 
 /// The real numbers in the four links of a site.
 pub(crate) const SITE_NUMBERS: usize = 72;

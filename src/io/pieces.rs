@@ -68,3 +68,9 @@ impl Pieces {
         (piece - self.written_by(writer).start + start) % self.rounds()
     }
 }
+
+/// The part of `bytes`, which stand at `offset` in a file, that lies in `range` of that file.
+pub fn overlap<'a>(bytes: &'a [u8], offset: u64, range: &Range<u64>) -> &'a [u8] {
+    let index = |position: u64| position.saturating_sub(offset).min(bytes.len() as u64) as usize;
+    &bytes[index(range.start)..index(range.end)]
+}

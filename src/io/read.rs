@@ -141,7 +141,7 @@ impl Header {
 }
 
 /// A regular file. It looks first, since opening a pipe can block for ever.
-fn open_regular(path: &Path) -> Result<(File, Metadata), Cause> {
+pub(super) fn open_regular(path: &Path) -> Result<(File, Metadata), Cause> {
     let metadata = path.metadata()?;
     if !metadata.is_file() {
         return Err(if metadata.is_dir() { Cause::Directory } else { Cause::NotAFile });

@@ -10,6 +10,8 @@ use super::payload::volume;
 use super::{Encoding, Precision};
 
 pub const FILE: &str = "scidac-private-file-xml";
+pub const FILE_INFO: &str = "scidac-file-xml";
+pub const RECORD_INFO: &str = "scidac-record-xml";
 pub const RECORD: &str = "scidac-private-record-xml";
 pub const DATA: &str = "scidac-binary-data";
 pub const CHECKSUM: &str = "scidac-checksum";
@@ -64,13 +66,13 @@ pub fn size(file: &Xml<'_>) -> Result<[usize; 4], Cause> {
 /// The encoding that a field's private XML states. Writers name the data type freely, so links
 /// are told by the bytes of a site.
 pub fn encoding(record: &Xml<'_>) -> Result<Encoding, Cause> {
-    if is_set(record, "recordtype") || is_set(record, "globaldata") {
+    if !covers_the_lattice(record) {
         return Err(Cause::NotGauge("its data does not cover the lattice".into()));
     }
     let [each, count] = ["typesize", "datacount"].map(|name| record.number::<u64>(name));
     let bytes = u128::from(each?) * u128::from(count?);
     let agrees = |encoding: &Encoding| {
-        record.tag("precision").is_none_or(|stated| stated == letter(encoding.precision))
+        record.tag("precision").is_none_or(|stated| stated == encoding.precision.letter())
     };
     Encoding::with_site_bytes(bytes).filter(agrees).ok_or_else(|| {
         let datatype = quoted(record.tag("datatype").unwrap_or_default());
@@ -91,33 +93,53 @@ fn is_set(xml: &Xml<'_>, name: &str) -> bool {
     xml.tag(name).is_some_and(|value| value != "0")
 }
 
-fn letter(precision: Precision) -> &'static str {
-    match precision {
-        Precision::Single => "F",
-        Precision::Double => "D",
-    }
+/// Whether the field of this private XML has every site.
+pub fn covers_the_lattice(record: &Xml<'_>) -> bool {
+    !is_set(record, "recordtype") && !is_set(record, "globaldata")
 }
 
-/// The four XML records that open a file. The date is fixed, so that equal links give equal files.
-pub fn descriptions([x, y, z, t]: [usize; 4], precision: Precision) -> Vec<u8> {
-    let (letter, matrix_bytes) = (letter(precision), 18 * precision.bits() / 8);
+/// The two XML records that open a file, of which the second is the element `description`.
+pub fn file_head([x, y, z, t]: [usize; 4], description: &str) -> Vec<u8> {
     let file = format!(
         "<scidacFile><version>1.1</version><spacetime>4</spacetime><dims>{x} {y} {z} {t} </dims>\
          <volfmt>0</volfmt></scidacFile>"
     );
-    let record = format!(
-        "<scidacRecord><version>1.1</version><date>Thu Jan  1 00:00:00 1970 UTC</date>\
-         <recordtype>0</recordtype><datatype>QDP_{letter}3_ColorMatrix</datatype>\
-         <precision>{letter}</precision><colors>3</colors><spins>1</spins>\
-         <typesize>{matrix_bytes}</typesize><datacount>4</datacount></scidacRecord>"
-    );
-    [
-        lime::xml_record(FILE, BEGIN, &file),
-        lime::xml_record("scidac-file-xml", END, "<info>written by latqcd</info>"),
-        lime::xml_record(RECORD, BEGIN, &record),
-        lime::xml_record("scidac-record-xml", 0, "<info>SU(3) gauge field</info>"),
-    ]
-    .concat()
+    [lime::xml_record(FILE, BEGIN, &file), lime::xml_record(FILE_INFO, END, description)].concat()
+}
+
+/// What a field's private XML states.
+pub struct RecordKind<'a> {
+    pub datatype: &'a str,
+    pub precision: Precision,
+    pub spins: usize,
+    /// The bytes of each of the `count` values of a site.
+    pub typesize: usize,
+    pub count: usize,
+}
+
+impl RecordKind<'_> {
+    /// The two XML records before the field. The date is fixed, so that equal fields give equal files.
+    pub fn descriptions(&self, description: &str) -> Vec<u8> {
+        let Self { datatype, spins, typesize, count, .. } = self;
+        let record = format!(
+            "<scidacRecord><version>1.1</version><date>Thu Jan  1 00:00:00 1970 UTC</date>\
+             <recordtype>0</recordtype><datatype>{datatype}</datatype>\
+             <precision>{}</precision><colors>3</colors><spins>{spins}</spins>\
+             <typesize>{typesize}</typesize><datacount>{count}</datacount></scidacRecord>",
+            self.precision.letter()
+        );
+        [lime::xml_record(RECORD, BEGIN, &record), lime::xml_record(RECORD_INFO, 0, description)]
+            .concat()
+    }
+}
+
+/// The four XML records that open a file of links.
+pub fn descriptions(size: [usize; 4], precision: Precision) -> Vec<u8> {
+    let datatype = &format!("QDP_{}3_ColorMatrix", precision.letter());
+    let typesize = 18 * precision.bits() / 8;
+    let kind = RecordKind { datatype, precision, spins: 1, typesize, count: 4 };
+    let file = file_head(size, "<info>written by latqcd</info>");
+    [file, kind.descriptions("<info>SU(3) gauge field</info>")].concat()
 }
 
 /// Everything before `length` bytes of links.

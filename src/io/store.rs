@@ -1,13 +1,42 @@
 //! Storing a rank's pieces of a file, and making sure that they have arrived.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::atomic;
 use super::pieces::Pieces;
 use super::shared::{self, Uncached};
-use crate::comm::{Communicator, Incoming, Outgoing, agree};
+use crate::comm::{Communicator, Incoming, Outgoing, agree, on_rank_0};
+
+/// Makes a file of `length` bytes under a temporary name, has all ranks `fill` it, and renames it to
+/// `path`. Collective.
+pub fn create(
+    path: &Path,
+    length: u64,
+    comm: &dyn Communicator,
+    fill: impl FnOnce(&Path) -> Result<(), String>,
+) -> Result<(), String> {
+    // An NFS 4 client may keep for minutes the length that a file had when it wrote its piece.
+    let create = || -> io::Result<_> {
+        let temporary = atomic::temporary_for(path)?;
+        temporary.as_file().set_len(length)?;
+        Ok(temporary)
+    };
+    let temporary = on_rank_0(comm, || create().map_err(|error| error.to_string()))?;
+    let name = temporary.as_ref().and_then(|file| file.path().file_name()).unwrap_or_default();
+    let name = comm.broadcast(name.as_bytes().to_vec());
+    let result = fill(&path.with_file_name(OsStr::from_bytes(&name))).and_then(|()| {
+        let renamed = temporary.map_or(Ok(()), |temporary| atomic::commit(temporary, path));
+        agree(comm, renamed.map_err(|error| error.to_string()))
+    });
+    // No rank may end the job before rank 0 has removed the temporary file.
+    comm.barrier();
+    result
+}
 
 /// One rank's way into a file that rank 0 has created.
 pub struct Store<'a> {

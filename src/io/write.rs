@@ -4,9 +4,7 @@
 //! The bytes follow from the links, the format and the encoding alone. They hold no time, no file
 //! name and no other text of the user's.
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -15,11 +13,10 @@ use super::arrangement::{Arrangement, wrapped};
 use super::checksum::{Kind, Words};
 use super::gather::Plan;
 use super::load::first_over_ranks;
-use super::pieces::Pieces;
-use super::store::Store;
+use super::pieces::{Pieces, overlap};
+use super::store::{self, Store};
 use super::{Encoding, Failure, Format, SITE_NUMBERS, WriteError};
-use super::{atomic, hirep, ildg, milc, nersc, openqcd, scidac};
-use crate::comm::{agree, on_rank_0};
+use super::{hirep, ildg, milc, nersc, openqcd, scidac};
 use crate::gauge::{Gauge, HostLinks};
 use crate::lattice::{Geometry, natural};
 
@@ -52,9 +49,9 @@ pub fn write_gauge(path: &Path, target: impl Into<Target>, gauge: &Gauge) -> Res
         Format::Ildg | Format::Scidac | Format::Milc => [0.0; 2],
         _ => [gauge.plaquette()?.total, gauge.link_trace()?],
     };
-    let result = Writer { target, gauge, links: gauge.on_host()?, means }.write(path);
-    // No rank may end the job before rank 0 has removed the temporary file.
-    gauge.lattice().comm().barrier();
+    let writer = Writer { target, gauge, links: gauge.on_host()?, means };
+    let (length, comm) = (writer.plan().pieces.length, gauge.lattice().comm());
+    let result = store::create(path, length, comm, |path| writer.fill(path));
     Ok(result.map_err(|cause| WriteError::new(path, cause))?)
 }
 
@@ -78,22 +75,6 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn write(&self, path: &Path) -> Result<(), String> {
-        let comm = self.gauge.lattice().comm();
-        // An NFS 4 client may keep for minutes the length that a file had when it wrote its piece.
-        let create = || -> std::io::Result<_> {
-            let temporary = atomic::temporary_for(path)?;
-            temporary.as_file().set_len(self.plan().pieces.length)?;
-            Ok(temporary)
-        };
-        let temporary = on_rank_0(comm, || create().map_err(|error| error.to_string()))?;
-        let name = temporary.as_ref().and_then(|file| file.path().file_name()).unwrap_or_default();
-        let name = comm.broadcast(name.as_bytes().to_vec());
-        self.fill(&path.with_file_name(OsStr::from_bytes(&name)))?;
-        let renamed = temporary.map_or(Ok(()), |temporary| atomic::commit(temporary, path));
-        agree(comm, renamed.map_err(|error| error.to_string()))
-    }
-
     /// Fills the file at `path`, and verifies it.
     fn fill(&self, path: &Path) -> Result<(), String> {
         let comm = self.gauge.lattice().comm();
@@ -216,10 +197,4 @@ impl Writer<'_> {
         let sum = device.install(|| parts.reduce(Words::default, |a, b| kind.combine(a, b)));
         kind.combine(words, sum)
     }
-}
-
-/// The part of `bytes`, which stand at `offset` in a file, that lies in `range` of that file.
-fn overlap<'a>(bytes: &'a [u8], offset: u64, range: &Range<u64>) -> &'a [u8] {
-    let index = |position: u64| position.saturating_sub(offset).min(bytes.len() as u64) as usize;
-    &bytes[index(range.start)..index(range.end)]
 }

@@ -17,7 +17,7 @@ use crate::folder::replicas::{name_of, parts};
 use crate::folder::{review, state};
 use crate::lattice::Geometry;
 use crate::runtime::Device;
-use crate::tasks::{Kind, Mesons};
+use crate::tasks::{Baryons, Kind, Mesons};
 
 /// A job that has passed every check.
 pub struct Ready {
@@ -32,11 +32,15 @@ pub struct Ready {
 /// The deck at `path`, which may ask for these `kinds` of measurement. Only rank 0 needs to see the
 /// file. Collective.
 pub fn read_deck(kinds: &[Kind], path: &Path, overrides: &[String], comm: &Comm) -> Result<Deck> {
+    Ok(Deck::parse_with(kinds, &deck_text(path, comm)?, &path.display().to_string(), overrides)?)
+}
+
+/// Rank 0 reads it for all. Collective.
+pub fn deck_text(path: &Path, comm: &Comm) -> Result<String> {
     let read = || Deck::read_text(path).map_err(|error| JobError::from(error).to_string());
     let text = on_rank_0(&**comm, read).map_err(JobError::Input)?;
     let text = comm.broadcast(text.unwrap_or_default().into_bytes());
-    let text = String::from_utf8(text).expect("rank 0 sends text");
-    Ok(Deck::parse_with(kinds, &text, &path.display().to_string(), overrides)?)
+    Ok(String::from_utf8(text).expect("rank 0 sends text"))
 }
 
 /// Makes the checks of [`anywhere`], opens the device, and refuses a job that does not fit the
@@ -170,11 +174,19 @@ fn numbers(deck: &Deck, earlier: &Earlier) -> Result<Numbers, ExportError> {
 /// The stems of a deck's HDF5 files at rest, each with its momenta.
 fn stems(deck: &Deck) -> Vec<(Stem<'_>, &[[i32; 3]])> {
     let (definitions, mut stems) = (deck.definitions(), Vec::new());
-    for table in deck.all::<Mesons>() {
-        for source in table.source.iter().flat_map(|name| definitions.members(name)) {
-            for quarks in &table.quarks {
+    let mesons = deck.all::<Mesons>().map(|table| {
+        let quarks: Vec<&[String]> = table.quarks.iter().map(|quarks| &quarks[..]).collect();
+        (quarks, &table.source, &table.sink, &table.momenta[..])
+    });
+    let baryons = deck.all::<Baryons>().map(|table| {
+        let quarks: Vec<&[String]> = table.quarks.iter().map(|quarks| &quarks[..]).collect();
+        (quarks, &table.source, &table.sink, &table.momenta[..])
+    });
+    for (all_quarks, sources, sinks, momenta) in mesons.chain(baryons) {
+        for source in sources.iter().flat_map(|name| definitions.members(name)) {
+            for quarks in &all_quarks {
                 let stem = |sink| Stem { quarks, source: source.clone(), sink, momentum: [0; 3] };
-                stems.extend(table.sink.iter().map(|sink| (stem(sink), &*table.momenta)));
+                stems.extend(sinks.iter().map(|sink| (stem(sink), momenta)));
             }
         }
     }

@@ -173,6 +173,7 @@ impl<'a> Measuring<'a> {
         let context = Context {
             links,
             name,
+            folder: &|name| job.output.prepare(name).map(|()| job.output.path(name)),
             seed: job.deck.run.seed,
             stream: &random_key,
             multigrid_shortage: job.multigrid_shortage.as_deref(),

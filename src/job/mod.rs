@@ -16,7 +16,7 @@ mod files;
 mod grid;
 mod inspect;
 mod listing;
-mod machine;
+pub mod machine;
 mod measuring;
 mod memory;
 mod origin;
@@ -26,7 +26,6 @@ mod stop;
 mod sweep;
 mod trajectories;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -34,10 +33,12 @@ use tracing::info;
 
 use self::campaign::Campaign;
 use self::check::Ready;
+pub use self::check::{deck_text, read_deck};
 use self::context::Job;
 pub use self::convert::convert;
 pub use self::inspect::inspect;
 use self::listing::Listing;
+pub use self::memory::{admit_fields, admit_links};
 pub use self::preview::preview;
 use self::stop::Stop;
 pub use self::stop::catch_signals;
@@ -46,19 +47,10 @@ use crate::deck::{Deck, Links};
 use crate::error::Result;
 use crate::folder::output::Output;
 use crate::lattice::{Geometry, Lattice};
-use crate::tasks::Kind;
 
-/// Runs the deck at `path`, with overrides of the form `KEY=VALUE`. Its wall time counts from
-/// `start`, since many ranks can take a minute to find each other. For that reason too,
-/// [`catch_signals`] comes before the ranks are started.
-pub fn run(
-    kinds: &[Kind],
-    path: &Path,
-    overrides: &[String],
-    start: Instant,
-    comm: &Comm,
-) -> Result<()> {
-    let deck = &check::read_deck(kinds, path, overrides, comm)?;
+/// Runs a deck. Its wall time counts from `start`, since many ranks can take a minute to find each
+/// other. For that reason too, [`catch_signals`] comes before the ranks are started.
+pub fn run(deck: &Deck, start: Instant, comm: &Comm) -> Result<()> {
     let Ready { files, geometry, device, multigrid_shortage } = check::before_work(deck, comm)?;
     let output = Output::claim(&deck.run.output, shares_its_folder(deck), &**comm)?;
 

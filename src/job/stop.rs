@@ -3,24 +3,14 @@
 //! Long work calls [`Stop::poll`] between its steps and passes the error on. Only the task in
 //! hand is dropped; the checkpoint is the chain's concern.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::atomic::Ordering;
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 
 use crate::comm::Comm;
-use crate::error::{JobError, Result};
-
-/// The last signal that this process caught, or 0.
-static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(|| {
-    let caught = Arc::<AtomicUsize>::default();
-    for signal in [SIGTERM, SIGUSR1] {
-        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)
-            .expect("these signals can be caught");
-    }
-    caught
-});
+use crate::error::{JobError, Result, SIGNAL};
 
 /// The share of the wall time that is left for the launcher and for steps that were not yet seen.
 const MARGIN: f64 = 0.02;
@@ -28,7 +18,10 @@ const LONGEST_MARGIN: Duration = Duration::from_secs(60);
 
 /// From now on, the signals only ask the job to stop.
 pub fn catch_signals() {
-    LazyLock::force(&SIGNAL);
+    for signal in [SIGTERM, SIGUSR1] {
+        signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize)
+            .expect("these signals can be caught");
+    }
 }
 
 /// The request to stop. All ranks see it in the same call.
@@ -82,7 +75,8 @@ impl Stop {
                 "run.wall_time is nearly over"
             }
             [signal, _] if signal == i64::from(SIGTERM) => "SIGTERM was received",
-            _ => "SIGUSR1 was received",
+            [signal, _] if signal == i64::from(SIGUSR1) => "SIGUSR1 was received",
+            _ => "the job was interrupted",
         };
         Err(JobError::Stopped(format!("{reason}; the same command continues")))
     }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Lattice;
 use super::sitemap::SiteMap;
-use crate::runtime::{Buffer, Device, Layout, Precision, Result, Storage};
+use crate::runtime::{Buffer, Device, HostView, Layout, Precision, Result, Storage};
 
 /// The most reals on a site, which keeps every size and offset far from overflow.
 const MAX_COMPONENTS: usize = 1 << 16;
@@ -257,41 +257,52 @@ impl Field {
     /// # Panics
     /// If the room is uneven or too small.
     pub fn export(&self, numbers: &mut [f64], first: usize) -> Result<()> {
-        let layout = self.layout;
-        let indices = self.indices();
-        let map = self.lattice.map();
-        let view = self.buffer.host()?;
-        let offsets = self.component_offsets();
+        let field = self.on_host()?;
         let given = numbers.len();
         let sites = self.lattice.geometry().local_volume();
         let room = given / sites;
-        let needed = first.saturating_add(layout.components);
+        let needed = first.saturating_add(self.components());
         assert!(
             given == room * sites && room >= needed,
             "{given} numbers do not give each of {sites} sites the same room for {needed}"
         );
         let copy = |(site, numbers): (usize, &mut [f64])| {
-            let index = map.index_of_natural(site);
-            if !indices.contains(&index) {
-                return;
-            }
-            let item = &view[layout.item_offset(index - indices.start)..];
-            for (&offset, number) in
-                offsets.iter().zip(&mut numbers[first..first + layout.components])
-            {
-                *number = match layout.storage {
-                    Storage::F64 => *bytemuck::from_bytes(&item[offset..][..8]),
-                    _ => f64::from(*bytemuck::from_bytes::<f32>(&item[offset..][..4])),
-                };
-            }
+            let reals = field.site(site).into_iter().flatten();
+            numbers[first..].iter_mut().zip(reals).for_each(|(number, real)| *number = real);
         };
         self.lattice.device().install(|| numbers.par_chunks_mut(room).enumerate().for_each(copy));
         Ok(())
     }
 
+    pub(super) fn on_host(&self) -> Result<HostField<'_>> {
+        let (view, offsets) = (self.buffer.host()?, self.component_offsets());
+        Ok(HostField { field: self, indices: self.indices(), view, offsets })
+    }
+
     fn component_offsets(&self) -> Vec<usize> {
         assert_ne!(self.layout.storage, Storage::I16, "16-bit fields are converted on the device");
         (0..self.components()).map(|component| self.layout.component_offset(component)).collect()
+    }
+}
+
+/// A field that is open for reading on the host.
+pub(super) struct HostField<'a> {
+    field: &'a Field,
+    indices: Range<usize>,
+    view: HostView<'a>,
+    offsets: Vec<usize>,
+}
+
+impl HostField<'_> {
+    /// The components of the site with this number in natural order, if the field has it.
+    pub fn site(&self, site: usize) -> Option<impl Iterator<Item = f64>> {
+        let (index, layout) = (self.field.lattice.map().index_of_natural(site), self.field.layout);
+        let item = self.indices.contains(&index).then(|| index - self.indices.start)?;
+        let item = &self.view[layout.item_offset(item)..];
+        Some(self.offsets.iter().map(move |&offset| match layout.storage {
+            Storage::F64 => *bytemuck::from_bytes(&item[offset..][..8]),
+            _ => f64::from(*bytemuck::from_bytes::<f32>(&item[offset..][..4])),
+        }))
     }
 }
 

@@ -86,6 +86,17 @@ impl<'a> SiteKernel<'a> {
         self.kernel.read(table, Layout::flat(Storage::F64, 1), table.bytes() / 8)
     }
 
+    /// A plain table of complex numbers to read.
+    pub(super) fn read_complex(&mut self, table: &'a Buffer) -> Array {
+        self.kernel.read(table, Layout::flat(Storage::F64, 2), table.bytes() / 16)
+    }
+
+    /// The same to write. No two sites may write one number.
+    pub(super) fn update_complex(&mut self, table: &'a mut Buffer) -> Array {
+        let items = table.bytes() / 16;
+        self.kernel.write(table, Access::Write, Layout::flat(Storage::F64, 2), items)
+    }
+
     /// The kernel's reduction slots, numbered from 0. There are up to 2²⁴, asked for in one call.
     pub fn reductions(&mut self, slots: usize) -> Reductions {
         self.kernel.reductions(slots)

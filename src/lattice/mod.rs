@@ -1,6 +1,7 @@
 //! The distributed lattice, the fields on it, and kernels over its sites.
 
 mod algebra;
+mod arrays;
 mod distributed;
 mod field;
 mod field_ref;
@@ -15,6 +16,7 @@ mod tests;
 mod transport;
 mod view;
 
+pub(crate) use arrays::Packing;
 pub use distributed::{Lattice, LatticeError};
 pub(crate) use field::Encoding;
 pub use field::{Field, Parity, Sites};
@@ -24,4 +26,5 @@ pub use geometry::{Geometry, GeometryError};
 pub(crate) use halo::Shift;
 pub use kernel::SiteKernel;
 pub use site::Site;
-pub(crate) use transport::{Transport, Transports};
+pub use transport::Transport;
+pub(crate) use transport::Transports;

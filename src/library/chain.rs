@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::deck::HmcOptions;
-use crate::error::{JobError, Result};
+use crate::error::{JobError, Result, interruptible};
 use crate::gauge::{Gauge, GaugeAction};
 use crate::math::random::Key;
 use crate::params::{Named, checked};
@@ -45,6 +45,15 @@ impl MarkovChain {
         Ok(Self { links: Arc::new(start), algorithm, updates: 0 })
     }
 
+    /// The same heatbath with this many overrelaxation sweeps. The HMC has none.
+    #[must_use]
+    pub fn with_overrelaxation(mut self, sweeps: usize) -> Self {
+        if let Algorithm::Heatbath(heatbath) = &mut self.algorithm {
+            heatbath.overrelaxation = sweeps;
+        }
+        self
+    }
+
     /// A chain of trajectories. The entries of `options.sea` name these `quarks`.
     pub fn hmc(
         start: Gauge,
@@ -78,30 +87,34 @@ impl MarkovChain {
         &self.links
     }
 
-    /// Makes the next update.
+    /// Makes the next update. If that is [interrupted](crate::interrupt), the chain stays where it was.
     pub fn update(&mut self) -> Result<Update> {
-        self.updates += 1;
+        let (lattice, number) = (self.links.lattice().clone(), self.updates + 1);
+        let poll = interruptible(&lattice);
+        poll()?;
         let (accepted, delta_h) = match &self.algorithm {
             Algorithm::Heatbath(heatbath) => {
                 if Arc::get_mut(&mut self.links).is_none() {
                     self.links = Arc::new(self.links.duplicate()?);
                 }
-                heatbath.update(
-                    Arc::get_mut(&mut self.links).expect("they are its own"),
-                    self.updates,
-                )?;
+                heatbath
+                    .update(Arc::get_mut(&mut self.links).expect("they are its own"), number)?;
                 (true, None)
             }
             Algorithm::Hmc(hmc) => {
-                let outcome =
-                    hmc.update(&mut self.links, self.updates, 1, &|| ControlFlow::Continue(()));
+                let goes_on = || poll().map_or(ControlFlow::Break(()), ControlFlow::Continue);
+                let outcome = hmc.update(&mut self.links, number, 1, &goes_on);
                 let (trajectory, _) = outcome.map_err(|error| match error {
                     HmcError::Runtime(error) => error.into(),
-                    error => JobError::Failed(format!("trajectory {}: {error}", self.updates)),
+                    HmcError::Interrupted => {
+                        JobError::Stopped(format!("trajectory {number} was interrupted"))
+                    }
+                    error => JobError::Failed(format!("trajectory {number}: {error}")),
                 })?;
                 (trajectory.accepted, Some(trajectory.delta_h))
             }
         };
+        self.updates = number;
         Ok(Update { plaquette: self.links.plaquette()?.total, accepted, delta_h })
     }
 }

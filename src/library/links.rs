@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use crate::comm::Ranks;
-use crate::error::{Result, never_stop};
+use crate::error::{Result, interruptible};
 use crate::folder::configuration::Configuration;
 use crate::gauge::{Flow, FlowAction, Gauge, LinkSmearing};
 use crate::io::{self, Format, GaugeFile};
 use crate::lattice::Lattice;
 use crate::params::checked;
 use crate::runtime::Device;
-use crate::tasks::{FlowTable, Measurement};
+use crate::tasks::{FlowHistory, FlowTable, Measurement, WilsonLoops};
 
 impl Gauge {
     /// The verified links of a file of any format, on a lattice of its size and with its boundaries.
@@ -42,9 +42,28 @@ impl Gauge {
         Ok(Flow::new(self, action, step)?)
     }
 
+    /// The history of a flow with the keys of `[flow]`, and the links at its end. Collective.
+    pub fn flow_through(&self, table: &FlowTable) -> Result<(FlowHistory, Self)> {
+        let size = self.lattice().geometry().size();
+        let table = checked(table, |table| table.check().and_then(|()| table.fits(size)))?;
+        let (history, flow) = table.follow(self, &interruptible(self.lattice()))?;
+        Ok((history, flow.links()?))
+    }
+
+    /// The mean loops with the keys of `[wilson_loops]`, as `[r − 1][t − 1]`. Collective.
+    pub fn loops(&self, table: &WilsonLoops) -> Result<Vec<Vec<f64>>> {
+        let size = self.lattice().geometry().size();
+        let table = checked(table, |table| {
+            LinkSmearing::settle(&mut table.links).and_then(|()| table.fits(size))
+        })?;
+        let poll = &interruptible(self.lattice());
+        let fat = table.links.map(|smearing| self.smeared(&smearing, poll)).transpose()?;
+        fat.as_ref().unwrap_or(self).wilson_loops(table.max, poll)
+    }
+
     /// A smeared copy. Collective.
     pub fn smear(&self, smearing: LinkSmearing) -> Result<Self> {
         let smearing = checked(&smearing, |smearing| smearing.check_weights())?;
-        self.smeared(&smearing, &never_stop)
+        self.smeared(&smearing, &interruptible(self.lattice()))
     }
 }

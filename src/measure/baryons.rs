@@ -7,8 +7,10 @@
 //!
 //! One pass over the propagators gives both for one Γ and one order of the quarks, and for the two
 //! states of spin in T = (1 + γ_t)/2 = Σ_s u_s u_s†, where √2 u_s has a 1 in the spins s and s + 2.
+//! For negative parity the second of these is −1.
 
 use std::array::from_fn;
+use std::collections::hash_map::{Entry, HashMap};
 
 use super::COLUMNS;
 use super::projection::{Correlators, Densities, Projection, densities};
@@ -34,6 +36,70 @@ keywords! {
         NucleonUp,
         /// The mean over Γ = Cγ_k of 2 direct + 4 exchange.
         Delta,
+        /// The octet's state of isospin 0, whose two light quarks are the diquark.
+        Lambda,
+        /// The nucleon's interpolator, for two light quarks and a heavier one.
+        Sigma,
+        /// The same for a light quark and two heavier ones.
+        Xi,
+        /// The delta's interpolator, for three heavy quarks of one flavour.
+        Omega,
+        /// The nucleon of negative parity: T = (1 − γ_t)/2.
+        NucleonNegative,
+        /// Likewise.
+        DeltaNegative,
+        /// Likewise.
+        LambdaNegative,
+        /// Likewise.
+        SigmaNegative,
+        /// Likewise.
+        XiNegative,
+        /// Likewise.
+        OmegaNegative,
+    }
+}
+
+/// Each baryon of positive parity, and its partner.
+const PARTNERS: [[Baryon; 2]; 6] = [
+    [Baryon::Nucleon, Baryon::NucleonNegative],
+    [Baryon::Delta, Baryon::DeltaNegative],
+    [Baryon::Lambda, Baryon::LambdaNegative],
+    [Baryon::Sigma, Baryon::SigmaNegative],
+    [Baryon::Xi, Baryon::XiNegative],
+    [Baryon::Omega, Baryon::OmegaNegative],
+];
+
+/// The operators that the channels are made of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Interpolator {
+    Octet,
+    Lambda,
+    Decuplet,
+}
+
+impl Baryon {
+    /// The channel of the other parity, whose states run backwards in this one.
+    pub(crate) fn partner(self) -> Option<Self> {
+        let pair = PARTNERS.into_iter().find(|pair| pair.contains(&self))?;
+        Some(pair[usize::from(pair[0] == self)])
+    }
+
+    /// Whether its parity is negative.
+    pub(crate) fn is_negative(self) -> bool {
+        PARTNERS.iter().any(|pair| pair[1] == self)
+    }
+
+    /// The channel of the same interpolator with positive parity.
+    pub(crate) fn positive(self) -> Self {
+        self.partner().filter(|_| self.is_negative()).unwrap_or(self)
+    }
+
+    fn interpolator(self) -> Interpolator {
+        match self.positive() {
+            Self::Delta | Self::Omega => Interpolator::Decuplet,
+            Self::Lambda => Interpolator::Lambda,
+            _ => Interpolator::Octet,
+        }
     }
 }
 
@@ -54,19 +120,23 @@ pub fn baryons<E: From<Error>>(
 ) -> Result<Vec<Correlators>, E> {
     assert!(quarks.iter().all(|quark| quark.len() == COLUMNS), "a propagator has 12 columns");
     let flavours = from_fn(|i| (0..i).find(|&j| std::ptr::eq(quarks[i], quarks[j])).unwrap_or(i));
-    let mut sums = [const { None }; 2];
+    let mut sums = HashMap::new();
     let mut correlators = Vec::new();
     for &channel in channels {
-        let is_delta = channel == Baryon::Delta;
-        let sums = match &mut sums[usize::from(is_delta)] {
-            Some(sums) => sums,
-            none => {
+        let sums = match sums.entry((channel.interpolator(), channel.is_negative())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
                 let mut field = densities(quarks[0][0].lattice());
-                for pass in if is_delta { decuplet(flavours) } else { octet(flavours) } {
-                    contract(&mut field, quarks, &pass)?;
+                let passes = match channel.interpolator() {
+                    Interpolator::Octet => octet(flavours),
+                    Interpolator::Lambda => lambda(flavours),
+                    Interpolator::Decuplet => decuplet(flavours),
+                };
+                for pass in passes {
+                    contract(&mut field, quarks, &pass, channel.is_negative())?;
                     poll()?;
                 }
-                none.insert(projection.of(&field)?)
+                new.insert(projection.of(&field)?)
             }
         };
         correlators.push(sums[usize::from(channel == Baryon::NucleonUp)].clone());
@@ -74,16 +144,35 @@ pub fn baryons<E: From<Error>>(
     Ok(correlators)
 }
 
-/// The quark whose flavour occurs once, or else the last, is the d of a proton. The two others take
-/// the places of its u in both orders.
-fn octet([a, b, c]: [usize; 3]) -> Vec<Pass> {
-    let [single, one, other] = match () {
+/// The quark whose flavour occurs once, or else the last, and then the two others.
+fn single_first([a, b, c]: [usize; 3]) -> [usize; 3] {
+    match () {
         () if b == c => [a, b, c],
         () if a == c => [b, a, c],
         () => [c, a, b],
-    };
+    }
+}
+
+/// The single quark is the d of a proton. The two others take the places of its u in both orders.
+fn octet(flavours: [usize; 3]) -> Vec<Pass> {
+    let [single, one, other] = single_first(flavours);
     let gamma = CHARGE_CONJUGATION * GammaProduct::FIVE;
     mean_over(vec![[single, one, other], [single, other, one]], gamma, [1.0; 2])
+}
+
+/// Λ = [2 (uΓd) s + (uΓs) d − (dΓs) u] / √6, with the single quark as s.
+fn lambda(flavours: [usize; 3]) -> Vec<Pass> {
+    let [s, u, d] = single_first(flavours);
+    let gamma = CHARGE_CONJUGATION * GammaProduct::FIVE;
+    let terms = [
+        ([[u, d, s], [d, u, s]], [2.0, 2.0]),
+        ([[u, s, d], [d, s, u]], [0.0, 2.0]),
+        ([[s, u, d], [s, d, u]], [1.0, -1.0]),
+    ];
+    let passes = |(orders, weights): ([_; 2], [f64; 2])| {
+        mean_over(orders.into(), gamma, weights.map(|weight| weight / 3.0))
+    };
+    terms.into_iter().flat_map(passes).collect()
 }
 
 /// The decuplet is symmetric in all flavours.
@@ -102,7 +191,12 @@ fn mean_over(mut orders: Vec<[usize; 3]>, gamma: GammaProduct, weights: [f64; 2]
 }
 
 /// Adds the pass's terms to the first two densities: for both spins, and twice for the second.
-fn contract(densities: &mut Field, quarks: [&[Spinor]; 3], pass: &Pass) -> Result<()> {
+fn contract(
+    densities: &mut Field,
+    quarks: [&[Spinor]; 3],
+    pass: &Pass,
+    is_negative: bool,
+) -> Result<()> {
     let &Pass { gamma, order, weights } = pass;
     // Γ is unitary, and its square is ±1.
     let adjoint = if (gamma * gamma).negative { -gamma } else { gamma };
@@ -117,6 +211,12 @@ fn contract(densities: &mut Field, quarks: [&[Spinor]; 3], pass: &Pass) -> Resul
             let weights = weights.map(|weight| Real::parameter(0.5 * weight));
             let column = |quark: FieldRefs, spin: Int, colour: Int| -> SiteSpinor {
                 quark.at(spin * 3 + colour).load(x)
+            };
+            let sign = Real::parameter(if is_negative { -1.0 } else { 1.0 });
+            let add = |a: ColourVector, b: ColourVector| -> ColourVector {
+                from_fn(|i| {
+                    Complex::new(b[i].re.mul_add(sign, a[i].re), b[i].im.mul_add(sign, a[i].im))
+                })
             };
             let upper = |psi: SiteSpinor, s: usize| add(psi[s], psi[s + 2]);
 
@@ -165,10 +265,6 @@ fn diquark(psi: SiteSpinor, gamma: GammaProduct, phi: SiteSpinor) -> ColourVecto
             [(psi[row][a], phi[b]), (-psi[row][b], phi[a])]
         }))
     })
-}
-
-fn add(a: ColourVector, b: ColourVector) -> ColourVector {
-    from_fn(|i| a[i] + b[i])
 }
 
 /// Σ aᵢbᵢ, without conjugation.

@@ -59,6 +59,16 @@ impl Document {
         value.transpose().map_err(|fault| fault.within(key))
     }
 
+    /// The whole of it as one table, held to `settle`.
+    pub fn whole<T: DeserializeOwned>(
+        &self,
+        settle: impl FnOnce(&mut T) -> Checked<()>,
+    ) -> Result<T, DeckError> {
+        let read = T::deserialize(Reader::of(&self.root));
+        let settled = read.and_then(|mut table| settle(&mut table).map(|()| table));
+        settled.map_err(|fault| self.underline(fault))
+    }
+
     /// Whether the text or an override gives this key.
     pub fn has(&self, path: &[&str]) -> bool {
         self.root.find(path).is_some()
@@ -72,8 +82,7 @@ impl Document {
 
 /// Reads the keys of one table from TOML text.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, DeckError> {
-    let document = Document::parse(text, "parameters", &[], &[])?;
-    T::deserialize(Reader::of(&document.root)).map_err(|fault| document.underline(fault))
+    Document::parse(text, "parameters", &[], &[])?.whole(|_| Ok(()))
 }
 
 /// A table that a program has built, held to the same rules as one that was typed, and to `settle`.
@@ -82,10 +91,7 @@ pub fn checked<T: Serialize + DeserializeOwned>(
     settle: impl FnOnce(&mut T) -> Checked<()>,
 ) -> Result<T, DeckError> {
     let text = toml::to_string(table).map_err(|error| DeckError::plain(error.to_string()))?;
-    let document = Document::parse(&text, "parameters", &[], &[])?;
-    let read = T::deserialize(Reader::of(&document.root));
-    let settled = read.and_then(|mut table| settle(&mut table).map(|()| table));
-    settled.map_err(|fault| document.underline(fault))
+    Document::parse(&text, "parameters", &[], &[])?.whole(settle)
 }
 
 /// The TOML of a table, without the keys that are absent.

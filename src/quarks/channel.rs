@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use num_complex::Complex64;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serializer};
 
+use crate::error::JobError;
 use crate::math::gamma::GammaProduct;
 use crate::params::{OneOrMore, Rule, nearest, quote};
 
@@ -67,6 +69,23 @@ const GAMMAS: [(&str, u8, i8); 16] = [
     ("gygt", 10, 1),
     ("gzgt", 12, 1),
 ];
+
+/// The matrix in spin that a channel calls `name`, such as `"g5"` or `"gxgt"`, by rows.
+pub fn gamma(name: &str) -> Result<[[Complex64; 4]; 4], JobError> {
+    let Some(&(_, index, sign)) = GAMMAS.iter().find(|gamma| gamma.0 == name) else {
+        let names = GAMMAS.map(|(gamma, ..)| gamma).join(", ");
+        return Err(JobError::Input(format!(
+            "unknown matrix {}; the choices are {names}",
+            quote(name)
+        )));
+    };
+    let mut matrix = [[Complex64::ZERO; 4]; 4];
+    for (row, entries) in matrix.iter_mut().enumerate() {
+        let (column, power) = GammaProduct { index, negative: sign < 0 }.element(row);
+        entries[column] = Complex64::I.powu(power.into());
+    }
+    Ok(matrix)
+}
 
 const ALIASES: [(&str, &str); 6] = [
     ("pion", "g5/g5"),

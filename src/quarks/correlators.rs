@@ -4,7 +4,7 @@ use num_complex::Complex64;
 
 use super::channel::Channel;
 use super::propagator::Propagator;
-use crate::error::{JobError, Poll, Result, never_stop};
+use crate::error::{JobError, Poll, Result, interruptible};
 use crate::measure::{self, Baryon, Correlators, Projection};
 
 /// The meson of a `channel` such as `"pion"` or `"gx/gx"`, as `[momentum][t]` from the source's
@@ -16,7 +16,13 @@ pub fn mesons(
 ) -> Result<Correlators> {
     let channel =
         Channel::lookup(channel).map_err(|why| JobError::Input(why.replace('\n', "; ")))?;
-    Ok(contract_mesons(quarks, std::slice::from_ref(channel), momenta, &never_stop)?.remove(0))
+    Ok(contract_mesons(
+        quarks,
+        std::slice::from_ref(channel),
+        momenta,
+        &interruptible(quarks[0].lattice()),
+    )?
+    .remove(0))
 }
 
 /// The same for a baryon. Quarks are of one flavour if they are the same propagator.
@@ -25,7 +31,8 @@ pub fn baryons(
     channel: Baryon,
     momenta: &[[i32; 3]],
 ) -> Result<Correlators> {
-    Ok(contract_baryons(quarks, &[channel], momenta, &never_stop)?.remove(0))
+    Ok(contract_baryons(quarks, &[channel], momenta, &interruptible(quarks[0].lattice()))?
+        .remove(0))
 }
 
 /// The correlators of each channel.

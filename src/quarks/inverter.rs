@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
-use super::propagator::{Propagator, SolveStatistics};
+use super::placed::PlacedSource;
+use super::propagator::{Origin, Propagator, SolveStatistics, require_spinor};
 use super::quark::Quark;
-use super::source::{Position, Smear, Source, quark_slices};
-use crate::dirac::{Dirac, DiracError, SPINOR_REALS, Spinor};
-use crate::error::{JobError, Poll, Result, never_stop};
+use super::source::{Source, quark_slices};
+use crate::dirac::{Dirac, DiracError, Spinor};
+use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;
-use crate::lattice::{Field, Parity};
+use crate::lattice::Parity;
 use crate::measure::{self, COLUMNS};
 use crate::params::{Fault, checked};
 use crate::progress::{Progress, timed};
@@ -42,12 +43,13 @@ impl Inverter {
         let quark = checked(quark, |quark| {
             quark.settle().and_then(|()| quark.fits(Some(geometry.size()), links.is_open()))
         })?;
-        let fat = quark.links.map(|smearing| links.smeared(&smearing, &never_stop)).transpose()?;
+        let poll = &interruptible(links.lattice());
+        let fat = quark.links.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
         let dirac = build_dirac(&fat.map_or_else(|| links.clone(), Arc::new), &quark)?;
         let is_wanted = quark.solver.method != Method::Auto
-            || auto_takes_multigrid("the quark", &quark, &dirac, 1, None, &never_stop)?;
+            || auto_takes_multigrid("the quark", &quark, &dirac, 1, None, poll)?;
         let plan = quark.multigrid_on(geometry).filter(|_| is_wanted);
-        let multigrid = plan.map(|plan| build_multigrid(&dirac, &quark, &plan, None, &never_stop));
+        let multigrid = plan.map(|plan| build_multigrid(&dirac, &quark, &plan, None, poll));
         let multigrid = multigrid.transpose()?;
         Ok(Self::of_parts(links, quark, dirac, multigrid))
     }
@@ -61,17 +63,36 @@ impl Inverter {
         Self { quark, links: links.clone(), dirac, multigrid }
     }
 
+    /// The configuration's links, whatever smearing the quark has.
+    pub fn links(&self) -> &Arc<Gauge> {
+        &self.links
+    }
+
+    /// Its parameters, with the defaults that follow from others written out.
+    pub fn quark(&self) -> &Quark {
+        &self.quark
+    }
+
     /// The x of D x = b, to the quark's tolerance on the whole lattice.
     pub fn solve(&self, b: &Spinor) -> Result<Spinor> {
-        self.require_spinor(b)?;
-        let (solver, b) = (self.solver()?, vec![b.duplicate()?]);
-        let (mut x, _) = polled(&never_stop, &mut |_, _| (), |progress| solver.solve(b, progress))?;
-        Ok(x.remove(0))
+        Ok(self.solve_each(std::slice::from_ref(b))?.remove(0))
+    }
+
+    /// The same for any number of columns, which share each pass over the links.
+    pub fn solve_each(&self, columns: &[Spinor]) -> Result<Vec<Spinor>> {
+        let lattice = self.links.lattice();
+        columns.iter().try_for_each(|b| require_spinor(b, lattice))?;
+        let (solver, poll, mut solutions) = (self.solver()?, &interruptible(lattice), Vec::new());
+        for batch in columns.chunks(solver.columns()) {
+            let b = batch.iter().map(Spinor::duplicate).collect::<Result<_, _>>()?;
+            solutions.extend(polled(poll, &mut |_, _| (), |progress| solver.solve(b, progress))?.0);
+        }
+        Ok(solutions)
     }
 
     /// D x.
     pub fn apply(&self, x: &Spinor) -> Result<Spinor> {
-        self.require_spinor(x)?;
+        require_spinor(x, self.links.lattice())?;
         let mut product = Spinor::zero(x.lattice());
         for parity in Parity::BOTH {
             let mut scaled = x.on(parity).zeros_like();
@@ -79,20 +100,6 @@ impl Inverter {
             product.on_mut(parity).add_multiple(1.0 / self.dirac.normalisation(), &scaled)?;
         }
         Ok(product)
-    }
-
-    fn require_spinor(&self, field: &Spinor) -> Result<()> {
-        let model = Spinor::zero(self.links.lattice());
-        let shape = |part: &Field| (part.components(), part.sites(), part.precision());
-        let is_like =
-            |(part, model)| shape(part) == shape(model) && part.lattice().is(model.lattice());
-        if field.0.iter().zip(&model.0).all(is_like) {
-            return Ok(());
-        }
-        Err(JobError::Input(format!(
-            "this quark's fields have {SPINOR_REALS} reals a site on the lattice of its links, as those of \
-             Spinor::zero have"
-        )))
     }
 
     /// The propagator from one source, right on every time slice.
@@ -112,31 +119,21 @@ impl Inverter {
         source: &Source,
         seed: u64,
     ) -> Result<impl Iterator<Item = Result<Propagator>> + use<'_>> {
-        let source = checked(source, |source| {
-            if let Position::Of(_) = source.position {
-                return Err(Fault::at("position", "only the sources of a deck have names"));
-            }
-            Smear::settle(&mut source.smear)?;
-            source.fits(self.links.lattice().geometry().size(), self.links.is_open(), true)
-        })?;
-        let stream =
-            if source.is_random() { crate::io::fingerprint(&self.links)? } else { "".into() };
-        let smearing = source.smear.and_then(|smear| smear.links);
-        let fat =
-            smearing.map(|smearing| self.links.smeared(&smearing, &never_stop)).transpose()?;
-        let positions = source.positions(&self.links, seed, &stream).into_iter().enumerate();
-        Ok(positions.map(move |(index, position)| {
-            let links = fat.as_ref().unwrap_or(&self.links);
-            let field = || source.field(links, position, (seed, &stream, index), &never_stop);
-            self.solve_source(&field, position, "solving", &never_stop)
-        }))
+        let placed = source.place(&self.links, seed)?;
+        Ok(placed.into_iter().map(|source| self.propagator_from(&source)))
     }
 
-    /// The propagator from a source's `field`. The log calls the work `stage`.
+    /// The propagator from one source that has been [placed](Source::place) on these links.
+    pub fn propagator_from(&self, source: &PlacedSource) -> Result<Propagator> {
+        let poll = &interruptible(self.links.lattice());
+        self.solve_source(source, &|| source.field(&self.links), "solving", poll)
+    }
+
+    /// The propagator from a source, given its `field`. The log calls the work `stage`.
     pub(crate) fn solve_source(
         &self,
+        source: &PlacedSource,
         field: &dyn Fn() -> Result<measure::Source>,
-        position: [usize; 4],
         stage: &str,
         poll: Poll,
     ) -> Result<Propagator> {
@@ -157,10 +154,26 @@ impl Inverter {
             residual,
             seconds: seconds - compiling,
             setup_seconds: setup_seconds + compiling,
-            unresolved_slices: self.underflowing_slices(&columns, position[3], stage),
+            unresolved_slices: self.underflowing_slices(&columns, source.position()[3], stage),
         };
         let columns = columns.into_iter().map(|column| column.solution).collect();
-        Ok(Propagator { columns, position, time_boundary: self.quark.boundary[3], statistics })
+        Ok(self.propagator_of(columns, source, statistics))
+    }
+
+    pub(super) fn propagator_of(
+        &self,
+        columns: Vec<Spinor>,
+        source: &PlacedSource,
+        statistics: SolveStatistics,
+    ) -> Propagator {
+        Propagator {
+            columns,
+            position: source.position(),
+            time_boundary: self.quark.boundary[3],
+            statistics,
+            origin: Some(Origin { quark: self.quark.clone(), source: source.clone() }.into()),
+            checksums: Vec::new(),
+        }
     }
 
     fn solver(&self) -> Result<Solver<'_>> {

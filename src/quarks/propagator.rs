@@ -1,12 +1,17 @@
 //! The twelve columns of a quark's propagator.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::placed::PlacedSource;
+use super::quark::Quark;
 use super::source::Smear;
-use crate::dirac::Spinor;
-use crate::error::{JobError, Poll, Result, never_stop};
+use crate::dirac::{SPINOR_REALS, Spinor};
+use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::{Gauge, LinkSmearing};
-use crate::lattice::Lattice;
+use crate::lattice::{Field, Lattice, Packing};
+use crate::measure::COLUMNS;
 use crate::params::checked;
 
 /// The solution of D S = η for a source η.
@@ -16,7 +21,26 @@ pub struct Propagator {
     /// The quark's boundary factor in time.
     pub(super) time_boundary: i8,
     pub(super) statistics: SolveStatistics,
+    /// If it is known.
+    pub(super) origin: Option<Arc<Origin>>,
+    /// Of the file that it was read from.
+    pub(super) checksums: Vec<String>,
 }
+
+/// The quark and the source of a propagator.
+pub(super) struct Origin {
+    pub quark: Quark,
+    pub source: PlacedSource,
+}
+
+/// A site as `[sink spin][source spin][sink colour][source colour]`, from both parities of each column.
+pub const PACKING: Packing = Packing {
+    room: 144,
+    place: |field, row| {
+        let column = field / 2;
+        (row / 3 * 4 + column / 3) * 9 + row % 3 * 3 + column % 3
+    },
+};
 
 /// How a propagator was solved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +64,49 @@ pub struct SolveStatistics {
 }
 
 impl Propagator {
+    /// Twelve columns of your own, whose source lies at `position`. `time_boundary` is the quark's
+    /// boundary factor in time, which baryons need.
+    pub fn from_columns(
+        columns: Vec<Spinor>,
+        position: [usize; 4],
+        time_boundary: i8,
+    ) -> Result<Self> {
+        let refuse = |why: String| Err(JobError::Input(why));
+        if columns.len() != COLUMNS {
+            return refuse(format!("a propagator has {COLUMNS} columns, not {}", columns.len()));
+        }
+        let lattice = columns[0].lattice();
+        columns.iter().try_for_each(|column| require_spinor(column, lattice))?;
+        let size = lattice.geometry().size();
+        if (0..4).any(|mu| position[mu] >= size[mu]) {
+            return refuse(format!("the position {position:?} lies outside the lattice {size:?}"));
+        }
+        if !(-1..=1).contains(&time_boundary) {
+            return refuse(format!("a boundary factor is 1, -1 or 0, not {time_boundary}"));
+        }
+        let (statistics, checksums) = Default::default();
+        Ok(Self { columns, position, time_boundary, statistics, origin: None, checksums })
+    }
+
+    /// The quark's boundary factor in time.
+    pub fn time_boundary(&self) -> i8 {
+        self.time_boundary
+    }
+
+    /// Those of the records of the file that it was read from.
+    pub fn checksums(&self) -> &[String] {
+        &self.checksums
+    }
+
+    pub(crate) fn with_checksums(self, checksums: Vec<String>) -> Self {
+        Self { checksums, ..self }
+    }
+
+    /// Both parities of each column.
+    pub(crate) fn fields(&self) -> Vec<&Field> {
+        self.columns.iter().flat_map(|column| &column.0).collect()
+    }
+
     /// A column for each source index, 3·spin + colour.
     pub fn columns(&self) -> &[Spinor] {
         &self.columns
@@ -51,8 +118,7 @@ impl Propagator {
     }
 
     pub(super) fn require_lattice(&self, lattice: &Lattice) -> Result<()> {
-        let refusal = "these fields are on two lattices, as those of two calls of Gauge::load are";
-        self.lattice().is(lattice).then_some(()).ok_or_else(|| JobError::Input(refusal.into()))
+        require_spinor(&self.columns[0], lattice)
     }
 
     /// Where its source lies.
@@ -68,19 +134,46 @@ impl Propagator {
     /// A copy.
     pub fn duplicate(&self) -> Result<Self> {
         let columns = self.columns.iter().map(Spinor::duplicate).collect::<Result<_, _>>()?;
-        Ok(Self { columns, statistics: self.statistics.clone(), ..*self })
+        let (origin, checksums) = (self.origin.clone(), self.checksums.clone());
+        Ok(Self { columns, statistics: self.statistics.clone(), origin, checksums, ..*self })
     }
 
     /// The same, smeared at the sink on the configuration's `links`. Collective.
-    pub fn smeared(self, links: &Gauge, smear: Smear) -> Result<Self> {
-        self.require_lattice(links.lattice())?;
-        let smear = checked(&smear, |smear| LinkSmearing::settle(&mut smear.links))?;
-        let fat = smear.links.map(|smearing| links.smeared(&smearing, &never_stop)).transpose()?;
-        self.smeared_on(fat.as_ref().unwrap_or(links), smear, &never_stop)
+    pub fn smeared(mut self, links: &Gauge, smear: Smear) -> Result<Self> {
+        smear.columns(links, &mut self.columns).map(|()| self)
     }
 
     /// The same on `links` that are smeared already.
     pub(crate) fn smeared_on(mut self, links: &Gauge, smear: Smear, poll: Poll) -> Result<Self> {
         smear.apply(links, &mut self.columns, poll).map(|()| self)
     }
+}
+
+impl Smear {
+    /// Smears quark fields on the configuration's `links`. Collective.
+    pub fn columns(self, links: &Gauge, columns: &mut [Spinor]) -> Result<()> {
+        columns.iter().try_for_each(|column| require_spinor(column, links.lattice()))?;
+        let smear = checked(&self, |smear| LinkSmearing::settle(&mut smear.links))?;
+        let poll = &interruptible(links.lattice());
+        let fat = smear.links.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
+        smear.apply(fat.as_ref().unwrap_or(links), columns, poll)
+    }
+}
+
+/// Refuses a field that is unlike those of [`Spinor::zero`] on this lattice.
+pub(super) fn require_spinor(field: &Spinor, lattice: &Lattice) -> Result<()> {
+    if !field.0.iter().all(|part| part.lattice().is(lattice)) {
+        let [theirs, ours] = [field.lattice(), lattice].map(|lattice| lattice.geometry().size());
+        return Err(JobError::Input(match theirs == ours {
+            true => "these fields are on two lattices, as those of two calls of Gauge::load or of two machines are".into(),
+            false => format!("these fields are on two lattices, {theirs:?} and {ours:?}"),
+        }));
+    }
+    let shape = |part: &Field| (part.components(), part.sites(), part.precision());
+    if field.0.each_ref().map(shape) == Spinor::zero(lattice).0.each_ref().map(shape) {
+        return Ok(());
+    }
+    Err(JobError::Input(format!(
+        "a quark's fields have {SPINOR_REALS} reals a site, as those of Spinor::zero have"
+    )))
 }

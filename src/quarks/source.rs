@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
-use std::slice::from_mut;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
@@ -16,8 +15,7 @@ use crate::dirac::Spinor;
 use crate::error::{Poll, Result};
 use crate::gauge::{Gauge, LinkSmearing, MAX_SMEARING_STEPS};
 use crate::lattice::{AXES, MAX_EXTENT};
-use crate::math::random::Key;
-use crate::measure::{self, Shape, Smearing, random_position};
+use crate::measure::{Smearing, random_position};
 use crate::params::{As, Checked, Count, Fault, Name, Positive, Rule, Scalar, keywords, scalar};
 
 /// The most sources of one set.
@@ -171,30 +169,10 @@ impl Source {
         };
         (0..self.count.unwrap_or(1)).map(next).collect()
     }
-
-    /// The field of the source of this `index` in its set, smeared on these `links`. Collective.
-    pub(crate) fn field(
-        &self,
-        links: &Gauge,
-        position: [usize; 4],
-        (seed, stream, index): (u64, &str, usize),
-        poll: Poll,
-    ) -> Result<measure::Source> {
-        let shape = match self.kind {
-            SourceKind::Point => Shape::Point,
-            SourceKind::Wall => Shape::Wall,
-            SourceKind::Z2 => Shape::Z2(Key::new(seed, "z2 source", &numbered(stream, index))),
-        };
-        let mut field = measure::Source::new(links.lattice(), shape, position)?;
-        if let Some(smear) = self.smear {
-            smear.apply(links, from_mut(&mut field.0), poll)?;
-        }
-        Ok(field)
-    }
 }
 
 /// The name of the `n`th stream of random numbers that follows from one.
-fn numbered(stream: &str, n: usize) -> String {
+pub(super) fn numbered(stream: &str, n: usize) -> String {
     if n == 0 { stream.into() } else { format!("{stream}/{n}") }
 }
 

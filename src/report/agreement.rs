@@ -106,7 +106,11 @@ impl Ensemble {
         };
         let last_time = self.flow_times.len().saturating_sub(1);
         plain("t²E at the end of the flow", &self.flow, last_time).or_else(|| {
-            let mut tracks = self.tracks.all.iter().filter(|track| track.resolved > SLICE);
+            let mut tracks = self
+                .tracks
+                .all
+                .iter()
+                .filter(|track| track.resolved > SLICE && !track.key.is_backward);
             tracks.find_map(|track| {
                 plain(&format!("{} at t = {SLICE}", track.key), &track.table(), SLICE)
             })

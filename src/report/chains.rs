@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::quantity::Quantity;
 use super::series::Series;
 
 /// Rows of numbers, by the index of their configuration.
@@ -70,6 +71,13 @@ impl Chains {
     pub fn history(&self, table: &Table, series: Option<&Series>) -> History {
         let mut samples = series.into_iter().flat_map(Series::samples);
         self.members().map(|index| table.get(&index).and_then(|_| samples.next())).collect()
+    }
+
+    /// A quantity that was made of this table's columns, on all members. It can then meet those of others.
+    pub fn spread(&self, table: &Table, quantity: Quantity) -> Quantity {
+        let present = self.members().map(|index| table.contains_key(&index));
+        let series = quantity.series.spread(present, self.lengths(|chain| chain.members.len()));
+        Quantity { series, ..quantity }
     }
 
     /// The first column, as it was measured.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::decay::Decay;
-use super::fit::{self, Fit, LEAST_CONFIGURATIONS, Model, NoFit};
+use super::fit::{self, Choice, Data, Fit, LEAST_CONFIGURATIONS, Model, NoFit};
 use super::series::{Curve, Estimate, Series};
 
 /// A slice has a signal if it lies this many errors from zero, ...
@@ -15,25 +15,29 @@ const SAME_SIGN: f64 = 0.95;
 const SIGNIFICANCE: f64 = 4.0;
 
 /// Values at consecutive times from `first` on, where they exist.
-pub struct Effective {
+pub struct Effective<'a> {
     first: usize,
     model: Model,
     pub points: Vec<Option<Series>>,
     /// What `model` describes at those times, where the slices are fit for it.
     data: Vec<Option<Series>>,
+    /// The correlator, for its amplitude. Empty for a constant.
+    slices: &'a [Series],
     configurations: usize,
+    choice: Option<Choice>,
 }
 
-impl Effective {
+impl<'a> Effective<'a> {
     /// The mass that gives C(t)/C(t + 1), for t from 1.
-    pub fn mass(correlator: &[Series], decay: Decay) -> Self {
+    pub fn mass(correlator: &'a [Series], decay: Decay, choice: Option<Choice>) -> Self {
         let point = |t: usize| {
             let (here, next) = (&correlator[t], &correlator[t + 1]);
             let fall = Some((here.value / next.value).ln()).filter(|fall| fall.is_finite())?;
             let (m, slope) = decay.mass(fall, t as f64)?;
             Some(Series::derived(m, [(slope / here.value, here), (-slope / next.value, next)]))
         };
-        let mut is_clear: Vec<_> = correlator.iter().map(has_signal).collect();
+        let mut is_clear: Vec<_> =
+            correlator.iter().map(|slice| choice.is_some() || has_signal(slice)).collect();
         // sinh vanishes in the middle, whatever the noise there.
         if let (Decay::Odd { middle }, Some(last)) = (decay, is_clear.last_mut()) {
             *last &= (correlator.len() - 1) as f64 != middle;
@@ -49,9 +53,11 @@ impl Effective {
             model: Model::Correlator(decay),
             points: times.clone().map(point).collect(),
             data: times.map(fall).collect(),
+            slices: correlator,
             configurations: correlator.first().map_or(0, Series::len),
+            choice,
         };
-        if let Decay::Forward { mirror } = decay {
+        if let (Decay::Forward { mirror }, None) = (decay, choice) {
             effective.stop_before_the_image(mirror);
         }
         effective
@@ -74,27 +80,53 @@ impl Effective {
         }
     }
 
-    /// [A(t + 1) − A(t − 1)] / 4P(t), for t from 2, so that no slice touches the source.
-    pub fn pcac(axial: &[Series], pion: &[Series]) -> Self {
-        let point = |t: usize| {
-            let (before, after, p) = (&axial[t - 1], &axial[t + 1], &pion[t]);
-            let m = (after.value - before.value) / (4.0 * p.value);
-            let slope = 0.25 / p.value;
-            let slopes = [(slope, after), (-slope, before), (-m / p.value, p)];
-            m.is_finite().then(|| Series::derived(m, slopes))
-        };
-        let datum = |t: usize| {
-            let slices = [&axial[t - 1], &axial[t + 1], &pion[t]];
-            let mass = |[before, after, p]: [f64; 3]| (after - before) / (4.0 * p);
-            has_signal(&pion[t]).then(|| Series::jackknife(slices, mass))?
+    /// [∂A(t) + c_A ∂*∂P(t)] / 2P(t) with symmetric differences, for t from 2, so that no slice touches
+    /// the source.
+    pub fn pcac(axial: &[Series], pion: &[Series], c_a: f64, choice: Option<Choice>) -> Self {
+        let divergence = |t: usize| {
+            let terms = [
+                (0.25, &axial[t + 1]),
+                (-0.25, &axial[t - 1]),
+                (0.5 * c_a, &pion[t + 1]),
+                (-c_a, &pion[t]),
+                (0.5 * c_a, &pion[t - 1]),
+            ];
+            Series::derived(terms.iter().map(|(weight, slice)| weight * slice.value).sum(), terms)
         };
         let times = 2..axial.len().min(pion.len()).saturating_sub(1);
+        Self::constant(times, divergence, pion, choice)
+    }
+
+    /// The ratio of two correlators, for t from 1.
+    pub fn ratio(numerator: &[Series], denominator: &[Series], choice: Option<Choice>) -> Self {
+        let times = 1..numerator.len().min(denominator.len());
+        Self::constant(times, |t| numerator[t].clone(), denominator, choice)
+    }
+
+    fn constant(
+        times: Range<usize>,
+        numerator: impl Fn(usize) -> Series,
+        denominator: &[Series],
+        choice: Option<Choice>,
+    ) -> Self {
+        let both = |t: usize| {
+            let (above, below) = (&numerator(t), &denominator[t]);
+            let ratio = above.value / below.value;
+            let slopes = [(1.0 / below.value, above), (-ratio / below.value, below)];
+            let datum = (choice.is_some() || has_signal(below))
+                .then(|| Series::jackknife([above, below], |[a, b]| a / b));
+            (ratio.is_finite().then(|| Series::derived(ratio, slopes)), datum.flatten())
+        };
+        let (points, data) = times.clone().map(both).unzip();
+        let configurations = denominator.first().map_or(0, Series::len);
         Self {
             first: times.start,
-            model: Model::QuarkMass,
-            points: times.clone().map(point).collect(),
-            data: times.map(datum).collect(),
-            configurations: axial.first().map_or(0, Series::len),
+            model: Model::Constant,
+            points,
+            data,
+            slices: &[],
+            configurations,
+            choice,
         }
     }
 
@@ -103,17 +135,25 @@ impl Effective {
         Curve::of(points.filter_map(|(t, point)| Some((t as f64, point.as_ref()?))))
     }
 
-    /// Fits the longest run of data.
+    /// Fits the chosen window, or else the longest run of data.
     pub fn fit(&self) -> Result<Fit, NoFit> {
         if self.configurations < LEAST_CONFIGURATIONS {
             return Err(NoFit::Configurations);
         }
+        if let Some(choice) = self.choice {
+            return self.fit_chosen(choice);
+        }
         let run = self.longest_run();
         let data: Vec<_> = self.data[run.clone()].iter().flatten().cloned().collect();
-        let fit = fit::average(self.model, self.first + run.start, &data);
+        let fit = fit::average(Data {
+            model: self.model,
+            first: self.first + run.start,
+            points: &data,
+            slices: self.slices,
+        });
         let is_significant = |mass: Estimate| mass.value > SIGNIFICANCE * mass.error.unwrap_or(0.0);
         let failure = match fit {
-            _ if self.model == Model::QuarkMass => return fit,
+            _ if self.model == Model::Constant => return fit,
             Err(NoFit::Points | NoFit::Identical) => return fit,
             Ok(fit) if is_significant(fit.estimate) => return Ok(fit),
             Ok(fit) => NoFit::Undetermined(fit.estimate),
@@ -128,6 +168,19 @@ impl Effective {
         } else {
             failure
         })
+    }
+
+    fn fit_chosen(&self, Choice { window: [first, last], states }: Choice) -> Result<Fit, NoFit> {
+        // The last point of a correlator takes the next slice too.
+        let reach = usize::from(self.model != Model::Constant);
+        let end = self.data.iter().rposition(Option::is_some).map_or(0, |point| point + 1);
+        let outside = NoFit::Outside(self.first, self.first + end + reach - 1);
+        let run = first
+            .checked_sub(self.first)
+            .and_then(|start| self.data[..end].get(start..last + 1 - reach - self.first));
+        let points: Vec<_> =
+            run.ok_or(outside)?.iter().cloned().collect::<Option<_>>().ok_or(NoFit::Chosen)?;
+        fit::single(Data { model: self.model, first, points: &points, slices: self.slices }, states)
     }
 
     fn longest_run(&self) -> Range<usize> {

@@ -1,17 +1,21 @@
 //! The results of all configurations, gathered by observable.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::chains::{Chain, Chains, Table};
+use super::folders::Folders;
 use super::identity::KnownLinks;
 use super::measured::{Measured, Replica};
+use super::missing::Missing;
+use super::options::ReportOptions;
 use super::tracks::Tracks;
 use super::trajectories::Stretch;
 use crate::deck::Deck;
-use crate::gauge::FlowAction;
+use crate::gauge::{FlowAction, GaugeAction};
 use crate::tasks::{FlowHistory, WilsonLoops};
 
 /// Every table has a row for each configuration on which its observable was measured.
@@ -19,6 +23,8 @@ use crate::tasks::{FlowHistory, WilsonLoops};
 pub struct Ensemble {
     /// The names of the configurations. A place in this list is a configuration's *index*.
     pub names: Vec<String>,
+    /// Each one's number in its replica, and its results.
+    pub files: Vec<(Option<u64>, Vec<PathBuf>)>,
     pub chains: Chains,
     pub lattice: [usize; 4],
     pub open: bool,
@@ -44,10 +50,29 @@ pub struct Ensemble {
 }
 
 impl Ensemble {
+    /// That of output folders, with the configurations that it lacks, and notes.
+    pub fn read(
+        folders: &[PathBuf],
+        options: &ReportOptions,
+    ) -> Result<(Self, Vec<Missing>, Vec<String>), String> {
+        let Folders { replicas, missing, mut notes } = Folders::read(folders, options)?;
+        let mut ensemble = Self::gather(replicas, &mut notes)?;
+        ensemble.part_mixed_chains();
+        Ok((ensemble, missing, notes))
+    }
+
+    /// Whether static quarks are known to feel the plain Coulomb potential of the Wilson action.
+    pub fn has_plain_wilson_lines(&self) -> bool {
+        let fact = |what: &str| self.shared.get(what).map(|(value, _)| value);
+        fact("generate.action") == Some(&json!(GaugeAction::Wilson))
+            && fact("wilson_loops.links")
+                .is_some_and(|links| links.is_null() || links["spatial"] == true)
+    }
+
     /// Links that have several results count once, with the first value of each observable and
     /// all of their sources. The
     /// error says which results cannot be averaged.
-    pub fn gather(replicas: Vec<Replica>, notes: &mut Vec<String>) -> Result<Self, String> {
+    fn gather(replicas: Vec<Replica>, notes: &mut Vec<String>) -> Result<Self, String> {
         let mut ensemble = Self::default();
         let mut links = KnownLinks::default();
         let mut copies = Vec::new();
@@ -59,10 +84,12 @@ impl Ensemble {
                 if index == new {
                     members.push(index);
                     ensemble.names.push(result.label.clone());
+                    ensemble.files.push((result.number, Vec::new()));
                 } else {
                     copies.push(format!("{} and {}", ensemble.names[index], result.label));
                 }
                 let path = result.path.clone();
+                ensemble.files[index].1.push(path.clone());
                 ensemble.add(index, result).map_err(|why| {
                     format!("cannot use {}: {why}; {}", path.display(), replica.remedy)
                 })?;

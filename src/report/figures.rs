@@ -1,13 +1,16 @@
 //! All averages and fits over some chains.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::slice;
 
 use serde::Serialize;
 
 use super::chains::{Chains, History, Table};
+use super::derived::units::Units;
+use super::derived::{Analysis, Derived};
 use super::doubts::{self, Exceptional};
 use super::ensemble::Ensemble;
+use super::options::ReportOptions;
 use super::scale::{LEAST_NODES, REFERENCE, Scale};
 use super::series::{Curve, Estimate, Series};
 use super::spectrum::{Entry, spectrum};
@@ -24,6 +27,10 @@ pub struct Figures {
     pub masses: Vec<Entry>,
     pub averaged_masses: Vec<Entry>,
     pub unfitted: Vec<Entry>,
+    /// Of the halves of baryons that lie behind their sources, fitted or not.
+    pub backward_masses: Vec<Entry>,
+    #[serde(flatten)]
+    pub derived: Derived,
     pub wilson_loops: Vec<WilsonLoop>,
     /// t²E.
     pub flow: Curve,
@@ -70,16 +77,49 @@ impl Figures {
         Self { histories, ..Self::default() }
     }
 
-    pub fn of(ensemble: &Ensemble, chains: &Chains, notes: &mut Vec<String>) -> Self {
+    pub fn of(
+        ensemble: &Ensemble,
+        chains: &Chains,
+        options: &ReportOptions,
+        notes: &mut Vec<String>,
+    ) -> Self {
         let mut figures = Self::unaveraged(ensemble, chains);
-        figures.add_gauge_field(ensemble, chains, notes);
+        let t0 = figures.add_gauge_field(ensemble, chains, notes);
         figures.add_wilson_loops(ensemble, chains, notes);
         figures.hmc = Trajectories::of(&ensemble.stretches, chains, notes);
-        figures.add_masses(ensemble, chains, notes);
-        figures
+        figures.add_masses(ensemble, chains, options, notes);
+
+        let units = options.sqrt_t0_fm.map_or(Ok(Units::default()), |root| {
+            if ensemble.tracks.all.iter().any(|track| !track.nature.is_isotropic()) {
+                return Err("the lattice is anisotropic");
+            }
+            let t0 = t0.ok_or("there is no t0, which takes [flow] in the deck")?;
+            Ok(Units::of(&chains.spread(&ensemble.flow, t0.into()), root))
+        });
+        notes.extend(units.as_ref().err().map(|why| format!("no physical units: {why}")));
+        let units = units.unwrap_or_default();
+        let Self { masses, averaged_masses, backward_masses, .. } = &mut figures;
+        for entry in masses.iter_mut().chain(averaged_masses).chain(backward_masses) {
+            entry.mev = entry
+                .fit()
+                .and_then(|fit| units.energy(&chains.spread(&entry.table, fit.mass.clone())).mev);
+        }
+        let all = || figures.entries().chain(&figures.backward_masses);
+        let averaged: HashSet<_> = all().flat_map(|entry| &entry.members).collect();
+        let entries = all()
+            .filter(|entry| !entry.members.is_empty() || !averaged.contains(&entry.key))
+            .collect();
+        let derived = Derived::of(&Analysis { ensemble, chains, options, entries, units }, notes);
+        Self { derived, ..figures }
     }
 
-    fn add_gauge_field(&mut self, ensemble: &Ensemble, chains: &Chains, notes: &mut Vec<String>) {
+    /// Returns t₀.
+    fn add_gauge_field(
+        &mut self,
+        ensemble: &Ensemble,
+        chains: &Chains,
+        notes: &mut Vec<String>,
+    ) -> Option<Series> {
         let flow = chains.columns(&ensemble.flow);
         let times = &ensemble.flow_times[..flow.len()];
         let [t0, w0] = [Scale::T0, Scale::W0].map(|which| scale(which, times, &flow, notes));
@@ -97,7 +137,7 @@ impl Figures {
         };
         self.plaquette = checked("the plaquette", mean(&ensemble.plaquette));
         self.polyakov_modulus = checked("the Polyakov loop", mean(&ensemble.polyakov));
-        self.t0 = checked("t0", t0);
+        self.t0 = checked("t0", t0.clone());
         self.w0 = checked("w0", w0);
         self.charge = checked("the charge", mean(&ensemble.charge));
         let squares = ensemble.charge.iter().map(|(&index, q)| (index, vec![q[0] * q[0]]));
@@ -110,6 +150,7 @@ impl Figures {
         if !ensemble.open {
             notes.extend(doubts::frozen_topology(chains, &ensemble.charge));
         }
+        t0
     }
 
     fn add_wilson_loops(&mut self, ensemble: &Ensemble, chains: &Chains, notes: &mut Vec<String>) {
@@ -124,11 +165,18 @@ impl Figures {
         notes.extend(doubts::of_many("Wilson loops", named));
     }
 
-    fn add_masses(&mut self, ensemble: &Ensemble, chains: &Chains, notes: &mut Vec<String>) {
+    fn add_masses(
+        &mut self,
+        ensemble: &Ensemble,
+        chains: &Chains,
+        options: &ReportOptions,
+        notes: &mut Vec<String>,
+    ) {
         let tracks = &ensemble.tracks;
-        self.masses = spectrum(&tracks.all, chains);
-        self.averaged_masses = spectrum(&tracks.averages(), chains);
+        self.masses = spectrum(&tracks.all, chains, options);
+        self.averaged_masses = spectrum(&tracks.averages(), chains, options);
         for entries in [&mut self.masses, &mut self.averaged_masses] {
+            self.backward_masses.extend(entries.extract_if(.., |entry| entry.key.is_backward));
             self.unfitted.extend(entries.extract_if(.., |entry| entry.fit().is_none()));
         }
         let named = self.entries().map(|entry| (entry.key.to_string(), &entry.watched[..]));
@@ -162,6 +210,8 @@ impl Figures {
 
     /// The averages that exist, with their names.
     pub fn averages(&self) -> impl Iterator<Item = (&'static str, Estimate)> {
+        let derived = &self.derived;
+        let (potential, physical) = (derived.potential.as_ref(), derived.physical.as_ref());
         let all = [
             ("plaquette", self.plaquette),
             ("t0/a²", self.t0),
@@ -169,11 +219,35 @@ impl Figures {
             ("|Polyakov loop|", self.polyakov_modulus),
             ("charge Q", self.charge),
             ("Q²", self.charge_squared),
+            ("a⁴χ of topology", derived.topological_susceptibility),
+            ("χ of the loop", derived.polyakov_susceptibility),
+            ("r0/a", potential.and_then(|potential| potential.r0)),
+            ("r1/a", potential.and_then(|potential| potential.r1)),
+            (
+                "a²σ",
+                potential.and_then(|potential| Some(potential.cornell.as_ref()?.string_tension)),
+            ),
+            ("a in fm", physical.map(|physical| physical.spacing_fm)),
+            ("r0 in fm", physical.and_then(|physical| physical.r0_fm)),
+            ("χ^¼ in MeV", physical.and_then(|physical| physical.topological_susceptibility_mev)),
         ];
         all.into_iter().filter_map(|(name, estimate)| Some((name, estimate?)))
     }
 
-    /// All correlators, the most telling first.
+    /// The entry of each of the summary's hadrons.
+    pub fn summarised(&self) -> impl Iterator<Item = &Entry> {
+        let mut by_key = HashMap::new();
+        for entry in self.entries().chain(&self.backward_masses) {
+            // A mean may have the key of one of its members, and then stands for it.
+            let known = by_key.entry(&entry.key).or_insert(entry);
+            if !entry.members.is_empty() {
+                *known = entry;
+            }
+        }
+        self.derived.hadrons.iter().map(move |hadron| by_key[&hadron.key])
+    }
+
+    /// All correlators ahead of their sources, the most telling first.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.averaged_masses.iter().chain(&self.masses).chain(&self.unfitted)
     }

@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use indexmap::IndexSet;
+
 use super::identity::are_same_links;
 use super::measured::{Decks, Measured, Replica};
 use super::missing::{self, Missing};
+use super::options::ReportOptions;
 use crate::deck::{Deck, Numbering};
 use crate::export::names::{Name, Place, UNRELATED, places};
 use crate::export::stored::{self, LatestNumbering, Stored, Unfinished, Unreadable};
 use crate::folder::replicas::parts;
+use crate::params::quote;
 use crate::tasks::builtin;
 
 /// This many configurations in a row with the same links earn a note.
@@ -25,12 +29,12 @@ pub struct Folders {
 }
 
 impl Folders {
-    /// Leaves out the first `skip` results of each replica. Every error is one of input.
-    pub fn read(
-        paths: &[PathBuf],
-        skip: usize,
-        numbering: Option<&Numbering>,
-    ) -> Result<Self, String> {
+    /// Leaves out the configurations that the options name. Every error is one of input.
+    pub fn read(paths: &[PathBuf], options: &ReportOptions) -> Result<Self, String> {
+        let (skip, numbering) = (options.skip, options.numbering.as_ref());
+        if paths.is_empty() {
+            return Err("name an output folder".into());
+        }
         let mut seen = HashSet::new();
         let is_new = |path: &&PathBuf| {
             let results = path.join(stored::RESULTS);
@@ -61,14 +65,46 @@ impl Folders {
             let note = "a result holds no deck that can be read, so time is taken to be periodic";
             folders.notes.push(note.into());
         }
-        folders.replicas.iter_mut().for_each(|replica| replica.skip(skip));
+        let excluded = folders.excluded(options.exclude.as_deref().unwrap_or_default())?;
+        for replica in &mut folders.replicas {
+            replica.skip(skip);
+            replica.results.retain(|result| !excluded.contains(&result.label));
+        }
         folders.replicas.retain(|replica| !replica.results.is_empty());
         if folders.replicas.is_empty() {
             let results = paths[0].join(stored::RESULTS);
-            return Err(format!("--skip {skip} leaves no result of {}", results.display()));
+            let cause =
+                if excluded.is_empty() { format!("--skip {skip}") } else { "exclude".into() };
+            return Err(format!("{cause} leaves no result of {}", results.display()));
         }
         folders.put_wholes_before_their_parts();
         Ok(folders)
+    }
+
+    /// The labels of the results that these names or patterns mean. Each must mean some.
+    fn excluded(&mut self, patterns: &[String]) -> Result<IndexSet<String>, String> {
+        let results = || self.replicas.iter().flat_map(|replica| &replica.results);
+        let mut excluded = IndexSet::new();
+        for text in patterns {
+            let pattern = glob::Pattern::new(text).ok();
+            let means =
+                |name: &String| name == text || pattern.as_ref().is_some_and(|p| p.matches(name));
+            let mut meant =
+                results().filter(|result| means(&result.name) || means(&result.label)).peekable();
+            if meant.peek().is_none() {
+                let example = results().next().map_or("", |result| &result.label);
+                return Err(format!(
+                    "exclude: no configuration is called {}; the first is {example}",
+                    quote(text)
+                ));
+            }
+            excluded.extend(meant.map(|result| result.label.clone()));
+        }
+        let names: Vec<_> = excluded.iter().map(String::as_str).collect();
+        self.notes.extend(
+            (!names.is_empty()).then(|| format!("left out as asked: {}", missing::listed(&names))),
+        );
+        Ok(excluded)
     }
 
     fn add(

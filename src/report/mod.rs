@@ -7,12 +7,14 @@
 //! `figures` then makes the averages. A column of a table becomes a `series`, which carries its error
 //! through every function: `scale` makes t₀ and w₀ of the flow, and `spectrum` makes a `fit` to each
 //! `effective` mass. `trajectories` follows the HMC, and `doubts` says which errors may be too small.
+//! What papers quote is `derived` from the fits, each as a `quantity`, and by the `nature` of the correlators.
 //!
 //! The [`Report`] is `report.json`; `page` and `summary` only show it.
 
 mod agreement;
 mod chains;
 mod decay;
+mod derived;
 mod doubts;
 mod effective;
 mod ensemble;
@@ -20,10 +22,15 @@ mod figures;
 mod fit;
 mod folders;
 mod identity;
+mod key;
+mod listing;
 mod measured;
 mod missing;
+mod nature;
+mod options;
 mod page;
 mod plot;
+mod quantity;
 mod scale;
 mod series;
 mod sources;
@@ -36,20 +43,30 @@ mod trajectories;
 
 use std::path::PathBuf;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use self::chains::Chain;
+use self::derived::gevp::Gevp;
 use self::ensemble::Ensemble;
 use self::figures::Figures;
-use self::folders::Folders;
+use self::key::Key;
+pub use self::listing::{ListedChain, ListedConfiguration, Listing};
 use self::missing::Missing;
+use self::options::FitOptions;
+pub use self::options::ReportOptions;
 use self::series::{Estimate, Series};
-use crate::deck::Numbering;
+use self::spectrum::{AXIAL, PCAC, PION};
+use self::tracks::Tracks;
+use crate::error::JobError;
 use crate::gauge::FlowAction;
+use crate::io::write_atomically;
+use crate::params::{checked, quote};
 
 /// The version of the layout of `report.json`.
 const FORMAT: u32 = 1;
 
+/// The analysis of an ensemble. It serialises as `report.json`.
 #[derive(Serialize)]
 pub struct Report {
     format: u32,
@@ -59,6 +76,7 @@ pub struct Report {
     lattice: [usize; 4],
     open: bool,
     flow_action: Option<FlowAction>,
+    options: ReportOptions,
     notes: Vec<String>,
     missing: Vec<Missing>,
     /// If they do not, `joint` has no averages, and `per_chain` has them all.
@@ -86,27 +104,27 @@ enum ChainFigures {
 }
 
 impl Report {
-    /// Analyses output folders together, without the first `skip` configurations of each chain.
-    /// `numbering` overrides that of the decks. The error says what is wrong with the folders.
-    pub fn of(
-        folders: &[PathBuf],
-        skip: usize,
-        numbering: Option<&Numbering>,
-    ) -> Result<Self, String> {
-        let Folders { replicas, missing, mut notes } = Folders::read(folders, skip, numbering)?;
-        let mut ensemble = Ensemble::gather(replicas, &mut notes)?;
-        ensemble.part_mixed_chains();
+    /// Analyses output folders together. The error says what is wrong with them or with the options.
+    pub fn of(folders: &[PathBuf], options: &ReportOptions) -> Result<Self, JobError> {
+        let options = checked(options, ReportOptions::settle)?;
+        Self::analyse(folders, options).map_err(JobError::Input)
+    }
+
+    fn analyse(folders: &[PathBuf], options: ReportOptions) -> Result<Self, String> {
+        let (mut ensemble, missing, mut notes) = Ensemble::read(folders, &options)?;
+        choose_channels(&mut ensemble.tracks, &options)?;
         let chains_agree = ensemble.chains_agree(&mut notes);
         let chains = &ensemble.chains;
         let joint = if chains_agree {
-            Figures::of(&ensemble, chains, &mut notes)
+            Figures::of(&ensemble, chains, &options, &mut notes)
         } else {
             Figures::unaveraged(&ensemble, chains)
         };
         let per_chain = (chains.list.iter())
-            .map(|chain| ChainReport::of(&ensemble, chain, chains_agree, &mut notes))
+            .map(|chain| ChainReport::of(&ensemble, chain, chains_agree, &options, &mut notes))
             .collect();
-        Ok(Self {
+        let report = Self {
+            options,
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION"),
             configurations: ensemble.names.len(),
@@ -120,9 +138,41 @@ impl Report {
             joint,
             per_chain,
             deck: ensemble.deck.to_string(),
-        })
+        };
+        report.require_used_windows().map(|()| report)
     }
 
+    /// Refuses a window that fits nothing, as one with a misspelt label does.
+    fn require_used_windows(&self) -> Result<(), String> {
+        let entries = || {
+            self.sections().flat_map(|(_, figures)| {
+                let levels = figures.derived.gevp.iter().flat_map(Gevp::levels);
+                figures.entries().chain(&figures.backward_masses).chain(levels)
+            })
+        };
+        let is_used =
+            |fit: &FitOptions| entries().any(|entry| fit.covers(&entry.key, &entry.members));
+        let Some(number) = self.options.fit.iter().position(|fit| !is_used(fit)) else {
+            return Ok(());
+        };
+        let example = entries().next().map(|entry| format!("; the first is {}", entry.key));
+        Err(format!(
+            "fit.{number}: no correlator has the labels of this window{}",
+            example.unwrap_or_default()
+        ))
+    }
+
+    /// Writes `report.json` and `report.html` into the first of the folders, and returns their paths.
+    pub fn write(&self, folders: &[PathBuf]) -> Result<[PathBuf; 2], JobError> {
+        let title: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
+        let folder = folders.first().cloned().unwrap_or_default();
+        let [json, page] = ["report.json", "report.html"].map(|name| folder.join(name));
+        write_atomically(&json, self.json().as_bytes())?;
+        write_atomically(&page, self.page(&title.join(", ")).as_bytes())?;
+        Ok([json, page])
+    }
+
+    /// The text of `report.json`.
     pub fn json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a report converts to JSON") + "\n"
     }
@@ -152,13 +202,19 @@ impl Report {
 }
 
 impl ChainReport {
-    fn of(ensemble: &Ensemble, chain: &Chain, chains_agree: bool, notes: &mut Vec<String>) -> Self {
+    fn of(
+        ensemble: &Ensemble,
+        chain: &Chain,
+        chains_agree: bool,
+        options: &ReportOptions,
+        notes: &mut Vec<String>,
+    ) -> Self {
         let figures = if chains_agree {
             let plaquette = Series::of_chain(&chain.column(&ensemble.plaquette, 0)).estimate();
             ChainFigures::Plaquette { plaquette }
         } else {
             let mut own_notes = Vec::new();
-            let figures = Figures::of(ensemble, &chain.alone(), &mut own_notes);
+            let figures = Figures::of(ensemble, &chain.alone(), options, &mut own_notes);
             notes.extend(own_notes.iter().map(|note| format!("in {}, {note}", chain.name)));
             ChainFigures::All(Box::new(figures))
         };
@@ -176,6 +232,41 @@ impl ChainReport {
     fn title(&self) -> String {
         format!("chain {}, {}", self.name, configurations(self.configurations))
     }
+}
+
+/// Keeps the correlators of the chosen channels, and refuses names that the results lack.
+fn choose_channels(tracks: &mut Tracks, options: &ReportOptions) -> Result<(), String> {
+    let keys = || tracks.all.iter().map(|track| &track.key);
+    let is_part_of = |key: &Key, name: &str| {
+        let channel = key.channel.as_str();
+        key.has_channel(name)
+            || (name == PCAC && (AXIAL.contains(&channel) || PION.contains(&channel)))
+    };
+    let unknown = |key: &str, name: &str, known: IndexSet<&str>| {
+        format!(
+            "{key}: the results have no {}, but {}",
+            quote(name),
+            if known.is_empty() {
+                "no correlators".into()
+            } else {
+                missing::listed(&Vec::from_iter(known))
+            }
+        )
+    };
+    let mut quarks = options.critical_kappa.quarks.iter().flatten();
+    if let Some(name) = quarks.find(|name| !keys().any(|key| key.quarks.contains(name))) {
+        return Err(unknown(
+            "critical_kappa.quarks",
+            name,
+            keys().flat_map(|key| &key.quarks).map(String::as_str).collect(),
+        ));
+    }
+    let Some(channels) = &options.channels else { return Ok(()) };
+    if let Some(name) = channels.iter().find(|name| !keys().any(|key| is_part_of(key, name))) {
+        return Err(unknown("channels", name, keys().map(|key| key.channel.as_str()).collect()));
+    }
+    tracks.retain(|key| channels.iter().any(|name| is_part_of(key, name)));
+    Ok(())
 }
 
 fn configurations(count: usize) -> String {

@@ -25,6 +25,8 @@ pub struct Plot {
     pub joined: bool,
     /// A value with its error, over a range of x or over all.
     pub band: Option<(Estimate, Option<Range<f64>>)>,
+    /// A fitted line, as x and y.
+    pub curve: Vec<[f64; 2]>,
     /// The values of y to show, if not all.
     pub view: Option<Range<f64>>,
 }
@@ -39,15 +41,19 @@ impl Plot {
     pub fn history(axes: [&'static str; 2], values: &[Option<f64>], mean: Estimate) -> Self {
         let kept = values.iter().enumerate().step_by(values.len().div_ceil(MOST_POINTS).max(1));
         let points = kept.filter_map(|(i, &y)| Some([i as f64 + 1.0, y?, 0.0])).collect();
-        Self { axes, points, joined: true, band: Some((mean, None)), view: None }
+        Self { axes, points, joined: true, band: Some((mean, None)), ..Self::default() }
     }
 
     /// None if there is nothing to show.
     pub fn svg(mut self) -> Option<String> {
         // Within this size, ranges and their ticks cannot overflow.
         self.points.retain(|point| point.iter().all(|number| number.abs() < 1e100));
-        let x = padded(span(self.points.iter().map(|point| point[0]))?);
+        self.curve.retain(|point| point.iter().all(|number| number.abs() < 1e100));
+        let x = padded(span(
+            self.points.iter().map(|point| point[0]).chain(self.curve.iter().map(|point| point[0])),
+        )?);
         let ends = self.points.iter().flat_map(|&[_, y, error]| [y - error, y + error]);
+        let ends = ends.chain(self.curve.iter().map(|point| point[1]));
         let y = padded(self.view.clone().or(span(ends))?);
         let mut svg = String::new();
         self.draw(&mut svg, x, y).expect("drawing into text cannot fail");
@@ -76,6 +82,10 @@ impl Plot {
             let corners = [(start, inside(value - error)), (end, inside(value + error))];
             chart.draw_series([Rectangle::new(corners, BAND.mix(0.25).filled())])?;
             let line = vec![(start, inside(value)), (end, inside(value))];
+            chart.draw_series([PathElement::new(line, BAND.stroke_width(2))])?;
+        }
+        if !self.curve.is_empty() {
+            let line: Vec<_> = self.curve.iter().map(|&[x, y]| (x, inside(y))).collect();
             chart.draw_series([PathElement::new(line, BAND.stroke_width(2))])?;
         }
         let (pen, points) = (INK.stroke_width(2), self.points.iter());

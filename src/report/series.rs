@@ -39,7 +39,11 @@ pub struct Curve {
 
 impl Curve {
     pub fn of<'a>(points: impl Iterator<Item = (f64, &'a Series)>) -> Self {
-        let (t, value, error) = points.map(|(t, y)| (t, y.value, y.estimate().error)).collect();
+        Self::of_estimates(points.map(|(t, y)| (t, y.estimate())))
+    }
+
+    pub fn of_estimates(points: impl Iterator<Item = (f64, Estimate)>) -> Self {
+        let (t, value, error) = points.map(|(t, y)| (t, y.value, y.error)).collect();
         Self { t, value, error }
     }
 }
@@ -85,6 +89,15 @@ impl Series {
         let pseudovalue = |i: usize| value + others * (value - function(without(i)));
         let series = Self::new((0..means[0].len()).map(pseudovalue), &means[0].chains);
         series.value.is_finite().then_some(Self { value, ..series })
+    }
+
+    /// The same on more configurations, of which those that it lacks are not `present`.
+    pub fn spread(&self, present: impl Iterator<Item = bool>, chains: Arc<[usize]>) -> Self {
+        let weight = chains.iter().sum::<usize>() as f64 / self.len() as f64;
+        let mut own = self.deviations.iter();
+        let deviation =
+            |is_present: bool| is_present.then(|| own.next()).flatten().map_or(0.0, |x| weight * x);
+        Self { value: self.value, deviations: present.map(deviation).collect(), chains }
     }
 
     pub fn len(&self) -> usize {

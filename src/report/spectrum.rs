@@ -1,25 +1,42 @@
 //! A mass for each correlator, or the reason why it has none.
 
+use std::fmt;
+
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::chains::{Chains, History, Table};
+use super::decay::Decay;
 use super::doubts::{Exceptional, exceptional};
 use super::effective::{Effective, has_signal};
-use super::fit::{Fit, NoFit};
-use super::series::{Curve, Series};
-use super::tracks::{Key, Track};
+use super::fit::{Choice, Fit, NoFit};
+use super::key::Key;
+use super::nature::{NEGATIVE, Nature};
+use super::options::ReportOptions;
+use super::series::{Curve, Estimate, Series};
+use super::tracks::Track;
 
 /// The names of the two correlators of the PCAC mass.
-const AXIAL: [&str; 2] = ["a4p", "gtg5/g5"];
-const PION: [&str; 3] = ["pion", "g5/g5", "gamma_15"];
+pub const AXIAL: [&str; 2] = ["a4p", "gtg5/g5"];
+pub const PION: [&str; 3] = ["pion", "g5/g5", "gamma_15"];
+
+/// The channels of the quark mass, without c_A and with it.
+pub const PCAC: &str = "pcac";
+pub const IMPROVED_PCAC: &str = "pcac_improved";
+
+const PHASES: &str = "the quarks' boundary factors in time do not cancel";
 
 #[derive(Serialize)]
 pub struct Entry {
     #[serde(flatten)]
     pub key: Key,
+    /// Those that it is the mean of.
+    #[serde(rename = "averaged", skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Key>,
     #[serde(flatten)]
     pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mev: Option<Estimate>,
     pub configurations: usize,
     pub correlator: Curve,
     pub effective: Curve,
@@ -32,13 +49,84 @@ pub struct Entry {
     pub watched: Vec<Series>,
     #[serde(skip)]
     pub exceptional: Option<Exceptional>,
+    #[serde(skip)]
+    pub nature: Nature,
+    /// A row for each configuration that entered.
+    #[serde(skip)]
+    pub table: Table,
+    /// None for a quark mass, and where no decay is to be seen.
+    #[serde(skip)]
+    pub decay: Option<Decay>,
+    #[serde(skip)]
+    pub choice: Option<Choice>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Outcome {
-    Fitted(Fit),
+    Fitted(Box<Fit>),
     Unfitted { reason: String },
+}
+
+impl From<Result<Fit, String>> for Outcome {
+    fn from(fit: Result<Fit, String>) -> Self {
+        fit.map_or_else(|reason| Self::Unfitted { reason }, |fit| Self::Fitted(fit.into()))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Fitted(fit) => {
+                write!(f, "{:11} from t = {} to {}", fit.estimate, fit.window[0], fit.window[1])
+            }
+            Self::Unfitted { reason } => write!(f, "no fit: {reason}"),
+        }
+    }
+}
+
+/// An entry before its fit.
+struct Subject {
+    key: Key,
+    members: Vec<Key>,
+    nature: Nature,
+    table: Table,
+    decay: Option<Decay>,
+    choice: Option<Choice>,
+}
+
+impl Subject {
+    /// `columns` are the slices of its table.
+    fn entry(
+        self,
+        columns: &[Series],
+        chains: &Chains,
+        effective: Option<Effective>,
+        fit: Result<Fit, String>,
+    ) -> Entry {
+        let Self { key, members, nature, table, decay, choice } = self;
+        let with_signal = columns.iter().skip(1).take_while(|slice| has_signal(slice)).count();
+        let slice = (columns.len() > 1).then_some(with_signal.div_ceil(2).max(1));
+        let masses = fit.iter().map(|fit| &fit.series);
+        let watched: Vec<_> = masses.chain(slice.map(|t| &columns[t])).cloned().collect();
+        Entry {
+            key,
+            members,
+            mev: None,
+            configurations: chains.measured(&table).count(),
+            correlator: Curve::of((0..).map(f64::from).zip(columns)),
+            effective: effective.map(|effective| effective.curve()).unwrap_or_default(),
+            history: chains.history(&table, watched.first()),
+            history_slice: slice.filter(|_| fit.is_err()),
+            watched,
+            exceptional: exceptional(columns, chains.measured(&table)),
+            outcome: fit.into(),
+            nature,
+            table,
+            decay,
+            choice,
+        }
+    }
 }
 
 impl Entry {
@@ -49,63 +137,73 @@ impl Entry {
         }
     }
 
-    /// `table` has a row for each configuration that entered, and `columns` are its slices.
-    fn new(
-        key: Key,
-        table: &Table,
-        columns: &[Series],
-        chains: &Chains,
-        effective: Option<Effective>,
-        fit: Result<Fit, String>,
-    ) -> Self {
-        let with_signal = columns.iter().skip(1).take_while(|slice| has_signal(slice)).count();
-        let slice = (columns.len() > 1).then_some(with_signal.div_ceil(2).max(1));
-        let masses = fit.iter().map(|fit| &fit.series);
-        let watched: Vec<_> = masses.chain(slice.map(|t| &columns[t])).cloned().collect();
-        Self {
-            key,
-            configurations: chains.measured(table).count(),
-            correlator: Curve::of((0..).map(f64::from).zip(columns)),
-            effective: effective.map(|effective| effective.curve()).unwrap_or_default(),
-            history: chains.history(table, watched.first()),
-            history_slice: slice.filter(|_| fit.is_err()),
-            watched,
-            exceptional: exceptional(columns, chains.measured(table)),
-            outcome: fit.map_or_else(|reason| Outcome::Unfitted { reason }, Outcome::Fitted),
+    /// Its key, marked if it is a mean that has the key of one of its members, and with the baryon that
+    /// its quarks make if the channel names another.
+    pub fn title(&self) -> String {
+        let mut title = self.key.to_string();
+        if self.members.contains(&self.key) {
+            title += &format!(", mean of {}", self.members.len());
         }
+        let baryon = self.nature.hadron.as_deref().filter(|_| self.key.quarks.len() == 3);
+        let baryon = baryon.map(|name| name.trim_end_matches(NEGATIVE));
+        title.extend(
+            baryon
+                .filter(|name| !self.key.channel.starts_with(name))
+                .map(|name| format!(" ({name})")),
+        );
+        title
+    }
+
+    pub fn is_quark_mass(&self) -> bool {
+        [PCAC, IMPROVED_PCAC].contains(&self.key.channel.as_str())
+    }
+
+    /// Whether it is of a meson on a lattice without boundaries in time.
+    pub fn is_periodic(&self) -> bool {
+        matches!(self.decay, Some(Decay::Even { .. } | Decay::Odd { .. }))
+    }
+
+    /// The entry of another correlator of the same hadron, which decays as this one.
+    pub fn like(&self, key: Key, table: Table, chains: &Chains, options: &ReportOptions) -> Self {
+        let (columns, choice) = (chains.columns(&table), options.choice(&key, &[]));
+        let effective = self.decay.map(|decay| Effective::mass(&columns, decay, choice));
+        let fit = effective
+            .as_ref()
+            .map_or(Err(PHASES.into()), |e| e.fit().map_err(|why| why.to_string()));
+        let (members, nature) = (Vec::new(), self.nature.clone());
+        Subject { key, members, nature, table, decay: self.decay, choice }
+            .entry(&columns, chains, effective, fit)
     }
 }
 
-/// The channel of the quark mass.
-pub const PCAC: &str = "pcac";
-
-/// An entry for each track that these chains have, and after them one for each pair that gives a PCAC mass.
-pub fn spectrum(tracks: &[Track], chains: &Chains) -> Vec<Entry> {
-    let mut entries: Vec<_> = tracks.par_iter().map(|track| mass(track, chains)).collect();
+/// An entry for each track that these chains have, and after them those of each pair that gives a PCAC mass.
+pub fn spectrum(tracks: &[Track], chains: &Chains, options: &ReportOptions) -> Vec<Entry> {
+    let mut entries: Vec<_> = tracks.par_iter().map(|track| mass(track, chains, options)).collect();
+    let currents = [(PCAC, 0.0)].into_iter().chain(options.c_a.map(|c_a| (IMPROVED_PCAC, c_a)));
     for axial in tracks.iter().filter(|track| AXIAL.contains(&track.key.channel.as_str())) {
         let with = |channel: &str| Key { channel: channel.into(), ..axial.key.clone() };
         let find = |channel| {
             let key = with(channel);
             tracks.iter().find(|track| track.key == key)
         };
-        let key = with(PCAC);
-        if entries[tracks.len()..].iter().all(|entry| entry.key != key) {
-            entries.extend(PION.into_iter().find_map(find).map(|p| pcac(key, axial, p, chains)));
+        let Some(pion) = PION.into_iter().find_map(find) else { continue };
+        for (channel, c_a) in currents.clone() {
+            if entries[tracks.len()..].iter().all(|entry| entry.key != with(channel)) {
+                entries.push(pcac(channel, [axial, pion], c_a, chains, options));
+            }
         }
     }
     entries.retain(|entry| entry.configurations > 0);
     entries
 }
 
-const PHASES: &str = "the quarks' boundary factors in time do not cancel";
-
-fn mass(track: &Track, chains: &Chains) -> Entry {
-    let table = track.table();
+fn mass(track: &Track, chains: &Chains, options: &ReportOptions) -> Entry {
+    let (table, choice) = (track.table(), options.choice(&track.key, &track.members));
     let mut columns = chains.columns(&table);
     let decay = track.decay(columns.len());
     let is_cut = track.resolved < columns.len();
     columns.truncate(track.resolved);
-    let effective = decay.map(|decay| Effective::mass(&columns, decay));
+    let effective = decay.map(|decay| Effective::mass(&columns, decay, choice));
     let fit = match (track.vanishes, &effective) {
         (Some(reason), _) => Err(reason.into()),
         (None, None) => Err(PHASES.into()),
@@ -116,33 +214,62 @@ fn mass(track: &Track, chains: &Chains) -> Entry {
             _ => failure.to_string(),
         }),
     };
-    Entry::new(track.key.clone(), &table, &columns, chains, effective, fit)
+    let Track { key, members, nature, .. } = track;
+    let (key, members, nature) = (key.clone(), members.clone(), nature.clone());
+    let decay = decay.filter(|_| track.vanishes.is_none());
+    Subject { key, members, nature, table, decay, choice }.entry(&columns, chains, effective, fit)
 }
 
-fn pcac(key: Key, axial: &Track, pion: &Track, chains: &Chains) -> Entry {
-    let mut a = axial.table();
-    let mut p = pion.table();
-    a.retain(|index, _| p.contains_key(index));
-    p.retain(|index, _| a.contains_key(index));
+/// The rows of the configurations that both tables have.
+pub fn on_shared_configurations(tables: [&Table; 2]) -> [Table; 2] {
+    let is_shared = |index: &usize| tables.iter().all(|table| table.contains_key(index));
+    tables.map(|table| {
+        table
+            .iter()
+            .filter(|(index, _)| is_shared(index))
+            .map(|(&index, row)| (index, row.clone()))
+            .collect()
+    })
+}
+
+fn pcac(
+    channel: &str,
+    [axial, pion]: [&Track; 2],
+    c_a: f64,
+    chains: &Chains,
+    options: &ReportOptions,
+) -> Entry {
+    let renamed = |key: &Key| Key { channel: channel.into(), ..key.clone() };
+    let (key, members) =
+        (renamed(&axial.key), axial.members.iter().map(renamed).collect::<Vec<_>>());
+    let ([a, p], choice) =
+        (on_shared_configurations([&axial.table(), &pion.table()]), options.choice(&key, &members));
     let effective = if key.momentum != [0; 3] {
         Err("at a momentum, the PCAC relation needs the spatial currents too")
-    } else if axial.moved_by_boundaries {
+    } else if axial.nature.is_moved_by_boundaries() {
         Err(
             "the quarks' boundaries or twists in space give a momentum, at which the PCAC relation \
              needs the spatial currents too",
         )
-    } else if axial.smeared_sink {
+    } else if axial.nature.sink_smear.is_some() {
         Err("the PCAC relation holds only for a sink that is not smeared")
     } else if axial.decay(0).is_none() {
         Err(PHASES)
     } else {
         let mut pion_columns = chains.columns(&p);
         pion_columns.truncate(pion.resolved);
-        Ok(Effective::pcac(&chains.columns(&a), &pion_columns))
+        Ok(Effective::pcac(&chains.columns(&a), &pion_columns, c_a, choice))
     };
     let fit = match &effective {
         Ok(effective) => effective.fit().map_err(|failure| failure.to_string()),
         Err(reason) => Err(reason.to_string()),
     };
-    Entry::new(key, &a, &[], chains, effective.ok(), fit)
+    let name = if channel == PCAC { "PCAC quark" } else { "improved PCAC quark" };
+    let nature = Nature { hadron: Some(name.into()), gammas: None, ..axial.nature.clone() };
+    Subject { key, members, nature, table: a, decay: None, choice }.entry(
+        &[],
+        chains,
+        effective.ok(),
+        fit,
+    )
 }

@@ -2,13 +2,12 @@
 
 use super::Report;
 use super::figures::Figures;
-use super::fit::Fit;
-use super::spectrum::Outcome;
 
-/// The most correlators that are listed.
+/// The most correlators that are listed, unless there are more hadrons.
 const SHOWN: usize = 24;
 
 impl Report {
+    /// A few lines for a terminal.
     pub fn summary(&self) -> String {
         let mut lines = vec![self.ensemble()];
         for (chain, figures) in self.sections() {
@@ -34,18 +33,34 @@ impl Figures {
                 format!("  {name:13} {mean}{tau}")
             }));
         }
-        let mut entries: Vec<_> = self.entries().collect();
-        entries.sort_by_key(|entry| entry.key.momentum != [0; 3]);
-        let names: Vec<_> = entries.iter().take(SHOWN).map(|entry| entry.key.to_string()).collect();
+        // Every hadron is there, however many they are.
+        let mut entries: Vec<_> = self
+            .summarised()
+            .filter(|entry| entry.fit().is_some() || !entry.key.is_backward)
+            .collect();
+        let mut others: Vec<_> = self
+            .entries()
+            .filter(|&entry| !entries.iter().any(|&shown| std::ptr::eq(shown, entry)))
+            .collect();
+        others.sort_by_key(|entry| entry.key.momentum != [0; 3]);
+        let room = SHOWN.saturating_sub(entries.len()).min(others.len());
+        entries.extend(others.drain(..room));
+        let names: Vec<_> = entries.iter().map(|entry| entry.title()).collect();
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        lines.extend(entries.iter().zip(names).map(|(entry, name)| match &entry.outcome {
-            Outcome::Fitted(Fit { window: [first, last], estimate, .. }) => {
-                format!("{name:width$}  {estimate:11} from t = {first} to {last}")
-            }
-            Outcome::Unfitted { reason } => format!("{name:width$}  no fit: {reason}"),
+        lines.extend(entries.iter().zip(names).map(|(entry, name)| {
+            let mev = entry.mev.map(|mev| format!(", {mev} MeV")).unwrap_or_default();
+            format!("{name:width$}  {}{mev}", entry.outcome)
         }));
-        let more = self.entries().skip(SHOWN).count();
-        lines.extend((more > 0).then(|| format!("and {more} more")));
+        lines.extend((!others.is_empty()).then(|| format!("and {} more", others.len())));
+        let critical = self.derived.critical_kappa.iter();
+        lines.extend(critical.map(|line| {
+            format!(
+                "critical kappa from {} of {}: {}",
+                line.from,
+                line.quarks.join(", "),
+                line.kappa
+            )
+        }));
         lines
     }
 }

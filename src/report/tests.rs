@@ -136,7 +136,7 @@ impl Model {
     }
 
     fn fit(&self, seed: u32) -> Result<Estimate, NoFit> {
-        Ok(Effective::mass(&self.sample(seed), self.decay).fit()?.estimate)
+        Ok(Effective::mass(&self.sample(seed), self.decay, None).fit()?.estimate)
     }
 }
 
@@ -145,7 +145,8 @@ fn one_state_has_its_mass_at_every_time() {
     for decay in [PION.decay, Decay::Odd { middle: 16.0 }] {
         for states in [&[(0.05, 1.0)], &[(0.7, -3.0)], &[(9.0, 1.0)]] {
             let model = Model { decay, states, noise: (0.0, 0.0), configurations: 1, ..PION };
-            let found = Effective::mass(&model.sample(0), decay);
+            let correlator = model.sample(0);
+            let found = Effective::mass(&correlator, decay, None);
             let masses: Vec<_> = found.points.iter().flatten().map(|m| m.value).collect();
             assert!(masses.len() >= 14 && masses.iter().all(|m| (m - states[0].0).abs() < 1e-10));
         }

@@ -1,45 +1,32 @@
 //! Each correlator over all configurations, as a function of the distance from its source.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use indexmap::IndexMap;
-use serde::Serialize;
-use serde_json::json;
 
 use super::chains::Table;
 use super::decay::Decay;
+use super::key::{Key, RHO};
 use super::measured::Decks;
+use super::nature::{Nature, baryon_of};
 use super::sources::{Sources, long_rows};
 use crate::deck::Deck;
 use crate::export::stored::Stored;
+use crate::measure::Baryon;
 use crate::quarks::{Quark, SourceKind};
 use crate::tasks::Correlator;
 
-/// What tells one correlator from the others.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub struct Key {
-    pub quarks: Vec<String>,
-    pub source: String,
-    pub sink: String,
-    pub channel: String,
-    pub momentum: [i32; 3],
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { quarks, source, sink, channel, momentum } = self;
-        write!(f, "{channel} {} {source} to {sink} {momentum:?}", quarks.join("-"))
-    }
-}
+/// A baryon of negative parity is about half as heavy again as its partner, which comes back from the
+/// other side. So they meet at this part of the way to the middle.
+const NEGATIVE_PARITY_REACH: f64 = 0.8;
 
 /// What the far end of a row is.
 #[derive(Clone, Copy, PartialEq)]
 enum End {
     /// The middle of a meson, about which it is even (1) or odd (−1).
     Fold(f64),
-    /// A boundary, or the middle of a baryon.
-    Mirror,
+    /// A boundary, or the middle of a baryon. What comes back is as strong at this part of the row.
+    Mirror(f64),
     /// The quarks' boundary factors in time do not cancel, so no decay is known.
     Phase,
 }
@@ -47,15 +34,13 @@ enum End {
 #[derive(Clone)]
 pub struct Track {
     pub key: Key,
-    pub smeared_sink: bool,
-    /// Whether the quarks' boundary factors in space give the meson a momentum of their own.
-    pub moved_by_boundaries: bool,
+    pub nature: Nature,
+    /// Those that it is the mean of, if any.
+    pub members: Vec<Key>,
     /// Why the correlator averages to zero, if it must.
     pub vanishes: Option<&'static str>,
     /// The solves resolved all slices nearer to the source than this.
     pub resolved: usize,
-    /// The key that it shares with the tracks that must have the same mean.
-    kin: Key,
     end: End,
     /// The real part and, where the matrices at sink and source differ, the imaginary part.
     parts: [BTreeMap<usize, Sources>; 2],
@@ -79,11 +64,15 @@ impl Tracks {
                 sink: c.sink.clone(),
                 channel: c.channel.clone(),
                 momentum: c.momentum,
+                is_backward: false,
             };
             sets.entry(key).or_default().push(c);
         }
         for (key, set) in sets {
-            self.add_set(index, key, &set, result, decks);
+            let backward = backward_key(&key, set[0], decks);
+            for key in [key].into_iter().chain(backward) {
+                self.add_set(index, key, &set, result, decks);
+            }
         }
     }
 
@@ -106,7 +95,8 @@ impl Tracks {
         for (part, table) in track.parts.iter_mut().enumerate().take(1 + mixed as usize) {
             let sources = table.entry(index).or_default();
             for c in set {
-                sources.add(c.position, row(c, [&c.re, &c.im][part], room(c, deck)));
+                let row = if track.key.is_backward { backward_row } else { row };
+                sources.add(c.position, row(c, [&c.re, &c.im][part], deck));
             }
         }
         let solves =
@@ -115,7 +105,9 @@ impl Tracks {
             // Where time wraps around, a slice counts at its distance from the source.
             let [ahead, _] = room(c, deck).unwrap_or([c.re.len() / 2; 2]);
             let distance = if t <= ahead { t } else { c.re.len().saturating_sub(t) };
-            track.resolved = track.resolved.min(distance);
+            if !(track.key.is_backward && t <= ahead && room(c, deck).is_some()) {
+                track.resolved = track.resolved.min(distance);
+            }
         }
     }
 
@@ -134,15 +126,35 @@ impl Tracks {
         })
     }
 
-    /// The means over sources that differ only in position, and over the rho's polarisations.
-    pub fn averages(&self) -> Vec<Track> {
-        let mut families: HashMap<&Key, Vec<&Track>> = HashMap::new();
-        for track in &self.all {
-            families.entry(&track.kin).or_default().push(track);
-        }
-        let families = self.all.iter().filter_map(|track| families.remove(&track.kin));
-        families.filter(|family| family.len() > 1).map(|family| Track::mean(&family)).collect()
+    /// Leaves out the correlators that `is_wanted` refuses.
+    pub fn retain(&mut self, is_wanted: impl Fn(&Key) -> bool) {
+        self.all.retain(|track| is_wanted(&track.key));
+        self.places = self.all.iter().map(|track| track.key.clone()).zip(0..).collect();
     }
+
+    /// The means over sources that differ only in position, over equivalent momenta and polarisations,
+    /// and over a baryon's two directions.
+    pub fn averages(&self) -> Vec<Track> {
+        let mut families: IndexMap<&Key, Vec<&Track>> = IndexMap::new();
+        for track in &self.all {
+            families.entry(&track.nature.kin).or_default().push(track);
+        }
+        families
+            .values()
+            .filter(|family| family.len() > 1)
+            .map(|family| Track::mean(family))
+            .collect()
+    }
+}
+
+/// The key of what runs backwards in a baryon's correlator, unless a Dirichlet wall has erased that.
+fn backward_key(key: &Key, c: &Correlator, decks: &Decks) -> Option<Key> {
+    let (partner, deck) = (baryon_of(key)?.partner()?, decks.defining(c)?);
+    (time_factor(c, Some(deck)) != 0.0).then(|| Key {
+        channel: partner.to_string(),
+        is_backward: true,
+        ..key.clone()
+    })
 }
 
 impl Track {
@@ -155,33 +167,17 @@ impl Track {
             [a, b] if a.1 != b.1 || (a.0 != b.0 && !bounded) => End::Phase,
             [a, b, c] if a.1 + b.1 + c.1 != 0.0 => End::Phase,
             _ if meson && !bounded => End::Fold(parity(c)),
-            _ => End::Mirror,
-        };
-
-        let mut kin = key.clone();
-        if let Some(source) = deck.and_then(|deck| deck.sources.get(&c.source)) {
-            kin.source = json!([source.kind, source.smear]).to_string();
-        }
-        let axis = |k: usize| {
-            let phases = quarks.iter().map(|quark| (quark.boundary[k], quark.twist[k]));
-            (lattice[k], c.momentum[k], phases.collect::<Vec<_>>())
-        };
-        if c.channel.starts_with("rho_") && axis(0) == axis(1) && axis(0) == axis(2) {
-            kin.channel = "rho".into();
-        }
-        let is_smeared = |deck: &Deck| deck.definitions().sink(&c.sink).smear.is_some();
-        // Between Dirichlet walls, a meson is a standing wave.
-        let moves = |k: usize| match axis(k).2[..] {
-            [a, b] => a != b || a.0 == 0,
-            _ => false,
+            _ if !bounded && baryon_of(key).is_some_and(Baryon::is_negative) => {
+                End::Mirror(NEGATIVE_PARITY_REACH)
+            }
+            _ => End::Mirror(1.0),
         };
         Self {
             key: key.clone(),
-            smeared_sink: deck.is_some_and(is_smeared),
-            moved_by_boundaries: (0..3).any(moves),
+            nature: Nature::of(key, lattice, deck),
+            members: Vec::new(),
             vanishes: deck.and_then(|deck| vanishes(c, lattice, deck)),
             resolved: usize::MAX,
-            kin,
             end,
             parts: Default::default(),
         }
@@ -189,14 +185,29 @@ impl Track {
 
     /// On each configuration, the distinct sources of all members.
     fn mean(family: &[&Self]) -> Self {
-        let mut mean = Self { parts: Default::default(), ..family[0].clone() };
+        // It takes the name of the member that moves furthest along x.
+        let first =
+            family.iter().rev().max_by_key(|track| (!track.key.is_backward, track.key.momentum));
+        let members: Vec<_> = family.iter().map(|track| track.key.clone()).collect();
+        let mut mean = Self {
+            parts: Default::default(),
+            members,
+            ..Self::clone(first.expect("a family has members"))
+        };
         let mut sources: Vec<_> = family.iter().map(|track| track.key.source.as_str()).collect();
         sources.sort_by(|a, b| natord::compare(a, b));
         sources.dedup();
         mean.key.source = sources.join("+");
         mean.resolved = family.iter().fold(usize::MAX, |least, track| least.min(track.resolved));
-        if family.iter().any(|track| track.key.channel != mean.key.channel) {
-            mean.key.channel.clone_from(&mean.kin.channel);
+        let [x, y, z] = mean.nature.kin.momentum;
+        let has_others = family.iter().any(|track| track.key.channel != mean.key.channel);
+        if has_others
+            && mean.key.has_channel(RHO)
+            && x == y
+            && y == z
+            && mean.members_have_all_axes()
+        {
+            mean.key.channel = RHO.into();
         }
         for (part, table) in mean.parts.iter_mut().enumerate() {
             for (&index, sources) in family.iter().flat_map(|track| &track.parts[part]) {
@@ -204,6 +215,11 @@ impl Track {
             }
         }
         mean
+    }
+
+    fn members_have_all_axes(&self) -> bool {
+        let channels: HashSet<_> = self.members.iter().map(|key| &key.channel).collect();
+        channels.len() == 3 || self.key.momentum == [0; 3]
     }
 
     /// The part with the signal: the one whose mean is the larger next to the source.
@@ -224,7 +240,7 @@ impl Track {
         match self.end {
             End::Fold(sign) if sign > 0.0 => Some(Decay::Even { middle: last }),
             End::Fold(_) => Some(Decay::Odd { middle: last }),
-            End::Mirror => Some(Decay::Forward { mirror: last }),
+            End::Mirror(part) => Some(Decay::Forward { mirror: part * last }),
             End::Phase => None,
         }
     }
@@ -272,9 +288,9 @@ fn parity(c: &Correlator) -> f64 {
 
 /// One configuration's values. A meson takes the side of the source that has more room, or the mean
 /// of both; a baryon has another parity behind the source. The slice next to a boundary is left out.
-fn row(c: &Correlator, values: &[f64], room: Option<[usize; 2]>) -> Vec<f64> {
+fn row(c: &Correlator, values: &[f64], deck: Option<&Deck>) -> Vec<f64> {
     let slices = values.len();
-    let [ahead, behind] = room.unwrap_or([slices / 2 + 1; 2]);
+    let [ahead, behind] = room(c, deck).unwrap_or([slices / 2 + 1; 2]);
     let mirrored = |t: usize| parity(c) * values[(slices - t) % slices];
     if c.quarks.len() == 3 || ahead > behind + 1 {
         values[..ahead].to_vec()
@@ -283,4 +299,18 @@ fn row(c: &Correlator, values: &[f64], room: Option<[usize; 2]>) -> Vec<f64> {
     } else {
         (0..ahead.min(behind)).map(|t| (values[t] + mirrored(t)) / 2.0).collect()
     }
+}
+
+/// A baryon's values behind the source, which reflecting time makes those of the other parity ahead of it.
+fn backward_row(c: &Correlator, values: &[f64], deck: Option<&Deck>) -> Vec<f64> {
+    let [_, behind] = room(c, deck).unwrap_or([values.len() / 2 + 1; 2]);
+    let factor = time_factor(c, deck);
+    (0..behind)
+        .map(|t| if t == 0 { values[0] } else { factor * values[values.len() - t] })
+        .collect()
+}
+
+/// The product of the quarks' boundary factors in time.
+fn time_factor(c: &Correlator, deck: Option<&Deck>) -> f64 {
+    quarks(c, deck).iter().map(|quark| f64::from(quark.boundary[3])).product()
 }

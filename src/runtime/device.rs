@@ -188,8 +188,9 @@ impl Device {
         self.0.workers.count()
     }
 
-    /// Runs `work` where its parallel iterators use the device's CPU threads.
-    pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+    /// Runs `work` where its parallel iterators use the device's CPU threads. Many short kernels are
+    /// fastest from there.
+    pub fn install<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         self.0.workers.install(work)
     }
 

@@ -177,6 +177,11 @@ pub trait Launcher: Send + Sync {
 
     /// The number of multiprocessors.
     fn multiprocessors(&self) -> usize;
+
+    /// The number of the card among those that the process sees.
+    fn ordinal(&self) -> usize {
+        0
+    }
 }
 
 /// A driver's stream, destroyed with its last reference.

@@ -5,6 +5,7 @@ pub(crate) mod cuda;
 mod device;
 pub(crate) mod driver;
 mod error;
+mod foreign;
 mod host;
 mod layout;
 mod memory;
@@ -20,6 +21,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use device::{Device, DeviceOptions};
 pub use error::{Error, Result};
+pub use foreign::{DeviceArray, DeviceSlice};
 pub(crate) use layout::{Layout, Storage};
 pub(crate) use memory::Access;
 pub use memory::{Allocator, Buffer, HostView, HostViewMut, Memory, Traffic};

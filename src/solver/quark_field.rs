@@ -18,6 +18,11 @@ impl QuarkField {
         Ok(Self([self.0[0].duplicate()?, self.0[1].duplicate()?]))
     }
 
+    /// The sum of the squares of all its numbers. Collective.
+    pub fn norm2(&self) -> Result<f64> {
+        Ok(self.0[0].norm2()? + self.0[1].norm2()?)
+    }
+
     /// The norm on each time slice. Collective.
     pub fn slice_norms(&self) -> Result<Vec<f64>> {
         let even = slice_squares(self.on(Parity::Even), Parity::Even)?;

@@ -12,7 +12,7 @@ use super::rows::Section;
 use super::task::Tasks;
 use crate::error::{Poll, Result};
 use crate::measure::{Baryon, Correlators};
-use crate::params::{As, Checked, Each, Name, OneOrMore, Plain, keep_distinct};
+use crate::params::{As, Checked, Each, Fault, Name, OneOrMore, Plain, keep_distinct};
 use crate::quarks::{Propagator, contract_baryons};
 
 /// Baryon correlators. Lists give every combination.
@@ -35,11 +35,67 @@ pub struct Baryons {
     pub momenta: Vec<[i32; 3]>,
 }
 
+/// How the flavours of a baryon's quarks compare.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    OneFlavour,
+    /// The quark that occurs once, or the last of three, is not lighter than the others.
+    OneHeavy,
+    /// The quark that occurs once is the lighter.
+    TwoHeavy,
+    Other,
+}
+
+impl Content {
+    pub fn of([a, b, c]: &[String; 3], mass: impl Fn(&str) -> f64) -> Self {
+        let (single, other) = match () {
+            () if a == b && b == c => return Self::OneFlavour,
+            () if b == c => (a, b),
+            () if a == c => (b, a),
+            () if a == b => (c, a),
+            () if mass(c) >= mass(a).max(mass(b)) => return Self::OneHeavy,
+            () => return Self::Other,
+        };
+        if mass(single) < mass(other) { Self::TwoHeavy } else { Self::OneHeavy }
+    }
+}
+
 fn nucleon() -> Vec<Baryon> {
     vec![Baryon::Nucleon]
 }
 
 impl Baryons {
+    fn channels_of(&self, quarks: &[String; 3], definitions: &Definitions) -> Vec<Baryon> {
+        let channels = self.channels.iter().copied();
+        channels.filter(|&channel| self.has_content(channel, quarks, definitions)).collect()
+    }
+
+    /// Whether these quarks make this baryon. Any make a nucleon and a delta.
+    fn has_content(
+        &self,
+        channel: Baryon,
+        quarks: &[String; 3],
+        definitions: &Definitions,
+    ) -> bool {
+        let mass = |name: &str| definitions.quarks[name].m0();
+        let content = Content::of(quarks, mass);
+        match channel.positive() {
+            Baryon::Lambda | Baryon::Sigma => content == Content::OneHeavy,
+            Baryon::Xi => content == Content::TwoHeavy,
+            // Of several such triples, the lightest is the delta.
+            Baryon::Omega => {
+                let others = self.quarks.iter().filter(|other| *other != quarks);
+                let mut others = others
+                    .filter(|other| Content::of(other, mass) == Content::OneFlavour)
+                    .peekable();
+                content == Content::OneFlavour
+                    && (others.peek().is_none()
+                        || others.any(|other| mass(&other[0]) <= mass(&quarks[0])))
+            }
+            _ => true,
+        }
+    }
+
     fn lists(&self) -> Lists<'_, 3> {
         let Self { quarks, source, sink, momenta, .. } = self;
         Lists { quarks, sources: source, sinks: sink, momenta }
@@ -51,7 +107,12 @@ impl Measurement for Baryons {
     const IS_ARRAY: bool = true;
 
     fn tasks(&self, definitions: &Definitions) -> Tasks {
-        self.lists().tasks(definitions, Rc::new(self.channels.clone()))
+        let of_triple = |quarks: &[String; 3]| {
+            let channels = self.channels_of(quarks, definitions);
+            let lists = Lists { quarks: std::slice::from_ref(quarks), ..self.lists() };
+            (!channels.is_empty()).then(|| lists.tasks(definitions, Rc::new(channels)))
+        };
+        self.quarks.iter().filter_map(of_triple).flatten().collect()
     }
 
     fn settle(&mut self, definitions: &Definitions) -> Checked<()> {
@@ -59,7 +120,22 @@ impl Measurement for Baryons {
         keep_distinct(&mut self.source);
         keep_distinct(&mut self.sink);
         keep_distinct(&mut self.channels);
-        self.lists().check(definitions)
+        self.lists().check(definitions)?;
+        for &channel in &self.channels {
+            if !self.quarks.iter().any(|quarks| self.has_content(channel, quarks, definitions)) {
+                let content = match channel.positive() {
+                    Baryon::Xi => "a light quark and two heavier ones of one flavour",
+                    Baryon::Omega => "three quarks of one flavour",
+                    _ => "two light quarks and a heavier one, which comes last if all three differ",
+                };
+                return Err(Fault::at(
+                    "channels",
+                    format!("no triple of `quarks` makes the {channel}"),
+                )
+                .help(format!("it needs {content}")));
+            }
+        }
+        Ok(())
     }
 
     fn warnings(&self, definitions: &Definitions) -> Vec<String> {

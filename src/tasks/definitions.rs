@@ -5,6 +5,7 @@ use std::fmt;
 
 use indexmap::IndexSet;
 
+use super::loading::Loading;
 use crate::params::{Checked, Named, reference};
 use crate::quarks::{Position, Quark, Sink, Source};
 
@@ -99,7 +100,9 @@ pub(crate) struct Usage {
     /// With those that only lend their positions.
     pub sources: IndexSet<String>,
     pub sinks: IndexSet<String>,
-    /// How many propagators each quark has.
+    /// The files that take the place of solves, by the names of their quark and source.
+    pub loads: HashMap<(String, String), Loading>,
+    /// How many propagators are solved for each quark that has any.
     pub propagators: HashMap<String, usize>,
     /// For each quark, the one whose near-null vectors serve it.
     pub lightest: HashMap<String, String>,

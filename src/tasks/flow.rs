@@ -10,8 +10,8 @@ use super::rows::{RowId, Rows, Section};
 use super::store::Store;
 use super::task::{Task, Tasks};
 use crate::dirac::Compression;
-use crate::error::{JobError, Result};
-use crate::gauge::{Flow, FlowAction};
+use crate::error::{JobError, Poll, Result};
+use crate::gauge::{Flow, FlowAction, Gauge};
 use crate::lattice::AXES;
 use crate::params::{As, Checked, Count, Fault, MAX_COUNT, count, number_rule};
 use crate::progress::Progress;
@@ -58,6 +58,7 @@ fn hundredth() -> f64 {
 /// other than `t` and `e_clover` may be empty instead.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
+#[allow(missing_docs, reason = "they are those of `FlowObservables`, along the times `t`")]
 pub struct FlowHistory {
     pub action: Option<FlowAction>,
     pub t: Vec<f64>,
@@ -70,7 +71,52 @@ pub struct FlowHistory {
 }
 
 impl FlowTable {
-    pub fn check_step(&self) -> Checked<()> {
+    pub(crate) fn check(&self) -> Checked<()> {
+        self.check_step()?;
+        if self.steps() > MAX_COUNT {
+            return Err(Fault::at(
+                "time",
+                format!("the flow is past the limit of {MAX_COUNT} steps"),
+            ));
+        }
+        if self.steps().div_ceil(self.every) > MAX_POINTS {
+            let message = format!("the flow is past the limit of {MAX_POINTS} measurements");
+            return Err(Fault::at("time", message).help("raise `every`"));
+        }
+        Ok(())
+    }
+
+    /// Flows the links, and measures on the way. Collective.
+    pub(crate) fn follow(&self, links: &Gauge, poll: Poll) -> Result<(FlowHistory, Flow)> {
+        let mut flow = Flow::new(links, self.action, self.step)?;
+        let mut history = FlowHistory { action: Some(self.action), ..FlowHistory::default() };
+        let mut progress = Progress::new("flowing".into(), self.steps());
+        let mut done = 0;
+        for steps in self.measured_steps() {
+            for _ in done..steps {
+                flow.step()?;
+                poll()?;
+            }
+            done = steps;
+            let t = steps as f64 * self.step;
+            let found = flow.observables()?;
+            if !(found.e_plaquette + found.e_clover + found.q).is_finite() {
+                return Err(JobError::Failed(format!("the flow at t = {t} is not finite")));
+            }
+            let energy = t * t * found.e_clover;
+            progress.report(done, format_args!("t²E = {energy:.4}"));
+            history.t.push(t);
+            history.e_plaquette.push(found.e_plaquette);
+            history.e_clover.push(found.e_clover);
+            history.q.push(found.q);
+            history.e_plaquette_slices.push(found.e_plaquette_slices);
+            history.e_clover_slices.push(found.e_clover_slices);
+            history.q_slices.push(found.q_slices);
+        }
+        Ok((history, flow))
+    }
+
+    pub(crate) fn check_step(&self) -> Checked<()> {
         let (action, largest) = (self.action, self.action.largest_step());
         // Ten steps of 0.1, which other programs take, amplify the shortest waves by at most 11.
         let is_short = self.step <= 0.1 && self.steps() <= 10;
@@ -100,18 +146,7 @@ impl Measurement for FlowTable {
     }
 
     fn settle(&mut self, _: &Definitions) -> Checked<()> {
-        self.check_step()?;
-        if self.steps() > MAX_COUNT {
-            return Err(Fault::at(
-                "time",
-                format!("the flow is past the limit of {MAX_COUNT} steps"),
-            ));
-        }
-        if self.steps().div_ceil(self.every) > MAX_POINTS {
-            let message = format!("the flow is past the limit of {MAX_POINTS} measurements");
-            return Err(Fault::at("time", message).help("raise `every`"));
-        }
-        Ok(())
+        self.check()
     }
 
     fn fits(&self, size: [usize; 4]) -> Checked<()> {
@@ -146,36 +181,11 @@ impl Task for FlowTable {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let mut flow = Flow::new(store.links(), self.action, self.step)?;
-        let mut history = FlowHistory { action: Some(self.action), ..FlowHistory::default() };
-        let mut progress = Progress::new("flowing".into(), self.steps());
-        let mut done = 0;
-        for steps in self.measured_steps() {
-            for _ in done..steps {
-                flow.step()?;
-                store.poll()?;
-            }
-            done = steps;
-            let t = steps as f64 * self.step;
-            let found = flow.observables()?;
-            if !(found.e_plaquette + found.e_clover + found.q).is_finite() {
-                return Err(JobError::Failed(format!("the flow at t = {t} is not finite")));
-            }
-            let (energy, q) = (t * t * found.e_clover, found.q);
-            progress.report(done, format_args!("t²E = {energy:.4}"));
-            if steps == self.steps() {
-                store.summarise(FLOW, || {
-                    format!("flow to t = {t:.4}: t^2 E = {energy:.6}, Q = {q:.4}")
-                });
-            }
-            history.t.push(t);
-            history.e_plaquette.push(found.e_plaquette);
-            history.e_clover.push(found.e_clover);
-            history.q.push(found.q);
-            history.e_plaquette_slices.push(found.e_plaquette_slices);
-            history.e_clover_slices.push(found.e_clover_slices);
-            history.q_slices.push(found.q_slices);
-        }
+        let (history, _) = self.follow(store.links(), store.context.poll)?;
+        let last = history.t.len() - 1;
+        let (t, q) = (history.t[last], history.q[last]);
+        let energy = t * t * history.e_clover[last];
+        store.summarise(FLOW, || format!("flow to t = {t:.4}: t^2 E = {energy:.6}, Q = {q:.4}"));
         store.record(FLOW, &history)
     }
 

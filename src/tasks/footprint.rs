@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::{Add, Sub};
 
-use super::definitions::Definitions;
+use super::definitions::{Definitions, Member};
 use crate::dirac::{Compression, SPINOR_REALS};
 use crate::lattice::Geometry;
 use crate::solver::{Method, multigrid};
@@ -62,6 +62,10 @@ pub struct Footprint {
     pub kept: Bytes,
     /// What its largest kernel needs on the device at once, inputs included.
     pub operands: Bytes,
+    /// The fields that it opens on the host, inputs included. A GPU's host has a copy of them.
+    pub mirrored: Bytes,
+    /// What else it takes on the host.
+    pub heap: Bytes,
     /// The exact sums of that kernel.
     pub sums: usize,
     /// Whether its product takes the place of its first input, where that has no later use.
@@ -99,6 +103,7 @@ impl Sizing {
     ) -> Self {
         let multigrid = |name: &String| {
             let quark = &definitions.quarks[name];
+            definitions.usage.propagators.get(name)?;
             let plan = quark.multigrid_on(geometry);
             let plan = plan.filter(|_| with_auto || quark.solver.method != Method::Auto)?;
             let smoother = quark.solver.settings().precision_of(Method::Multigrid, on_gpu);
@@ -112,4 +117,13 @@ impl Sizing {
             multigrids: definitions.usage.quarks.iter().filter_map(multigrid).collect(),
         }
     }
+}
+
+/// The memory of making a source's field from the configuration's own links.
+pub(super) fn source_bytes(definitions: &Definitions, source: &Member) -> Bytes {
+    let work = match definitions.sources[&source.name].smear {
+        None => 0,
+        Some(smear) => 2 * SPINOR + smear.links.map_or(0, |_| 2 * LINKS),
+    };
+    Bytes::on_sites(SPINOR) + Bytes::with_halo(work)
 }

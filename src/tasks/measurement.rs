@@ -40,6 +40,13 @@ pub trait Measurement: Serialize + DeserializeOwned + JsonSchema + Any + Send + 
         Ok(())
     }
 
+    /// For an array of tables, the keys beside the labels that define its rows, each as
+    /// `table.name.key`. An output folder refuses a change to them. The deck `has_own_links` unless it
+    /// only takes a cold or a hot start.
+    fn defining_keys(&self, _has_own_links: bool) -> Vec<(String, Value)> {
+        Vec::new()
+    }
+
     /// What it asks for to no effect, or to a doubtful one.
     fn warnings(&self, _definitions: &Definitions) -> Vec<String> {
         Vec::new()
@@ -61,6 +68,7 @@ pub(crate) trait AnyMeasurement: Any + Send + Sync {
     fn parameters(&self) -> Value;
     fn tasks(&self, definitions: &Definitions) -> Tasks;
     fn fits(&self, size: [usize; 4]) -> Checked<()>;
+    fn defining_keys(&self, has_own_links: bool) -> Vec<(String, Value)>;
     fn warnings(&self, definitions: &Definitions) -> Vec<String>;
     fn task_count(&self, definitions: &Definitions) -> usize;
     fn numbers(&self, definitions: &Definitions, slices: usize) -> usize;
@@ -77,6 +85,10 @@ impl<M: Measurement> AnyMeasurement for M {
 
     fn fits(&self, size: [usize; 4]) -> Checked<()> {
         Measurement::fits(self, size)
+    }
+
+    fn defining_keys(&self, has_own_links: bool) -> Vec<(String, Value)> {
+        Measurement::defining_keys(self, has_own_links)
     }
 
     fn warnings(&self, definitions: &Definitions) -> Vec<String> {

@@ -109,7 +109,7 @@ impl Product for BuildOperator {
     type Output = Built;
 }
 
-fn dirac_bytes(quark: &str, definitions: &Definitions, sizing: &Sizing) -> usize {
+pub fn dirac_bytes(quark: &str, definitions: &Definitions, sizing: &Sizing) -> usize {
     Dirac::bytes_per_site(sizing.compression, definitions.quarks[quark].action().has_clover())
 }
 

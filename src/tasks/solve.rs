@@ -3,14 +3,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::definitions::{Definitions, Member, POINT_SINK};
-use super::footprint::{Bytes, Footprint, PROPAGATOR, SPINOR, Sizing};
+use super::footprint::{Bytes, Footprint, PROPAGATOR, SPINOR, Sizing, source_bytes};
 use super::links::SmearLinks;
-use super::operator::{BuildOperator, Built};
+use super::loading::Loading;
+use super::operator::{BuildOperator, Built, dirac_bytes};
 use super::rows::{RowId, Section};
-use super::store::{Context, Store};
+use super::store::Store;
 use super::task::{Product, Task, Tasks};
 use crate::error::Result;
-use crate::quarks::{Propagator, Smear, SolveStatistics};
+use crate::progress::timed;
+use crate::quarks::{Inverter, Propagator, Smear, SolveStatistics, build_dirac};
 
 const SOLVES: Section = Section { name: "solves", labels: &["quark", "source", "source_index"] };
 
@@ -34,30 +36,49 @@ pub struct Solve {
     pub(super) sink: String,
     /// Of the sink. Sinks without it share the solution itself.
     smear: Option<Smear>,
+    /// Whether a file takes the place of the solve.
+    is_loaded: bool,
 }
 
 impl Solve {
     /// By the deck's names. The sink `"point"` always exists.
     pub fn new(definitions: &Definitions, quark: &str, source: &Member, sink: &str) -> Self {
         let smear = definitions.sink(sink).smear;
-        Self { quark: quark.into(), source: source.clone(), sink: sink.into(), smear }
+        let is_loaded = definitions.usage.loads.contains_key(&(quark.into(), source.name.clone()));
+        Self { quark: quark.into(), source: source.clone(), sink: sink.into(), smear, is_loaded }
     }
 
     fn unsmeared(&self) -> Self {
         Self { sink: POINT_SINK.into(), smear: None, ..self.clone() }
     }
 
+    /// The file that it is loaded from, if it is not solved.
+    fn loading<'a>(&self, definitions: &Definitions<'a>) -> Option<&'a Loading> {
+        definitions.usage.loads.get(&(self.quark.clone(), self.source.name.clone()))
+    }
+
+    fn load(&self, from: &Loading, store: &mut Store) -> Result<Propagator> {
+        let (quark, source) = (&store.definitions.quarks[&self.quark], store.source(&self.source));
+        let path = from.path(store.context.name, &self.quark, &self.source.name, self.source.index);
+        let load = || {
+            let dirac = build_dirac(&SmearLinks::links(quark.links, store), quark)?;
+            let inverter = Inverter::of_parts(store.links(), quark.clone(), dirac, None);
+            inverter.load_propagator(&path, &source, from.convention, from.verify)
+        };
+        let stage = format!("reading {}", path.display());
+        let (propagator, _) = timed(store.links().lattice().device(), &stage, load)?;
+        self.record(propagator.statistics().clone(), store).map(|()| propagator)
+    }
+
     fn solve(&self, store: &mut Store) -> Result<Propagator> {
-        let Context { seed, poll, .. } = store.context;
-        let source = &store.definitions.sources[&self.source.name];
-        let position = store.position(&self.source);
-        let stream = store.stream(&self.source.name);
-        let links = SmearLinks::links(source.smear.and_then(|smear| smear.links), store);
-        let field = || source.field(&links, position, (seed, &stream, self.source.index), poll);
+        let (poll, source) = (store.context.poll, store.source(&self.source));
+        let smear = store.definitions.sources[&self.source.name].smear;
+        let links = SmearLinks::links(smear.and_then(|smear| smear.links), store);
+        let field = || source.field_on(&links, poll);
 
         let Built(inverter, operator_seconds) = &*BuildOperator(self.quark.clone()).get(store);
         let stage = self.stage().unwrap_or_default();
-        let propagator = inverter.solve_source(&field, position, &stage, poll)?;
+        let propagator = inverter.solve_source(&source, &field, &stage, poll)?;
         let mut statistics = propagator.statistics().clone();
         statistics.setup_seconds += operator_seconds.take();
         self.record(statistics, store).map(|()| propagator)
@@ -88,9 +109,10 @@ impl Solve {
 
 impl Task for Solve {
     fn stage(&self) -> Option<String> {
-        let Self { quark, source, sink, smear } = self;
+        let Self { quark, source, sink, smear, .. } = self;
         Some(match smear {
             Some(_) => format!("smearing {quark} from {source} for the sink {sink}"),
+            None if self.is_loaded => format!("loading {quark} from {source}"),
             None => format!("solving {quark} from {source}"),
         })
     }
@@ -108,6 +130,8 @@ impl Task for Solve {
         if let Some(smear) = self.smear {
             inputs.push(Box::new(self.unsmeared()));
             inputs.extend(SmearLinks::inputs_for(smear.links));
+        } else if self.is_loaded {
+            inputs.extend(SmearLinks::inputs_for(definitions.quarks[&self.quark].links));
         } else {
             let operator = BuildOperator(self.quark.clone());
             inputs.extend(operator.parts(definitions));
@@ -124,9 +148,10 @@ impl Task for Solve {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let propagator = match self.smear {
-            Some(smear) => self.smear(smear, store)?,
-            None => self.solve(store)?,
+        let propagator = match (self.smear, self.loading(&store.definitions)) {
+            (Some(smear), _) => self.smear(smear, store)?,
+            (None, Some(from)) => self.load(from, store)?,
+            (None, None) => self.solve(store)?,
         };
         self.put(store, propagator);
         Ok(())
@@ -137,6 +162,12 @@ impl Task for Solve {
         if self.smear.is_some() {
             let peak = kept + Bytes::with_halo(2 * SPINOR);
             return Footprint { peak, kept, works_in_place: true, ..Footprint::default() };
+        }
+        if self.is_loaded {
+            let checking =
+                Bytes::on_sites(dirac_bytes(&self.quark, definitions, sizing) + 3 * SPINOR);
+            let peak = kept + checking + source_bytes(definitions, &self.source);
+            return Footprint { peak, kept, mirrored: kept, heap: kept, ..Footprint::default() };
         }
         let quark = &definitions.quarks[&self.quark];
         let (settings, sizes) = (quark.solver.settings(), quark.action().sizes());

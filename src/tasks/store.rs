@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use super::definitions::{Definitions, Member};
 use super::rows::{Row, Section};
 use crate::error::{JobError, Poll, Result};
 use crate::gauge::Gauge;
+use crate::quarks::PlacedSource;
 
 /// The lines of each section that the summary shows.
 const LINES_SHOWN: usize = 4;
@@ -22,6 +24,8 @@ const LINES_SHOWN: usize = 4;
 pub(crate) struct Context<'a> {
     pub links: &'a Arc<Gauge>,
     pub name: &'a str,
+    /// Makes a folder within the output folder, and returns its path. Collective.
+    pub folder: &'a dyn Fn(&Path) -> Result<PathBuf>,
     pub seed: u64,
     /// With the seed, it selects the random numbers of the sources.
     pub stream: &'a str,
@@ -79,8 +83,20 @@ impl<'a> Store<'a> {
         self.positions.entry(name.into()).or_insert_with(draw)[member.index]
     }
 
+    /// The source with its position and its noise.
+    pub fn source(&mut self, member: &Member) -> PlacedSource {
+        let (position, stream) = (self.position(member), self.stream(&member.name));
+        self.definitions.sources[&member.name]
+            .at(position, (self.context.seed, &stream, member.index))
+    }
+
+    /// Makes a folder within the output folder for a task's own files, and returns its path. Collective.
+    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        (self.context.folder)(name.as_ref())
+    }
+
     /// The name of a source's random numbers. That of a source holds no slash.
-    pub(super) fn stream(&self, source: &str) -> String {
+    fn stream(&self, source: &str) -> String {
         format!("{source}/{}", self.context.stream)
     }
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::{HashMap, HashSet};
 
 use super::definitions::{Definitions, Usage};
+use super::propagators::Load;
 use super::solve::Solve;
 use super::task::Tasks;
 use crate::dirac::Action;
@@ -13,6 +14,11 @@ use crate::params::Checked;
 pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
     let mut usage = Usage::default();
     let (mut solved, mut followed) = (HashSet::new(), HashSet::new());
+    for load in tasks.iter().filter_map(|task| (&**task as &dyn Any).downcast_ref::<Load>()) {
+        usage
+            .loads
+            .insert((load.solve.quark.clone(), load.solve.source.name.clone()), load.from.clone());
+    }
     let mut pending: Tasks = tasks.into_iter().rev().collect();
     while let Some(task) = pending.pop() {
         let Some(solve) = (&*task as &dyn Any).downcast_ref::<Solve>() else {
@@ -31,7 +37,8 @@ pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
         usage.quarks.insert(solve.quark.clone());
         usage.sources.insert(solve.source.name.clone());
         usage.sources.insert(definitions.placer(&solve.source.name).0.into());
-        if solved.insert((solve.quark.clone(), solve.source.clone())) {
+        let is_loaded = usage.loads.contains_key(&(solve.quark.clone(), solve.source.name.clone()));
+        if !is_loaded && solved.insert((solve.quark.clone(), solve.source.clone())) {
             *usage.propagators.entry(solve.quark.clone()).or_default() += 1;
         }
     }
@@ -48,7 +55,7 @@ fn lightest_of(usage: &Usage, definitions: &Definitions) -> HashMap<String, Stri
         let operator = (Action { mass: 0.0, ..quark.action() }, quark.links);
         format!("{operator:?} {:?} {:?}", quark.solver.method, quark.solver.multigrid)
     };
-    let mut names = Vec::from_iter(&usage.quarks);
+    let mut names = Vec::from_iter(usage.propagators.keys());
     names.sort_by(|a, b| quark(a).m0().total_cmp(&quark(b).m0()).then(a.cmp(b)));
     let mut lightest = HashMap::new();
     let pair = |name: &'_ String| {

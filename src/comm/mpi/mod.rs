@@ -8,6 +8,7 @@ mod ending;
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use mpi::collective::SystemOperation;
@@ -48,6 +49,29 @@ fn claims_cuda_support() -> bool {
     }
 }
 
+/// Lets MPI's plug-ins find its symbols, which an interpreter that loads us as a module keeps private.
+fn share_symbols() {
+    // SAFETY: zeros are a valid `Dl_info`, on success its name is a string of the loader's, and the
+    // library is loaded already.
+    unsafe {
+        let mut library: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(ffi::MPI_Init as *const _, &mut library) != 0 {
+            libc::dlopen(library.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL);
+        }
+    }
+}
+
+/// Whether any library of this process has initialised MPI, and none has finalised it.
+pub fn is_running() -> bool {
+    mpi::environment::is_initialized() && !mpi::environment::is_finalized()
+}
+
+/// Ends all ranks of a [running](is_running) MPI with this status.
+pub fn abort(status: u8) -> ! {
+    super::ending::set_deadline();
+    SimpleCommunicator::world().abort(status.into())
+}
+
 /// MPI from its initialisation to its finalisation.
 pub struct Session {
     ranks: Arc<Mpi>,
@@ -56,22 +80,29 @@ pub struct Session {
 }
 
 impl Session {
-    /// Initialises MPI. Messages go in pieces of `piece` bytes.
+    /// Initialises MPI, unless another library has. Messages go in pieces of `piece` bytes.
     pub fn start(piece: usize) -> Result<Self, StartError> {
         assert!((size_of::<i64>()..=MAX_MESSAGE).contains(&piece));
-        let (universe, threading) =
-            mpi::initialize_with_threading(Threading::Serialized).ok_or(StartError::Twice)?;
+        static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+        if HAS_STARTED.swap(true, Ordering::Relaxed) || mpi::environment::is_finalized() {
+            return Err(StartError::Twice);
+        }
+        share_symbols();
+        let universe = mpi::initialize_with_threading(Threading::Serialized).map(|(own, _)| own);
+        let threading = mpi::environment::threading_support();
         if threading < Threading::Serialized {
             return Err(StartError::Threads { library: library_version() });
         }
-        let world = universe.world();
+        // No message of ours can then be taken for one of the program around us.
+        let world = SimpleCommunicator::world().duplicate();
         let node = world.split_shared(world.rank());
         let (rank, size) = (world.rank() as usize, world.size() as usize);
         let (node_rank, node_size) = (node.rank() as usize, node.size() as usize);
         let mut lowest = rank;
         node.process_at_rank(0).broadcast_into(&mut lowest);
 
-        let library = Mutex::new(Some(Library { ending: world.duplicate(), universe }));
+        let library =
+            Mutex::new(Some(Library { ending: world.duplicate(), world, _universe: universe }));
         let ranks =
             Arc::new(Mpi { library, rank, size, node: lowest, node_rank, node_size, piece });
         Ok(Self { ranks, _thread: PhantomData })
@@ -85,14 +116,20 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        *self.ranks.library.lock().expect("a panic has ended the job") = None;
+        let library = self.ranks.library.lock().expect("a panic has ended the job").take();
+        // Whoever else has finalised MPI has freed our communicators with it.
+        if mpi::environment::is_finalized() {
+            std::mem::forget(library);
+        }
     }
 }
 
 /// The fields are dropped in this order, and the universe finalises MPI.
 struct Library {
     ending: SimpleCommunicator,
-    universe: Universe,
+    world: SimpleCommunicator,
+    /// Absent if another library has initialised MPI.
+    _universe: Option<Universe>,
 }
 
 // SAFETY: at the serialised level of threading, any thread may use a communicator's handle.
@@ -116,7 +153,7 @@ impl Mpi {
     }
 
     fn locked<T>(&self, calls: impl FnOnce(&SimpleCommunicator) -> T) -> T {
-        self.with_library(|library| calls(&library.universe.world()))
+        self.with_library(|library| calls(&library.world))
     }
 
     fn reduce(&self, values: &mut [i64], operation: SystemOperation) {

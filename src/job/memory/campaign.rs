@@ -78,8 +78,13 @@ pub fn configurations(
     let of_solvers = scratch(SOLVER_SLOTS * columns.max().unwrap_or(0).min(sizing.columns));
     let footprints = schedule.footprints(sizing);
     let deepening = has_rectangles(deck).then_some(LINKS / 4 * sites.halo_1);
-    let measuring = footprints.iter().map(|task| sites.bytes(task.peak) + of_solvers);
-    let fields = deepening.into_iter().chain(measuring);
+    let deepening = deepening.map(|fields| Stage { fields, ..Stage::default() });
+    let measuring = footprints.iter().map(|task| {
+        let buffers = if task.mirrored == Bytes::default() { 0 } else { sites.saving };
+        let (fields, heap) =
+            (sites.bytes(task.peak) + of_solvers, sites.bytes(task.heap) + buffers);
+        Stage { fields, mirrored: sites.bytes(task.mirrored), heap, ..Stage::default() }
+    });
 
     let largest = |of: &dyn Fn(&Footprint) -> usize| footprints.iter().map(of).max().unwrap_or(0);
     let of_kernels = largest(&|task| sites.bytes(task.operands));
@@ -88,5 +93,5 @@ pub fn configurations(
     let saving = if deck.generate.is_some() { sites.saving } else { 0 };
     let heap = saving.max(RESULT_NUMBER * deck.result_numbers(sites.slices));
     let writing = Stage { operands, heap, ..Stage::default() };
-    fields.map(|fields| Stage { fields, ..Stage::default() }).chain([writing]).collect()
+    deepening.into_iter().chain(measuring).chain([writing]).collect()
 }

@@ -177,6 +177,26 @@ pub fn admit(
     Ok(agree(comm, with_multigrid.map_or(Ok(()), verdict)).err())
 }
 
+/// Refuses `bytes` more on each site, if they would not fit the memory of these nodes. The message begins
+/// with `who` needs them. Collective.
+pub fn admit_fields(
+    who: &str,
+    bytes: usize,
+    geometry: &Geometry,
+    comm: &dyn Communicator,
+) -> Result<()> {
+    let needed = |ranks: usize| ranks * geometry.local_volume() * bytes;
+    let short =
+        available::shared_pools(comm).into_iter().find(|(pool, ranks)| needed(*ranks) > pool.bytes);
+    let refusal = short.map(|(pool, ranks)| shortage(who, needed(ranks), &pool.name, pool.bytes));
+    agree(comm, refusal.map_or(Ok(()), Err)).map_err(JobError::Input)
+}
+
+/// Refuses a lattice whose links alone would not fit. Collective.
+pub fn admit_links(geometry: &Geometry, comm: &dyn Communicator) -> Result<()> {
+    admit_fields("the links alone need", LINKS, geometry, comm)
+}
+
 /// A sentence on a box that is too large to have a [`Geometry`].
 pub fn of_links_alone(sites: u64) -> String {
     let needed = in_bytes(u128::from(sites) * LINKS as u128);

@@ -12,7 +12,17 @@ use crate::math::gamma::tests::{Dense, dense, times};
 use crate::measure::{Baryon, Correlators, Projection, baryons};
 use crate::testing::{go_on, noise, on_lattice};
 
-const CHANNELS: [Baryon; 3] = [Baryon::Delta, Baryon::Nucleon, Baryon::NucleonUp];
+const CHANNELS: [Baryon; 9] = [
+    Baryon::Delta,
+    Baryon::Nucleon,
+    Baryon::NucleonUp,
+    Baryon::Lambda,
+    Baryon::Sigma,
+    Baryon::Omega,
+    Baryon::XiNegative,
+    Baryon::LambdaNegative,
+    Baryon::DeltaNegative,
+];
 const POSITION: [usize; 4] = [1, 0, 3, 1];
 const MOMENTA: [[i32; 3]; 2] = [[0; 3], [1, 0, -1]];
 
@@ -39,13 +49,19 @@ fn terms(gamma: Dense<4>, spin: usize) -> Vec<([usize; 3], Complex64)> {
     entries(gamma).flat_map(coloured).collect()
 }
 
-/// tr T⟨O Ō⟩ on a site. O is the normalised sum of interpolators with these orders of flavours.
-fn wick(quarks: &[Dense<12>; 3], orders: &[[usize; 3]], gamma: Dense<4>, t: Dense<4>) -> Complex64 {
+/// tr T⟨O Ō⟩ on a site. O is the normalised sum of interpolators with these orders of flavours and these
+/// coefficients.
+fn wick(
+    quarks: &[Dense<12>; 3],
+    orders: &[([usize; 3], f64)],
+    gamma: Dense<4>,
+    t: Dense<4>,
+) -> Complex64 {
     let time = dense(GammaProduct::new(8));
     // The transpose of γ_t Γ† γ_t, since the conjugate has its fields in the opposite order.
     let conjugate = times(times(time, gamma.map(|row| row.map(|z| z.conj()))), time);
     let mut sum = Complex64::ZERO;
-    for (sink, source) in
+    for ((sink, of_sink), (source, of_source)) in
         orders.iter().flat_map(|sink| orders.iter().map(move |source| (sink, source)))
     {
         let keeps_flavours = |(to, _): &([usize; 3], f64)| (0..3).all(|n| sink[n] == source[to[n]]);
@@ -55,13 +71,14 @@ fn wick(quarks: &[Dense<12>; 3], orders: &[[usize; 3]], gamma: Dense<4>, t: Dens
                 for (rows, left) in &fields {
                     for (columns, right) in &conjugates {
                         let line = |n: usize| quarks[sink[n]][rows[n]][columns[to[n]]];
-                        sum += sign * weight * left * right * line(0) * line(1) * line(2);
+                        let factor = of_sink * of_source * sign * weight;
+                        sum += factor * left * right * line(0) * line(1) * line(2);
                     }
                 }
             }
         }
     }
-    sum / orders.len() as f64
+    sum / orders.iter().map(|(_, coefficient)| coefficient * coefficient).sum::<f64>()
 }
 
 fn contract(lattice: &Lattice, quarks: [usize; 3]) -> Vec<Correlators> {
@@ -78,7 +95,8 @@ fn baryons_are_the_sum_of_all_wick_contractions() {
     let one_plus = |factor: Complex64, matrix: Dense<4>| -> Dense<4> {
         from_fn(|i| from_fn(|j| f64::from(i == j) + factor * matrix[i][j]))
     };
-    let parity = one_plus(Complex64::ONE, gamma(8)).map(|row| row.map(|z| z / 2.0));
+    let [parity, negative] =
+        [1.0, -1.0].map(|sign| one_plus(sign.into(), gamma(8)).map(|row| row.map(|z| z / 2.0)));
     let spin_up = times(parity, one_plus(-Complex64::I, gamma(3)));
     let all_orders = PERMUTATIONS.map(|(order, _)| order);
 
@@ -91,17 +109,32 @@ fn baryons_are_the_sum_of_all_wick_contractions() {
         ([0, 1, 1], [0, 1, 2], &[[0, 1, 1]], &[[0, 1, 1], [1, 0, 1], [1, 1, 0]]),
         ([0, 1, 2], [0, 1, 2], &[[2, 0, 1], [2, 1, 0]], &all_orders),
     ];
-    for (quarks, flavours, octet, decuplet) in cases {
+    // The propagators of the u, the d and the s of a Λ in these cases.
+    let lambdas = [[0, 0, 0], [0, 0, 1], [0, 0, 1], [1, 1, 0], [0, 1, 2]];
+    let lambda = [([0, 1, 2], 2.0), ([0, 2, 1], 1.0), ([1, 2, 0], -1.0)];
+    for ((quarks, flavours, octet, decuplet), uds) in cases.into_iter().zip(lambdas) {
+        let [octet, decuplet] = [octet, decuplet]
+            .map(|orders| Vec::from_iter(orders.iter().map(|&order| (order, 1.0))));
         let found = on_cpu(size, |lattice| contract(lattice, quarks));
         for (channel, found) in CHANNELS.into_iter().zip(found) {
             let density = |site: usize| {
-                let s =
-                    flavours.map(|n| from_fn(|i| from_fn(|j| columns[12 * n + j][12 * site + i])));
-                let delta = |k: u8| wick(&s, decuplet, times(gamma(10), gamma(1 << k)), parity);
+                let matrix =
+                    |n: usize| from_fn(|i| from_fn(|j| columns[12 * n + j][12 * site + i]));
+                let s = flavours.map(matrix);
+                let t = match channel {
+                    Baryon::NucleonUp => spin_up,
+                    _ if channel.to_string().ends_with("negative") => negative,
+                    _ => parity,
+                };
+                let delta = |k: u8| wick(&s, &decuplet, times(gamma(10), gamma(1 << k)), t);
                 match channel {
-                    Baryon::Nucleon => wick(&s, octet, gamma(5), parity),
-                    Baryon::NucleonUp => wick(&s, octet, gamma(5), spin_up),
-                    Baryon::Delta => (delta(0) + delta(1) + delta(2)) / 3.0,
+                    Baryon::Delta | Baryon::Omega | Baryon::DeltaNegative => {
+                        (delta(0) + delta(1) + delta(2)) / 3.0
+                    }
+                    Baryon::Lambda | Baryon::LambdaNegative => {
+                        wick(&uds.map(matrix), &lambda, gamma(5), t)
+                    }
+                    _ => wick(&s, &octet, gamma(5), t),
                 }
             };
             let expected = plain_sums(size, POSITION, &MOMENTA, density);

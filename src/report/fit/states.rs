@@ -1,7 +1,7 @@
 //! The least-squares fit of one or two states to one window.
 
 use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
-use nalgebra::{DMatrix, DMatrixView, DVector, Dyn, Owned};
+use nalgebra::{DMatrix, DMatrixView, DVector, Dyn, Matrix2, Owned};
 
 use crate::report::decay::Decay;
 
@@ -18,8 +18,8 @@ const LEAST_GUESS: f64 = 0.2;
 pub enum Model {
     /// ln C(t)/C(t + 1). The amplitude of the ground state cancels in it.
     Correlator(Decay),
-    /// The PCAC mass: a constant, which an excited state shifts by c exp(−Δt).
-    QuarkMass,
+    /// A constant such as the PCAC mass, which an excited state shifts by c exp(−Δt).
+    Constant,
 }
 
 /// The data of one window.
@@ -39,8 +39,11 @@ pub struct Solution {
     pub chi2: f64,
     /// The derivative of the mass by each value.
     pub slopes: DVector<f64>,
-    /// What the priors' widths add to the variance of the mass.
-    pub prior_variance: f64,
+    /// ln(amplitude / C at the window's start), and its derivative by each value.
+    pub offset: f64,
+    pub offset_slopes: DVector<f64>,
+    /// What the priors' widths add to the covariance of the mass and the offset.
+    pub from_priors: Matrix2<f64>,
     /// What the excited state adds to the last value.
     pub last_excess: f64,
     /// The derivative of that value by the mass.
@@ -81,7 +84,7 @@ impl Window<'_> {
                 let logs: Vec<_> = (0..=n).map(slice).collect();
                 logs.windows(2).map(|c| std::array::from_fn(|k| c[0][k] - c[1][k])).collect()
             }
-            Model::QuarkMass => {
+            Model::Constant => {
                 let unit = self.values.iter().fold(0.0, |most, value| value.abs().max(most));
                 (0..n).map(|i| quark_mass(mass, excited, unit, i as f64)).collect()
             }
@@ -173,16 +176,30 @@ impl<'a> Problem<'a> {
         if is_periodic && self.parameters[0] < inverse[(0, 0)].sqrt() {
             return None;
         }
-        // How the mass answers to each residual.
-        let response = &self.jacobian * inverse.column(0);
         let parameters = self.parameters.as_slice();
+        let (decayed, by_mass) = match self.window.model {
+            Model::Correlator(decay) => decay.log(parameters[0], self.window.start as f64),
+            Model::Constant => (0.0, 0.0),
+        };
+        let strength = STRENGTH_WIDTH * parameters.get(1).unwrap_or(&0.0);
+        let gradients = [[1.0, 0.0, 0.0], [-by_mass, -STRENGTH_WIDTH, 0.0]];
+        // How the mass and the offset answer to each residual.
+        let responses = gradients.map(|gradient| {
+            &self.jacobian * (&inverse * DVector::from_column_slice(&gradient[..parameters.len()]))
+        });
+        let [slopes, offset_slopes] =
+            responses.each_ref().map(|response| self.window.whitening.tr_mul(&response.rows(0, n)));
         let both = self.window.predict(parameters);
         let ground = self.window.predict(&parameters[..1]);
         Some(Solution {
             mass: parameters[0],
             chi2: self.residuals.norm_squared(),
-            slopes: self.window.whitening.tr_mul(&response.rows(0, n)),
-            prior_variance: response.rows_range(n..).norm_squared(),
+            slopes,
+            offset: -decayed - strength,
+            offset_slopes,
+            from_priors: Matrix2::from_fn(|i, j| {
+                responses[i].rows_range(n..).dot(&responses[j].rows_range(n..))
+            }),
             last_excess: both[(n - 1, 0)] - ground[(n - 1, 0)],
             last_slope: ground[(n - 1, 1)],
         })

@@ -22,6 +22,7 @@ pub struct Card {
     pub architecture: i32,
     pub bytes: usize,
     pub(super) device: sys::CUdevice,
+    pub(super) ordinal: usize,
     pub(super) multiprocessors: usize,
     uuid: Uuid,
 }
@@ -81,6 +82,7 @@ impl Card {
             architecture: 10 * major + minor,
             bytes,
             device,
+            ordinal: ordinal as usize,
             multiprocessors: multiprocessors as usize,
             uuid: uuid(device)?,
         })

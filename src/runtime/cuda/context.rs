@@ -367,6 +367,10 @@ impl Launcher for Cuda {
         self.cache.get_or_make(&format!("{}\n{compiler}\n{key}", self.card.name), measure)
     }
 
+    fn ordinal(&self) -> usize {
+        self.card.ordinal
+    }
+
     fn multiprocessors(&self) -> usize {
         self.card.multiprocessors
     }

@@ -177,6 +177,11 @@ impl Gpu {
         }
     }
 
+    /// The number of the card among those that the process sees.
+    pub fn ordinal(&self) -> usize {
+        self.dispatcher.launcher.ordinal()
+    }
+
     /// The number of multiprocessors.
     pub fn multiprocessors(&self) -> usize {
         self.dispatcher.launcher.multiprocessors()

@@ -4,7 +4,7 @@
 //! links X⁻¹ Y. Boundary factors, twists and anisotropy are all inside them.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Poll;
 use super::galerkin::Couplings;
@@ -20,7 +20,7 @@ use crate::solver::SolveError;
 use crate::solver::columns::Columns;
 
 pub struct Coarse {
-    blocks: Rc<Blocks>,
+    blocks: Arc<Blocks>,
     rows: usize,
     diagonal: Matrices,
     inverse: Matrices,

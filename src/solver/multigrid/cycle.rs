@@ -3,7 +3,7 @@
 //! M⁻¹ r is the even part of D⁻¹ applied to A r on the even sites, so the correction is the even part
 //! of P D_c⁻¹ P† A r. The level below solves roughly, by a few steps of GCR with its own cycle.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::coarse::Coarse;
 use super::level::Level;
@@ -34,7 +34,7 @@ pub struct Cycle {
 
 /// A coarse level, and the way to it.
 pub struct Below {
-    pub transfer: Rc<Transfer>,
+    pub transfer: Arc<Transfer>,
     pub level: Coarse,
     pub cycle: Cycle,
     pub effort: Effort,

@@ -16,7 +16,7 @@ use crate::solver::{Fermion, Linear, SolveError, Workspace};
 ///
 /// Every method that takes fields is collective, and takes up to twelve columns of one parity.
 /// They are in the smoother's precision, but at least in single; only `hop` also gets 16 bits.
-pub trait FineLevel: Linear {
+pub trait FineLevel: Linear + Send + Sync {
     /// out = `factor` · T ψ, plus a multiple of the columns that are `added`.
     fn hop(
         &self,

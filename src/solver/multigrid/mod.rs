@@ -23,7 +23,7 @@ mod tests;
 mod transfer;
 
 use std::iter::successors;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use cycle::{Cycle, CycleFields};
 use fine::Fine;
@@ -50,7 +50,7 @@ type Poll<'a> = &'a mut dyn FnMut() -> Result<(), SolveError>;
 
 /// The near-null vectors of all levels, as the transfers between them.
 #[derive(Clone)]
-pub struct Subspaces(Vec<Rc<Transfer>>);
+pub struct Subspaces(Vec<Arc<Transfer>>);
 
 /// The multigrid of one quark's operator, of which it holds a copy.
 pub struct Multigrid {

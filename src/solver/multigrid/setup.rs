@@ -3,7 +3,7 @@
 //! The vectors start as smoothed noise. Each round of refinement builds a two-level cycle from them
 //! and applies it to them, as a step of inverse iteration (Lüscher, 2007; Frommer et al., 2014).
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Poll;
 use super::coarse::Coarse;
@@ -39,7 +39,7 @@ const REFINING: Effort = Effort { degree: 10, tolerance: 0.02, steps: 6 };
 /// Where the vectors of a level come from.
 pub enum Source {
     Adapted(Coarsening),
-    Known(Rc<Transfer>),
+    Known(Arc<Transfer>),
 }
 
 /// The cycle of `level`, with a smoother of this degree and a level below for each source. Collective.
@@ -65,7 +65,7 @@ pub fn cycle<L: Level>(
 
 fn below<L: Level>(
     above: &L,
-    transfer: Rc<Transfer>,
+    transfer: Arc<Transfer>,
     effort: Effort,
     rest: &[Source],
     poll: Poll,
@@ -84,8 +84,8 @@ fn adapt<L: Level>(
     smoother: &Polynomial,
     coarsening: Coarsening,
     poll: Poll,
-) -> Result<Rc<Transfer>, SolveError> {
-    let blocks = Rc::new(Blocks::new(level, coarsening.block)?);
+) -> Result<Arc<Transfer>, SolveError> {
+    let blocks = Arc::new(Blocks::new(level, coarsening.block)?);
     let count = coarsening.vectors;
     let mut vectors = Vec::new();
     for first in (0..count).step_by(MAX_COLUMNS) {
@@ -100,7 +100,7 @@ fn adapt<L: Level>(
         vectors.push(batch);
     }
     for _ in 0..ROUNDS {
-        let transfer = Rc::new(Transfer::new(level, &blocks, &vectors, 1)?);
+        let transfer = Arc::new(Transfer::new(level, &blocks, &vectors, 1)?);
         let cycle = Cycle {
             smoother: smoother.clone(),
             below: Some(below(level, transfer, REFINING, &[], poll)?),
@@ -118,7 +118,7 @@ fn adapt<L: Level>(
             poll()?;
         }
     }
-    Ok(Rc::new(Transfer::new(level, &blocks, &vectors, 2)?))
+    Ok(Arc::new(Transfer::new(level, &blocks, &vectors, 2)?))
 }
 
 fn normalised<C: Columns>(v: &C) -> Result<C> {

@@ -43,7 +43,7 @@ fn fine(lattice: &Lattice) -> Fine {
 /// The identities hold for any vectors, so noise will do. Ten leave six rows empty.
 fn transfer<L: Level>(level: &L, block: [usize; 4], vectors: usize) -> Transfer {
     let batches = [0..4, 4..vectors].map(|numbers| level.noise(numbers).unwrap());
-    Transfer::new(level, &Rc::new(Blocks::new(level, block).unwrap()), &batches, 2).unwrap()
+    Transfer::new(level, &Arc::new(Blocks::new(level, block).unwrap()), &batches, 2).unwrap()
 }
 
 fn galerkin<L: Level>(level: &L, transfer: &Transfer) -> Coarse {

@@ -4,7 +4,7 @@
 //! within each. So P commutes with γ₅, and the coarse operator is γ₅-Hermitian too.
 
 use std::array::from_fn;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::grid::{Grid, Sites};
 use super::level::{Arrangement, Level};
@@ -76,7 +76,7 @@ impl Blocks {
 }
 
 pub struct Transfer {
-    pub blocks: Rc<Blocks>,
+    pub blocks: Arc<Blocks>,
     /// The rows of a coarse site's chirality. Those beyond the vectors stay zero.
     pub rows: usize,
     /// The parts of P and of P† on the sites of each parity.
@@ -89,7 +89,7 @@ impl Transfer {
     /// of Gram–Schmidt gives the span, and two make it orthonormal to rounding. Collective.
     pub fn new<L: Level>(
         level: &L,
-        blocks: &Rc<Blocks>,
+        blocks: &Arc<Blocks>,
         vectors: &[L::Columns],
         passes: usize,
     ) -> Result<Self> {

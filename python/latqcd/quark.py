@@ -1,0 +1,108 @@
+"""A quark's operator and its solver."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any, overload
+
+from . import _arrays, _native
+from .fields import Gauge, Path, Propagator, Spinor, one_source, require
+
+
+class Quark:
+    """The Dirac operator of a quark on some links. Every method is collective.
+
+    It keeps its links and its multigrid, so make one for all sources.
+    """
+
+    def __init__(self, on: Gauge, /, **keys: Any) -> None:
+        """The keys are those of a `[quark]`, such as `kappa=0.12, csw=1.0, solver={"tolerance": 1e-12}`."""
+        self._native = _native.Quark(require(on, Gauge), keys)
+        self._links = on
+
+    @property
+    def links(self) -> Gauge:
+        """The configuration's own, whatever smearing the quark has."""
+        return self._links
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """A copy of its keys, with their defaults."""
+        keys: dict[str, Any] = json.loads(self._native.keys())
+        return keys
+
+    def propagator(self, *, seed: int = 1, **source: Any) -> Propagator:
+        """The propagator from a source with the keys of a `[source]`, right on every time slice.
+
+        A random position and noise follow from the `seed` and the links.
+        """
+        return self._solved(one_source(self._links, source, seed))
+
+    def propagators(self, *, seed: int = 1, **source: Any) -> Iterator[Propagator]:
+        """The propagators from a set of `count` sources, solved one at a time."""
+        return map(self._solved, _native.Source.place(self._links._native, source, {"seed": seed}))
+
+    def _solved(self, source: _native.Source) -> Propagator:
+        return Propagator._of(self._native.propagator(source))._on(self._links)
+
+    def load(
+        self,
+        path: Path,
+        *,
+        convention: str = "chroma",
+        verify: bool = True,
+        seed: int = 1,
+        **source: Any,
+    ) -> Propagator:
+        """The propagator of a file, in place of a solve from that source.
+
+        With `verify`, a file is refused unless it solves this quark's Dirac equation.
+        """
+        keys = {"convention": convention, "verify": verify}
+        loaded = self._native.load(path, one_source(self._links, source, seed), keys)
+        return Propagator._of(loaded)._on(self._links)
+
+    @overload
+    def solve(self, b: Propagator) -> Propagator: ...
+    @overload
+    def solve(self, b: Spinor) -> Spinor: ...
+    @overload
+    def solve(self, b: object) -> Any: ...
+    def solve(self, b: object) -> Any:
+        """The x of D x = b, to the quark's tolerance on the whole lattice.
+
+        `b` is a `Spinor`, a `Propagator`, whose columns are solved together, or an array of either shape.
+        """
+        field = self._field(b)
+        return self._like(field, self._native.solve(field._native))
+
+    @overload
+    def apply(self, x: Propagator) -> Propagator: ...
+    @overload
+    def apply(self, x: Spinor) -> Spinor: ...
+    @overload
+    def apply(self, x: object) -> Any: ...
+    def apply(self, x: object) -> Any:
+        """D x, for whatever `solve` takes."""
+        field = self._field(x)
+        return self._like(field, self._native.apply(field._native))
+
+    def _field(self, given: object) -> Spinor | Propagator:
+        if isinstance(given, (Spinor, Propagator)):
+            return given
+        array = _arrays.numbers(given)
+        kind = Propagator if len(array.shape) == 8 else Spinor
+        return kind.from_numpy(array, self._links.lattice)
+
+    def _like(self, field: Spinor | Propagator, native: _native.Field) -> Spinor | Propagator:
+        if isinstance(field, Spinor):
+            return Spinor._of(native)
+        return Propagator._of(native)._on(self._links)
+
+    def __repr__(self) -> str:
+        keys = self.parameters
+        named = [
+            f"{key}={keys[key]}" for key in ("kappa", "mass", "csw") if keys.get(key) is not None
+        ]
+        return f"<Quark with {', '.join(named)} on {self._links.lattice}>"

@@ -1,0 +1,80 @@
+//! Contractions of several channels at once, with the keys of `[[mesons]]` and `[[baryons]]`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, interruptible};
+use crate::measure::{Baryon, Correlators};
+use crate::params::{As, OneOrMore, Plain, checked, keep_distinct};
+use crate::quarks::{Channel, Channels, Propagator, contract_baryons, contract_mesons};
+use crate::tasks::{Momenta, at_rest};
+
+/// The `channels` and the `momenta` of mesons. It is made by [`params::parse`](crate::params::parse).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MesonOptions {
+    #[serde(with = "As::<Channels>")]
+    channels: Vec<Channel>,
+    #[serde(with = "As::<Momenta>")]
+    momenta: Vec<[i32; 3]>,
+}
+
+/// The same for baryons.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BaryonOptions {
+    #[serde(with = "As::<OneOrMore<Plain<Baryon>>>")]
+    channels: Vec<Baryon>,
+    #[serde(with = "As::<Momenta>")]
+    momenta: Vec<[i32; 3]>,
+}
+
+/// The correlators of some channels.
+#[derive(Clone, Debug)]
+pub struct Hadrons {
+    /// In the order of each channel's correlators.
+    pub momenta: Vec<[i32; 3]>,
+    /// By their names.
+    pub channels: Vec<(String, Correlators)>,
+}
+
+impl Default for MesonOptions {
+    fn default() -> Self {
+        Self { channels: Channel::named("pion").into_iter().cloned().collect(), momenta: at_rest() }
+    }
+}
+
+impl Default for BaryonOptions {
+    fn default() -> Self {
+        Self { channels: vec![Baryon::Nucleon], momenta: at_rest() }
+    }
+}
+
+impl MesonOptions {
+    /// As [`mesons`](crate::mesons), with the passes over the propagators shared. Collective.
+    pub fn contract(&self, quarks: [&Propagator; 2]) -> Result<Hadrons> {
+        let found = contract_mesons(
+            quarks,
+            &self.channels,
+            &self.momenta,
+            &interruptible(quarks[0].lattice()),
+        )?;
+        let names = self.channels.iter().map(|channel| channel.name.clone());
+        Ok(Hadrons { momenta: self.momenta.clone(), channels: names.zip(found).collect() })
+    }
+}
+
+impl BaryonOptions {
+    /// As [`baryons`](crate::baryons), likewise. Collective.
+    pub fn contract(&self, quarks: [&Propagator; 3]) -> Result<Hadrons> {
+        let Self { channels, momenta } = checked(self, |options| {
+            keep_distinct(&mut options.channels);
+            Ok(())
+        })?;
+        let found =
+            contract_baryons(quarks, &channels, &momenta, &interruptible(quarks[0].lattice()))?;
+        Ok(Hadrons {
+            momenta,
+            channels: channels.iter().map(Baryon::to_string).zip(found).collect(),
+        })
+    }
+}

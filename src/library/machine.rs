@@ -1,0 +1,142 @@
+//! A device and its lattices, chosen as a deck's are.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Mutex;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::comm::Ranks;
+use crate::deck::{Backend, ByteSize, Extent};
+use crate::error::Result;
+use crate::folder::configuration::Configuration;
+use crate::gauge::Gauge;
+use crate::io::{Format, GaugeFile};
+use crate::job::{admit_fields, admit_links, machine};
+use crate::lattice::{Geometry, Lattice, MAX_EXTENT, Transport};
+use crate::params::{As, Count, OrAuto, checked};
+use crate::quarks::{Convention, OpenFile, Propagator};
+use crate::runtime::{Device, lock};
+
+/// The keys of `[run]` and `[lattice]` that say where the work is done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct MachineOptions {
+    /// "auto" takes a GPU if one is usable.
+    pub backend: Backend,
+    /// Per rank; 0 is its share of the cores.
+    #[serde(with = "As::<Count<0, 4096>>")]
+    pub threads: usize,
+    /// Device memory per rank, such as "20GiB"; the rest is evicted.
+    #[serde(with = "As::<Option<ByteSize>>")]
+    pub gpu_memory: Option<usize>,
+    /// How halos travel between GPUs.
+    #[serde(with = "As::<OrAuto<Transport>>")]
+    pub transport: Option<Transport>,
+    /// Ranks along each axis; without it, the grid with the least halo.
+    #[serde(with = "As::<Option<[Count<1, { MAX_EXTENT / 2 }>; 4]>>")]
+    pub ranks: Option<[usize; 4]>,
+}
+
+impl Default for MachineOptions {
+    fn default() -> Self {
+        Self { backend: Backend::Auto, threads: 0, gpu_memory: None, transport: None, ranks: None }
+    }
+}
+
+/// The keys of `[gauge]` and `[lattice]` that say how a gauge file is read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ReadOptions {
+    /// "auto" goes by the file's content.
+    #[serde(with = "As::<OrAuto<Format>>")]
+    pub format: Option<Format>,
+    /// For a file that does not state its lattice.
+    #[serde(with = "As::<Option<[Extent; 4]>>")]
+    pub size: Option<[usize; 4]>,
+    /// Projects links that miss SU(3) by more than rounding.
+    pub reunitarise: bool,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self { format: None, size: None, reunitarise: true }
+    }
+}
+
+/// Ranks with a device each. It has one lattice of each size, so all its fields of that size go together.
+pub struct Machine {
+    options: MachineOptions,
+    ranks: Ranks,
+    device: Device,
+    lattices: Mutex<HashMap<[usize; 4], Lattice>>,
+}
+
+impl Machine {
+    /// Collective.
+    pub fn open(options: &MachineOptions, ranks: &Ranks) -> Result<Self> {
+        let options = checked(options, |_| Ok(()))?;
+        let device =
+            machine::open(options.backend, options.threads, options.gpu_memory, &*ranks.0)?;
+        Ok(Self { options, ranks: ranks.clone(), device, lattices: Mutex::default() })
+    }
+
+    /// This rank's.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The lattice with these extents. Collective.
+    pub fn lattice(&self, size: [usize; 4]) -> Result<Lattice> {
+        if let Some(known) = lock(&self.lattices).get(&size) {
+            return Ok(known.clone());
+        }
+        let comm = &self.ranks.0;
+        let geometry = Geometry::new(size, self.options.ranks, comm.rank(), comm.size())?;
+        admit_links(&geometry, &**comm)?;
+        let transports =
+            machine::transports(self.options.transport, &geometry, &self.device, &**comm)?;
+        let lattice = Lattice::with_transports(geometry, comm.clone(), &self.device, transports)?;
+        lock(&self.lattices).insert(size, lattice.clone());
+        Ok(lattice)
+    }
+
+    /// Refuses work that needs so many more `bytes` on each site of a CPU's lattice, if the system would
+    /// end the process for them. Collective.
+    pub fn admit(&self, lattice: &Lattice, bytes: usize) -> Result<()> {
+        if lattice.device().is_gpu() {
+            return Ok(());
+        }
+        admit_fields("this needs at least", bytes, lattice.geometry(), lattice.comm())
+    }
+
+    /// Those that it has made so far.
+    pub fn lattices(&self) -> Vec<Lattice> {
+        lock(&self.lattices).values().cloned().collect()
+    }
+
+    /// The verified links of a file of any format, with its boundaries. Collective.
+    pub fn read_gauge(&self, path: &Path, options: &ReadOptions) -> Result<Gauge> {
+        let file = GaugeFile::open(path, options.format, options.size, &*self.ranks.0)?;
+        let mut loaded = file.load(&self.lattice(file.size())?)?;
+        if options.reunitarise {
+            Configuration::of_file(&file, &loaded)?.reunitarise(&mut loaded.gauge)?;
+        }
+        Ok(loaded.gauge)
+    }
+
+    /// The numbers of a propagator file as they are, checked against its checksums alone. The source and
+    /// the boundary are those of [`Propagator::from_columns`]. Collective.
+    pub fn read_propagator(
+        &self,
+        path: &Path,
+        position: [usize; 4],
+        time_boundary: i8,
+    ) -> Result<Propagator> {
+        let file = OpenFile::open(path, &*self.ranks.0)?;
+        let columns = file.columns(&self.lattice(file.size())?, Convention::Chroma, 0.0)?;
+        Ok(Propagator::from_columns(columns, position, time_boundary)?
+            .with_checksums(file.checksums()))
+    }
+}

@@ -1,0 +1,100 @@
+//! One source of a set, as it lies on one configuration.
+
+use std::slice::from_mut;
+
+use super::propagator::Propagator;
+use super::source::{Position, Smear, Source, SourceKind, numbered};
+use crate::error::{JobError, Poll, Result, interruptible};
+use crate::gauge::Gauge;
+use crate::math::random::Key;
+use crate::measure::{self, COLUMNS, Shape};
+use crate::params::{Fault, checked};
+
+/// A source whose position and noise have been drawn.
+#[derive(Clone, Debug)]
+pub struct PlacedSource {
+    shape: Shape,
+    position: [usize; 4],
+    smear: Option<Smear>,
+}
+
+impl Source {
+    /// The sources of the set on these links. Random positions and noise follow from the `seed` and
+    /// the links. Collective.
+    pub fn place(&self, links: &Gauge, seed: u64) -> Result<Vec<PlacedSource>> {
+        let source = checked(self, |source| {
+            if let Position::Of(_) = source.position {
+                return Err(Fault::at("position", "only the sources of a deck have names"));
+            }
+            Smear::settle(&mut source.smear)?;
+            source.fits(links.lattice().geometry().size(), links.is_open(), true)
+        })?;
+        let stream = if source.is_random() { crate::io::fingerprint(links)? } else { "".into() };
+        let positions = source.positions(links, seed, &stream).into_iter().enumerate();
+        Ok(positions.map(|(index, position)| source.at(position, (seed, &stream, index))).collect())
+    }
+
+    /// The source of this `index` in its set.
+    pub(crate) fn at(
+        &self,
+        position: [usize; 4],
+        (seed, stream, index): (u64, &str, usize),
+    ) -> PlacedSource {
+        let shape = match self.kind {
+            SourceKind::Point => Shape::Point,
+            SourceKind::Wall => Shape::Wall,
+            SourceKind::Z2 => Shape::Z2(Key::new(seed, "z2 source", &numbered(stream, index))),
+        };
+        PlacedSource { shape, position, smear: self.smear }
+    }
+}
+
+impl PlacedSource {
+    /// Where it lies.
+    pub fn position(&self) -> [usize; 4] {
+        self.position
+    }
+
+    /// Its twelve columns on the configuration's `links`, in the form of a propagator. Collective.
+    pub fn columns(&self, links: &Gauge) -> Result<Propagator> {
+        let field = self.field(links)?;
+        let columns = (0..COLUMNS).map(|n| field.column(n)).collect::<Result<_, _>>()?;
+        Propagator::from_columns(columns, self.position, -1)
+    }
+
+    pub(super) fn kind(&self) -> SourceKind {
+        match self.shape {
+            Shape::Point => SourceKind::Point,
+            Shape::Wall => SourceKind::Wall,
+            Shape::Z2(_) => SourceKind::Z2,
+        }
+    }
+
+    pub(super) fn is_smeared(&self) -> bool {
+        self.smear.is_some()
+    }
+
+    /// On the configuration's `links`. Collective.
+    pub(super) fn field(&self, links: &Gauge) -> Result<measure::Source> {
+        let size = links.lattice().geometry().size();
+        if (0..4).any(|mu| self.position[mu] >= size[mu]) {
+            return Err(JobError::Input(format!(
+                "the source at {:?} lies outside the lattice {size:?}",
+                self.position
+            )));
+        }
+        let poll = &interruptible(links.lattice());
+        let smearing = self.smear.and_then(|smear| smear.links);
+        let fat = smearing.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
+        self.field_on(fat.as_ref().unwrap_or(links), poll)
+    }
+
+    /// The same on `links` that are smeared already.
+    pub(crate) fn field_on(&self, links: &Gauge, poll: Poll) -> Result<measure::Source> {
+        let mut field = measure::Source::new(links.lattice(), self.shape, self.position)?;
+        if let Some(smear) = self.smear {
+            smear.apply(links, from_mut(&mut field.0), poll)?;
+        }
+        Ok(field)
+    }
+}

@@ -1,0 +1,71 @@
+//! The dispersion relation E² = M² + c² p², whose c² is 1 in the continuum.
+
+use std::f64::consts::TAU;
+
+use serde::Serialize;
+
+use super::units::Energy;
+use super::{Analysis, groups};
+use crate::report::key::Key;
+use crate::report::quantity::{Quantity, Regression};
+use crate::report::series::{Curve, Estimate};
+use crate::report::spectrum::Entry;
+
+#[derive(Serialize)]
+pub struct Dispersion {
+    /// Of the entry with the least momentum.
+    #[serde(flatten)]
+    pub key: Key,
+    pub c_squared: Estimate,
+    pub mass: Option<Energy>,
+    /// E² against p².
+    pub points: Curve,
+}
+
+pub fn of(analysis: &Analysis) -> Vec<Dispersion> {
+    let hadron = |entry: &'_ Entry| {
+        let (nature, key) = (&entry.nature, &entry.key);
+        // Channels other than these mix with lighter states once they move.
+        let is_plain = nature
+            .gammas
+            .is_none_or(|[sink, source]| sink == source && [15, 1, 2, 4].contains(&sink));
+        (is_plain
+            && !entry.is_quark_mass()
+            && entry.fit().is_some()
+            && !nature.is_moved_by_boundaries())
+        .then(|| {
+            (
+                nature.operator.clone(),
+                key.quarks.clone(),
+                nature.kin.source.clone(),
+                key.sink.clone(),
+                key.is_backward,
+            )
+        })
+    };
+    groups(&analysis.entries, hadron).filter_map(|entries| relation(analysis, entries)).collect()
+}
+
+fn relation(analysis: &Analysis, mut entries: Vec<&Entry>) -> Option<Dispersion> {
+    let square = |entry: &Entry| {
+        let along = |k: usize| {
+            // Momenta that differ by the extent are one.
+            let turns = f64::from(entry.key.momentum[k]) / analysis.ensemble.lattice[k] as f64;
+            TAU * (turns - turns.round())
+        };
+        (0..3).map(|k| along(k).powi(2)).sum::<f64>()
+    };
+    entries.sort_by(|a, b| square(a).total_cmp(&square(b)));
+    let point = |entry: &&Entry| {
+        Some(([1.0, square(entry)], Quantity::of([&analysis.mass(entry)?], |[e]| e * e)?))
+    };
+    let points: Vec<_> = entries.iter().map(point).collect::<Option<_>>()?;
+    let [at_rest, slope] = Regression::of(&points)?.coefficients;
+    Some(Dispersion {
+        key: entries[0].key.clone(),
+        c_squared: slope.estimate(),
+        mass: Quantity::of([&at_rest], |[square]| square.sqrt())
+            .map(|mass| analysis.units.energy(&mass)),
+        points: Curve::of_estimates(points.iter().map(|([_, x], y)| (*x, y.estimate()))),
+    })
+}

@@ -1,0 +1,48 @@
+//! The labels of a correlator in the report.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// The channel of a mean over the polarisations `rho_x`, `rho_y` and `rho_z`.
+pub const RHO: &str = "rho";
+
+/// What tells one correlator from the others.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Key {
+    pub quarks: Vec<String>,
+    pub source: String,
+    pub sink: String,
+    pub channel: String,
+    pub momentum: [i32; 3],
+    /// Whether it is the half behind the source of a baryon of the other parity.
+    #[serde(rename = "backward", skip_serializing_if = "std::ops::Not::not")]
+    pub is_backward: bool,
+}
+
+impl Key {
+    /// Whether this is its channel, or the name of that without its polarisation or improvement.
+    pub fn has_channel(&self, name: &str) -> bool {
+        self.channel == name
+            || (name == RHO && self.channel.starts_with("rho_"))
+            || (name == "pcac" && self.channel.starts_with(name))
+    }
+
+    /// Its momentum and its direction, where they are worth a word.
+    pub fn remarks(&self) -> String {
+        let momentum = if self.momentum == [0; 3] {
+            String::new()
+        } else {
+            format!(", at {:?}", self.momentum)
+        };
+        momentum + if self.is_backward { ", backward" } else { "" }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { quarks, source, sink, channel, momentum, is_backward } = self;
+        let direction = if *is_backward { " backward" } else { "" };
+        write!(f, "{channel} {} {source} to {sink} {momentum:?}{direction}", quarks.join("-"))
+    }
+}

@@ -1,0 +1,155 @@
+//! What a correlator is of: its hadron, its ends, and which others must have the same mean.
+
+use serde_json::json;
+
+use super::key::Key;
+use crate::deck::Deck;
+use crate::measure::Baryon;
+use crate::quarks::{Channel, Quark, Smear, SourceKind};
+use crate::tasks::Content;
+
+pub const PSEUDOSCALAR: &str = "pseudoscalar";
+pub const VECTOR: &str = "vector";
+
+/// Follows the name of a baryon.
+pub const NEGATIVE: &str = ", negative parity";
+
+/// The bits of γ_x, γ_y and γ_z in the number of a product of gamma matrices.
+const SPATIAL: u8 = 7;
+
+#[derive(Clone)]
+pub struct Nature {
+    /// Empty if no deck says.
+    pub quarks: Vec<Quark>,
+    pub source_kind: Option<SourceKind>,
+    pub source_smear: Option<Smear>,
+    pub sink_smear: Option<Smear>,
+    /// The numbers of a meson's matrices at the sink and the source.
+    pub gammas: Option<[u8; 2]>,
+    /// The lightest state at rest, unless the two ends differ.
+    pub hadron: Option<String>,
+    /// The channel, whatever its polarisation.
+    pub operator: String,
+    /// The key that it shares with the correlators that must have the same mean.
+    pub kin: Key,
+}
+
+impl Nature {
+    pub fn of(key: &Key, lattice: [usize; 4], deck: Option<&Deck>) -> Self {
+        let quarks: Vec<_> =
+            key.quarks.iter().filter_map(|name| deck?.quarks.get(name)).cloned().collect();
+        let source = deck.and_then(|deck| deck.sources.get(&key.source));
+        let channel = Channel::named(&key.channel).filter(|_| key.quarks.len() == 2);
+        let gammas = channel.map(|channel| [channel.sink.index, channel.source.index]);
+        let mut nature = Self {
+            source_kind: source.map(|source| source.kind),
+            source_smear: source.and_then(|source| source.smear),
+            sink_smear: deck.and_then(|deck| deck.definitions().sink(&key.sink).smear),
+            hadron: gammas.map_or_else(|| baryon(key, &quarks), meson),
+            operator: key.channel.clone(),
+            kin: Key { is_backward: false, ..key.clone() },
+            gammas,
+            quarks,
+        };
+        if let Some(source) = source {
+            nature.kin.source = json!([source.kind, source.smear]).to_string();
+        }
+        nature.apply_symmetries(lattice);
+        nature
+    }
+
+    /// Turns the momentum and the polarisation of `kin` into one of their images.
+    fn apply_symmetries(&mut self, lattice: [usize; 4]) {
+        let polarisation = match self.gammas {
+            Some([sink, source]) if sink == source => sink & SPATIAL,
+            Some([sink, source]) if (sink ^ source) & SPATIAL == 0 && sink & SPATIAL == SPATIAL => {
+                SPATIAL
+            }
+            None if baryon_of(&self.kin).is_some_and(|baryon| baryon != Baryon::NucleonUp) => 0,
+            _ => return,
+        };
+        let phases =
+            |k: usize| Vec::from_iter(self.quarks.iter().map(|q| (q.boundary[k], q.twist[k])));
+        let is_like =
+            |k: usize, other: usize| lattice[k] == lattice[other] && phases(k) == phases(other);
+        // Each axis as the first that is like it, its momentum, and whether its matrix is there.
+        let mut axes = [0, 1, 2].map(|k| {
+            let reflects = phases(k).iter().all(|&(_, twist)| twist == 0.0);
+            let p = self.kin.momentum[k];
+            (
+                (0..k).find(|&other| is_like(k, other)).unwrap_or(k),
+                if reflects { p.abs() } else { p },
+                polarisation >> k & 1,
+            )
+        });
+        axes.sort_unstable();
+        if let Some([sink, _]) = self.gammas.filter(|_| polarisation % SPATIAL != 0) {
+            // The names of one matrix stay apart, since they would only repeat each other.
+            let spelling = self.operator.split_once('_').map_or("pair", |(stem, _)| stem);
+            self.operator = format!("{spelling} {} {}", polarisation.count_ones(), sink & !SPATIAL);
+        }
+        self.kin.channel = format!("{} {:?}", self.operator, axes.map(|axis| axis.2));
+        self.kin.momentum = axes.map(|axis| axis.1);
+    }
+
+    /// Whether the quarks' boundary factors in space give a meson a momentum of their own.
+    pub fn is_moved_by_boundaries(&self) -> bool {
+        (0..3).any(|k| match &self.quarks[..] {
+            // Between Dirichlet walls, a meson is a standing wave.
+            [a, b] => {
+                (a.boundary[k], a.twist[k]) != (b.boundary[k], b.twist[k]) || a.boundary[k] == 0
+            }
+            three => three.iter().any(|quark| quark.boundary[k] != 1 || quark.twist[k] != 0.0),
+        })
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        self.kin.momentum == [0; 3] && !self.is_moved_by_boundaries()
+    }
+
+    pub fn is_isotropic(&self) -> bool {
+        self.quarks.iter().all(|quark| quark.anisotropy.xi0 == 1.0)
+    }
+
+    /// The sum of the quarks' bare masses.
+    pub fn weight(&self) -> f64 {
+        self.quarks.iter().map(Quark::m0).sum()
+    }
+
+    /// Whether the two have sources and sinks of the same kinds.
+    pub fn has_the_ends_of(&self, other: &Self) -> bool {
+        self.kin.source == other.kin.source && self.kin.sink == other.kin.sink
+    }
+}
+
+pub fn baryon_of(key: &Key) -> Option<Baryon> {
+    serde_json::from_value(json!(key.channel)).ok().filter(|_| key.quarks.len() == 3)
+}
+
+fn meson([sink, source]: [u8; 2]) -> Option<String> {
+    let name = match ((sink & SPATIAL).count_ones(), sink > SPATIAL) {
+        (3, _) => PSEUDOSCALAR,
+        (1, _) => VECTOR,
+        (2, true) => "axial vector",
+        (2, false) => "tensor",
+        (_, false) => "scalar",
+        (_, true) => "exotic scalar",
+    };
+    (sink == source).then(|| name.into())
+}
+
+fn baryon(key: &Key, quarks: &[Quark]) -> Option<String> {
+    let (channel, names) = (baryon_of(key)?, <&[String; 3]>::try_from(&key.quarks[..]).ok()?);
+    let mass = |name: &str| {
+        names.iter().zip(quarks).find(|(own, _)| *own == name).map_or(0.0, |(_, q)| q.m0())
+    };
+    let name = match (channel.positive(), Content::of(names, mass)) {
+        (Baryon::Nucleon | Baryon::NucleonUp, Content::OneHeavy) => "sigma".into(),
+        (Baryon::Nucleon | Baryon::NucleonUp, Content::TwoHeavy) => "xi".into(),
+        (Baryon::NucleonUp, _) => "nucleon".into(),
+        (Baryon::Delta, Content::OneHeavy) => "sigma*".into(),
+        (Baryon::Delta, Content::TwoHeavy) => "xi*".into(),
+        (other, _) => other.to_string(),
+    };
+    Some(name + if channel.is_negative() { NEGATIVE } else { "" })
+}

@@ -1,0 +1,114 @@
+//! The table of all correlators, and their plots.
+
+use super::html::{element, figure, folded, history, table, tau};
+use crate::report::figures::Figures;
+use crate::report::plot::{Plot, span};
+use crate::report::series::{Curve, Estimate};
+use crate::report::spectrum::{Entry, Outcome};
+
+/// Beyond the summary, further correlators and loops are in the tables only.
+pub const MOST_PLOTS: usize = 48;
+
+/// The axis of a plot whose points lie on their own slices.
+const QUARK_MASS: &str = "PCAC mass";
+
+impl Figures {
+    pub(super) fn mass_section(&self) -> String {
+        if self.entries().next().is_none() {
+            return String::new();
+        }
+        let row = |Entry { key, outcome, members, .. }: &Entry| {
+            let names = [&key.channel, &key.quarks.join("-"), &key.source, &key.sink];
+            let mut cells = Vec::from(names.map(String::clone));
+            let direction = if key.is_backward { " backward" } else { "" };
+            cells.push(format!("{:?}{direction}", key.momentum));
+            cells.push(members.len().max(1).to_string());
+            match outcome {
+                Outcome::Fitted(fit) => cells.extend([
+                    fit.estimate.to_string(),
+                    format!("{} to {}", fit.window[0], fit.window[1]),
+                    fit.amplitude
+                        .as_ref()
+                        .map(|amplitude| amplitude.estimate().to_string())
+                        .unwrap_or_default(),
+                    fit.states.to_string(),
+                    format!("{:.2}", fit.chi2_per_dof),
+                    tau(fit.estimate),
+                ]),
+                Outcome::Unfitted { reason } => cells.push(format!("no fit: {reason}")),
+            }
+            cells
+        };
+        let head = [
+            "Channel",
+            "Quarks",
+            "Source",
+            "Sink",
+            "Momentum",
+            "Mean of",
+            "Mass or energy",
+            "Window",
+            "Amplitude",
+            "States",
+            "χ²/dof",
+            "τ_int",
+        ];
+        let all = || self.entries().chain(&self.backward_masses);
+        let shown: Vec<_> = self.summarised().collect();
+        let others: Vec<_> =
+            all().filter(|&entry| !shown.iter().any(|&other| std::ptr::eq(other, entry))).collect();
+        let plotted = || others.iter().take(MOST_PLOTS).copied();
+        let mut html = element("h2", "Masses") + &table(&head, all().map(row));
+        html += &folded("Further effective masses", plotted().map(effective_mass));
+        html += &folded(
+            "Histories",
+            shown.iter().copied().chain(plotted()).take(MOST_PLOTS).map(mass_history),
+        );
+        if others.len() > MOST_PLOTS {
+            let text = format!(
+                "The first {MOST_PLOTS} are plotted; --channels chooses others, and report.json holds them all."
+            );
+            html += &element("p", &text);
+        }
+        html
+    }
+}
+
+/// What each configuration contributes to a mass or, without a fit, to a slice of the correlator.
+fn mass_history(entry: &Entry) -> String {
+    if let Some(fit) = entry.fit() {
+        return history(&entry.key.to_string(), "mass", &entry.history, Some(fit.estimate));
+    }
+    let Some(slice) = entry.history_slice else { return String::new() };
+    let values = entry.history.iter().map(|value| Some((*value)? / entry.correlator.value[slice]));
+    let one = Estimate { value: 1.0, error: None, tau_int: None };
+    let caption = format!("{}: the correlator at t = {slice}", entry.key);
+    history(&caption, "over its mean", &values.collect::<Vec<_>>(), Some(one))
+}
+
+pub fn effective_mass(entry: &Entry) -> String {
+    let axis = if entry.is_quark_mass() { QUARK_MASS } else { "effective mass" };
+    effective_plot(&entry.title(), axis, &entry.effective, &entry.outcome)
+}
+
+pub fn effective_plot(
+    title: &str,
+    axis: &'static str,
+    effective: &Curve,
+    outcome: &Outcome,
+) -> String {
+    let mut plot = Plot::of(["t", axis], effective);
+    // A mass from the slices t and t + 1 lies between them.
+    plot.points.iter_mut().filter(|_| axis != QUARK_MASS).for_each(|point| point[0] += 0.5);
+    let Outcome::Fitted(fit) = outcome else {
+        // Points of pure noise would leave no room for the others.
+        let known = plot.points.iter().filter(|[_, y, error]| *error < 0.5 * y.abs());
+        plot.view = span(known.flat_map(|&[_, y, error]| [y - error, y + error]));
+        return figure(&format!("{title}: no fit"), plot);
+    };
+    let (Estimate { value, error, .. }, [first, last]) = (fit.estimate, fit.window);
+    let reach = (0.15 * value.abs()).max(6.0 * error.unwrap_or(0.0));
+    plot.view = Some(value - reach..value + 2.0 * reach);
+    plot.band = Some((fit.estimate, Some(first as f64..last as f64)));
+    figure(&format!("{title}: {}", fit.estimate), plot)
+}
