@@ -257,25 +257,28 @@ class Propagator(Field):
         array: Any,
         size: Size | None = None,
         *,
-        position: Sequence[int] = (0, 0, 0, 0),
-        time_boundary: int = -1,
+        position: Sequence[int] | None = None,
+        time_boundary: int | None = None,
     ) -> Propagator:
         """The propagator of an array, which is taken as `Gauge.from_numpy` takes it.
 
         Contractions count from the `position` of its source, and baryons need the quark's boundary
-        factor in time. Collective.
+        factor in time. By default they are the origin and -1. Collective.
         """
+        if isinstance(array, Propagator) and position is None and time_boundary is None:
+            return array
         return cls._of_array(array, size, position=position, time_boundary=time_boundary)
 
     from_dlpack = from_numpy
 
     @classmethod
     def read(
-        cls, path: Path, *, position: Sequence[int] = (0, 0, 0, 0), time_boundary: int = -1
+        cls, path: Path, *, position: Sequence[int] | None = None, time_boundary: int | None = None
     ) -> Propagator:
-        """The numbers of a file of either layout, as they are, checked against its checksums.
+        """The propagator of a file of either layout, checked against its checksums alone.
 
-        `Quark.load` also checks that they belong to the links, the quark and the source. Collective.
+        latqcd's own files state their position, boundary and convention. Those of other programs are
+        taken as `from_numpy` takes an array; `Quark.load` converts and verifies them. Collective.
         """
         keys = {"position": position, "time_boundary": time_boundary}
         return cls._of(_native.Field.read_propagator(path, keys))

@@ -83,7 +83,7 @@ class Lattice:
         )
         if _arrays.is_on_gpu(sites):
             raise InputError("this takes an array on the host; use CuPy's get or PyTorch's cpu")
-        if sites.shape[:4] != self.local[::-1]:
+        if sites.shape[:4] != self.local[::-1] or sites.size == 0:
             raise InputError(
                 f"the array has the shape {sites.shape}, but must begin with this rank's sites: "
                 f"t, z, y, x = {self.local[::-1]}"

@@ -7,12 +7,16 @@ import glob
 import os
 import sys
 import threading
+import traceback
 from dataclasses import dataclass
-from types import TracebackType
-from typing import Any, Literal
+from types import FrameType, TracebackType
+from typing import Any, Literal, NoReturn
 
 from . import _native
 from .errors import InputError, Stopped
+
+# The last call of sys.exit under a launcher: its status, and the line of each frame that led to it.
+_last_exit: tuple[object, list[tuple[FrameType, int]]] = (None, [])
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,24 @@ def _end_all_ranks_on_exceptions() -> None:
         if failure.exc_type is not SystemExit:
             _native.abort(1, report)
 
-    sys.excepthook, threading.excepthook = script, thread
+    # SystemExit passes no hook.
+    def remembered_exit(status: Any = None, /) -> NoReturn:
+        global _last_exit
+        if threading.current_thread() is threading.main_thread():
+            _last_exit = status, list(traceback.walk_stack(sys._getframe(1)))
+        raise SystemExit(status)
+
+    sys.excepthook, threading.excepthook, sys.exit = script, thread, remembered_exit
+
+
+def _finish() -> None:
+    status, stack = _last_exit
+    # A frame that has caught the exception has gone on to another line.
+    if status and all(frame.f_lineno == line for frame, line in stack):
+        flush()
+        _native.finish(status % 256 if isinstance(status, int) else 1)
+    else:
+        _native.finish(0)
 
 
 def _offer_nvrtc() -> None:
@@ -94,4 +115,4 @@ def _offer_nvrtc() -> None:
 _offer_nvrtc()
 if _native.is_launched():
     _end_all_ranks_on_exceptions()
-atexit.register(_native.finish)
+atexit.register(_finish)

@@ -57,7 +57,8 @@ class Quark:
     ) -> Propagator:
         """The propagator of a file, in place of a solve from that source.
 
-        With `verify`, a file is refused unless it solves this quark's Dirac equation.
+        With `verify`, a file is refused unless it solves this quark's Dirac equation. Unit links
+        may only lend their lattice to the file of another program.
         """
         keys = {"convention": convention, "verify": verify}
         loaded = self._native.load(path, one_source(self._links, source, seed), keys)

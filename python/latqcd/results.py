@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pathlib
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -110,6 +111,13 @@ class Results:
         sources of a set are averaged, unless `source_index` names one.
         """
         labels = self._choose(_HADRONS, {"channel": channel, **labels}, _LABELS)
+        every = [result for results in self._results.values() for result in results]
+        times = {row["position"][3] for row in _rows(every, _HADRONS, labels)}
+        if len(times) > 1 and "source_index" not in labels and any(map(_is_bounded, every)):
+            raise InputError(
+                "time has boundaries, and these sources lie on several slices, so their t cannot be "
+                'averaged as it is; take each with source_index=, and its place from table(..., "position")'
+            )
 
         def mean(results: list[Row]) -> NDArray[Any] | None:
             sources: list[Row] = []
@@ -160,17 +168,15 @@ class Results:
         return np.array(min(longest, key=len))
 
     def wilson_loops(self) -> Observable:
-        """The loops that all have, as [configuration, r - 1, t - 1]."""
+        """The largest rectangle of loops that all have, as [configuration, r - 1, t - 1]."""
         loops = {
             id(results): {
                 (row["r"], row["t"]): row["value"] for row in _rows(results, ["wilson_loops"], {})
             }
             for results in self._results.values()
         }
-        most_r, most_t = (
-            min((max(sides[n] for sides in each) for each in loops.values() if each), default=0)
-            for n in (0, 1)
-        )
+        shared = set.intersection(*([set(each) for each in loops.values() if each] or [set()]))
+        most_r, most_t = max(shared, key=lambda sides: sides[0] * sides[1], default=(0, 0))
 
         def value(results: list[Row]) -> Any:
             each = loops[id(results)]
@@ -276,6 +282,12 @@ def _rows(results: list[Row], sections: Sequence[str], labels: Row) -> list[Row]
     lists = (result.get(section) for result in results for section in sections)
     rows = (row for rows in lists if isinstance(rows, list) for row in rows)
     return [row for row in rows if all(_label(row, key) == labels[key] for key in labels)]
+
+
+def _is_bounded(result: Row) -> bool:
+    """Whether its lattice is open in time, or any quark of its deck has a Dirichlet wall there."""
+    is_open = result["configuration"].get("time_boundary") == "open"
+    return is_open or re.search(r"boundary = \[[^]]*\b0,?\s*\]", result["run"]["deck"]) is not None
 
 
 def _is_alike(a: Row, b: Row) -> bool:

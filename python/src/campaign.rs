@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
 
 use latqcd::{Backend, EnsembleReport, JobError, Listing, MachineOptions, Program};
 use pyo3::prelude::*;
 use toml::{Table, Value};
 
-use crate::engine::{exception, together};
+use crate::engine::{PATIENCE, exception, fault, together};
 use crate::keys::Keys;
 
 /// The `latqcd` command. It returns the exit status.
@@ -76,10 +78,19 @@ pub fn listing(py: Python, folders: Vec<PathBuf>, keys: Keys) -> PyResult<String
 #[pyfunction]
 pub fn report(py: Python, folders: Vec<PathBuf>, keys: Keys, write: bool) -> PyResult<String> {
     let options = keys.parse()?;
-    let analyse = || {
-        let report = EnsembleReport::of(&folders, &options)?;
-        write.then(|| report.write(&folders)).transpose()?;
-        Ok::<_, JobError>(report.json())
+    let (sender, receiver) = mpsc::channel();
+    let sources = folders.clone();
+    // Ctrl-C leaves this thread to end unheard.
+    std::thread::spawn(move || sender.send(EnsembleReport::of(&sources, &options)).is_ok());
+    let receiver = Mutex::new(receiver);
+    let report = loop {
+        match py.detach(|| receiver.lock().expect("only this thread waits").recv_timeout(PATIENCE))
+        {
+            Ok(report) => break report.map_err(exception)?,
+            Err(RecvTimeoutError::Timeout) => py.check_signals()?,
+            Err(RecvTimeoutError::Disconnected) => return Err(fault()),
+        }
     };
-    py.detach(analyse).map_err(exception)
+    py.detach(|| write.then(|| report.write(&folders)).transpose().map(|_| report.json()))
+        .map_err(exception)
 }

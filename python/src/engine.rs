@@ -20,7 +20,9 @@ pyo3::import_exception!(latqcd.errors, RunError);
 pyo3::import_exception!(latqcd.errors, Stopped);
 
 /// Between two looks for a signal.
-const PATIENCE: Duration = Duration::from_millis(20);
+pub const PATIENCE: Duration = Duration::from_millis(20);
+/// For the other ranks to end as this one has.
+const GRACE: Duration = Duration::from_secs(3);
 /// That of a program's first thread.
 const STACK: usize = 8 << 20;
 /// What a rank calls once its script is over.
@@ -61,6 +63,11 @@ pub fn exception(error: impl Into<JobError>) -> PyErr {
 
 pub fn refusal(why: impl Into<String>) -> PyErr {
     InputError::new_err(why.into())
+}
+
+/// Of a panic.
+pub fn fault() -> PyErr {
+    RunError::new_err("latqcd has a fault, which standard error describes")
 }
 
 /// The number of the present collective call, by which all ranks know what it makes.
@@ -129,8 +136,7 @@ fn watched<T: Send>(py: Python, work: impl FnOnce() -> Result<T> + Send) -> PyRe
         latqcd::interrupt(false);
         let outcome = worker.join();
         signal?;
-        let fault = |_| RunError::new_err("latqcd has a fault, which standard error describes");
-        outcome.map_err(fault)?.map_err(exception)
+        outcome.map_err(|_| fault())?.map_err(exception)
     })
 }
 
@@ -181,6 +187,10 @@ impl Engine {
             let started = world.take().map_or_else(start, Ok)?;
             PyResult::Ok(world.insert(started).ranks())
         })?;
+        if World::is_launched() {
+            let variables = py.import("os")?.getattr("environ")?;
+            variables.set_item("LATQCD_TASK_PROCESS", std::process::id().to_string())?;
+        }
         Program::start_log(log, &ranks).map_err(exception)?;
         Ok(Self { ranks, options: None, machine: None, log: log.into(), is_out_of_step: false })
     }
@@ -275,9 +285,17 @@ pub fn abort(py: Python, status: u8, report: &Bound<PyAny>) -> PyResult<()> {
     reported.map(drop)
 }
 
-/// Waits for the scripts of all ranks to end, and ends MPI if it was started here.
+/// Waits for the scripts of all ranks to end, and ends MPI if it was started here. A rank that has failed
+/// with a `status` waits only briefly, and then leaves it to the launcher to end the others.
 #[pyfunction]
-pub fn finish(py: Python) -> PyResult<()> {
+pub fn finish(py: Python, status: u8) -> PyResult<()> {
+    if status != 0 {
+        std::thread::spawn(move || {
+            std::thread::sleep(GRACE);
+            // SAFETY: it ends the process at once, whatever the other threads are waiting for.
+            unsafe { libc::_exit(status.into()) }
+        });
+    }
     if PROCESS.get() != Some(&std::process::id()) {
         // A forked child must not end its parent's MPI.
         std::mem::forget(WORLD.take());

@@ -42,9 +42,9 @@ pub struct Seed {
 /// What a propagator knows beside its numbers.
 #[derive(Deserialize)]
 struct Anchor {
-    #[serde(with = "As::<[Count<0>; 4]>")]
-    position: [usize; 4],
-    time_boundary: i8,
+    #[serde(default, with = "As::<Option<[Count<0>; 4]>>")]
+    position: Option<[usize; 4]>,
+    time_boundary: Option<i8>,
 }
 
 #[derive(Deserialize)]
@@ -158,8 +158,13 @@ impl Field {
         call(py, &name, |machine| match anchor {
             Some(Anchor { position, time_boundary }) => {
                 machine.admit(lattice, 12 * COLUMN)?;
-                Propagator::from_array(lattice, reals, position, time_boundary)
-                    .map(Self::of_propagator)
+                Propagator::from_array(
+                    lattice,
+                    reals,
+                    position.unwrap_or_default(),
+                    time_boundary.unwrap_or(-1),
+                )
+                .map(Self::of_propagator)
             }
             None if axes == 3 => Gauge::from_array(lattice, reals).map(Self::of_links),
             None => Ok(Self::of(Value::Spinor(Spinor::from_array(lattice, reals)?))),

@@ -131,14 +131,8 @@ class Analysis:
 
     def slopes(self):
         for ours in self.report["critical_kappa"]:
-            channel, power = ("pion", 2) if ours["from"] == "pion_squared" else (ours["from"], 1)
-            points = []
-            for quark in ours["quarks"]:
-                kind = (channel, [quark] * 2, [0, 0, 0])
-                found = (
-                    e for e in self.entries if (e["channel"], e["quarks"], e["momentum"]) == kind
-                )
-                points.append(self.mass(min(found, key=lambda entry: entry["error"])) ** power)
+            power = 2 if ours["from"] == "pion_squared" else 1
+            points = [self.mass(self.entry(key)) ** power for key in ours["correlators"]]
             offset, slope = line([self.bare_masses[quark] for quark in ours["quarks"]], points)
             yield f"critical_kappa {ours['from']}", 0.5 / (4 - offset / slope), ours
         for ours in (ours for ours in self.report["dispersion"] if ours["channel"] == "pion"):

@@ -38,7 +38,7 @@ def start(*arguments, ranks=1, **variables):
 def finish(process, status=0):
     """Its standard output and error. `status=None` stands for any failure."""
     try:
-        out, err = process.communicate(timeout=300)
+        out, err = process.communicate(timeout=120)
     finally:
         process.terminate()
     is_right = process.returncode != 0 if status is None else process.returncode == status

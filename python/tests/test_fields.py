@@ -127,6 +127,7 @@ def test_bad_arrays_are_refused(links, quark):
     spoilt[3, 2, 1, 0, 1, 2] = np.nan
     cases = [
         (spoilt, "NaN"),
+        (good * 1e-200, "scale it up"),
         (good * np.inf, "NaN or infinity"),
         (good.transpose(3, 2, 1, 0, 4, 5), r"\(8, 4, 6, 4\) on this rank"),
         (good.swapaxes(4, 5), "spin, colour"),
@@ -151,6 +152,7 @@ def test_bad_arrays_are_refused(links, quark):
 
 
 def test_bad_keywords_get_the_decks_messages(links, quark):
+    light, heavy = quark.propagator(), Quark(links, kappa=0.05).propagator()
     loop = []
     loop.append(loop)
     cases = [
@@ -162,6 +164,7 @@ def test_bad_keywords_get_the_decks_messages(links, quark):
         (lambda: quark.propagator(position=[0, 0, 0, 8]), "outside"),
         (lambda: quark.propagator(position=[0, 0, 0, 2**70]), "position.3"),
         (lambda: quark.propagator(count=2, position="random"), "Quark.propagators"),
+        (lambda: latqcd.baryons(light, light, heavy, channels=["xi"]), "two heavier"),
         (lambda: links.flow(step=0.5, time=1.0), "step"),
         (lambda: links.smear(type="stout", steps=1), "rho"),
         (lambda: Gauge.cold([4, 4, 4]), "size"),

@@ -109,3 +109,16 @@ def test_errors_name_the_choices(folders):
     for call, cause in cases:
         with pytest.raises(InputError, match=cause):
             call()
+
+
+def test_sources_at_several_times_between_boundaries_are_not_averaged():
+    deck = {key: DECK[key] for key in ["quark", "mesons"]}
+    deck.update(lattice={"size": [4, 4, 4, 8], "time_boundary": "open"}, gauge={"start": "hot"})
+    latqcd.run(deck, source={"a": {"count": 6, "position": "random"}}, wilson_loops={"max": [2, 1]})
+    latqcd.run(deck, source={"a": {"count": 6, "position": "random"}}, wilson_loops={"max": [1, 3]})
+    out, labels = latqcd.load("out"), {"quarks": ["l", "l"], "source_index": 1}
+    with pytest.raises(InputError, match="source_index="):
+        out.correlator("pion", quarks=["l", "l"])
+    t = out.table("mesons", "position", **labels)[0, 3]
+    assert out.correlator("pion", **labels)[0, 7 - t] == 0
+    assert out.wilson_loops().shape == (1, 1, 3)

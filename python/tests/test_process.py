@@ -175,3 +175,47 @@ def test_the_stubs_are_those_of_the_compiled_half():
         "from mypy import stubtest; import sys; sys.argv[1:] = ['latqcd._native']; sys.exit(stubtest.main())",
         head="",
     )
+
+
+def test_a_forked_child_may_analyse():
+    deck = {
+        "lattice": {"size": [4] * 4},
+        "gauge": {"start": "hot"},
+        "wilson_loops": {"max": [2, 3]},
+    }
+    script(
+        f"""
+        import multiprocessing
+        latqcd.run({deck})
+        with_threads = latqcd.report("out")
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(latqcd.report, ["out"]).get(60) == with_threads
+        """
+    )
+
+
+def test_a_ranks_child_runs_alone():
+    script(
+        """
+        import subprocess, sys
+        child = "import latqcd; assert latqcd.init(threads=1).ranks == 1"
+        subprocess.run([sys.executable, "-c", child], check=True)
+        """,
+        2,
+    )
+
+
+def test_a_failing_exit_of_one_rank_ends_all():
+    lines = """
+        try:
+            sys.exit(4)
+        except SystemExit:
+            pass
+        if latqcd.rank() == 1:
+            %s
+        MPI.COMM_WORLD.barrier()
+        """
+    head = "import sys, time, latqcd; from mpi4py import MPI\n"
+    script(lines % "sys.exit(3)", 2, status=3, head=head)
+    # One that was caught does not count, however long the other rank goes on.
+    script(lines % "pass" + "time.sleep(4 * latqcd.rank())", 2, head=head)

@@ -74,6 +74,7 @@ def test_a_plain_reader_finds_the_numbers_and_the_checksums(layout, precision, l
         array = np.reshape(arrays, S.shape)
     np.testing.assert_array_equal(array, np.asarray(S, kind))
     np.testing.assert_array_equal(quark.load("file", **SOURCE), array)
+    assert Propagator.read("file").position == S.position
 
 
 def test_a_source_on_one_slice_has_qios_checksum(quark):
@@ -110,7 +111,10 @@ def test_milcs_convention_is_g5_s_g5_over_two_kappa(quark):
     S, g5 = quark.propagator(), latqcd.gamma("g5")
     S.write("file", "usqcd", convention="milc")
     expected = np.einsum("ab,...bcij,cd->...adij", g5, S, g5) / (2 * 0.11)
-    np.testing.assert_allclose(Propagator.read("file"), expected, rtol=1e-14)
+    payloads = [payload for kind, payload in records("file") if kind == "scidac-binary-data"]
+    stored = np.frombuffer(payloads[-1], ">c16").reshape(S.shape[:4] + (4, 3))
+    np.testing.assert_allclose(stored, expected[..., :, 3, :, 2], rtol=1e-14)
+    np.testing.assert_allclose(Propagator.read("file"), S, rtol=1e-14)
     np.testing.assert_allclose(quark.load("file", convention="milc"), S, rtol=1e-14)
     with pytest.raises(InputError, match='fits with convention = "milc"'):
         quark.load("file")
@@ -214,3 +218,40 @@ def test_smeared_and_flowed_links_are_saved(links):
         "nersc",
         links.flow(**flow).links.plaquette(),
     )
+
+
+def test_a_saved_file_that_is_gone_or_cut_is_made_again(links):
+    links.write("cfg")
+    fat = {"name": "fat", "links": {"type": "stout", "rho": 0.1}}
+    deck = {**with_files(save="scidac"), "saved_links": [fat]}
+    latqcd.run(deck)
+    Path("out").rename("moved")
+    files = [Path("moved/propagators/l/a/cfg.0.scidac"), Path("moved/links/fat/cfg")]
+    before = [(file.read_bytes(), file.stat().st_ino) for file in files]
+    latqcd.run(deck, run={"output": "moved"})
+    assert [(file.read_bytes(), file.stat().st_ino) for file in files] == before
+    files[0].write_bytes(before[0][0][:1000])
+    files[1].unlink()
+    latqcd.run(deck, run={"output": "moved"})
+    assert [file.read_bytes() for file in files] == [content for content, _ in before]
+
+
+def test_the_wrong_tail_of_a_heavy_quark_is_marked():
+    quark = Quark(Gauge.hot([2, 2, 2, 32]), kappa=0.05)
+    S = quark.propagator(position=[0, 0, 0, 2])
+    S.write("whole")
+    assert "unresolved_slices" not in quark.load("whole", position=S.position).statistics
+    cut = np.asarray(S)
+    cut[11:26] = 0
+    Propagator.from_numpy(cut, position=S.position).write("cut")
+    marked = quark.load("cut", position=S.position).statistics["unresolved_slices"]
+    assert set(range(9, 24)) <= set(marked) <= set(range(8, 25))
+
+
+def test_unverified_files_are_never_shared_and_earn_a_note(links, quark):
+    links.write("cfg")
+    quark.propagator().write("cfg.file")
+    with pytest.raises(InputError, match="put {name}"):
+        latqcd.run({**with_files(load="cfg.file", verify=False), "gauge": {"files": "cf?"}})
+    latqcd.run(with_files(load="{name}.file", verify=False))
+    assert any("misses the Dirac equation" in note for note in latqcd.report("out")["notes"])

@@ -14,6 +14,12 @@ import latqcd
 OPTIONS = {"c_a": -0.08, "z_a": 0.8, "z_v": 0.75, "sqrt_t0_fm": 0.167}
 KINDS = {"mass", "amplitude", "splitting", "decay_constant", "critical_kappa", "dispersion", "gevp"}
 KINDS |= {"potential", "string_tension", "r0", "topological", "polyakov", "spacing"}
+REAL_FITS = [
+    {"window": [7, 11]},
+    {"source": "smeared", "window": [4, 7]},
+    {"channel": "nucleon_negative", "window": [1, 3]},
+    {"sink": "level 1", "window": [2, 4]},
+]
 
 
 @pytest.fixture(scope="module")
@@ -24,41 +30,35 @@ def folder(tmp_path_factory):
         return Path("out").resolve()
 
 
-def compare_with_pyerrors(folder, **options):
+def beside_pyerrors(folder, **options):
+    """By each number's name, the ratio of our error to theirs. The values must agree."""
     report = latqcd.report(folder, **OPTIONS, **options)
     analysis = Analysis(latqcd.load(folder, ensemble="E"), report, made_up.BARE_MASSES)
-    seen, misses = set(), []
+    ratios = {}
     for name, theirs, ours in analysis.pairs():
         theirs.gamma_method()
-        seen.add(name.split()[0])
         # The two weight the slices differently, which moves a value by a part of its error.
-        pull, ratio = (ours["value"] - theirs.value) / theirs.dvalue, ours["error"] / theirs.dvalue
-        print(f"{name}: {theirs}, {pull:+.2f} errors away, with {ratio:.2f} of the error")
-        if not (abs(pull) < 1 and 0.8 < ratio < 1.2):
-            misses.append((name, pull, ratio))
-    assert not misses and seen == KINDS
+        assert abs(ours["value"] - theirs.value) < theirs.dvalue, name
+        ratios[name] = ours["error"] / theirs.dvalue
+    assert {name.split()[0] for name in ratios} == KINDS
+    return ratios
+
+
+def outliers(ratios):
+    return {name: ratio for name, ratio in ratios.items() if not 0.8 < ratio < 1.2}
 
 
 def test_each_derived_number_agrees_with_pyerrors(folder):
     fits = [{"window": [7, 10]}, {"sink": "level 1", "window": [1, 3]}]
-    compare_with_pyerrors(folder, fit=fits, potential={"window": [2, 5]})
+    assert not outliers(beside_pyerrors(folder, fit=fits, potential={"window": [2, 5]}))
 
 
 @pytest.mark.long
 def test_those_of_a_real_ensemble_agree_too():
     latqcd.run(made_up.DECK, run={"threads": 0})
-    compare_with_pyerrors("out", **REAL)
-
-
-REAL = {
-    "fit": [
-        {"window": [7, 11]},
-        {"source": "smeared", "window": [4, 7]},
-        {"channel": "nucleon_negative", "window": [1, 3]},
-        {"sink": "level 1", "window": [1, 3]},
-    ],
-    "potential": {"window": [1, 3]},
-}
+    ratios = beside_pyerrors("out", fit=REAL_FITS, potential={"window": [2, 4]})
+    # On 120 configurations, an error's own error is a seventh, most of it from tau_int.
+    assert len(outliers(ratios)) < len(ratios) / 20, outliers(ratios)
 
 
 def test_the_automatic_analysis_finds_the_spectrum(folder):
@@ -78,6 +78,16 @@ def test_the_automatic_analysis_finds_the_spectrum(folder):
         )
         agrees(hadron["mass"], truth)
         agrees(hadron["mass"]["mev"], truth * 197.327 * np.sqrt(made_up.T0) / 0.167)
+    masses = {
+        (h["hadron"], *h["quarks"]): made_up.mass(h["channel"], h["quarks"])
+        for h in report["hadrons"]
+    }
+    for splitting in report["splittings"]:
+        a, b = (
+            (hadron, *quarks) for hadron, quarks in zip(splitting["hadrons"], splitting["quarks"])
+        )
+        agrees(splitting, masses[a] - masses[b])
+    assert any("correlators" in splitting for splitting in report["splittings"])
     assert len(report["critical_kappa"]) == 2
     for line in report["critical_kappa"]:
         agrees(line, made_up.CRITICAL_KAPPA)
@@ -111,6 +121,8 @@ def test_the_user_steers_it_from_a_file_and_from_flags(folder):
     assert {entry["channel"][:3] for entry in report["masses"]} == {"rho", "nuc"}
     assert {tuple(e["window"]) for e in report["masses"] if "rho" in e["channel"]} == {(6, 9)}
     assert all(constant["renormalised"] for constant in report["decay_constants"])
+    too_early = latqcd.report(folder, channels="pion", fit=[{"window": [1, 4]}], gevp={"t0": 20})
+    assert all(any(word in note for note in too_early["notes"]) for word in ["χ²/dof", "no GEVP"])
     for options, cause in [
         ({"channels": ["rh0"]}, "no `rh0`"),
         ({"exclude": ["cfg.0"]}, "cfg.0"),

@@ -1,5 +1,8 @@
 //! What a launcher tells the processes that it starts, before any MPI.
 
+/// Where a task that has started MPI, and may have children, puts the number of its process.
+const TASK_PROCESS: &str = "LATQCD_TASK_PROCESS";
+
 /// The variables in which a launcher describes a task.
 struct Launcher {
     /// The task's number, from 0.
@@ -51,8 +54,11 @@ pub struct Task {
 }
 
 impl Task {
-    /// `None` without a launcher.
+    /// `None` without a launcher, and in the children of a task, which inherit its variables.
     pub fn of_this_process() -> Option<Self> {
+        if std::env::var(TASK_PROCESS).is_ok_and(|task| task != std::process::id().to_string()) {
+            return None;
+        }
         Self::from_variables(|name| std::env::var(name).ok()?.parse().ok())
     }
 

@@ -7,7 +7,7 @@ use super::run::ResultFormat;
 use super::whole::Deck;
 use crate::lattice::AXES;
 use crate::params::{Checked, DeckError, Fault};
-use crate::tasks::{AnyMeasurement, Baryons, FlowTable, Mesons};
+use crate::tasks::{AnyMeasurement, Baryons, FlowTable, Mesons, Propagators};
 
 /// The most numbers that are measured on one configuration. As JSON they take 2 GB.
 const MAX_RESULT_NUMBERS: usize = 100_000_000;
@@ -43,8 +43,18 @@ impl Deck {
         }
     }
 
-    /// Refuses two tables of an array that would fill one row, or one file, with different things.
+    /// Refuses tables that would fill one row with different things, or take one file for several.
     pub(super) fn refuse_two_definitions(&self) -> Checked<()> {
+        let has_several = matches!(self.links(), Some(Links::Files(_)))
+            || self.generate.as_ref().is_some_and(|chain| chain.configurations > 1);
+        let mut tables = self.all::<Propagators>();
+        if let Some(number) = tables.position(|table| has_several && table.ignores_the_links()) {
+            let fault = Fault::at("load", "several configurations would load one file");
+            return Err(fault
+                .help("put {name} into the path")
+                .within(number)
+                .within("propagators"));
+        }
         let mut known = HashMap::new();
         for (kind, asked) in &self.measurements {
             for (number, table) in asked.iter().enumerate() {

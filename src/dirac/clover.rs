@@ -31,7 +31,7 @@ pub fn clover_term(gauge: &Gauge, spatial: f64, temporal: f64) -> Result<[Field;
         let strength = field_strength(gauge, parity)?;
         let mut kernel = lattice.kernel("clover");
         let (f, to) = (kernel.read_each(&strength), kernel.overwrite(term));
-        kernel.run_on(parity, |x| {
+        kernel.fixed([spatial, temporal].map(f64::to_bits)).run_on(parity, |x| {
             let f: [Matrix; 6] = from_fn(|plane| {
                 let coefficient = if PLANES[plane].1 == 3 { temporal } else { spatial };
                 f.at(plane as u32).load::<Matrix>(x) * Real::parameter(-coefficient)
@@ -48,7 +48,7 @@ pub fn rescaled(terms: &[Field; 2], ratio: f64) -> Result<[Field; 2]> {
     for (parity, field) in Parity::BOTH.into_iter().zip(&mut rescaled) {
         let mut kernel = terms[0].lattice().kernel("rescale_clover");
         let (from, to) = (kernel.read(&terms[parity as usize]), kernel.overwrite(field));
-        kernel.run_on(parity, |x| {
+        kernel.fixed([ratio.to_bits()]).run_on(parity, |x| {
             let ratio = Real::parameter(ratio);
             let scaled = |block: Packed| -> Packed {
                 from_fn(
@@ -87,7 +87,7 @@ fn field_strength(gauge: &Gauge, parity: Parity) -> Result<[Field; 6]> {
     let mut fields = from_fn(|_| Field::new(gauge.lattice(), Sites::Only(parity), Matrix::REALS));
     let mut kernel = gauge.lattice().kernel("field_strength");
     let (u, to) = (gauge.read(&mut kernel), kernel.overwrite_each(&mut fields));
-    kernel.run_on(parity, |x| {
+    kernel.fixed([gauge.is_open().into()]).run_on(parity, |x| {
         repeat(6, (), |plane, ()| {
             let digits = |axis: fn((usize, usize)) -> usize| {
                 let table =
@@ -193,7 +193,7 @@ pub fn clover_inverse(terms: &[Field; 2]) -> Result<[Field; 2], DiracError> {
         let mut kernel = term.lattice().kernel("clover_inverse");
         let (from, to, sizes) =
             (kernel.read(term), kernel.overwrite(inverse), kernel.reductions(1));
-        let totals = kernel.run_on(parity, |x| {
+        let totals = kernel.fixed([]).run_on(parity, |x| {
             // Two turns invert both blocks with one copy of the code.
             let blocks = repeat(2, from.load(x), |_, [first, second]: [Packed; 2]| {
                 [second, invert(first).0]
@@ -218,7 +218,7 @@ pub fn rounded(terms: &[Field; 2], precision: Precision) -> Result<[Field; 2]> {
     for (parity, field) in Parity::BOTH.into_iter().zip(&mut rounded) {
         let mut kernel = lattice.kernel("round_clover");
         let (from, to) = (kernel.read(&terms[parity as usize]), kernel.overwrite(field));
-        kernel.run_on(parity, |x| to.store(x, from.load::<[Packed; 2]>(x)))?;
+        kernel.fixed([]).run_on(parity, |x| to.store(x, from.load::<[Packed; 2]>(x)))?;
     }
     Ok(rounded)
 }

@@ -139,7 +139,9 @@ impl<'a> Derivative<'a> {
             let off = [(a, b), (c, d), (e, f)].map(|(re, im)| Complex::new(re, im));
             Some(anti_hermitian(off, diagonal))
         };
-        kernel.run(|x| links.add_plaquette_force((x, force), 4, at_corner))?;
+        kernel
+            .fixed([self.gauge.is_open().into()])
+            .run(|x| links.add_plaquette_force((x, force), 4, at_corner))?;
         Ok(self.force)
     }
 

@@ -45,7 +45,7 @@ pub(super) fn hop_links(
     for (parity, field) in Parity::BOTH.into_iter().zip(&mut fields) {
         let mut kernel = lattice.kernel("hop_links");
         let (u, to) = (gauge.read(&mut kernel), kernel.overwrite(field));
-        kernel.run_on(parity, |x| {
+        kernel.fixed([gauge.is_open().into()]).run_on(parity, |x| {
             for mu in 0..4 {
                 let mut pair = [u.at(x, mu), u.at(x.backward(mu), mu).dagger()];
                 if mu == 3 && gauge.is_open() {

@@ -287,7 +287,7 @@ pub fn rows(path: &Path, known: &[Section]) -> Result<Rows, Unreadable> {
     let bytes = fs::read(path).map_err(Unreadable::System)?;
     let mut sections: IndexMap<String, _> = serde_json::from_slice(&bytes).map_err(damaged)?;
     sections.retain(|key, _| !["format", "run", "configuration", "chain"].contains(&key.as_str()));
-    Rows::read(sections, known).map_err(damaged)
+    Rows::read(sections, known, path.ancestors().nth(2).unwrap_or(path)).map_err(damaged)
 }
 
 pub fn path(output: &Path, name: &str) -> PathBuf {

@@ -29,7 +29,7 @@ mod trajectories;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tracing::info;
+use tracing::{info, warn};
 
 use self::campaign::Campaign;
 use self::check::Ready;
@@ -47,6 +47,7 @@ use crate::deck::{Deck, Links};
 use crate::error::Result;
 use crate::folder::output::Output;
 use crate::lattice::{Geometry, Lattice};
+use crate::tasks::SAVED_FOLDERS;
 
 /// Runs a deck. Its wall time counts from `start`, since many ranks can take a minute to find each
 /// other. For that reason too, [`catch_signals`] comes before the ranks are started.
@@ -56,6 +57,14 @@ pub fn run(deck: &Deck, start: Instant, comm: &Comm) -> Result<()> {
 
     let (version, ranks, threads) = (env!("CARGO_PKG_VERSION"), comm.size(), device.threads());
     info!("latqcd {version} on {}: {ranks} rank(s) with {threads} thread(s) each", device.name());
+    let folders = SAVED_FOLDERS.map(|name| output.path(name));
+    for folder in folders.iter().filter(|folder| deck.run.overwrite && folder.exists()) {
+        warn!(
+            "an overwrite removes nothing from {}; the files there that this deck does not save again \
+             belong to the replaced results",
+            folder.display()
+        );
+    }
     let stop = Stop::new(start, deck.run.wall_time, comm);
     let grid = geometry.as_ref().map(Geometry::grid);
     let job = Job { deck, comm, device, output, stop, multigrid_shortage, grid };

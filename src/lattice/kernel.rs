@@ -102,6 +102,16 @@ impl<'a> SiteKernel<'a> {
         self.kernel.reductions(slots)
     }
 
+    /// Promises that the lattice, the kernel's name, its sites, the kinds of its fields and these numbers
+    /// decide all that its body does. The body then runs only the first time.
+    pub(crate) fn fixed(mut self, variant: impl IntoIterator<Item = u64>) -> Self {
+        let geometry = self.lattice.geometry();
+        self.kernel.fix(variant);
+        self.kernel
+            .vary([geometry.size(), geometry.local(), geometry.origin()].into_iter().flatten());
+        self
+    }
+
     /// Runs `body` on every site, and returns the totals of all ranks. Collective.
     pub fn run(self, body: impl FnOnce(Site)) -> Result<Totals> {
         let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
@@ -113,8 +123,9 @@ impl<'a> SiteKernel<'a> {
     }
 
     /// Runs `body` on the sites of one parity, and returns the totals of all ranks. Collective.
-    pub fn run_on(self, parity: Parity, body: impl FnOnce(Site)) -> Result<Totals> {
+    pub fn run_on(mut self, parity: Parity, body: impl FnOnce(Site)) -> Result<Totals> {
         assert!(!self.overwrites_all, "a kernel on one parity cannot overwrite both");
+        self.kernel.vary([parity as usize]);
         let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
         let index = |thread: Int| thread + number(parity as usize * stride);
         self.launch(half, Box::new(|thread, site| body(site(index(thread)))))
@@ -129,6 +140,7 @@ impl<'a> SiteKernel<'a> {
         body: impl FnOnce(Site),
     ) -> Result<Totals> {
         assert!(!self.overwrites_all, "a kernel on some sites cannot overwrite all");
+        self.kernel.vary([places.start]);
         let list = self.kernel.read(list, Layout::flat(Storage::U32, 1), places.end);
         let index = |thread: Int| list.load_int(thread + number(places.start), 0);
         self.launch(places.len(), Box::new(|thread, site| body(site(index(thread)))))

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, interruptible};
+use crate::error::{JobError, Result, interruptible};
 use crate::measure::{Baryon, Correlators};
 use crate::params::{As, OneOrMore, Plain, checked, keep_distinct};
 use crate::quarks::{Channel, Channels, Propagator, contract_baryons, contract_mesons};
-use crate::tasks::{Momenta, at_rest};
+use crate::tasks::{Content, Momenta, at_rest};
 
 /// The `channels` and the `momenta` of mesons. It is made by [`params::parse`](crate::params::parse).
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,11 +70,28 @@ impl BaryonOptions {
             keep_distinct(&mut options.channels);
             Ok(())
         })?;
+        channels.iter().try_for_each(|&channel| require_content(channel, quarks))?;
         let found =
             contract_baryons(quarks, &channels, &momenta, &interruptible(quarks[0].lattice()))?;
         Ok(Hadrons {
             momenta,
             channels: channels.iter().map(Baryon::to_string).zip(found).collect(),
         })
+    }
+}
+
+/// Refuses a hyperon of quarks that are known not to make it. Three of one flavour make any.
+fn require_content(channel: Baryon, quarks: [&Propagator; 3]) -> Result<()> {
+    let [Some(a), Some(b), Some(c)] = quarks.map(Propagator::bare_mass) else { return Ok(()) };
+    let flavour = |quark| quarks.iter().position(|&other| std::ptr::eq(quark, other));
+    let flavours = quarks.map(|quark| flavour(quark).expect("it is one of them"));
+    let content = Content::of(&flavours, |&flavour| [a, b, c][flavour]);
+    match Content::of_hyperon(channel) {
+        Some((needed, words)) if ![needed, Content::OneFlavour].contains(&content) => {
+            Err(JobError::Input(format!(
+                "channels: these quarks do not make the {channel}, which needs {words}"
+            )))
+        }
+        _ => Ok(()),
     }
 }

@@ -16,7 +16,7 @@ use crate::io::{Format, GaugeFile};
 use crate::job::{admit_fields, admit_links, machine};
 use crate::lattice::{Geometry, Lattice, MAX_EXTENT, Transport};
 use crate::params::{As, Count, OrAuto, checked};
-use crate::quarks::{Convention, OpenFile, Propagator};
+use crate::quarks::{Convention, OpenFile, Propagator, Stated};
 use crate::runtime::{Device, lock};
 
 /// The keys of `[run]` and `[lattice]` that say where the work is done.
@@ -126,17 +126,26 @@ impl Machine {
         Ok(loaded.gauge)
     }
 
-    /// The numbers of a propagator file as they are, checked against its checksums alone. The source and
-    /// the boundary are those of [`Propagator::from_columns`]. Collective.
+    /// The propagator of a file, checked against its checksums alone. Our own files state their convention,
+    /// and the `position` and the `time_boundary` of [`Propagator::from_columns`]. Those of other programs are
+    /// taken as they are, by default from the origin and antiperiodic. Collective.
     pub fn read_propagator(
         &self,
         path: &Path,
-        position: [usize; 4],
-        time_boundary: i8,
+        position: Option<[usize; 4]>,
+        time_boundary: Option<i8>,
     ) -> Result<Propagator> {
         let file = OpenFile::open(path, &*self.ranks.0)?;
-        let columns = file.columns(&self.lattice(file.size())?, Convention::Chroma, 0.0)?;
-        Ok(Propagator::from_columns(columns, position, time_boundary)?
-            .with_checksums(file.checksums()))
+        let plain =
+            Stated { position: [0; 4], time_boundary: -1, convention: Convention::Chroma, m0: 0.0 };
+        let stated = file.stated().unwrap_or(plain);
+        let columns = file.columns(&self.lattice(file.size())?, stated.convention, stated.m0)?;
+        let position = position.unwrap_or(stated.position);
+        Ok(Propagator::from_columns(
+            columns,
+            position,
+            time_boundary.unwrap_or(stated.time_boundary),
+        )?
+        .with_checksums(file.checksums()))
     }
 }

@@ -135,18 +135,18 @@ impl Propagator {
     fn about(&self, convention: Convention) -> String {
         let of_quark = self.origin.as_deref().map(|Origin { quark, source }| {
             let smeared = if source.is_smeared() { "smeared " } else { "" };
+            let (m0, kind) = (quark.m0(), source.kind());
             format!(
-                "; m0 {}, csw {}, boundary {:?}; {smeared}{} source",
-                quark.m0(),
-                quark.csw,
-                quark.boundary,
-                source.kind()
+                "; m0 {m0}; csw {}; boundary {:?}; {smeared}{kind} source",
+                quark.csw, quark.boundary
             )
         });
         format!(
-            "{SIGNATURE}; convention {convention}{}; position {:?}",
+            "{SIGNATURE}; convention {convention}{}{}; position {:?}; time boundary {};",
             of_quark.unwrap_or_default(),
-            self.position
+            if self.is_sink_smeared { "; smeared sink" } else { "" },
+            self.position,
+            self.time_boundary,
         )
     }
 
@@ -206,6 +206,16 @@ fn checksum_text([a, b]: [u32; 2]) -> String {
     format!("{a:08x} {b:08x}")
 }
 
+/// What is needed to contract the numbers of a file.
+#[derive(Clone, Copy)]
+pub(crate) struct Stated {
+    pub position: [usize; 4],
+    pub time_boundary: i8,
+    pub convention: Convention,
+    /// It counts only in MILC's convention.
+    pub m0: f64,
+}
+
 /// A propagator file whose framing is sound.
 pub(crate) struct OpenFile<'a> {
     path: &'a Path,
@@ -221,8 +231,17 @@ impl<'a> OpenFile<'a> {
         self.volume.size
     }
 
-    pub fn is_ours(&self) -> bool {
-        self.volume.description.contains(SIGNATURE)
+    /// What [`Propagator::about`] has written, if the file is ours.
+    pub fn stated(&self) -> Option<Stated> {
+        let about = self.volume.description.split_once(SIGNATURE)?.1;
+        let value = |key: &str| about.split(';').find_map(|item| item.trim().strip_prefix(key));
+        let is_milc = value("convention ")? == Convention::Milc.to_string();
+        Some(Stated {
+            position: serde_json::from_str(value("position ")?).ok()?,
+            time_boundary: value("time boundary ")?.parse().ok()?,
+            convention: if is_milc { Convention::Milc } else { Convention::Chroma },
+            m0: value("m0 ").map_or(Some(0.0), |m0| m0.parse().ok())?,
+        })
     }
 
     /// Those that it states, in the order of its records.

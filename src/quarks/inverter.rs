@@ -82,6 +82,7 @@ impl Inverter {
     pub fn solve_each(&self, columns: &[Spinor]) -> Result<Vec<Spinor>> {
         let lattice = self.links.lattice();
         columns.iter().try_for_each(|b| require_spinor(b, lattice))?;
+        columns.iter().try_for_each(require_a_square)?;
         let (solver, poll, mut solutions) = (self.solver()?, &interruptible(lattice), Vec::new());
         for batch in columns.chunks(solver.columns()) {
             let b = batch.iter().map(Spinor::duplicate).collect::<Result<_, _>>()?;
@@ -172,6 +173,7 @@ impl Inverter {
             time_boundary: self.quark.boundary[3],
             statistics,
             origin: Some(Origin { quark: self.quark.clone(), source: source.clone() }.into()),
+            is_sink_smeared: false,
             checksums: Vec::new(),
         }
     }
@@ -199,6 +201,23 @@ impl Inverter {
         }
         slices
     }
+}
+
+/// Refuses a source so small that the squares of its residuals would pass for zero.
+fn require_a_square(b: &Spinor) -> Result<()> {
+    if b.norm2()? > SMALLEST_SLICE.powi(2) {
+        return Ok(());
+    }
+    for part in &b.0 {
+        let mut enlarged = part.zeros_like();
+        enlarged.add_multiple(1e250, part)?;
+        if enlarged.norm2()? > 0.0 {
+            return Err(JobError::Input(format!(
+                "the source's norm is below {SMALLEST_SLICE:e}; scale it up"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The source's columns are made one batch at a time, and dropped after it.

@@ -15,7 +15,7 @@ pub use channel::gamma;
 pub(crate) use channel::{Channel, Channels};
 pub use correlators::{baryons, mesons};
 pub(crate) use correlators::{contract_baryons, contract_mesons};
-pub(crate) use file::{Bits, OpenFile};
+pub(crate) use file::{Bits, OpenFile, Stated};
 pub use file::{Convention, PropagatorFile, PropagatorFormat};
 pub use inverter::Inverter;
 pub(crate) use inverter::{NOT_THE_SAME_BITS, auto_takes_multigrid, build_dirac, build_multigrid};

@@ -23,6 +23,7 @@ pub struct Propagator {
     pub(super) statistics: SolveStatistics,
     /// If it is known.
     pub(super) origin: Option<Arc<Origin>>,
+    pub(super) is_sink_smeared: bool,
     /// Of the file that it was read from.
     pub(super) checksums: Vec<String>,
 }
@@ -85,12 +86,25 @@ impl Propagator {
             return refuse(format!("a boundary factor is 1, -1 or 0, not {time_boundary}"));
         }
         let (statistics, checksums) = Default::default();
-        Ok(Self { columns, position, time_boundary, statistics, origin: None, checksums })
+        Ok(Self {
+            columns,
+            position,
+            time_boundary,
+            statistics,
+            origin: None,
+            is_sink_smeared: false,
+            checksums,
+        })
     }
 
     /// The quark's boundary factor in time.
     pub fn time_boundary(&self) -> i8 {
         self.time_boundary
+    }
+
+    /// That of its quark, if it is known.
+    pub(crate) fn bare_mass(&self) -> Option<f64> {
+        Some(self.origin.as_ref()?.quark.m0())
     }
 
     /// Those of the records of the file that it was read from.
@@ -140,12 +154,12 @@ impl Propagator {
 
     /// The same, smeared at the sink on the configuration's `links`. Collective.
     pub fn smeared(mut self, links: &Gauge, smear: Smear) -> Result<Self> {
-        smear.columns(links, &mut self.columns).map(|()| self)
+        smear.columns(links, &mut self.columns).map(|()| Self { is_sink_smeared: true, ..self })
     }
 
     /// The same on `links` that are smeared already.
     pub(crate) fn smeared_on(mut self, links: &Gauge, smear: Smear, poll: Poll) -> Result<Self> {
-        smear.apply(links, &mut self.columns, poll).map(|()| self)
+        smear.apply(links, &mut self.columns, poll).map(|()| Self { is_sink_smeared: true, ..self })
     }
 }
 

@@ -103,6 +103,22 @@ impl<'a> Effective<'a> {
         Self::constant(times, |t| numerator[t].clone(), denominator, choice)
     }
 
+    /// The difference of two effective masses on the same configurations. Most of their noise, and of
+    /// their excited states, cancels in it.
+    pub fn less(&self, other: &Self) -> Effective<'static> {
+        let difference = |(a, b): (&Option<Series>, &Option<Series>)| {
+            let (a, b) = (a.as_ref()?, b.as_ref()?);
+            Some(Series::derived(a.value - b.value, [(1.0, a), (-1.0, b)]))
+        };
+        let points: Vec<_> = self.points.iter().zip(&other.points).map(difference).collect();
+        let are_clear = self.data.iter().zip(&other.data).map(|(a, b)| a.is_some() && b.is_some());
+        let data = points
+            .iter()
+            .zip(are_clear)
+            .map(|(point, is_clear)| point.clone().filter(|_| is_clear));
+        Effective { model: Model::Constant, data: data.collect(), points, slices: &[], ..*self }
+    }
+
     fn constant(
         times: Range<usize>,
         numerator: impl Fn(usize) -> Series,

@@ -21,6 +21,8 @@ use crate::tasks::{FlowHistory, WilsonLoops};
 /// Every table has a row for each configuration on which its observable was measured.
 #[derive(Default)]
 pub struct Ensemble {
+    /// A note on the first such propagator.
+    unverified: Option<String>,
     /// The names of the configurations. A place in this list is a configuration's *index*.
     pub names: Vec<String>,
     /// Each one's number in its replica, and its results.
@@ -103,6 +105,7 @@ impl Ensemble {
             let others = if more > 0 { format!("; so do {more} more pairs") } else { "".into() };
             format!("{pair} belong to the same links, which count once{others}")
         }));
+        notes.extend(ensemble.unverified.take());
         notes.extend(ensemble.cut_flows());
         notes.extend(ensemble.tracks.uneven());
         Ok(ensemble)
@@ -159,6 +162,14 @@ impl Ensemble {
             let table = self.wilson_loops.entry([found.r, found.t]).or_default();
             table.entry(index).or_insert(vec![found.value]);
         }
+        let mut solves = stored.solves.iter();
+        let unverified = solves.find(|solve| solve.statistics.is_unverified()).map(|solve| {
+            format!(
+                "the propagator of {} from {} was loaded from a file that misses the Dirac equation by {:.1e}",
+                solve.quark, solve.source, solve.statistics.residual
+            )
+        });
+        self.unverified = self.unverified.take().or(unverified);
         self.tracks.add(index, &stored, &decks);
 
         let Some(chain) = stored.chain.filter(|_| !self.updates.contains_key(&index)) else {

@@ -1,6 +1,6 @@
 //! All averages and fits over some chains.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::slice;
 
 use serde::Serialize;
@@ -105,10 +105,26 @@ impl Figures {
                 .and_then(|fit| units.energy(&chains.spread(&entry.table, fit.mass.clone())).mev);
         }
         let all = || figures.entries().chain(&figures.backward_masses);
-        let averaged: HashSet<_> = all().flat_map(|entry| &entry.members).collect();
-        let entries = all()
-            .filter(|entry| !entry.members.is_empty() || !averaged.contains(&entry.key))
-            .collect();
+        let means = all().flat_map(|mean| mean.members.iter().map(move |member| (member, mean)));
+        let means: HashMap<_, _> = means.collect();
+        // A member stands in for a mean that has no fit.
+        let counts = |entry: &&Entry| {
+            let mean = means.get(&entry.key).filter(|_| entry.members.is_empty());
+            mean.is_none_or(|mean| mean.fit().is_none() && entry.fit().is_some())
+        };
+        let entries: Vec<_> = all().filter(counts).collect();
+        let bad: Vec<_> = entries.iter().filter(|entry| entry.has_a_bad_window()).collect();
+        notes.extend(bad.first().map(|entry| {
+            let outcome = match entry.fit() {
+                Some(fit) => format!("χ²/dof = {:.1}", fit.chi2_per_dof),
+                None => entry.outcome.to_string(),
+            };
+            format!(
+                "the chosen windows do not suit {} correlator(s); {} has {outcome}",
+                bad.len(),
+                entry.key
+            )
+        }));
         let derived = Derived::of(&Analysis { ensemble, chains, options, entries, units }, notes);
         Self { derived, ..figures }
     }
@@ -240,7 +256,7 @@ impl Figures {
         for entry in self.entries().chain(&self.backward_masses) {
             // A mean may have the key of one of its members, and then stands for it.
             let known = by_key.entry(&entry.key).or_insert(entry);
-            if !entry.members.is_empty() {
+            if !entry.members.is_empty() && (entry.fit().is_some() || known.fit().is_none()) {
                 *known = entry;
             }
         }

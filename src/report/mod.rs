@@ -56,7 +56,7 @@ use self::missing::Missing;
 use self::options::FitOptions;
 pub use self::options::ReportOptions;
 use self::series::{Estimate, Series};
-use self::spectrum::{AXIAL, PCAC, PION};
+use self::spectrum::{AXIAL, IMPROVED_PCAC, PCAC, PION};
 use self::tracks::Tracks;
 use crate::error::JobError;
 use crate::gauge::FlowAction;
@@ -107,7 +107,10 @@ impl Report {
     /// Analyses output folders together. The error says what is wrong with them or with the options.
     pub fn of(folders: &[PathBuf], options: &ReportOptions) -> Result<Self, JobError> {
         let options = checked(options, ReportOptions::settle)?;
-        Self::analyse(folders, options).map_err(JobError::Input)
+        // The threads of the global pool would be missing after a fork.
+        let pool = rayon::ThreadPoolBuilder::new().build();
+        let pool = pool.map_err(|error| JobError::Failed(error.to_string()))?;
+        pool.install(|| Self::analyse(folders, options)).map_err(JobError::Input)
     }
 
     fn analyse(folders: &[PathBuf], options: ReportOptions) -> Result<Self, String> {
@@ -240,7 +243,8 @@ fn choose_channels(tracks: &mut Tracks, options: &ReportOptions) -> Result<(), S
     let is_part_of = |key: &Key, name: &str| {
         let channel = key.channel.as_str();
         key.has_channel(name)
-            || (name == PCAC && (AXIAL.contains(&channel) || PION.contains(&channel)))
+            || ([PCAC, IMPROVED_PCAC].contains(&name)
+                && (AXIAL.contains(&channel) || PION.contains(&channel)))
     };
     let unknown = |key: &str, name: &str, known: IndexSet<&str>| {
         format!(

@@ -9,7 +9,7 @@ use super::fit::Choice;
 use super::key::Key;
 use crate::deck::{Deck, Numbering};
 use crate::params::{
-    As, Checked, Count, DeckError, Document, Fault, OneOrMore, Plain, Positive, Real,
+    As, Checked, Count, DeckError, Document, Fault, OneOrMore, Plain, Positive, Real, keep_distinct,
 };
 
 /// The keys of a report's TOML file.
@@ -102,7 +102,9 @@ impl ReportOptions {
         let spans = |key: &str, ends: Option<[usize; 2]>, least: usize| match ends {
             Some([first, last]) if last + 1 < first + least => Err(Fault::at(
                 key,
-                format!("from {first} to {last} there are not the {least} that the fit needs"),
+                format!(
+                    "the fit needs {least} points or more, which {first} to {last} do not give"
+                ),
             )),
             _ => Ok(()),
         };
@@ -115,6 +117,7 @@ impl ReportOptions {
         if self.gevp.t.is_some_and(|t| self.gevp.t0.is_none_or(|t0| t <= t0)) {
             return Err(Fault::at("gevp.t", "this needs a smaller gevp.t0"));
         }
+        self.critical_kappa.quarks.iter_mut().for_each(keep_distinct);
         if self.critical_kappa.quarks.as_ref().is_some_and(|quarks| quarks.len() < 2) {
             return Err(Fault::at(
                 "critical_kappa.quarks",

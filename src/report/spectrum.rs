@@ -24,6 +24,9 @@ pub const PION: [&str; 3] = ["pion", "g5/g5", "gamma_15"];
 pub const PCAC: &str = "pcac";
 pub const IMPROVED_PCAC: &str = "pcac_improved";
 
+/// For each degree of freedom.
+const LARGEST_CHI2: f64 = 3.0;
+
 const PHASES: &str = "the quarks' boundary factors in time do not cancel";
 
 #[derive(Serialize)]
@@ -144,6 +147,9 @@ impl Entry {
         if self.members.contains(&self.key) {
             title += &format!(", mean of {}", self.members.len());
         }
+        if self.nature.is_moved_by_boundaries() {
+            title += ", moved by its boundaries";
+        }
         let baryon = self.nature.hadron.as_deref().filter(|_| self.key.quarks.len() == 3);
         let baryon = baryon.map(|name| name.trim_end_matches(NEGATIVE));
         title.extend(
@@ -152,6 +158,11 @@ impl Entry {
                 .map(|name| format!(" ({name})")),
         );
         title
+    }
+
+    /// Whether the user's window has given it no fit, or one that the automatic choice would reject.
+    pub fn has_a_bad_window(&self) -> bool {
+        self.choice.is_some() && self.fit().is_none_or(|fit| fit.chi2_per_dof > LARGEST_CHI2)
     }
 
     pub fn is_quark_mass(&self) -> bool {

@@ -37,7 +37,7 @@ pub struct Track {
     pub nature: Nature,
     /// Those that it is the mean of, if any.
     pub members: Vec<Key>,
-    /// Why the correlator averages to zero, if it must.
+    /// Why no fit could give its mass, as if it must average to zero.
     pub vanishes: Option<&'static str>,
     /// The solves resolved all slices nearer to the source than this.
     pub resolved: usize,
@@ -172,11 +172,15 @@ impl Track {
             }
             _ => End::Mirror(1.0),
         };
+        let nature = Nature::of(key, lattice, deck);
+        let is_mixed = baryon_of(key).is_some_and(Baryon::is_negative) && !nature.is_at_rest();
         Self {
             key: key.clone(),
-            nature: Nature::of(key, lattice, deck),
+            nature,
             members: Vec::new(),
-            vanishes: deck.and_then(|deck| vanishes(c, lattice, deck)),
+            vanishes: deck.and_then(|deck| vanishes(c, lattice, deck)).or(is_mixed.then_some(
+                "at a momentum, the lighter baryon of positive parity is in this correlator too",
+            )),
             resolved: usize::MAX,
             end,
             parts: Default::default(),

@@ -47,7 +47,22 @@ pub enum Content {
 }
 
 impl Content {
-    pub fn of([a, b, c]: &[String; 3], mass: impl Fn(&str) -> f64) -> Self {
+    /// What a hyperon needs, also in words. Any quarks make a nucleon and a delta.
+    pub fn of_hyperon(channel: Baryon) -> Option<(Self, &'static str)> {
+        match channel.positive() {
+            Baryon::Lambda | Baryon::Sigma => Some((
+                Self::OneHeavy,
+                "two light quarks and a heavier one, which comes last if all three differ",
+            )),
+            Baryon::Xi => {
+                Some((Self::TwoHeavy, "a light quark and two heavier ones of one flavour"))
+            }
+            Baryon::Omega => Some((Self::OneFlavour, "three quarks of one flavour")),
+            _ => None,
+        }
+    }
+
+    pub fn of<F: PartialEq>([a, b, c]: &[F; 3], mass: impl Fn(&F) -> f64) -> Self {
         let (single, other) = match () {
             () if a == b && b == c => return Self::OneFlavour,
             () if b == c => (a, b),
@@ -70,18 +85,16 @@ impl Baryons {
         channels.filter(|&channel| self.has_content(channel, quarks, definitions)).collect()
     }
 
-    /// Whether these quarks make this baryon. Any make a nucleon and a delta.
+    /// Whether these quarks make this baryon.
     fn has_content(
         &self,
         channel: Baryon,
         quarks: &[String; 3],
         definitions: &Definitions,
     ) -> bool {
-        let mass = |name: &str| definitions.quarks[name].m0();
+        let mass = |name: &String| definitions.quarks[name].m0();
         let content = Content::of(quarks, mass);
         match channel.positive() {
-            Baryon::Lambda | Baryon::Sigma => content == Content::OneHeavy,
-            Baryon::Xi => content == Content::TwoHeavy,
             // Of several such triples, the lightest is the delta.
             Baryon::Omega => {
                 let others = self.quarks.iter().filter(|other| *other != quarks);
@@ -92,7 +105,7 @@ impl Baryons {
                     && (others.peek().is_none()
                         || others.any(|other| mass(&other[0]) <= mass(&quarks[0])))
             }
-            _ => true,
+            _ => Content::of_hyperon(channel).is_none_or(|(needed, _)| content == needed),
         }
     }
 
@@ -123,11 +136,8 @@ impl Measurement for Baryons {
         self.lists().check(definitions)?;
         for &channel in &self.channels {
             if !self.quarks.iter().any(|quarks| self.has_content(channel, quarks, definitions)) {
-                let content = match channel.positive() {
-                    Baryon::Xi => "a light quark and two heavier ones of one flavour",
-                    Baryon::Omega => "three quarks of one flavour",
-                    _ => "two light quarks and a heavier one, which comes last if all three differ",
-                };
+                let (_, content) =
+                    Content::of_hyperon(channel).expect("any quarks make the others");
                 return Err(Fault::at(
                     "channels",
                     format!("no triple of `quarks` makes the {channel}"),

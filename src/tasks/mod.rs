@@ -38,6 +38,7 @@ pub use links::SmearLinks;
 pub use measurement::Measurement;
 pub(crate) use measurement::{AnyMeasurement, Kind};
 pub(crate) use mesons::Mesons;
+pub(crate) use propagators::Propagators;
 pub(crate) use rows::Row;
 pub use rows::{RowId, Rows, Section};
 pub use solve::Solve;
@@ -48,3 +49,6 @@ pub use task::{Product, Task, Tasks};
 pub(crate) use usage::usage_of;
 pub(crate) use wilson_loops::WilsonLoop;
 pub use wilson_loops::WilsonLoops;
+
+/// The folders of the files that tasks save, within the output folder.
+pub(crate) const SAVED_FOLDERS: [&str; 2] = [propagators::FOLDER, saved_links::FOLDER];

@@ -10,7 +10,7 @@ use super::definitions::{Definitions, Member, POINT_SINK};
 use super::footprint::{Bytes, Footprint, PROPAGATOR, SPINOR, Sizing, source_bytes};
 use super::loading::Loading;
 use super::measurement::Measurement;
-use super::rows::{RowId, Section};
+use super::rows::{RowId, Saved, Section};
 use super::solve::Solve;
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
@@ -19,7 +19,7 @@ use crate::params::{As, Checked, Each, Fault, FilePath, Name, keep_distinct, one
 use crate::quarks::{Bits, Convention, PropagatorFile, PropagatorFormat};
 
 /// The folder of saved propagators within the output folder.
-const FOLDER: &str = "propagators";
+pub const FOLDER: &str = "propagators";
 
 const FILES: Section = Section {
     name: "propagators",
@@ -79,6 +79,8 @@ struct FileRow {
     precision: Option<usize>,
     convention: Convention,
     path: String,
+    #[serde(flatten)]
+    saved: Option<Saved>,
     checksums: Vec<String>,
 }
 
@@ -93,6 +95,7 @@ impl FileRow {
             precision: None,
             convention,
             path: String::new(),
+            saved: None,
             checksums: Vec::new(),
         }
     }
@@ -114,6 +117,11 @@ impl Propagators {
     fn loading(&self) -> Option<Loading> {
         let pattern = self.load.as_ref()?.to_string_lossy().into_owned();
         Some(Loading { pattern, convention: self.convention, verify: self.verify })
+    }
+
+    /// Whether nothing would notice that all configurations load one file.
+    pub(crate) fn ignores_the_links(&self) -> bool {
+        self.loading().is_some_and(|from| !from.verify && !from.pattern.contains("{name}"))
     }
 
     /// Refuses a pattern that would name one file for several propagators.
@@ -177,7 +185,10 @@ impl Measurement for Propagators {
             return Vec::new();
         };
         let key = |source: &String, quark: &String| {
-            (format!("source.{source}.file_of_{quark}"), json!([from.pattern, from.convention]))
+            (
+                format!("source.{source}.unverified_file_of_{quark}"),
+                json!([from.pattern, from.convention]),
+            )
         };
         self.source
             .iter()
@@ -230,9 +241,13 @@ impl Task for Save {
         let milc = if convention == Convention::Milc { "milc." } else { "" };
         let bits = if precision == 32 { "32" } else { "" };
         let name = format!("{}.{}.{milc}{format}{bits}", store.context.name, source.index);
-        let path = store.folder(Path::new(FOLDER).join(quark).join(&source.name))?.join(name);
-        let checksums = self.solve.get(store).save(&path, self.file, Some(store.links()))?;
-        self.labels().record(&path, checksums, store)
+        let file = Path::new(FOLDER).join(quark).join(&source.name).join(name);
+        let mut checksums = Vec::new();
+        let (path, saved) = store.save(file, |path| {
+            let written = self.solve.get(store).save(path, self.file, Some(store.links()));
+            written.map(|found| checksums = found)
+        })?;
+        FileRow { saved: Some(saved), ..self.labels() }.record(&path, checksums, store)
     }
 
     fn footprint(&self, definitions: &Definitions, _: &Sizing) -> Footprint {

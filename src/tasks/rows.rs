@@ -2,10 +2,11 @@
 //! it was written as.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -70,6 +71,23 @@ impl Row {
     }
 }
 
+/// The fields of a row that stands for a file in the output folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Saved {
+    /// From that folder on.
+    pub file: PathBuf,
+    pub bytes: u64,
+}
+
+impl Saved {
+    fn is_lost(row: &RawValue, output: &Path) -> bool {
+        row.get().contains("\"bytes\"")
+            && serde_json::from_str(row.get()).is_ok_and(|Self { file, bytes }| {
+                !output.join(file).metadata().is_ok_and(|found| found.len() == bytes)
+            })
+    }
+}
+
 /// What has been measured on a configuration.
 #[derive(Default)]
 pub struct Rows {
@@ -87,17 +105,19 @@ pub(crate) enum Written<'a> {
 }
 
 impl Rows {
-    /// Those of a result's `sections`, of which the `known` ones are cut into their rows.
+    /// Those of a result's `sections`, of which the `known` ones are cut into their rows. A row whose
+    /// [`Saved`] file is no longer in the `output` folder is left out, so that it is made again.
     pub(crate) fn read(
         mut sections: IndexMap<String, Box<RawValue>>,
         known: &[Section],
+        output: &Path,
     ) -> serde_json::Result<Self> {
         let mut found = Self::default();
         for &section in known {
             let Some(json) = sections.shift_remove(section.name) else { continue };
             let rows =
                 if section.is_list() { serde_json::from_str(json.get())? } else { vec![json] };
-            for json in rows {
+            for json in rows.into_iter().filter(|json| !Saved::is_lost(json, output)) {
                 found.add(Row::parse(section, json)?);
             }
         }

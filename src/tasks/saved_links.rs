@@ -12,7 +12,7 @@ use super::flow::FlowTable;
 use super::footprint::{Bytes, Footprint, LINKS, Sizing};
 use super::links::SmearLinks;
 use super::measurement::Measurement;
-use super::rows::{RowId, Section};
+use super::rows::{RowId, Saved, Section};
 use super::store::Store;
 use super::task::{Task, Tasks};
 use crate::error::Result;
@@ -21,7 +21,7 @@ use crate::io::{self, Format};
 use crate::params::{As, Checked, Name, one_of};
 
 /// Their folder within the output folder.
-const FOLDER: &str = "links";
+pub const FOLDER: &str = "links";
 
 const SAVED: Section = Section { name: "saved_links", labels: &["name"] };
 
@@ -105,11 +105,12 @@ impl Task for SavedLinks {
             Some(table) => Self::flowed(table, store)?,
             None => SmearLinks::links(self.links, store),
         };
-        let path = store.folder(Path::new(FOLDER).join(&self.name))?.join(store.context.name);
-        io::write_gauge(&path, self.format, &links)?;
+        let file = Path::new(FOLDER).join(&self.name).join(store.context.name);
+        let (path, Saved { file, bytes }) =
+            store.save(file, |path| Ok(io::write_gauge(path, self.format, &links)?))?;
         store.summarise(SAVED, || format!("wrote {}", path.display()));
         let (path, plaquette) = (path.display().to_string(), links.plaquette()?.total);
-        store.record(SAVED, &json!({"name": self.name, "path": path, "plaquette": plaquette}))
+        store.record(SAVED, &json!({"name": self.name, "path": path, "file": file, "bytes": bytes, "plaquette": plaquette}))
     }
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {

@@ -11,7 +11,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::definitions::{Definitions, Member};
+use super::rows::Saved;
 use super::rows::{Row, Section};
+use crate::comm::on_rank_0;
 use crate::error::{JobError, Poll, Result};
 use crate::gauge::Gauge;
 use crate::quarks::PlacedSource;
@@ -90,9 +92,24 @@ impl<'a> Store<'a> {
             .at(position, (self.context.seed, &stream, member.index))
     }
 
-    /// Makes a folder within the output folder for a task's own files, and returns its path. Collective.
-    pub fn folder(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
-        (self.context.folder)(name.as_ref())
+    /// Lets `write` make a `file` within the output folder, given its path. Returns that path, and what
+    /// its row must say of it. Collective.
+    pub(super) fn save(
+        &self,
+        file: PathBuf,
+        write: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<(PathBuf, Saved)> {
+        let (folder, name) = file.parent().zip(file.file_name()).expect("it lies in a folder");
+        let path = (self.context.folder)(folder)?.join(name);
+        write(&path)?;
+        let comm = self.links().lattice().comm();
+        let length = || {
+            path.metadata()
+                .map(|found| found.len())
+                .map_err(|error| format!("{}: {error}", path.display()))
+        };
+        let bytes = on_rank_0(comm, length).map_err(JobError::Failed)?.unwrap_or(0);
+        Ok((path, Saved { file, bytes }))
     }
 
     /// The name of a source's random numbers. That of a source holds no slash.

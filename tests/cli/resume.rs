@@ -282,6 +282,7 @@ fn a_live_job_keeps_its_folder_and_a_killed_one_does_not() {
 
     first.signal(SIGKILL);
     let half_written = scratch.path("out/results/.latqcd-Ab12Cd.tmp");
+    fs::create_dir_all(scratch.path("out/results")).unwrap();
     fs::write(&half_written, "{").unwrap();
     scratch.run(1, CHAIN, &[SIZE, NEVER_WARM, NO_TIME]).ends_with(75);
     assert!(!half_written.exists());

@@ -53,6 +53,12 @@ pub fn work_off(chain: &Chain, campaign: &mut Campaign, numbers: &[usize]) -> Re
     let mut backlog = Backlog { chain, repeat: None, divergence: None };
     let outcome = numbers.iter().try_for_each(|&number| backlog.visit(campaign, number));
     match (&outcome, &mut backlog.repeat) {
+        // A later job must not go on from links that are not the chain's.
+        (Ok(()) | Err(JobError::Input(_) | JobError::Stopped(_)), _)
+            if backlog.divergence.is_some() =>
+        {
+            repeat::forget(chain);
+        }
         (Err(JobError::Stopped(_)), Some(walk)) => walk.checkpoint()?,
         (Ok(()), _) if !numbers.is_empty() => repeat::forget(chain),
         _ => {}

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::{Analysis, LARGEST_MISS, groups, most_precise};
 use crate::quarks::{Quark, SolverOptions};
+use crate::report::key::Key;
 use crate::report::nature::PSEUDOSCALAR;
 use crate::report::quantity::{Quantity, Regression};
 use crate::report::series::{Curve, Estimate};
@@ -17,6 +18,8 @@ pub struct CriticalKappa {
     /// What vanishes there: a PCAC mass, or the pion's squared mass.
     pub from: &'static str,
     pub quarks: Vec<String>,
+    /// That of each.
+    pub correlators: Vec<Key>,
     #[serde(flatten)]
     pub kappa: Estimate,
     /// The bare mass m₀ there.
@@ -81,6 +84,7 @@ fn line(
     Some(CriticalKappa {
         from,
         quarks,
+        correlators: entries.iter().map(|entry| entry.key.clone()).collect(),
         kappa: Quantity::of([&mass], |[mass]| 0.5 / (mass + 4.0))?.estimate(),
         mass: mass.estimate(),
         slope: slope.estimate(),

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::units::Energy;
 use super::{Analysis, groups};
 use crate::report::key::Key;
+use crate::report::nature::baryon_of;
 use crate::report::quantity::{Quantity, Regression};
 use crate::report::series::{Curve, Estimate};
 use crate::report::spectrum::Entry;
@@ -26,9 +27,10 @@ pub fn of(analysis: &Analysis) -> Vec<Dispersion> {
     let hadron = |entry: &'_ Entry| {
         let (nature, key) = (&entry.nature, &entry.key);
         // Channels other than these mix with lighter states once they move.
-        let is_plain = nature
-            .gammas
-            .is_none_or(|[sink, source]| sink == source && [15, 1, 2, 4].contains(&sink));
+        let is_plain = match nature.gammas {
+            Some([sink, source]) => sink == source && [15, 1, 2, 4].contains(&sink),
+            None => baryon_of(key).is_some_and(|baryon| !baryon.is_negative()),
+        };
         (is_plain
             && !entry.is_quark_mass()
             && entry.fit().is_some()

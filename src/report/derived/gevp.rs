@@ -47,7 +47,7 @@ impl Gevp {
 }
 
 /// Those at rest come first.
-pub fn of(analysis: &Analysis) -> Vec<Gevp> {
+pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Vec<Gevp> {
     let hadron = |entry: &'_ Entry| {
         let (nature, key) = (&entry.nature, &entry.key);
         let is_symmetric =
@@ -64,6 +64,13 @@ pub fn of(analysis: &Analysis) -> Vec<Gevp> {
         groups(&analysis.entries, hadron).filter_map(|entries| complete_matrix(&entries));
     let mut solved: Vec<_> = matrices.map(|matrix| solve(analysis, &matrix)).collect();
     solved.sort_by_key(|gevp| gevp.momentum.iter().map(|&p| i64::from(p).pow(2)).sum::<i64>());
+    let reason = |gevp: &Gevp| match &gevp.outcome {
+        Outcome::Unsolved { reason } => {
+            Some(format!("no GEVP for {} {}: {reason}", gevp.channel, gevp.quarks.join("-")))
+        }
+        Outcome::Solved { .. } => None,
+    };
+    notes.extend(solved.iter().filter(|_| analysis.options.gevp.t0.is_some()).find_map(reason));
     solved
 }
 

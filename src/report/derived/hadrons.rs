@@ -4,10 +4,11 @@ use serde::Serialize;
 
 use super::units::Energy;
 use super::{Analysis, groups, most_precise};
+use crate::report::effective::Effective;
 use crate::report::key::Key;
 use crate::report::nature::{NEGATIVE, PSEUDOSCALAR, VECTOR};
 use crate::report::quantity::Quantity;
-use crate::report::spectrum::{Entry, Outcome};
+use crate::report::spectrum::{Entry, Outcome, on_shared_configurations};
 
 /// The first is heavier than the second by the spins of the same quarks alone.
 const BY_SPIN: [[&str; 2]; 5] = [
@@ -28,6 +29,8 @@ pub struct Hadron {
     /// Of the entry that gives its mass.
     #[serde(flatten)]
     pub key: Key,
+    /// If not, its `mass` is an energy, at its momentum or that of its quarks' boundaries and twists.
+    pub at_rest: bool,
     pub mass: Option<Energy>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -38,6 +41,9 @@ pub struct Splitting {
     /// The difference is the first's mass less the second's.
     pub hadrons: [String; 2],
     pub quarks: [Vec<String>; 2],
+    /// Those whose effective masses' difference was fitted, unless it is that of the two masses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correlators: Option<[Key; 2]>,
     #[serde(flatten)]
     pub difference: Energy,
 }
@@ -75,6 +81,7 @@ pub fn table(analysis: &Analysis, chosen: &[&Entry]) -> Vec<Hadron> {
     let hadron = |entry: &&Entry| Hadron {
         hadron: name(entry).into(),
         key: entry.key.clone(),
+        at_rest: entry.nature.is_at_rest(),
         mass: analysis.mass(entry).map(|mass| analysis.units.energy(&mass)),
         reason: match &entry.outcome {
             Outcome::Fitted(_) => None,
@@ -100,8 +107,15 @@ pub fn splittings(analysis: &Analysis, chosen: &[&Entry]) -> Vec<Splitting> {
         (by_spin && a.key.quarks == b.key.quarks) || (by_flavour && shares_quarks)
     };
     let splitting = |[a, b]: [&Entry; 2]| {
-        let difference = Quantity::of([&analysis.mass(a)?, &analysis.mass(b)?], |[a, b]| a - b)?;
+        let of_masses = Quantity::of([&analysis.mass(a)?, &analysis.mass(b)?], |[a, b]| a - b)?;
+        let is_automatic = a.choice.is_none() && b.choice.is_none();
+        let fitted = is_automatic.then(|| fitted_differences(analysis, [a, b]));
+        let error = |quantity: &Quantity| quantity.estimate().error.unwrap_or(f64::INFINITY);
+        let candidates = fitted.into_iter().flatten().chain([(of_masses, None)]);
+        let (difference, correlators) =
+            candidates.min_by(|a, b| error(&a.0).total_cmp(&error(&b.0)))?;
         Some(Splitting {
+            correlators,
             hadrons: [a, b].map(|entry| name(entry).into()),
             quarks: [a, b].map(|entry| entry.key.quarks.clone()),
             difference: analysis.units.energy(&difference),
@@ -109,4 +123,33 @@ pub fn splittings(analysis: &Analysis, chosen: &[&Entry]) -> Vec<Splitting> {
     };
     let pairs = known.iter().flat_map(|a| known.iter().map(move |b| [**a, **b]));
     pairs.filter(|[a, b]| are_split(a, b)).filter_map(splitting).collect()
+}
+
+/// A fit for each pair of correlators of these two hadrons that have the same ends.
+fn fitted_differences(
+    analysis: &Analysis,
+    [a, b]: [&Entry; 2],
+) -> Vec<(Quantity, Option<[Key; 2]>)> {
+    let like = |of: &Entry| -> Vec<&Entry> {
+        let is_like = |entry: &&Entry| {
+            name(entry) == name(of)
+                && entry.key.quarks == of.key.quarks
+                && entry.nature.is_at_rest()
+                && entry.fit().is_some()
+        };
+        analysis.entries.iter().copied().filter(is_like).collect()
+    };
+    let fit = |[a, b]: [&Entry; 2]| {
+        let tables = on_shared_configurations([&a.table, &b.table]);
+        let [mut ours, mut theirs] = tables.each_ref().map(|table| analysis.chains.columns(table));
+        ours.truncate(a.correlator.t.len());
+        theirs.truncate(b.correlator.t.len());
+        let [ours, theirs] =
+            [Effective::mass(&ours, a.decay?, None), Effective::mass(&theirs, b.decay?, None)];
+        let difference = analysis.chains.spread(&tables[0], ours.less(&theirs).fit().ok()?.mass);
+        Some((difference, Some([a, b].map(|entry| entry.key.clone()))))
+    };
+    let (firsts, seconds) = (like(a), like(b));
+    let pairs = firsts.iter().flat_map(|a| seconds.iter().map(move |b| [*a, *b]));
+    pairs.filter(|[a, b]| a.nature.has_the_ends_of(&b.nature)).filter_map(fit).collect()
 }

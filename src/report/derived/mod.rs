@@ -66,7 +66,7 @@ impl Derived {
             decay_constants: decay_constants::of(analysis),
             critical_kappa: critical::of(analysis, notes),
             dispersion: dispersion::of(analysis),
-            gevp: gevp::of(analysis),
+            gevp: gevp::of(analysis, notes),
             physical: units.physical(ensemble.lattice, r0, topological.as_ref()),
             potential,
             topological_susceptibility: topological.as_ref().map(Quantity::estimate),
@@ -93,11 +93,14 @@ impl Analysis<'_> {
     }
 }
 
-/// Of these entries, the one with the smallest error, or else the first.
+/// Of these entries, the one with the smallest error, or else the first. A sound fit to a window of the
+/// user's comes before all others, and an unsound one after.
 fn most_precise<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<&'a Entry> {
     let error =
         |entry: &Entry| entry.fit().and_then(|fit| fit.estimate.error).unwrap_or(f64::INFINITY);
-    entries.into_iter().min_by(|a, b| error(a).total_cmp(&error(b)))
+    let rank =
+        |entry: &Entry| (entry.fit().is_none(), entry.has_a_bad_window(), entry.choice.is_none());
+    entries.into_iter().min_by(|a, b| rank(a).cmp(&rank(b)).then(error(a).total_cmp(&error(b))))
 }
 
 /// The entries by their `label`, in the order of their first. Those without one are left out.

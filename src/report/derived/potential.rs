@@ -64,6 +64,14 @@ pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Option<Potential> {
         ensemble.wilson_loops.keys().map(|&[r, _]| r).filter(|&r| r <= longest).collect();
     let points: Vec<_> = sides.into_par_iter().filter_map(|r| point(analysis, r)).collect();
     let mut potential = Potential { points, cornell: None, r0: None, r1: None, scale: None };
+    let failure = |point: &Point| match &point.outcome {
+        Outcome::Unfitted { reason } => {
+            Some(format!("potential.window gives no V({}): {reason}", point.r))
+        }
+        Outcome::Fitted(_) => None,
+    };
+    let chosen = potential.points.iter().filter(|_| analysis.options.potential.window.is_some());
+    notes.extend(chosen.filter_map(failure).take(1));
     if potential.points.iter().any(|point| point.energy.is_some()) {
         notes.extend(potential.fit(analysis).err());
     }

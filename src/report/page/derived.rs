@@ -33,13 +33,15 @@ impl Figures {
 
     /// Every hadron of every set of quarks, once.
     pub(super) fn summary_section(&self) -> String {
-        let row = |Hadron { hadron, key, mass, reason }: &Hadron| {
+        let row = |Hadron { hadron, key, at_rest, mass, reason }: &Hadron| {
+            let hadron =
+                if *at_rest { hadron.clone() } else { format!("{hadron}, moving: its energy") };
             let from = format!("{}, {} to {}{}", key.channel, key.source, key.sink, key.remarks());
             let values = mass
                 .iter()
                 .flat_map(cells)
                 .chain(reason.iter().map(|why| format!("no fit: {why}")));
-            [key.quarks.join("-"), hadron.clone(), from].into_iter().chain(values).collect()
+            [key.quarks.join("-"), hadron, from].into_iter().chain(values).collect()
         };
         let rows = self.derived.hadrons.iter().map(row).collect();
         let figures = self.summarised().map(effective_mass).collect();

@@ -26,6 +26,23 @@ pub struct Plans {
     interprets: bool,
     cpu: FxHashMap<Program, Arc<Schedule>>,
     gpu: FxHashMap<(Program, Form), Handle>,
+    /// Those of [fixed](Kernel::fix) kernels, with their parameters.
+    fixed: FxHashMap<Fixed, Arc<(Compiled, Vec<u64>)>>,
+}
+
+#[derive(Clone)]
+enum Compiled {
+    Cpu(Arc<Schedule>),
+    Gpu { kernel: Handle, takes_maxima: bool },
+}
+
+/// All that decides the trace of a fixed kernel.
+#[derive(PartialEq, Eq, Hash)]
+struct Fixed {
+    name: &'static str,
+    variant: Vec<u64>,
+    operands: Vec<Operand>,
+    lengths: Vec<u64>,
 }
 
 impl Plans {
@@ -62,6 +79,7 @@ pub struct Kernel<'a> {
     /// Each buffer, and the parameter that receives its address.
     buffers: Vec<(&'a Buffer, Access, usize)>,
     slots: usize,
+    variant: Option<Vec<u64>>,
 }
 
 impl<'a> Kernel<'a> {
@@ -74,7 +92,7 @@ impl<'a> Kernel<'a> {
             "a kernel's name holds ASCII letters, digits and _, unlike {name:?}"
         );
         let (shape, recorder) = (Shape::default(), Recorder::new());
-        Self { stream, name, shape, recorder, buffers: Vec::new(), slots: 0 }
+        Self { stream, name, shape, recorder, buffers: Vec::new(), slots: 0, variant: None }
     }
 
     pub fn read(&mut self, buffer: &'a Buffer, layout: Layout, items: usize) -> Array {
@@ -157,18 +175,90 @@ impl<'a> Kernel<'a> {
         Arrays { kernel: *serial, operand, layout, writable }
     }
 
+    /// Promises that the kernel's name, its operands and these numbers decide its whole trace, parameters
+    /// included. It is then traced only once, which matters where that takes longer than it runs.
+    pub fn fix(&mut self, variant: impl IntoIterator<Item = u64>) {
+        self.variant.get_or_insert_default().extend(variant);
+    }
+
+    /// Adds to the numbers of a kernel that is [fixed](Kernel::fix).
+    pub fn vary(&mut self, numbers: impl IntoIterator<Item = usize>) {
+        if let Some(variant) = &mut self.variant {
+            variant.extend(numbers.into_iter().map(|number| number as u64));
+        }
+    }
+
     /// Runs `body` for each index below `threads`, and returns this rank's totals. A kernel with
     /// reductions waits for them; any other is only queued.
     pub fn run(mut self, threads: usize, body: impl FnOnce(Int)) -> Result<Totals> {
-        let recorder = std::mem::take(&mut self.recorder);
-        self.recorder = recorder.record(|| body(Int(emit(Code::Thread, &[], Kind::Int))));
-        self.launch(threads)
+        assert!(threads <= MAX_THREADS, "a launch has at most 2^31 threads");
+        let (recorder, plans) = (std::mem::take(&mut self.recorder), self.stream.device().plans());
+        let fixed = self.variant.take().map(|variant| Fixed {
+            name: self.name,
+            variant,
+            operands: recorder.program.operands.clone(),
+            lengths: recorder.parameters.clone(),
+        });
+        let known = fixed.as_ref().and_then(|fixed| lock(plans).fixed.get(fixed).cloned());
+        // The unit tests hold every fixed kernel to its promise.
+        if let Some((compiled, parameters)) = known.as_deref().filter(|_| !cfg!(test)) {
+            return self.launch(threads, parameters.clone(), |_, _| compiled.clone());
+        }
+        let Recorder { mut program, parameters, .. } =
+            recorder.record(|| body(Int(emit(Code::Thread, &[], Kind::Int))));
+        program.parameters = parameters.len();
+        let fixed = fixed.map(|fixed| (fixed, parameters.clone()));
+        self.launch(threads, parameters, |kernel, with_addresses| {
+            let compiled = kernel.compile(program, with_addresses, threads);
+            if let Some((fixed, parameters)) = fixed {
+                let is_kept =
+                    known.is_none_or(|known| known.0.is(&compiled) && known.1 == parameters);
+                assert!(is_kept, "the trace of the fixed kernel {} has changed", kernel.name);
+                lock(plans).fixed.insert(fixed, Arc::new((compiled.clone(), parameters)));
+            }
+            compiled
+        })
     }
 
-    fn launch(mut self, threads: usize) -> Result<Totals> {
-        assert!(threads <= MAX_THREADS, "a launch has at most 2^31 threads");
-        let Recorder { mut program, mut parameters, .. } = self.recorder;
-        program.parameters = parameters.len();
+    /// A unit test runs a new program at once, with these `parameters` and `threads`.
+    #[cfg_attr(not(test), expect(unused_variables))]
+    fn compile(&self, program: Program, parameters: &[u64], threads: usize) -> Compiled {
+        let device = self.stream.device();
+        if let Some(gpu) = device.cuda() {
+            let Shape { block, blocks, resident, .. } = self.shape;
+            let takes_maxima = program.ops.iter().any(|op| op.code == Code::Maximum);
+            let key = (program, Form { block, resident, striding: blocks.is_some() });
+            let compile = |key: &(Program, Form)| {
+                let name = format!("traced_{}", self.name);
+                gpu.compile(&name, &print::cuda(&name, &key.0, key.1))
+            };
+            let kernel = *lock(device.plans()).gpu.entry(key).or_insert_with_key(compile);
+            return Compiled::Gpu { kernel, takes_maxima };
+        }
+        if let Some(schedule) = lock(device.plans()).cpu.get(&program) {
+            return Compiled::Cpu(schedule.clone());
+        }
+        let target = Target::of(device.level()).filter(|_| !lock(device.plans()).interprets);
+        let schedule = Arc::new(Schedule::new(&program, target));
+        #[cfg(test)]
+        super::tests::compare_with_interpreter(
+            self.name,
+            &program,
+            &schedule,
+            (&self.buffers, parameters),
+            // SAFETY: as for the launch.
+            &|schedule| unsafe { lanes::run(device, schedule, parameters, threads, self.slots) },
+        );
+        Compiled::Cpu(lock(device.plans()).cpu.entry(program).or_insert(schedule).clone())
+    }
+
+    /// `compiled` gets the parameters with the buffers' addresses.
+    fn launch(
+        mut self,
+        threads: usize,
+        mut parameters: Vec<u64>,
+        compiled: impl FnOnce(&Self, &[u64]) -> Compiled,
+    ) -> Result<Totals> {
         self.buffers.sort_by_key(|&(_, access, _)| access != Access::Read);
         let mut views = Vec::with_capacity(self.buffers.len());
         for (buffer, access, place) in &self.buffers {
@@ -177,36 +267,17 @@ impl<'a> Kernel<'a> {
             views.push(view);
         }
         let device = self.stream.device();
-        let Some(gpu) = device.cuda() else {
-            let run = |schedule: &Schedule| {
+        let (kernel, takes_maxima) = match compiled(&self, &parameters) {
+            Compiled::Cpu(schedule) => {
                 // SAFETY: the views keep every operand in place, and `operand` checked their lengths.
-                unsafe { lanes::run(device, schedule, &parameters, threads, self.slots) }
-            };
-            let known = lock(device.plans()).cpu.get(&program).cloned();
-            if let Some(schedule) = known {
-                return Ok(run(&schedule));
+                return Ok(unsafe {
+                    lanes::run(device, &schedule, &parameters, threads, self.slots)
+                });
             }
-            let target = Target::of(device.level()).filter(|_| !lock(device.plans()).interprets);
-            let schedule = Arc::new(Schedule::new(&program, target));
-            #[cfg(test)]
-            super::tests::compare_with_interpreter(
-                self.name,
-                &program,
-                &schedule,
-                (&self.buffers, &parameters),
-                &run,
-            );
-            lock(device.plans()).cpu.insert(program, schedule.clone());
-            return Ok(run(&schedule));
+            Compiled::Gpu { kernel, takes_maxima } => (kernel, takes_maxima),
         };
-
-        let Shape { block, blocks, copies, resident } = self.shape;
-        let takes_maxima = program.ops.iter().any(|op| op.code == Code::Maximum);
-        let key = (program, Form { block, resident, striding: blocks.is_some() });
-        let name = format!("traced_{}", self.name);
-        let compile =
-            |key: &(Program, Form)| gpu.compile(&name, &print::cuda(&name, &key.0, key.1));
-        let kernel = *lock(device.plans()).gpu.entry(key).or_insert_with_key(compile);
+        let gpu = device.cuda().expect("the kernel was compiled for it");
+        let Shape { block, blocks, copies, .. } = self.shape;
         let blocks = threads.div_ceil(block).min(blocks.unwrap_or(usize::MAX));
         let copies = copies.unwrap_or(copies_for(self.slots)).min(blocks).max(1);
         let mut totals = gpu.reduce(self.stream, self.slots, copies, |[address, shape]| {
@@ -219,5 +290,15 @@ impl<'a> Kernel<'a> {
             totals.maxima.clear();
         }
         Ok(totals)
+    }
+}
+
+impl Compiled {
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Cpu(a), Self::Cpu(b)) => Arc::ptr_eq(a, b),
+            (Self::Gpu { kernel: a, .. }, Self::Gpu { kernel: b, .. }) => a.0 == b.0,
+            _ => false,
+        }
     }
 }

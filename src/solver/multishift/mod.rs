@@ -32,13 +32,10 @@ const SINGLE_REACH: f64 = 1e-6;
 
 /// Single precision adds to a residual about this times the condition number, as a share of the
 /// residual from which it takes over.
-const SINGLE_GAP: f64 = 1.2e-9;
-
-/// The same for the directions of the shifts.
-const DIRECTIONS_GAP: f64 = 1.2e-8;
+const SINGLE_GAP: f64 = 1.2e-8;
 
 /// The same for 16 bits.
-const HALF_GAP: f64 = 7e-6;
+const HALF_GAP: f64 = 1.4e-5;
 
 /// The condition number that the first block's estimate is taken to have grown from.
 const FIRST_CONDITION: f64 = 20.0;
@@ -243,8 +240,6 @@ impl<'a> MultiShift<'a> {
                     history.len()
                 );
                 recursion = recursion.with(lower)?;
-            }
-            if is_negligible(DIRECTIONS_GAP) {
                 shifted.go_on_in_single()?;
             }
         }

@@ -52,8 +52,14 @@ impl MultiShift<'_> {
         let fall = DEPTH / (dimension as f64).sqrt();
         let mut budget = self.budget(progress);
         let steps = self.iterate(a, 0.0, noise, fall, None, &mut budget)?;
-        if !steps.iter().all(|step| step.alpha > 0.0 && step.rr.is_finite()) {
-            return Err(SolveError::NotFinite);
+        let is_sound = |step: &Coefficients| step.alpha > 0.0 && step.rr.is_finite();
+        match steps.iter().position(|step| !is_sound(step)) {
+            None => {}
+            // The curvature along a direction is lost in rounding, so that is a zero mode.
+            Some(sound @ 1..) if steps[sound].rr.is_finite() => {
+                return Ok([0.0, extreme_eigenvalues(&steps[..sound], BISECTIONS)[1].sqrt()]);
+            }
+            Some(_) => return Err(SolveError::NotFinite),
         }
         // A matrix that is cut short would make the range look narrower than it is.
         let residual = steps.iter().map(|step| step.beta.sqrt()).product();
