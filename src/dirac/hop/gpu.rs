@@ -1,5 +1,7 @@
 //! Specialises and launches `kernels/hop.cu` and `kernels/hop_pack.cu`.
 
+use std::sync::OnceLock;
+
 use super::shape::Shape;
 use super::{Launch, Placement, Region};
 use crate::dirac::Compression;
@@ -44,6 +46,11 @@ impl Tables {
         &self.0[parity as usize]
     }
 }
+
+/// The shapes that an operator's kernel may take, by whether it has many columns and whether it is tiled.
+/// Finding them takes a good part of a small box's launch.
+#[derive(Default)]
+pub struct Shapes([[OnceLock<Vec<Shape>>; 2]; 2]);
 
 /// What both kernels are compiled for.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -137,6 +144,7 @@ fn push_columns(arguments: &mut Vec<u64>, columns: &[Address]) {
 /// The launch's fields and halos are open, and fit the operator.
 pub unsafe fn compute(
     tables: &Tables,
+    shapes: &Shapes,
     launch: &Launch,
     region: Region,
     stream: &Stream,
@@ -167,17 +175,20 @@ pub unsafe fn compute(
     arguments.extend(
         words.chain([table, sites, columns, launch.parity as usize]).map(|word| word as u64),
     );
-    let factors = [0, 1].into_iter().flat_map(|edge| (0..8).map(move |d| launch.factors(d)[edge]));
-    let twists = (0..4).map(|mu| launch.twist(mu).unwrap_or_default()).flat_map(|z| [z.re, z.im]);
-    let reals = factors.chain(twists).chain([launch.added_factor]);
-    arguments.extend(reals.map(|x| options.precision.cuda_word(x)));
+    let word = |x: f64| options.precision.cuda_word(x);
+    let factors: [_; 8] = std::array::from_fn(|d| launch.factors(d));
+    for edge in 0..2 {
+        arguments.extend(factors.map(|factor| word(factor[edge])));
+    }
+    for mu in 0..4 {
+        let phase = launch.twist(mu).unwrap_or_default();
+        arguments.extend([phase.re, phase.im].map(word));
+    }
+    arguments.push(word(launch.added_factor));
 
-    let shapes = Shape::candidates(
-        variant.common.local,
-        options,
-        variant.many_columns,
-        variant.hops && region != Region::Boundary,
-    );
+    let (is_many, is_tiled) = (variant.many_columns, variant.hops && region != Region::Boundary);
+    let shapes = shapes.0[usize::from(is_many)][usize::from(is_tiled)]
+        .get_or_init(|| Shape::candidates(variant.common.local, options, is_many, is_tiled));
     let queue = |shape: Shape, kernel, arguments: &[u64]| {
         let groups = columns.div_ceil(shape.columns * shape.column_threads);
         let blocks = sites.div_ceil(shape.sites()) * groups;

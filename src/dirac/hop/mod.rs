@@ -69,6 +69,7 @@ pub struct Hopping {
     options: HopOptions,
     links: [Field; 2],
     backend: Backend,
+    shapes: gpu::Shapes,
 }
 
 enum Backend {
@@ -126,7 +127,7 @@ impl Hopping {
             temporal_gauge: options.temporal_gauge && options.twist[3] == 0.0,
             ..options
         };
-        Ok(Self { gauge: gauge.clone(), options, links, backend })
+        Ok(Self { gauge: gauge.clone(), options, links, backend, shapes: gpu::Shapes::default() })
     }
 
     pub fn gauge(&self) -> &Arc<Gauge> {
@@ -228,7 +229,9 @@ impl Hopping {
                 Backend::Cpu(stencils) => {
                     cpu::compute(&stencils[launch.parity as usize], launch, region)
                 }
-                Backend::Gpu(tables) => return gpu::compute(tables, launch, region, stream),
+                Backend::Gpu(tables) => {
+                    return gpu::compute(tables, &self.shapes, launch, region, stream);
+                }
             }
             Ok(())
         };
@@ -323,9 +326,10 @@ impl Launch<'_> {
 
     /// The size of the message for each of the two hops along `mu`.
     fn face_bytes(&self, mu: usize) -> usize {
-        let sites = self.input.len()
-            * self.face_room(mu)
-            * usize::from(self.lattice.geometry().has_halo(mu));
+        if !self.lattice.geometry().has_halo(mu) {
+            return 0;
+        }
+        let sites = self.input.len() * self.face_room(mu);
         match self.options.precision {
             Precision::Half if self.lattice.device().is_gpu() => sites * 32,
             precision => sites * 12 * precision.bytes().max(4),
@@ -333,6 +337,7 @@ impl Launch<'_> {
     }
 
     /// The factor of hop `d` within the box, and where it leaves the box.
+    #[inline]
     fn factors(&self, d: usize) -> [f64; 2] {
         if self.only.is_some_and(|only| only != d) {
             return [0.0; 2];
@@ -346,8 +351,7 @@ impl Launch<'_> {
 
     /// The phase of each forward link along `mu`, if it has one.
     fn twist(&self, mu: usize) -> Option<Complex64> {
-        let angle = std::f64::consts::PI * self.options.twist[mu]
-            / self.lattice.geometry().size()[mu] as f64;
-        (angle != 0.0).then(|| Complex64::cis(angle))
+        let (twist, extent) = (self.options.twist[mu], self.lattice.geometry().size()[mu]);
+        (twist != 0.0).then(|| Complex64::cis(std::f64::consts::PI * twist / extent as f64))
     }
 }

@@ -81,12 +81,12 @@ impl Drop for Gpu {
 }
 
 /// Every byte that a key feeds to a hasher, so that unlike keys cannot collide.
-#[derive(Default, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 struct Identity(Vec<u8>);
 
 impl Identity {
     fn of(name: &str, variant: &impl Hash) -> Self {
-        let mut identity = Self::default();
+        let mut identity = Self(Vec::with_capacity(512));
         (name, variant).hash(&mut identity);
         identity
     }
