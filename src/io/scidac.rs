@@ -57,10 +57,13 @@ fn counts_from_zero(file: &File, list: &Record) -> Result<bool, Cause> {
 
 /// The lattice that a file's private XML states.
 pub fn size(file: &Xml<'_>) -> Result<[usize; 4], Cause> {
-    file.value("dims", "four extents", |text| {
-        let extents: Option<Vec<_>> = text.split_whitespace().map(|n| n.parse().ok()).collect();
-        extents?.try_into().ok()
-    })
+    file.value("dims", "four extents", four_numbers)
+}
+
+/// Extents or coordinates, as the private XML lists them.
+pub fn four_numbers(text: &str) -> Option<[usize; 4]> {
+    let numbers: Option<Vec<_>> = text.split_whitespace().map(|n| n.parse().ok()).collect();
+    numbers?.try_into().ok()
 }
 
 /// The encoding that a field's private XML states. Writers name the data type freely, so links

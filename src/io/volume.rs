@@ -196,10 +196,7 @@ impl Data {
                 "a record of {length} bytes does not hold {site_bytes} for each site of {size:?}"
             )));
         }
-        let corner = |name| -> Option<[usize; 4]> {
-            let words = private.tag(name)?.split_whitespace().map(|word| word.parse().ok());
-            words.collect::<Option<Vec<_>>>()?.try_into().ok()
-        };
+        let corner = |name| scidac::four_numbers(private.tag(name)?);
         let corners = corner("hyperlower").zip(corner("hyperupper")).map(<[_; 2]>::from);
         let is_box = |[lower, upper]: &[[usize; 4]; 2]| {
             !is_whole && (0..4).all(|mu| lower[mu] <= upper[mu] && upper[mu] < size[mu])

@@ -17,8 +17,15 @@ impl Gauge {
     /// They are projected if they miss SU(3) by more than rounding. Collective.
     pub fn load(path: impl AsRef<Path>, ranks: &Ranks, device: &Device) -> Result<Self> {
         let file = GaugeFile::open(path.as_ref(), None, None, &*ranks.0)?;
-        let mut loaded = file.load(&Lattice::new(file.size(), ranks, device)?)?;
-        Configuration::of_file(&file, &loaded)?.reunitarise(&mut loaded.gauge)?;
+        Self::of_file(&file, &Lattice::new(file.size(), ranks, device)?, true)
+    }
+
+    /// The links of a file, projected as a deck's are if `reunitarise` is set.
+    pub(super) fn of_file(file: &GaugeFile, lattice: &Lattice, reunitarise: bool) -> Result<Self> {
+        let mut loaded = file.load(lattice)?;
+        if reunitarise {
+            Configuration::of_file(file, &loaded)?.reunitarise(&mut loaded.gauge)?;
+        }
         Ok(loaded.gauge)
     }
 

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::comm::Ranks;
 use crate::deck::{Backend, ByteSize, Extent};
 use crate::error::Result;
-use crate::folder::configuration::Configuration;
 use crate::gauge::Gauge;
 use crate::io::{Format, GaugeFile};
 use crate::job::{admit_fields, admit_links, machine};
@@ -119,11 +118,7 @@ impl Machine {
     /// The verified links of a file of any format, with its boundaries. Collective.
     pub fn read_gauge(&self, path: &Path, options: &ReadOptions) -> Result<Gauge> {
         let file = GaugeFile::open(path, options.format, options.size, &*self.ranks.0)?;
-        let mut loaded = file.load(&self.lattice(file.size())?)?;
-        if options.reunitarise {
-            Configuration::of_file(&file, &loaded)?.reunitarise(&mut loaded.gauge)?;
-        }
-        Ok(loaded.gauge)
+        Gauge::of_file(&file, &self.lattice(file.size())?, options.reunitarise)
     }
 
     /// The propagator of a file, checked against its checksums alone. Our own files state their convention,

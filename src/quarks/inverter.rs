@@ -121,7 +121,13 @@ impl Inverter {
         seed: u64,
     ) -> Result<impl Iterator<Item = Result<Propagator>> + use<'_>> {
         let placed = source.place(&self.links, seed)?;
-        Ok(placed.into_iter().map(|source| self.propagator_from(&source)))
+        let poll = interruptible(self.links.lattice());
+        // The whole set is smeared on one copy of the links.
+        let fat = placed[0].fat_links(&self.links, &poll)?;
+        Ok(placed.into_iter().map(move |source| {
+            let field = || source.field_on(fat.as_ref().unwrap_or(&self.links), &poll);
+            self.solve_source(&source, &field, "solving", &poll)
+        }))
     }
 
     /// The propagator from one source that has been [placed](Source::place) on these links.

@@ -84,12 +84,16 @@ impl PlacedSource {
             )));
         }
         let poll = &interruptible(links.lattice());
-        let smearing = self.smear.and_then(|smear| smear.links);
-        let fat = smearing.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
-        self.field_on(fat.as_ref().unwrap_or(links), poll)
+        self.field_on(self.fat_links(links, poll)?.as_ref().unwrap_or(links), poll)
     }
 
-    /// The same on `links` that are smeared already.
+    /// The links that it is smeared on, unless they are the configuration's own. Collective.
+    pub(super) fn fat_links(&self, links: &Gauge, poll: Poll) -> Result<Option<Gauge>> {
+        let smearing = self.smear.and_then(|smear| smear.links);
+        smearing.map(|smearing| links.smeared(&smearing, poll)).transpose()
+    }
+
+    /// Its field on `links` that are smeared already.
     pub(crate) fn field_on(&self, links: &Gauge, poll: Poll) -> Result<measure::Source> {
         let mut field = measure::Source::new(links.lattice(), self.shape, self.position)?;
         if let Some(smear) = self.smear {

@@ -97,11 +97,6 @@ impl Propagator {
         })
     }
 
-    /// The quark's boundary factor in time.
-    pub fn time_boundary(&self) -> i8 {
-        self.time_boundary
-    }
-
     /// That of its quark, if it is known.
     pub(crate) fn bare_mass(&self) -> Option<f64> {
         Some(self.origin.as_ref()?.quark.m0())

@@ -7,6 +7,11 @@ use serde::Serialize;
 /// The channel of a mean over the polarisations `rho_x`, `rho_y` and `rho_z`.
 pub const RHO: &str = "rho";
 
+/// The square of a momentum in units of 2π/L.
+pub fn squared(momentum: [i32; 3]) -> i64 {
+    momentum.iter().map(|&p| i64::from(p).pow(2)).sum()
+}
+
 /// What tells one correlator from the others.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Key {

@@ -9,7 +9,7 @@ use super::chains::{Chains, History, Table};
 use super::decay::Decay;
 use super::doubts::{Exceptional, exceptional};
 use super::effective::{Effective, has_signal};
-use super::fit::{Choice, Fit, NoFit};
+use super::fit::{Choice, Fit, LARGEST_CHI2_PER_DOF, NoFit};
 use super::key::Key;
 use super::nature::{NEGATIVE, Nature};
 use super::options::ReportOptions;
@@ -23,9 +23,6 @@ pub const PION: [&str; 3] = ["pion", "g5/g5", "gamma_15"];
 /// The channels of the quark mass, without c_A and with it.
 pub const PCAC: &str = "pcac";
 pub const IMPROVED_PCAC: &str = "pcac_improved";
-
-/// For each degree of freedom.
-const LARGEST_CHI2: f64 = 3.0;
 
 const PHASES: &str = "the quarks' boundary factors in time do not cancel";
 
@@ -162,7 +159,8 @@ impl Entry {
 
     /// Whether the user's window has given it no fit, or one that the automatic choice would reject.
     pub fn has_a_bad_window(&self) -> bool {
-        self.choice.is_some() && self.fit().is_none_or(|fit| fit.chi2_per_dof > LARGEST_CHI2)
+        self.choice.is_some()
+            && self.fit().is_none_or(|fit| fit.chi2_per_dof > LARGEST_CHI2_PER_DOF)
     }
 
     pub fn is_quark_mass(&self) -> bool {

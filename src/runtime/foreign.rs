@@ -8,7 +8,6 @@ use super::{Buffer, Device, Result, Stream};
 pub struct DeviceArray {
     stream: Stream,
     address: Address,
-    length: usize,
 }
 
 impl DeviceArray {
@@ -18,7 +17,7 @@ impl DeviceArray {
         let from = buffer.device(&stream)?;
         // The pool's memory would not do: it is reused without waiting for the streams of others.
         let address = stream.queue().driver.allocate(Space::Device, buffer.bytes())?;
-        let array = Self { stream, address, length: buffer.bytes() / 8 };
+        let array = Self { stream, address };
         // SAFETY: both ranges have this length, and outlive the wait.
         unsafe { array.stream.copy(address, from.address(), buffer.bytes())? };
         array.stream.synchronize().map(|()| array)
@@ -27,12 +26,6 @@ impl DeviceArray {
     /// Where it starts.
     pub fn address(&self) -> usize {
         self.address
-    }
-
-    /// The same numbers, borrowed.
-    pub fn as_slice(&self) -> DeviceSlice<'_> {
-        // SAFETY: the array is valid while it is borrowed.
-        unsafe { DeviceSlice::new(self.address, self.length) }
     }
 }
 

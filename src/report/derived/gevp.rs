@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Analysis, groups};
 use crate::report::chains::Table;
-use crate::report::key::Key;
+use crate::report::key::{Key, squared};
 use crate::report::spectrum::Entry;
 
 /// What the entries of the levels have for their source.
@@ -63,7 +63,7 @@ pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Vec<Gevp> {
     let matrices =
         groups(&analysis.entries, hadron).filter_map(|entries| complete_matrix(&entries));
     let mut solved: Vec<_> = matrices.map(|matrix| solve(analysis, &matrix)).collect();
-    solved.sort_by_key(|gevp| gevp.momentum.iter().map(|&p| i64::from(p).pow(2)).sum::<i64>());
+    solved.sort_by_key(|gevp| squared(gevp.momentum));
     let reason = |gevp: &Gevp| match &gevp.outcome {
         Outcome::Unsolved { reason } => {
             Some(format!("no GEVP for {} {}: {reason}", gevp.channel, gevp.quarks.join("-")))

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::units::Energy;
 use super::{Analysis, groups, most_precise};
 use crate::report::effective::Effective;
-use crate::report::key::Key;
+use crate::report::key::{Key, squared};
 use crate::report::nature::{NEGATIVE, PSEUDOSCALAR, VECTOR};
 use crate::report::quantity::Quantity;
 use crate::report::spectrum::{Entry, Outcome, on_shared_configurations};
@@ -55,8 +55,7 @@ fn name(entry: &Entry) -> &str {
 /// For each hadron of each set of quarks, its most precise entry at the least momentum. The lightest
 /// quarks come first, and mesons before baryons.
 pub fn chosen<'a>(analysis: &Analysis<'a>) -> Vec<&'a Entry> {
-    let square =
-        |entry: &Entry| entry.key.momentum.iter().map(|&p| i64::from(p).pow(2)).sum::<i64>();
+    let square = |entry: &Entry| squared(entry.key.momentum);
     let of_quarks = |mut entries: Vec<&'a Entry>| {
         // Correlators between two operators stand in only where there is nothing else.
         if entries.iter().any(|entry| entry.nature.hadron.is_some()) {

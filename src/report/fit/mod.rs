@@ -12,6 +12,7 @@ use serde::{Serialize, Serializer};
 
 pub use self::states::Model;
 use self::states::Solution;
+pub use self::windows::LARGEST_CHI2_PER_DOF;
 use self::windows::{Candidate, Fitter, LEAST_POINTS};
 use super::quantity::{Cause, Quantity};
 use super::series::{Estimate, Series, dot};

@@ -13,7 +13,7 @@ pub const LEAST_POINTS: usize = 3;
 /// A fit is rejected if its χ² is this many standard deviations high (p = 0.002), ...
 const REJECTION: f64 = 2.88;
 /// ... or exceeds this for each degree of freedom, which is stricter for short windows, ...
-const LARGEST_CHI2_PER_DOF: f64 = 3.0;
+pub const LARGEST_CHI2_PER_DOF: f64 = 3.0;
 /// ... or if the points after its window lie this many errors lower: then it is not of the ground state.
 const LARGEST_SHORTFALL: f64 = 2.0;
 /// The same for the last point alone, whose share of χ² a long window would hide.
