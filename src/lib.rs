@@ -8,6 +8,8 @@
 //! | Reading, writing, smearing and flowing links | [`Gauge`] |
 //! | The heatbath and the HMC | [`MarkovChain`] |
 //! | Solving and contracting | [`Quark`], [`Inverter`], [`mesons`], [`baryons`] |
+//! | Hadron structure and renormalisation | [`Inverter::three_point`], [`Inverter::loops`], [`Gauge::fix_gauge`], [`vertices`] |
+//! | Low modes | [`Inverter::eigenpairs`], [`Distillation`], [`eigenpairs`] |
 //! | Fields as plain arrays, and propagator files | [`Sitewise`], [`Propagator::save`] |
 //! | A device chosen as a deck's is | [`Machine`] |
 //! | Analysing output folders | [`EnsembleReport`], [`Listing`] |
@@ -58,8 +60,8 @@ pub use dirac::{SiteSpinor, Spinor};
 pub use error::{JobError, interrupt};
 pub use gauge::su3::{ColourVector, Matrix};
 pub use gauge::{
-    Flow, FlowAction, FlowObservables, GaugeAction, LinkSmearing, LinkSmearingType, Plaquette,
-    Projection, Scheme,
+    Fixing, Flow, FlowAction, FlowObservables, GaugeAction, GaugeCondition, LinkSmearing,
+    LinkSmearingType, Plaquette, Projection, Scheme,
 };
 pub use gauge::{Gauge, Links};
 pub use io::Format;
@@ -68,16 +70,18 @@ pub use lattice::{
     SiteKernel, Sites, Transport,
 };
 pub use library::{
-    BaryonOptions, Hadrons, Machine, MachineOptions, MarkovChain, MesonOptions, ReadOptions, Reals,
-    Sitewise, Update,
+    BaryonOptions, DistillationOptions, EigenOptions, Hadrons, LoopOptions, Machine,
+    MachineOptions, MarkovChain, MesonOptions, ReadOptions, Reals, Sitewise, ThreePointOptions,
+    Update,
 };
 pub use math::random::Key;
 pub use measure::{Baryon, Correlators};
 pub use num_complex::Complex64;
 pub use quarks::{
-    Anisotropy, Convention, Inverter, MultigridOptions, PlacedSource, Position, Propagator,
-    PropagatorFile, PropagatorFormat, Quark, Sink, Smear, SolveStatistics, SolverOptions, Source,
-    SourceKind, baryons, gamma, mesons,
+    Anisotropy, Convention, Distillation, Elementals, Inverter, Loop, MultigridOptions,
+    Perambulator, PlacedSource, Position, Propagator, PropagatorFile, PropagatorFormat, Quark,
+    Sink, Smear, SolveStatistics, SolverOptions, Source, SourceKind, SpinColourMatrix,
+    ThreePointFunctions, baryons, gamma, mesons, vertices,
 };
 pub use report::{
     ListedChain, ListedConfiguration, Listing, Report as EnsembleReport, ReportOptions,
@@ -92,6 +96,7 @@ pub use runtime::{
     Slice, Stream, Team, TeamKernel, Totals, Traffic, Vector, VectorOptions, VectorSpace, View,
     ViewError,
 };
+pub use solver::eigen::{Eigenpairs, eigenpairs};
 pub use solver::multigrid::FineLevel;
 pub use solver::{
     Coarsenable, Fermion, Linear, Method, OperatorSizes, QuarkField, Report, SolveError, Workspace,

@@ -17,6 +17,7 @@ mod operator;
 mod peak;
 mod program;
 mod small;
+mod structure;
 mod table;
 
 use std::process::ExitCode;
@@ -70,6 +71,7 @@ fn bench() -> Result<()> {
         job::jobs(&program, &mut table);
         small::boxes(&program, &mut table);
         multigrid::GPU.run(&program, &mut table);
+        structure::GPU.run(&program, &mut table);
         hmc::trajectories(&program, &mut table);
         hmc::three_flavours(&program, &mut table);
     } else {
@@ -81,6 +83,7 @@ fn bench() -> Result<()> {
             cpu::operators(&program, &mut table);
             cpu_jobs::jobs(&program, &mut table);
             multigrid::CPU.run(&program, &mut table);
+            structure::CPU.run(&program, &mut table);
             files::reading(&program, &mut table);
         }
     }

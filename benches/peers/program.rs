@@ -70,11 +70,20 @@ impl Run {
 
     /// The seconds of the first stage in the log whose name contains `stage`.
     pub fn seconds(&self, stage: &str) -> Result<f64> {
-        let mut stages = self.log.lines().filter_map(|line| line.split_once(" took "));
-        let (_, time) = stages
-            .find(|(name, _)| name.contains(stage))
-            .ok_or_else(|| format!("the log has no time for `{stage}`:\n{}", self.log))?;
-        Ok(time.trim_end_matches(" s").parse()?)
+        Ok(self.all_seconds(stage)?[0])
+    }
+
+    /// Those of all such stages, of which there is at least one.
+    pub fn all_seconds(&self, stage: &str) -> Result<Vec<f64>> {
+        let stages = self.log.lines().filter_map(|line| line.split_once(" took "));
+        let times = stages
+            .filter(|(name, _)| name.contains(stage))
+            .map(|(_, time)| time.trim_end_matches(" s").parse());
+        let times: Vec<f64> = times.collect::<std::result::Result<_, _>>()?;
+        if times.is_empty() {
+            return Err(format!("the log has no time for `{stage}`:\n{}", self.log).into());
+        }
+        Ok(times)
     }
 }
 

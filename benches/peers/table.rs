@@ -11,6 +11,7 @@ pub struct Figures {
     pub peer: Option<String>,
     /// Our speed over the peer's.
     pub ratio: Option<f64>,
+    /// Empty for a row that has none.
     pub target: String,
     pub met: bool,
     /// The floor's time over ours.
@@ -22,6 +23,7 @@ pub struct Table {
     filters: Vec<String>,
     skipped: Vec<String>,
     rows: usize,
+    targets: usize,
     met: usize,
     failures: usize,
 }
@@ -49,15 +51,10 @@ impl Table {
         let ratio = ratio.map(|ratio| format!("{ratio:.2}"));
         let of_floor = of_floor.map(|share| format!("{:.0}%", 100.0 * share));
         let [peer, ratio, of_floor] = [peer, ratio, of_floor].map(|x| x.unwrap_or("–".into()));
-        self.print([
-            name,
-            &ours,
-            &peer,
-            &ratio,
-            &target,
-            if met { "yes" } else { "NO" },
-            &of_floor,
-        ]);
+        let verdict = if met { "yes" } else { "NO" };
+        let [target, verdict] = if target.is_empty() { ["–"; 2] } else { [&target, verdict] };
+        self.print([name, &ours, &peer, &ratio, target, verdict, &of_floor]);
+        self.targets += usize::from(target != "–");
         self.met += usize::from(met);
     }
 
@@ -80,7 +77,11 @@ impl Table {
     }
 
     pub fn finish(self, elapsed: Duration) -> Result<()> {
-        println!("\n{} of {} targets met, in {elapsed:.0?}.", self.met, self.rows);
+        println!(
+            "\n{} of {} targets met, in {elapsed:.0?}.",
+            self.met,
+            self.targets + self.failures
+        );
         println!("{}", self.skipped.join("\n"));
         match (self.rows, self.failures) {
             (0, _) => Err(format!(

@@ -12,13 +12,14 @@ all ranks call it, in the same order. `docs/python.md` is the manual.
 from . import _native
 from .campaign import report, run
 from .chain import Chain, Update
+from .distillation import Distillation, Perambulator
 from .errors import Error, InputError, RunError, Stopped
-from .fields import Field, Flow, Gauge, Propagator, Spinor
-from .hadrons import Correlators, baryons, gamma, mesons
+from .fields import Field, Fixing, Flow, Gauge, Propagator, Spinor
+from .hadrons import Correlators, Loops, ThreePoint, baryons, gamma, mesons, vertices
 from .lattice import Lattice
 from .machine import Machine, init, rank, ranks
 from .observable import Observable
-from .quark import Quark
+from .quark import Eigenpairs, Quark
 from .results import Results, load
 
 __version__: str = _native.VERSION
@@ -26,20 +27,26 @@ __version__: str = _native.VERSION
 __all__ = [
     "Chain",
     "Correlators",
+    "Distillation",
+    "Eigenpairs",
     "Error",
     "Field",
+    "Fixing",
     "Flow",
     "Gauge",
     "InputError",
     "Lattice",
+    "Loops",
     "Machine",
     "Observable",
+    "Perambulator",
     "Propagator",
     "Quark",
     "Results",
     "RunError",
     "Spinor",
     "Stopped",
+    "ThreePoint",
     "Update",
     "baryons",
     "gamma",
@@ -50,4 +57,5 @@ __all__ = [
     "ranks",
     "report",
     "run",
+    "vertices",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _arrays, _native
-from ._arrays import Reals
+from ._arrays import Complexes, Reals
 from .errors import InputError
 from .lattice import Extents, Lattice, of_array
 
@@ -189,6 +189,11 @@ class Gauge(Field):
         """Smeared links, with the keys of a quark's `links`, such as `type="stout", rho=0.1, steps=3`."""
         return self._of(self._native.smear_links(keys))
 
+    def fix_gauge(self, gauge: str, **keys: Any) -> Fixing:
+        """The links in "landau" or "coulomb" gauge, with the keys of `[gauge_fixing]`."""
+        links, row = _native.fix_gauge(self._native, {"gauge": gauge, **keys})
+        return Fixing(self._of(links), **json.loads(row))
+
     def flow(self, **keys: Any) -> Flow:
         """The gradient flow, with the keys of `[flow]`, such as `step=0.02, time=1.0`."""
         text, links = self._native.flow(keys)
@@ -201,6 +206,17 @@ class Gauge(Field):
     def wilson_loops(self, **keys: Any) -> Reals:
         """The mean loops as [r - 1, t - 1], with the keys of `[wilson_loops]`."""
         return np.array(self._native.wilson_loops(keys))
+
+
+@dataclass(frozen=True, eq=False)
+class Fixing:
+    """The `links` in a gauge, and what a result file says of them."""
+
+    links: Gauge
+    gauge: str
+    functional: float
+    theta: float
+    iterations: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -306,6 +322,10 @@ class Propagator(Field):
         if links is None:
             raise InputError("this propagator does not know its links; call its smear(links, ...)")
         return self._of(self._native.smear(require(links, Gauge), keys))._on(links)
+
+    def momentum_space(self) -> Complexes:
+        """S(p) as a 12 x 12 matrix, for a source of the type "momentum". Collective."""
+        return np.array(_native.momentum_space(self._native)).view(np.complex128).reshape(12, 12)
 
     @property
     def position(self) -> Extents:

@@ -27,14 +27,36 @@ class Correlators(dict[str, Complexes]):
             self[name] = np.array(reals).view(np.complex128).reshape(len(momenta), -1)
 
 
+class ThreePoint(Correlators):
+    """The functions [transfer, τ] of each operator, with τ from the source's slice on."""
+
+    two_point: complex
+    """That of the channel at the separation."""
+    unpolarised: complex | None
+    """For a polarised channel, that of the unpolarised nucleon."""
+
+
+class Loops(Correlators):
+    """The loops [transfer, t] of each operator, with the lattice's own t."""
+
+    errors: Correlators | None
+    """Those of the real and of the imaginary parts, unless one sample leaves them unknown."""
+
+
 def mesons(
     a: Propagator, b: Propagator, /, *, sink: Mapping[str, Any] | None = None, **keys: Any
 ) -> Correlators:
     """Mesons with the `channels` and the `momenta` of `[[mesons]]`. The second quark is conjugated.
 
-    `sink` has the keys of a `[sink]`. All ranks get the same numbers. Collective.
+    `sink` has the keys of a `[sink]`, and the second quark gets the opposite of its momentum. All
+    ranks get the same numbers. Collective.
     """
-    first, second = _at_sink([a, b], sink)
+    smear = _smearing(sink)
+    if smear and np.any(smear.get("momentum", 0)):
+        (first,) = _at_sink([a], smear)
+        (second,) = _at_sink([b], {**smear, "momentum": 0 - np.asarray(smear["momentum"])})
+    else:
+        first, second = _at_sink([a, b], smear)
     return Correlators(*_native.mesons(first, second, keys))
 
 
@@ -51,19 +73,31 @@ def baryons(
 
     Quarks are of one flavour if they are the same object. Collective.
     """
-    first, second, third = _at_sink([a, b, c], sink)
+    first, second, third = _at_sink([a, b, c], _smearing(sink))
     return Correlators(*_native.baryons(first, second, third, keys))
 
 
-def _at_sink(quarks: list[Propagator], sink: Mapping[str, Any] | None) -> list[_native.Field]:
-    natives = [require(quark, Propagator) for quark in quarks]
+def vertices(outgoing: Propagator, incoming: Propagator, /) -> dict[str, Complexes]:
+    """The 12 x 12 Green's function of each local bilinear, between two momentum sources. Collective."""
+    found = _native.vertices(require(outgoing, Propagator), require(incoming, Propagator))
+    return {name: np.array(reals).view(np.complex128).reshape(12, 12) for name, reals in found}
+
+
+def _smearing(sink: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
     if sink in (None, "point", {}):
-        return natives
+        return None
     if not (
         isinstance(sink, Mapping) and list(sink) == ["smear"] and isinstance(sink["smear"], Mapping)
     ):
         raise InputError('a sink is a dict such as {"smear": {"width": 2.0, "steps": 20}}')
-    smeared = {quark: quark.smear(**sink["smear"]) for quark in dict.fromkeys(quarks)}
+    return sink["smear"]
+
+
+def _at_sink(quarks: list[Propagator], smear: Mapping[str, Any] | None) -> list[_native.Field]:
+    natives = [require(quark, Propagator) for quark in quarks]
+    if smear is None:
+        return natives
+    smeared = {quark: quark.smear(**smear) for quark in dict.fromkeys(quarks)}
     return [smeared[quark]._native for quark in quarks]
 
 

@@ -4,10 +4,24 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, overload
 
+import numpy as np
+
 from . import _arrays, _native
+from ._arrays import Reals
 from .fields import Gauge, Path, Propagator, Spinor, one_source, require
+from .hadrons import Correlators, Loops, ThreePoint
+
+
+@dataclass(frozen=True, eq=False)
+class Eigenpairs:
+    """Eigenvalues by rising modulus, their orthonormal vectors, and the norms of their residuals."""
+
+    values: Reals
+    residuals: Reals
+    vectors: list[Spinor]
 
 
 class Quark:
@@ -88,6 +102,38 @@ class Quark:
         """D x, for whatever `solve` takes."""
         field = self._field(x)
         return self._like(field, self._native.apply(field._native))
+
+    def three_point(self, *hadron: Propagator, **keys: Any) -> ThreePoint:
+        """Three-point functions of the meson or the nucleon with these propagators to a point.
+
+        This quark runs from the operator to the sink. The keys are those of `[[three_point]]` for one
+        solve: `separation` and `insertion`, and if you like `channel`, `momentum`, `diquark`,
+        `operators`, `transfers`, `links`, and `sink` with the keys of a `[sink]`.
+        """
+        quarks = [require(quark, Propagator) for quark in hadron]
+        if isinstance(keys.get("sink"), str) and keys["sink"] == "point":
+            del keys["sink"]
+        functions, reals = _native.three_point(self._native, quarks, keys)
+        found = ThreePoint(*functions)
+        found.two_point = complex(*reals[:2])
+        found.unpolarised = complex(*reals[2:]) if reals[2:] else None
+        return found
+
+    def loops(self, *, seed: int = 1, **keys: Any) -> Loops:
+        """Its loops, with the keys of `[[loops]]`. The noise follows from the `seed` and the links."""
+        values, errors = _native.loops(self._native, keys, {"seed": seed})
+        found = Loops(*values)
+        found.errors = Correlators(*errors) if errors else None
+        return found
+
+    def eigenpairs(self, count: int, **keys: Any) -> Eigenpairs:
+        """The `count` eigenpairs of γ₅D nearest to zero, with the `tolerance` of `[[eigenvalues]]`."""
+        values, residuals, vectors = _native.eigenpairs(self._native, {"count": count, **keys})
+        return Eigenpairs(np.array(values), np.array(residuals), [Spinor._of(v) for v in vectors])
+
+    def determinant_sign(self) -> int:
+        """The sign of det D, 1 or -1."""
+        return _native.determinant_sign(self._native)
 
     def _field(self, given: object) -> Spinor | Propagator:
         if isinstance(given, (Spinor, Propagator)):

@@ -23,6 +23,11 @@ Row = dict[str, Any]
 
 _HADRONS = ("mesons", "baryons")
 _LABELS = ("channel", "quarks", "source", "sink", "momentum")
+_THREE_POINT = (
+    *("operator", "insertion", "separation", "transfer", "to", "diquark", "links"),
+    *_LABELS,
+)
+_LOOPS = ("operator", "quark", "transfer", "noise", "dilution", "spacing", "links")
 # Rows from one position that agree to this are of one source, as in the report.
 _ALIKE = 1e-5
 
@@ -111,23 +116,73 @@ class Results:
         sources of a set are averaged, unless `source_index` names one.
         """
         labels = self._choose(_HADRONS, {"channel": channel, **labels}, _LABELS)
+        return self._over_sources(f"correlator {channel!r}", _HADRONS, labels, _numbers)
+
+    def three_point(self, operator: str, **labels: Any) -> tuple[Observable, Observable]:
+        """A three-point function as [configuration, τ], and the two-point function of its ratio.
+
+        Labels such as `insertion`, `separation`, `channel` and `transfer` are as for `correlator`. For
+        a polarised channel, the two-point function is that of the unpolarised nucleon.
+        """
+        labels = self._choose(["three_point"], {"operator": operator, **labels}, _THREE_POINT)
+
+        def two_point(row: Row) -> complex:
+            return complex(*row.get("unpolarised", row["two_point"]))
+
+        what = f"three-point function {operator!r}"
+        return (
+            self._over_sources(what, ["three_point"], labels, _numbers),
+            self._over_sources(what, ["three_point"], labels, two_point),
+        )
+
+    def loops(self, operator: str, **labels: Any) -> Observable:
+        """A quark loop as complex [configuration, t], with the lattice's own t."""
+        return self._complex("loops", {"operator": operator, **labels}, _LOOPS)
+
+    def vertex(self, operator: str, **labels: Any) -> Observable:
+        """A Green's function of `[[vertices]]` as complex [configuration, 12, 12]."""
+        telling = ("quark", "source", "outgoing")
+        return self._complex("vertices", {"operator": operator, **labels}, telling)
+
+    def momentum_propagator(self, **labels: Any) -> Observable:
+        """S(p) as complex [configuration, 12, 12]."""
+        return self._complex("momentum_propagators", labels, ("quark", "source"))
+
+    def distilled(self, channel: str, **labels: Any) -> Observable:
+        """A meson of `[distillation]` as complex [configuration, t], averaged over its `time`s."""
+        sections, telling = ["distillation.mesons"], ("quarks", "momentum")
+        labels = self._choose(sections, {"channel": channel, **labels}, telling)
+        return self._over_sources(f"distilled meson {channel!r}", sections, labels, _numbers)
+
+    def _complex(self, section: str, labels: Row, telling: Sequence[str]) -> Observable:
+        labels = self._choose([section], labels, telling)
+
+        def first(results: list[Row]) -> Any:
+            return next(map(_numbers, _rows(results, [section], labels)), None)
+
+        return self._collect(section, first, is_correlator=section == "loops")
+
+    def _over_sources(
+        self, what: str, sections: Sequence[str], labels: Row, value: Callable[[Row], Any]
+    ) -> Observable:
+        """The mean of a `value` over the distinct sources of each configuration."""
         every = [result for results in self._results.values() for result in results]
-        times = {row["position"][3] for row in _rows(every, _HADRONS, labels)}
+        times = {_position(row)[3] for row in _rows(every, sections, labels)}
         if len(times) > 1 and "source_index" not in labels and any(map(_is_bounded, every)):
             raise InputError(
                 "time has boundaries, and these sources lie on several slices, so their t cannot be "
-                'averaged as it is; take each with source_index=, and its place from table(..., "position")'
+                "averaged as it is; take each with source_index=, or with time= if it is distilled, "
+                'and its place from table(..., "position")'
             )
 
-        def mean(results: list[Row]) -> NDArray[Any] | None:
+        def mean(results: list[Row]) -> Any:
             sources: list[Row] = []
-            for row in _rows(results, _HADRONS, labels):
+            for row in _rows(results, sections, labels):
                 if not any(_is_alike(known, row) for known in sources):
                     sources.append(row)
-            rows = [row["re"] + 1j * row["im"] for row in sources]
-            return np.mean(rows, axis=0) if rows else None
+            return np.mean([value(row) for row in sources], axis=0) if sources else None
 
-        return self._collect(f"correlator {channel!r}", mean, is_correlator=True)
+        return self._collect(what, mean, is_correlator=value is _numbers)
 
     def plaquette(self) -> Observable:
         """The mean plaquette of each configuration."""
@@ -244,8 +299,8 @@ class Results:
                 )
             rows = [row for row, label in zip(rows, have) if label == wanted]
         for key in telling:
-            if any(row[key] != rows[0][key] for row in rows):
-                choices = _listed(row[key] for row in rows)
+            if any(row.get(key) != rows[0].get(key) for row in rows):
+                choices = _listed(row.get(key) for row in rows)
                 raise InputError(
                     f"several rows have these labels; add {key}= with one of {choices}"
                 )
@@ -278,8 +333,22 @@ def _label(row: Row, key: str) -> Any:
     return None if isinstance(label, np.ndarray) else label
 
 
+def _section(result: Row, name: str) -> Any:
+    """A name with a dot is that of a list within an object."""
+    outer, _, inner = name.partition(".")
+    return result.get(outer, {}).get(inner) if inner else result.get(outer)
+
+
+def _numbers(row: Row) -> Any:
+    return row["re"] + 1j * row["im"]
+
+
+def _position(row: Row) -> Any:
+    return row.get("position") or [0, 0, 0, row["time"]]
+
+
 def _rows(results: list[Row], sections: Sequence[str], labels: Row) -> list[Row]:
-    lists = (result.get(section) for result in results for section in sections)
+    lists = (_section(result, section) for result in results for section in sections)
     rows = (row for rows in lists if isinstance(rows, list) for row in rows)
     return [row for row in rows if all(_label(row, key) == labels[key] for key in labels)]
 
@@ -291,6 +360,6 @@ def _is_bounded(result: Row) -> bool:
 
 
 def _is_alike(a: Row, b: Row) -> bool:
-    if a["position"] != b["position"]:
+    if _position(a) != _position(b):
         return False
-    return bool(np.allclose(b["re"] + 1j * b["im"], a["re"] + 1j * a["im"], rtol=_ALIKE, atol=0))
+    return bool(np.allclose(_numbers(b), _numbers(a), rtol=_ALIKE, atol=0))

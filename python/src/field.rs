@@ -89,7 +89,7 @@ impl Field {
     }
 
     /// Runs collective work on links. It needs room for so many `copies` of them.
-    fn with_links<T: Send>(
+    pub fn with_links<T: Send>(
         &self,
         py: Python,
         (name, copies): (&str, usize),

@@ -11,6 +11,7 @@ mod field;
 mod keys;
 mod lattice;
 mod quark;
+mod structure;
 
 use pyo3::prelude::*;
 
@@ -28,6 +29,11 @@ mod _native {
     use crate::lattice::{Lattice, lattices};
     #[pymodule_export]
     use crate::quark::{Quark, Source, baryons, mesons};
+    #[pymodule_export]
+    use crate::structure::{
+        Distillation, Elementals, Perambulator, determinant_sign, eigenpairs, fix_gauge, loops,
+        momentum_space, three_point, vertices,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

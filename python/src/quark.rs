@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use latqcd::{
-    BaryonOptions, Convention, Hadrons, Inverter, MesonOptions, PlacedSource, Propagator, Spinor,
+    BaryonOptions, Complex64, Convention, Hadrons, Inverter, MesonOptions, PlacedSource,
+    Propagator, Spinor,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -34,7 +35,7 @@ struct Loading {
 
 impl Quark {
     /// Runs collective work that needs room for so many `columns`.
-    fn call<T: Send>(
+    pub fn call<T: Send>(
         &self,
         py: Python,
         (name, columns): (&str, usize),
@@ -133,12 +134,15 @@ impl Source {
 }
 
 /// The momenta, and each channel's name with its correlators as `[momentum][t][re, im]`, flattened.
-type Contracted = (Vec<[i32; 3]>, Vec<(String, Vec<f64>)>);
+pub type Contracted = (Vec<[i32; 3]>, Vec<(String, Vec<f64>)>);
 
-fn contracted(Hadrons { momenta, channels }: Hadrons) -> Contracted {
-    let reals =
-        |rows: latqcd::Correlators| rows.concat().iter().flat_map(|z| [z.re, z.im]).collect();
-    (momenta, channels.into_iter().map(|(name, rows)| (name, reals(rows))).collect())
+pub fn contracted(Hadrons { momenta, channels }: Hadrons) -> Contracted {
+    (momenta, channels.into_iter().map(|(name, rows)| (name, reals(rows.concat()))).collect())
+}
+
+/// Complex numbers as pairs.
+pub fn reals(numbers: impl IntoIterator<Item = Complex64>) -> Vec<f64> {
+    numbers.into_iter().flat_map(|z| [z.re, z.im]).collect()
 }
 
 #[pyfunction]

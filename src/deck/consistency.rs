@@ -198,7 +198,9 @@ impl Deck {
     fn measurements_fit(&self, size: [usize; 4]) -> Checked<()> {
         for (kind, asked) in &self.measurements {
             let mut tables = asked.iter().enumerate();
-            tables.try_for_each(|(number, table)| kind.locate(number, table.fits(size)))?;
+            tables.try_for_each(|(number, table)| {
+                kind.locate(number, table.fits(&self.definitions(), size))
+            })?;
         }
         let is_open = self.lattice.is_open();
         for (name, quark) in self.quarks.iter() {

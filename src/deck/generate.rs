@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::hmc::HmcOptions;
 use crate::gauge::GaugeAction;
-use crate::io::Format;
+use crate::io::Save;
 use crate::params::{As, Checked, Count, Fault, MAX_COUNT, Name, Positive, count, keywords};
 use crate::tasks::Definitions;
 
@@ -15,24 +15,6 @@ keywords! {
     /// How the links are updated.
     Algorithm { Heatbath, Hmc }
 }
-keywords! {
-    /// The format in which generated configurations are kept, if they are.
-    Save { Ildg, Scidac, Nersc, Milc, Openqcd, None }
-}
-
-impl Save {
-    pub fn format(self) -> Option<Format> {
-        match self {
-            Self::Ildg => Some(Format::Ildg),
-            Self::Scidac => Some(Format::Scidac),
-            Self::Nersc => Some(Format::Nersc),
-            Self::Milc => Some(Format::Milc),
-            Self::Openqcd => Some(Format::Openqcd),
-            Self::None => None,
-        }
-    }
-}
-
 /// A Markov chain from the links of [gauge]; each configuration is measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Generate {

@@ -18,7 +18,7 @@ mod tests;
 mod units;
 mod whole;
 
-pub use self::generate::{Generate, Save};
+pub use self::generate::Generate;
 pub use self::hmc::{HmcOptions, InnerLevel, Sea};
 pub use self::links::{Files, Links, Start};
 pub use self::numbering::Numbering;

@@ -154,9 +154,8 @@ impl Deck {
         self.quarks.settle(quark).map_err(|fault| fault.within("quark"))?;
 
         let sources = self.sources.clone();
-        let source = |source: &mut Source| {
-            check_lender(source, &sources).and_then(|()| Smear::settle(&mut source.smear))
-        };
+        let source =
+            |source: &mut Source| check_lender(source, &sources).and_then(|()| source.settle());
         self.sources.settle(source).map_err(|fault| fault.within("source"))?;
         if self.sinks.get(POINT_SINK).is_some_and(|sink| sink.smear.is_some()) {
             let message = "the sink `point` always exists, and is never smeared";

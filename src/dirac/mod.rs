@@ -10,6 +10,8 @@ mod operator;
 mod projector;
 pub(crate) mod reference;
 mod schur;
+mod sign;
+mod spectrum;
 mod spinor;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -20,5 +22,7 @@ pub use force::{Derivative, Term};
 pub use hop::{Blocks, HopOptions, Hopping};
 pub use links::Compression;
 pub use operator::Operator;
-pub use schur::{gamma5, gaussian_spinor};
+pub use schur::{gamma5, gaussian_spinor, is_outside};
+pub use sign::{MODES as MODES_OF_SIGN, SignError};
+pub use spectrum::{Modes, dimension, spinors_needed};
 pub use spinor::{SPINOR_REALS, SiteSpinor, Spinor};

@@ -96,12 +96,13 @@ impl Dirac {
     }
 }
 
-/// γ₅ ψ on the even sites.
+/// γ₅ ψ, for a field of one parity.
 pub fn gamma5(psi: &Field) -> Result<Field> {
+    let parity = psi.parity().expect("a spinor is kept by parity");
     let mut out = psi.zeros_like();
     let mut kernel = psi.lattice().kernel("gamma5");
     let (from, to) = (kernel.read(psi), kernel.overwrite(&mut out));
-    kernel.run_on(Parity::Even, |x| to.store(x, site_gamma5(from.load(x))))?;
+    kernel.run_on(parity, |x| to.store(x, site_gamma5(from.load(x))))?;
     Ok(out)
 }
 
@@ -110,7 +111,7 @@ fn site_gamma5([a, b, c, d]: SiteSpinor) -> SiteSpinor {
 }
 
 /// Whether x lies on an open boundary, where quarks vanish.
-pub(super) fn is_outside(gauge: &Gauge, x: Site) -> Flag {
+pub fn is_outside(gauge: &Gauge, x: Site) -> Flag {
     if !gauge.is_open() {
         return Int::from(0).equals(1);
     }

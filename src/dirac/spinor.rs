@@ -1,7 +1,9 @@
 //! Quark fields with four spins and three colours.
 
+use super::gamma5;
 use crate::gauge::su3::ColourVector;
 use crate::lattice::Lattice;
+use crate::runtime::Result;
 use crate::solver::QuarkField;
 
 /// The reals of a spinor: four spins of three complex colours, in the DeGrand–Rossi basis.
@@ -17,5 +19,10 @@ impl Spinor {
     /// A zero field of spinors.
     pub fn zero(lattice: &Lattice) -> Self {
         Self::new(lattice, SPINOR_REALS)
+    }
+
+    /// γ₅ times a spinor.
+    pub(crate) fn times_gamma5(&self) -> Result<Self> {
+        Ok(Self([gamma5(&self.0[0])?, gamma5(&self.0[1])?]))
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::deck::Numbering;
 use crate::quarks::Channel;
-use crate::tasks::{Correlator, FlowHistory, Rows, Section, SolveRow, WilsonLoop};
+use crate::tasks::{Correlator, FlowHistory, Rows, Section, SolveRow, ThreePointRow, WilsonLoop};
 
 /// The version of the layout of results and checkpoints. A later one must still read these.
 pub const FORMAT: u32 = 1;
@@ -41,6 +41,8 @@ pub struct Stored {
     pub mesons: Vec<Correlator>,
     #[serde(default)]
     pub baryons: Vec<Correlator>,
+    #[serde(default)]
+    pub three_point: Vec<ThreePointRow>,
     pub flow: Option<FlowHistory>,
     #[serde(default)]
     pub wilson_loops: Vec<WilsonLoop>,
@@ -211,6 +213,10 @@ impl Stored {
             Some("an extent is below 2")
         } else if !self.mesons.iter().all(|c| whole(c, 2))
             || !self.baryons.iter().all(|c| whole(c, 3))
+            || !self
+                .three_point
+                .iter()
+                .all(|c| [c.re.len(), c.im.len()] == [slices; 2] && c.separation < slices)
         {
             Some("a correlator does not fit the lattice")
         } else if self.flow.as_ref().is_some_and(|flow| !flow.is_whole(slices)) {

@@ -221,8 +221,12 @@ fn is_taken_in(journal: &[u8], result: &Value) -> bool {
             sections.entry(section).or_default().extend(serde_json::from_str::<Value>(row.get()));
         }
     }
-    sections.iter().all(|(section, rows)| match &result[section] {
-        Value::Array(kept) => HashSet::<_>::from_iter(rows).is_subset(&kept.iter().collect()),
-        whole => rows.last() == Some(whole),
+    sections.iter().all(|(section, rows)| {
+        match section.split('.').fold(result, |outer, key| &outer[key]) {
+            Value::Array(kept) => HashSet::<_>::from_iter(rows).is_subset(&kept.iter().collect()),
+            // Other sections may lie within it.
+            whole => (rows.last().and_then(Value::as_object))
+                .is_some_and(|row| row.iter().all(|(key, value)| whole[key] == *value)),
+        }
     })
 }

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use crate::deck::{Deck, Links, Start};
+use crate::quarks::SourceKind;
 
 /// Keys that change no number. Files are known by their links.
 const HARMLESS_STARTS: [&str; 8] = [
@@ -42,6 +43,8 @@ pub struct Physics {
     measured: HashSet<String>,
     /// The same for the sea quarks.
     sea: HashSet<String>,
+    /// The measurements and sources that depend on the gauge, likewise.
+    gauge_dependent: HashSet<String>,
 }
 
 impl Physics {
@@ -68,6 +71,13 @@ impl Physics {
         }
         let sea = deck.sea().into_keys().map(|quark| format!("quark.{quark}.")).collect();
 
+        let kinds = deck.asked_kinds().filter(|kind| !kind.is_gauge_invariant);
+        let spread =
+            usage.sources.iter().filter(|name| deck.sources[name].kind != SourceKind::Point);
+        let gauge_dependent = kinds.map(|kind| format!("{}.", kind.table));
+        let gauge_dependent =
+            gauge_dependent.chain(spread.map(|name| format!("source.{name}."))).collect();
+
         let mut keys = Map::new();
         tables.into_iter().for_each(|(table, value)| flatten(table, value, &mut keys));
         keys.retain(|key, _| {
@@ -85,7 +95,7 @@ impl Physics {
         if deck.generate.is_some() {
             keys.insert(SEA.into(), json!(deck.sea()));
         }
-        Self { deck: deck.clone(), keys, measured, sea }
+        Self { deck: deck.clone(), keys, measured, sea, gauge_dependent }
     }
 
     pub fn deck(&self) -> &Deck {
@@ -113,12 +123,14 @@ impl Physics {
     /// What both decks use under one name, they define alike. So their results can be averaged.
     pub fn defines_things_as(&self, earlier: &Self) -> Result<(), String> {
         let read_files = self.deck.generate.is_none() && earlier.deck.generate.is_none();
+        let shows_the_gauge = !self.gauge_dependent.is_disjoint(&earlier.gauge_dependent);
         self.agrees(earlier, |key| {
             let both = [self, earlier];
             if key == "gauge.reunitarise" {
                 return read_files && both.iter().all(|deck| deck.keys.contains_key(key));
             }
             key.starts_with("lattice.")
+                || (key.starts_with("gauge_fixing.") && shows_the_gauge)
                 || both.iter().all(|deck| {
                     is_of(key, &deck.measured)
                         || (is_of(key, &deck.sea) && !key.ends_with(TOLERANCE))
@@ -310,6 +322,20 @@ mod tests {
         for other in [physics(CHAIN, &[]), physics(&hmc, &["generate.hmc.sea.1.flavours=2"])] {
             assert!(physics(&hmc, &[]).shares_the_ensemble_of(&other).unwrap_err().contains(SEA));
         }
+    }
+
+    #[test]
+    fn a_gauge_may_be_added_unless_something_that_both_decks_measure_shows_it() {
+        let landau = "gauge_fixing.gauge=landau";
+        assert!(verdicts(FILES, landau)[3]);
+        let saving = "\npropagators = [{ quark = 'light', source = 'origin', save = 'scidac' }]";
+        for dependent in ["\nsource.origin.type = 'wall'", saving] {
+            assert!(!verdicts(&[FILES, dependent].concat(), landau)[2]);
+        }
+        let fixed = [FILES, "\ngauge_fixing.gauge = 'coulomb'"].concat();
+        assert!(
+            !verdicts(&fixed, landau)[2] && verdicts(&fixed, "gauge_fixing.max_iterations=9")[3]
+        );
     }
 
     #[test]

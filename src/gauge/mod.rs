@@ -3,6 +3,7 @@
 mod action;
 mod algebra;
 mod energy;
+mod fixing;
 mod flow;
 mod force;
 mod host;
@@ -30,6 +31,7 @@ mod wilson_loops;
 pub use action::GaugeAction;
 pub(crate) use algebra::{Algebra, anti_hermitian};
 pub use energy::FlowObservables;
+pub use fixing::{Fixing, GaugeCondition};
 pub use flow::{Flow, FlowAction};
 pub(crate) use host::{HostLinks, Link, NewLinks, Target};
 pub(crate) use insertions::Side;

@@ -32,6 +32,24 @@ pub enum Format {
     Hirep,
 }
 
+crate::params::keywords! {
+    /// The format in which links are kept, if they are.
+    Save { Ildg, Scidac, Nersc, Milc, Openqcd, None }
+}
+
+impl Save {
+    pub fn format(self) -> Option<Format> {
+        match self {
+            Self::Ildg => Some(Format::Ildg),
+            Self::Scidac => Some(Format::Scidac),
+            Self::Nersc => Some(Format::Nersc),
+            Self::Milc => Some(Format::Milc),
+            Self::Openqcd => Some(Format::Openqcd),
+            Self::None => None,
+        }
+    }
+}
+
 impl Format {
     /// The encodings that can be written. The first keeps the most, and is the most widely read.
     pub(crate) fn encodings(self) -> Vec<Encoding> {

@@ -45,6 +45,7 @@ pub(crate) use encoding::{ByteOrder, Encoding, Precision};
 pub(crate) use error::{Failure, ReadError, WriteError};
 pub(crate) use fingerprint::fingerprint;
 pub use format::Format;
+pub(crate) use format::Save;
 pub(crate) use load::{Loaded, NOT_SU3, Summary};
 pub(crate) use read::GaugeFile;
 pub(crate) use volume::{Data, Volume};

@@ -90,7 +90,7 @@ impl Packing {
         for (n, field) in fields.into_iter().enumerate() {
             let model = field.zeros_like();
             let mut kernel = model.lattice().kernel("unpack_array");
-            let from = kernel.read_complex(array);
+            let from = kernel.read_table(array, 2);
             let to = kernel.overwrite(field);
             self.run(kernel, n, &model, |x, places| {
                 let reals = places.iter().flat_map(|&at| from.load::<Complex>(at, 0).reals());

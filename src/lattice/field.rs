@@ -214,6 +214,11 @@ impl Field {
         indices(&self.lattice, self.sites)
     }
 
+    /// The same without the halo.
+    pub(super) fn own_indices(&self) -> Range<usize> {
+        indices(&self.lattice, self.parity().map_or(Sites::All { halo: 0 }, Sites::Only))
+    }
+
     /// Sets each site from the host. `site` is given a site's number in the natural order of this
     /// rank's box, and fills in its components. Natural order has x fastest and t slowest.
     pub fn import(&mut self, site: impl Fn(usize, &mut [f64]) + Sync) -> Result<()> {

@@ -81,17 +81,17 @@ impl<'a> SiteKernel<'a> {
         self.write_each(fields.into_iter().collect(), Access::Write, true)
     }
 
+    /// A plain table to read, whose items have this many `reals`.
+    pub(crate) fn read_table(&mut self, table: &'a Buffer, reals: usize) -> Array {
+        self.kernel.read(table, Layout::flat(Storage::F64, reals), table.bytes() / (8 * reals))
+    }
+
     /// A plain table of doubles to read.
     pub(crate) fn read_reals(&mut self, table: &'a Buffer) -> Array {
-        self.kernel.read(table, Layout::flat(Storage::F64, 1), table.bytes() / 8)
+        self.read_table(table, 1)
     }
 
-    /// A plain table of complex numbers to read.
-    pub(super) fn read_complex(&mut self, table: &'a Buffer) -> Array {
-        self.kernel.read(table, Layout::flat(Storage::F64, 2), table.bytes() / 16)
-    }
-
-    /// The same to write. No two sites may write one number.
+    /// A plain table of complex numbers to write. No two sites may write one number.
     pub(super) fn update_complex(&mut self, table: &'a mut Buffer) -> Array {
         let items = table.bytes() / 16;
         self.kernel.write(table, Access::Write, Layout::flat(Storage::F64, 2), items)
@@ -144,6 +144,20 @@ impl<'a> SiteKernel<'a> {
         let list = self.kernel.read(list, Layout::flat(Storage::U32, 1), places.end);
         let index = |thread: Int| list.load_int(thread + number(places.start), 0);
         self.launch(places.len(), Box::new(|thread, site| body(site(index(thread)))))
+    }
+
+    /// Runs `body` on the sites of the time slice `t`, or on those of one parity there. It takes no sums.
+    pub(crate) fn run_on_slice(
+        self,
+        t: usize,
+        parity: Option<Parity>,
+        body: impl FnOnce(Site),
+    ) -> Result<()> {
+        let Some(places) = self.lattice.places_of_slice(t, parity) else { return Ok(()) };
+        let list = self.lattice.sites_by_slice()?;
+        // Rebinding shortens the kernel's borrows to this function.
+        let kernel = self;
+        kernel.run_on_list(&list.0, places, body).map(drop)
     }
 
     /// Runs `body` on every site for each of the first `directions`, of which no two may store to

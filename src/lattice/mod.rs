@@ -2,6 +2,7 @@
 
 mod algebra;
 mod arrays;
+mod block;
 mod distributed;
 mod field;
 mod field_ref;
@@ -11,12 +12,14 @@ mod kernel;
 mod noise;
 mod site;
 pub(crate) mod sitemap;
+mod slices;
 #[cfg(test)]
 mod tests;
 mod transport;
 mod view;
 
 pub(crate) use arrays::Packing;
+pub(crate) use block::{Block, Domain};
 pub use distributed::{Lattice, LatticeError};
 pub(crate) use field::Encoding;
 pub use field::{Field, Parity, Sites};
@@ -26,5 +29,6 @@ pub use geometry::{Geometry, GeometryError};
 pub(crate) use halo::Shift;
 pub use kernel::SiteKernel;
 pub use site::Site;
+pub(crate) use slices::{CELL, Cells};
 pub use transport::Transport;
 pub(crate) use transport::Transports;

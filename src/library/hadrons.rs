@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{JobError, Result, interruptible};
 use crate::measure::{Baryon, Correlators};
 use crate::params::{As, OneOrMore, Plain, checked, keep_distinct};
-use crate::quarks::{Channel, Channels, Propagator, contract_baryons, contract_mesons};
+use crate::quarks::{Channel, Channels, Propagator, Quark, contract_baryons, contract_mesons};
 use crate::tasks::{Content, Momenta, at_rest};
 
 /// The `channels` and the `momenta` of mesons. It is made by [`params::parse`](crate::params::parse).
@@ -82,7 +82,9 @@ impl BaryonOptions {
 
 /// Refuses a hyperon of quarks that are known not to make it. Three of one flavour make any.
 fn require_content(channel: Baryon, quarks: [&Propagator; 3]) -> Result<()> {
-    let [Some(a), Some(b), Some(c)] = quarks.map(Propagator::bare_mass) else { return Ok(()) };
+    let [Some(a), Some(b), Some(c)] = quarks.map(|quark| quark.quark().map(Quark::m0)) else {
+        return Ok(());
+    };
     let flavour = |quark| quarks.iter().position(|&other| std::ptr::eq(quark, other));
     let flavours = quarks.map(|quark| flavour(quark).expect("it is one of them"));
     let content = Content::of(&flavours, |&flavour| [a, b, c][flavour]);

@@ -5,12 +5,12 @@ use std::path::Path;
 use crate::comm::Ranks;
 use crate::error::{Result, interruptible};
 use crate::folder::configuration::Configuration;
-use crate::gauge::{Flow, FlowAction, Gauge, LinkSmearing};
+use crate::gauge::{Fixing, Flow, FlowAction, Gauge, LinkSmearing};
 use crate::io::{self, Format, GaugeFile};
 use crate::lattice::Lattice;
-use crate::params::checked;
+use crate::params::{Fault, checked};
 use crate::runtime::Device;
-use crate::tasks::{FlowHistory, FlowTable, Measurement, WilsonLoops};
+use crate::tasks::{FlowHistory, FlowTable, GaugeFixing, Measurement, WilsonLoops};
 
 impl Gauge {
     /// The verified links of a file of any format, on a lattice of its size and with its boundaries.
@@ -66,6 +66,16 @@ impl Gauge {
         let poll = &interruptible(self.lattice());
         let fat = table.links.map(|smearing| self.smeared(&smearing, poll)).transpose()?;
         fat.as_ref().unwrap_or(self).wilson_loops(table.max, poll)
+    }
+
+    /// A copy in the gauge of a `[gauge_fixing]`, and how that went. Collective.
+    pub fn fix_gauge(&self, table: &GaugeFixing) -> Result<(Self, Fixing)> {
+        let refusal = || {
+            Fault::at("save", "only a deck saves the fixed links itself")
+                .help("write those that you get")
+        };
+        let table = checked(table, |table| table.save.format().map_or(Ok(()), |_| Err(refusal())))?;
+        table.apply(self, &interruptible(self.lattice()))
     }
 
     /// A smeared copy. Collective.

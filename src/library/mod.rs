@@ -6,6 +6,7 @@ mod chain;
 mod hadrons;
 mod links;
 mod machine;
+mod structure;
 #[cfg(test)]
 mod tests;
 
@@ -13,3 +14,4 @@ pub use arrays::{Reals, Sitewise};
 pub use chain::{MarkovChain, Update};
 pub use hadrons::{BaryonOptions, Hadrons, MesonOptions};
 pub use machine::{Machine, MachineOptions, ReadOptions};
+pub use structure::{DistillationOptions, EigenOptions, LoopOptions, ThreePointOptions};

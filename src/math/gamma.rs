@@ -5,6 +5,11 @@
 
 use std::ops::{Mul, Neg};
 
+use num_complex::Complex64;
+
+/// Any matrix in spin.
+pub type SpinMatrix = nalgebra::Matrix4<Complex64>;
+
 /// For γ_x, γ_y, γ_z and γ_t, the column and the power of i of each row's element.
 const GENERATORS: [[(usize, usize); 4]; 4] = [
     [(3, 1), (2, 1), (1, 3), (0, 3)],
@@ -34,6 +39,19 @@ impl GammaProduct {
     /// Γ(index).
     pub const fn new(index: u8) -> Self {
         Self { index, negative: false }
+    }
+
+    /// Γ†. It is unitary, and its square is ±1.
+    pub fn adjoint(self) -> Self {
+        if (self * self).negative { -self } else { self }
+    }
+
+    /// All its elements.
+    pub fn matrix(self) -> SpinMatrix {
+        SpinMatrix::from_fn(|row, column| match self.element(row) {
+            (own, power) if own == column => Complex64::I.powu(power.into()),
+            _ => Complex64::ZERO,
+        })
     }
 
     /// The column of this row's element, and the element as a power of i from 0 to 3.

@@ -145,7 +145,7 @@ pub fn baryons<E: From<Error>>(
 }
 
 /// The quark whose flavour occurs once, or else the last, and then the two others.
-fn single_first([a, b, c]: [usize; 3]) -> [usize; 3] {
+pub(super) fn single_first([a, b, c]: [usize; 3]) -> [usize; 3] {
     match () {
         () if b == c => [a, b, c],
         () if a == c => [b, a, c],
@@ -198,15 +198,13 @@ fn contract(
     is_negative: bool,
 ) -> Result<()> {
     let &Pass { gamma, order, weights } = pass;
-    // Γ is unitary, and its square is ±1.
-    let adjoint = if (gamma * gamma).negative { -gamma } else { gamma };
     for parity in Parity::BOTH {
         let mut kernel = quarks[0][0].lattice().kernel("baryon_densities");
         let [first, second, third] =
             order.map(|n| kernel.read_each(quarks[n].iter().map(|column| column.on(parity))));
         let to = kernel.update(densities);
         kernel.run_on(parity, |x| {
-            let bar = Rows::parameter(GAMMA_T * adjoint * GAMMA_T);
+            let bar = Rows::parameter(GAMMA_T * gamma.adjoint() * GAMMA_T);
             // The half is that of u u†.
             let weights = weights.map(|weight| Real::parameter(0.5 * weight));
             let column = |quark: FieldRefs, spin: Int, colour: Int| -> SiteSpinor {

@@ -34,43 +34,75 @@ pub fn mesons<E: From<Error>>(
     let mut fields = from_fn(|_| densities(first[0].lattice()));
     let mut correlators = vec![Vec::new(); channels.len()];
     for source in (0..16).filter(|&n| channels.iter().any(|[_, source]| source.index == n)) {
-        contract(&mut fields, first, second, GammaProduct::new(source))?;
-        let mut sums = [const { None }; 16 / WIDTH];
-        let wanted = channels.iter().zip(&mut correlators).filter(|(c, _)| c[1].index == source);
-        for ([sink, source], found) in wanted {
-            let (field, place) = (usize::from(sink.index) / WIDTH, usize::from(sink.index) % WIDTH);
-            let sums = match &mut sums[field] {
-                Some(sums) => sums,
-                none => none.insert(projection.of(&fields[field])?),
-            };
-            found.clone_from(&sums[place]);
-            if sink.negative != source.negative {
-                // Unlike negation, this makes no negative zeros.
-                found.iter_mut().flatten().for_each(|sum| *sum = Complex64::ZERO - *sum);
-            }
+        contract(&mut fields, first, second, Some(GammaProduct::new(source)))?;
+        let wanted =
+            Vec::from_iter((0..channels.len()).filter(|&n| channels[n][1].index == source));
+        let signed = |[sink, source]: [GammaProduct; 2]| if source.negative { -sink } else { sink };
+        let sinks = Vec::from_iter(wanted.iter().map(|&n| signed(channels[n])));
+        for (n, found) in wanted.into_iter().zip(project(&fields, &sinks, projection)?) {
+            correlators[n] = found;
         }
         poll()?;
     }
     Ok(correlators)
 }
 
-/// Sets the densities, in turn, to c(x) with the sinks Γ(0) to Γ(15).
+/// For each Γ, the projection of Σₙ Lₙ†γ₅ Γ Rₙ over any number of columns. Collective.
+pub(super) fn local_bilinears(
+    [left, right]: [&[Spinor]; 2],
+    gammas: &[GammaProduct],
+    projection: &mut Projection,
+) -> Result<Vec<Correlators>> {
+    let mut fields = from_fn(|_| densities(left[0].lattice()));
+    contract(&mut fields, right, left, None)?;
+    project(&fields, gammas, projection)
+}
+
+/// The correlators of these sinks, given the densities of all.
+fn project(
+    densities: &[Field; 16 / WIDTH],
+    sinks: &[GammaProduct],
+    projection: &mut Projection,
+) -> Result<Vec<Correlators>> {
+    let mut sums = [const { None }; 16 / WIDTH];
+    let correlators = |sink: &GammaProduct| {
+        let (field, place) = (usize::from(sink.index) / WIDTH, usize::from(sink.index) % WIDTH);
+        let sums = match &mut sums[field] {
+            Some(sums) => sums,
+            none => none.insert(projection.of(&densities[field])?),
+        };
+        let mut found = sums[place].clone();
+        if sink.negative {
+            // Unlike negation, this makes no negative zeros.
+            found.iter_mut().flatten().for_each(|sum| *sum = Complex64::ZERO - *sum);
+        }
+        Ok(found)
+    };
+    sinks.iter().map(correlators).collect()
+}
+
+/// Sets the densities, in turn, to c(x) with the sinks Γ(0) to Γ(15). Without a `source`, each of any
+/// number of columns meets the same column of the other quark, as with γ₅.
 fn contract(
     densities: &mut [Field; 16 / WIDTH],
     first: &[Spinor],
     second: &[Spinor],
-    source: GammaProduct,
+    source: Option<GammaProduct>,
 ) -> Result<()> {
+    let columns = first.len() as u32;
     for parity in Parity::BOTH {
         let mut kernel = first[0].lattice().kernel("meson_densities");
         let [first, second] =
             [first, second].map(|columns| kernel.read_each(columns.iter().map(|c| c.on(parity))));
         let to = kernel.update_each(&mut *densities);
         kernel.run_on(parity, |x| {
-            let source = Rows::parameter(source * GammaProduct::FIVE);
+            let source = source.map(|source| Rows::parameter(source * GammaProduct::FIVE));
             // The colour trace of S₁ Γ_source γ₅ S₂†. Equal quarks meet a column twice, and with the
             // spin running fastest it may still be in the cache.
-            let spins = repeat(COLUMNS as u32, Value::zero(), |n, sum| {
+            let spins = repeat(columns, Value::zero(), |n, sum| {
+                let Some(source) = source else {
+                    return plus_outer(sum, first.at(n).load(x), second.at(n).load(x));
+                };
                 let (spin, colour) = (n & 3, n >> 2);
                 let (partner, phase) = source.element(spin);
                 let a: SiteSpinor = first.at(spin * 3 + colour).load(x);

@@ -3,8 +3,7 @@
 //! The exact sums of site kernels take 700 bytes each, and all mesons at 27 momenta need a million.
 //! So these sums are made reproducible in another way, in two steps:
 //!
-//! - Local extents are even, so no rank grid cuts a *cell* of 2 × 2 × 2 sites of a slice. Its terms
-//!   are added in a fixed order.
+//! - The terms of a cell of 2 × 2 × 2 sites, which no rank grid cuts, are added in a fixed order.
 //! - A cell's sum is rounded to two integers, whose units follow from the largest number of the
 //!   slice on any rank (Demmel and Nguyen, 2013). They are small enough that doubles add them
 //!   without rounding, and hence in any order. With 2ⁿ sites in a slice, a cell loses 2^(2n − 104)
@@ -12,11 +11,11 @@
 
 use std::array::from_fn;
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
 use num_complex::Complex64;
-use rayon::prelude::*;
 
-use crate::lattice::{Field, Lattice, Sites, coordinates};
+use crate::lattice::{CELL, Cells, Field, Lattice, Sites};
 use crate::runtime::trace::{Complex, Int, Kernel, Real, Value, repeat};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
 
@@ -33,9 +32,6 @@ pub type Correlators = Vec<Vec<Complex64>>;
 const PER_THREAD: usize = 2;
 const PER_LAUNCH: usize = 28;
 
-/// The sites of a cell. The bits of a site's number are its steps along x, y and z.
-const CELL: usize = 8;
-
 /// The high and the low integer of a real part, then those of the imaginary part.
 type Sum = [Real; 4];
 const SUMS: Layout = Layout::flat(Storage::F64, Sum::REALS);
@@ -51,11 +47,9 @@ pub struct Projection<'a> {
     lattice: &'a Lattice,
     first_slice: usize,
     momenta: usize,
-    /// The cells of a slice of this rank, and the threads that share them.
-    cells: usize,
+    cells: Arc<Cells>,
+    /// The threads that share the cells of a slice.
     strands: usize,
-    /// `[row][slice][cell]`. The rows hold the sites, then the places of the cell's three phases.
-    table: Buffer,
     /// For each momentum, the phases within a cell, then those of the cells along each axis.
     phases: Buffer,
     phases_each: usize,
@@ -71,8 +65,8 @@ impl<'a> Projection<'a> {
     pub fn new(lattice: &'a Lattice, position: [usize; 4], momenta: &[[i32; 3]]) -> Result<Self> {
         let (device, local) = (lattice.device(), lattice.geometry().local());
         super::assert_inside(position, lattice.geometry().size());
-        let cells = local[0] * local[1] * local[2] / CELL;
-        let strands = cells.min(if device.is_gpu() { 128 } else { 32 });
+        let cells = lattice.cells()?;
+        let strands = cells.each.min(if device.is_gpu() { 128 } else { 32 });
         let padded = momenta.len().max(1).next_multiple_of(PER_THREAD);
         let each = |n| phases(lattice, position, momenta.get(n).copied().unwrap_or_default());
         let phases: Vec<[f64; 2]> = (0..padded).flat_map(each).map(|z| [z.re, z.im]).collect();
@@ -83,13 +77,17 @@ impl<'a> Projection<'a> {
             momenta: momenta.len(),
             cells,
             strands,
-            table: Buffer::with(device, &table(lattice))?,
             phases: Buffer::with(device, &phases)?,
             phases_each: phases.len() / padded,
             scales: Buffer::new(device, 8 * local[3]),
             partial: Buffer::new(device, SUMS.bytes(totals * strands)),
             totals: Buffer::new(device, SUMS.bytes(totals)),
         })
+    }
+
+    /// Correlators that are zero.
+    pub fn zeros(&self) -> Correlators {
+        vec![vec![Complex64::ZERO; self.lattice.geometry().size()[3]]; self.momenta]
     }
 
     /// The correlators of a field of [`Densities`]. A slice that holds a number that is not finite
@@ -164,7 +162,8 @@ impl<'a> Projection<'a> {
     /// Each thread sums every `strands`th cell of a slice at a group of momenta, from `first` on.
     fn sum_strands(&mut self, densities: &Field, first: usize, groups: usize) -> Result<()> {
         let (lattice, low_unit) = (self.lattice, power_of_two(self.spare_bits()));
-        let Self { cells, strands, phases_each, .. } = *self;
+        let Self { strands, phases_each, .. } = *self;
+        let cells = self.cells.each;
         let slices = lattice.geometry().local()[3];
         let threads = slices * groups * strands;
         let mut kernel = Kernel::new(lattice.stream(), "momentum_sums");
@@ -172,7 +171,7 @@ impl<'a> Projection<'a> {
         let mut read = |buffer, layout: Layout| {
             kernel.read(buffer, layout, Buffer::bytes(buffer) / layout.bytes(1))
         };
-        let table = read(&self.table, Layout::flat(Storage::U32, 1));
+        let table = read(&self.cells.table, Layout::flat(Storage::U32, 1));
         let phases = read(&self.phases, Layout::flat(Storage::F64, 2));
         let scales = read(&self.scales, Layout::flat(Storage::F64, 1));
         let to =
@@ -241,29 +240,6 @@ impl<'a> Projection<'a> {
 
 fn power_of_two(n: i32) -> f64 {
     f64::from_bits(((n + 1023) as u64) << 52)
-}
-
-/// See [`Projection::table`]. A slice's cells are in the order of memory, so that neighbouring
-/// threads load neighbouring sites.
-fn table(lattice: &Lattice) -> Vec<u32> {
-    let (map, local) = (lattice.map(), lattice.geometry().local());
-    let extents = [local[0] / 2, local[1] / 2, local[2] / 2, local[3]];
-    let cell = |n: usize| -> [u32; CELL + 3] {
-        let [x, y, z, t] = coordinates(n, extents);
-        let site = |i: usize| [2 * x + i % 2, 2 * y + i / 2 % 2, 2 * z + i / 4, t];
-        let places = [x, extents[0] + y, extents[0] + extents[1] + z];
-        from_fn(|i| match i.checked_sub(CELL) {
-            None => map.index(site(i).map(|x| x as isize)),
-            Some(k) => (CELL + places[k]) as u32,
-        })
-    };
-    let count: usize = extents.iter().product();
-    lattice.device().install(|| {
-        let mut cells: Vec<_> = (0..count).into_par_iter().with_min_len(1024).map(cell).collect();
-        cells.chunks_mut(count / local[3]).for_each(|slice| slice.sort_by_key(|cell| cell[0]));
-        let entries = (0..(CELL + 3) * count).into_par_iter().with_min_len(1 << 16);
-        entries.map(|i| cells[i % count][i / count]).collect()
-    })
 }
 
 /// See [`Projection::phases`]. Whole turns are dropped in integers, so a large momentum costs no

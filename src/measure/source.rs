@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 
+use super::wave::Wave;
 use super::{COLUMNS, assert_inside};
 use crate::dirac::{SiteSpinor, Spinor};
 use crate::gauge::su3::ColourVector;
@@ -21,6 +22,8 @@ pub enum Shape {
     Wall,
     /// (±1 ± i)/√2 on that slice, with the signs of this stream.
     Z2(Key),
+    /// exp(ip·x) on the whole lattice, with this p in units of 2π/L.
+    Wave([f64; 4]),
 }
 
 /// A source's twelve columns, in one spinor.
@@ -48,8 +51,9 @@ impl Source {
                         let [re, im] = x.uniform(key, 0, 0).map(sign);
                         Complex::new(re, im)
                     }
+                    Shape::Wave(momentum) => Wave { momentum, origin: [0; 4] }.at(x, lattice),
                 };
-                let eta = at(3).select(eta, zero);
+                let eta = if let Shape::Wave(_) = shape { eta } else { at(3).select(eta, zero) };
                 let matrix: SiteSpinor = from_fn(|i| from_fn(|j| if i == j { eta } else { zero }));
                 to.store(x, matrix);
             })?;

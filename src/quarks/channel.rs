@@ -70,21 +70,21 @@ const GAMMAS: [(&str, u8, i8); 16] = [
     ("gzgt", 12, 1),
 ];
 
+/// The sixteen matrices by their names.
+pub fn gammas() -> impl Iterator<Item = (&'static str, GammaProduct)> + Clone {
+    GAMMAS.into_iter().map(|(name, index, sign)| (name, GammaProduct { index, negative: sign < 0 }))
+}
+
 /// The matrix in spin that a channel calls `name`, such as `"g5"` or `"gxgt"`, by rows.
 pub fn gamma(name: &str) -> Result<[[Complex64; 4]; 4], JobError> {
-    let Some(&(_, index, sign)) = GAMMAS.iter().find(|gamma| gamma.0 == name) else {
+    let Some((_, gamma)) = gammas().find(|gamma| gamma.0 == name) else {
         let names = GAMMAS.map(|(gamma, ..)| gamma).join(", ");
         return Err(JobError::Input(format!(
             "unknown matrix {}; the choices are {names}",
             quote(name)
         )));
     };
-    let mut matrix = [[Complex64::ZERO; 4]; 4];
-    for (row, entries) in matrix.iter_mut().enumerate() {
-        let (column, power) = GammaProduct { index, negative: sign < 0 }.element(row);
-        entries[column] = Complex64::I.powu(power.into());
-    }
-    Ok(matrix)
+    Ok(gamma.matrix().transpose().into())
 }
 
 const ALIASES: [(&str, &str); 6] = [
@@ -101,11 +101,9 @@ const PAIRS: usize = GAMMAS.len() * GAMMAS.len();
 
 /// Every channel: first the pairs that `all` stands for, then the other names.
 static CHANNELS: LazyLock<Vec<Channel>> = LazyLock::new(|| {
-    let gammas =
-        GAMMAS.map(|(name, index, sign)| (name, GammaProduct { index, negative: sign < 0 }));
     let mut channels = Vec::new();
-    for (a, sink) in gammas {
-        for (b, source) in gammas {
+    for (a, sink) in gammas() {
+        for (b, source) in gammas() {
             channels.push(Channel { name: format!("{a}/{b}"), sink, source });
         }
     }

@@ -68,6 +68,15 @@ pub fn contract_baryons(
 }
 
 fn projection<'a>(quarks: &[&'a Propagator], momenta: &[[i32; 3]]) -> Result<Projection<'a>> {
+    require_one_source(quarks)?;
+    if momenta.is_empty() {
+        return Err(JobError::Input("a correlator needs a momentum, such as [0, 0, 0]".into()));
+    }
+    Ok(Projection::new(quarks[0].lattice(), quarks[0].position, momenta)?)
+}
+
+/// Refuses propagators that cannot be those of one hadron.
+pub fn require_one_source(quarks: &[&Propagator]) -> Result<()> {
     quarks.iter().try_for_each(|quark| quark.require_lattice(quarks[0].lattice()))?;
     let position = quarks[0].position;
     if let Some(other) = quarks.iter().find(|quark| quark.position != position) {
@@ -76,8 +85,5 @@ fn projection<'a>(quarks: &[&'a Propagator], momenta: &[[i32; 3]]) -> Result<Pro
             other.position
         )));
     }
-    if momenta.is_empty() {
-        return Err(JobError::Input("a correlator needs a momentum, such as [0, 0, 0]".into()));
-    }
-    Ok(Projection::new(quarks[0].lattice(), position, momenta)?)
+    Ok(())
 }

@@ -9,16 +9,18 @@ use super::placed::PlacedSource;
 use super::propagator::{Origin, Propagator, SolveStatistics, require_spinor};
 use super::quark::Quark;
 use super::source::{Source, quark_slices};
-use crate::dirac::{Dirac, DiracError, Spinor};
+use crate::dirac::{Dirac, DiracError, HopOptions, Spinor};
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;
 use crate::lattice::Parity;
-use crate::measure::{self, COLUMNS};
+use crate::measure::{self, COLUMNS, OperatorLinks, Transport};
 use crate::params::{Fault, checked};
 use crate::progress::{Progress, timed};
 use crate::runtime::cuda::Gpu;
 use crate::solver::multigrid::{Multigrid, Plan, Subspaces};
-use crate::solver::{self, Choice, Fermion, Method, Report, Resolved, SolveError, Solver, choose};
+use crate::solver::{
+    self, Choice, Deflation, Fermion, Method, Report, Resolved, SolveError, Solver, Sources, choose,
+};
 
 /// What the log adds where the ranks or the memory change the solver that `auto` takes.
 pub const NOT_THE_SAME_BITS: &str = "results agree to the tolerance, not to the bit,";
@@ -33,6 +35,7 @@ pub struct Inverter {
     links: Arc<Gauge>,
     dirac: Dirac,
     multigrid: Option<Multigrid>,
+    deflation: Option<Deflation>,
 }
 
 impl Inverter {
@@ -51,7 +54,7 @@ impl Inverter {
         let plan = quark.multigrid_on(geometry).filter(|_| is_wanted);
         let multigrid = plan.map(|plan| build_multigrid(&dirac, &quark, &plan, None, poll));
         let multigrid = multigrid.transpose()?;
-        Ok(Self::of_parts(links, quark, dirac, multigrid))
+        Self::of_parts(links, quark, dirac, multigrid).deflated(poll)
     }
 
     pub(crate) fn of_parts(
@@ -60,7 +63,35 @@ impl Inverter {
         dirac: Dirac,
         multigrid: Option<Multigrid>,
     ) -> Self {
-        Self { quark, links: links.clone(), dirac, multigrid }
+        Self { quark, links: links.clone(), dirac, multigrid, deflation: None }
+    }
+
+    /// The same with the modes that its solver is to deflate, if any.
+    pub(crate) fn deflated(self, poll: Poll) -> Result<Self> {
+        let Some(count) = self.quark.solver.deflation else { return Ok(self) };
+        let find = || {
+            polled(poll, &mut |_, _| (), |progress| Deflation::new(&self.dirac, count, progress))
+        };
+        let (modes, _) = timed(
+            self.links.lattice().device(),
+            &format!("finding {count} modes to deflate"),
+            find,
+        )?;
+        Ok(Self { deflation: Some(modes), ..self })
+    }
+
+    pub(crate) fn dirac(&self) -> &Dirac {
+        &self.dirac
+    }
+
+    /// The links of the quark's operators, of which derivatives and Wilson lines take these `links`.
+    pub(super) fn operator_links<'a>(&'a self, links: &'a Gauge) -> OperatorLinks<'a> {
+        let hopping = &self.dirac.exact().hopping;
+        let HopOptions { boundary, twist, spatial_factor, .. } = *hopping.options();
+        OperatorLinks {
+            of_currents: Transport { links: hopping.gauge(), boundary, twist, spatial_factor },
+            of_others: Transport { links, boundary, twist, spatial_factor: 1.0 },
+        }
     }
 
     /// The configuration's links, whatever smearing the quark has.
@@ -83,12 +114,24 @@ impl Inverter {
         let lattice = self.links.lattice();
         columns.iter().try_for_each(|b| require_spinor(b, lattice))?;
         columns.iter().try_for_each(require_a_square)?;
-        let (solver, poll, mut solutions) = (self.solver()?, &interruptible(lattice), Vec::new());
-        for batch in columns.chunks(solver.columns()) {
-            let b = batch.iter().map(Spinor::duplicate).collect::<Result<_, _>>()?;
-            solutions.extend(polled(poll, &mut |_, _| (), |progress| solver.solve(b, progress))?.0);
-        }
-        Ok(solutions)
+        solve_columns(
+            &self.solver()?,
+            columns.len(),
+            &|n| columns[n].duplicate(),
+            &interruptible(lattice),
+        )
+    }
+
+    /// The solutions for `count` sources, right on every time slice. The log calls the work `stage`.
+    pub(super) fn solve_every_slice(
+        &self,
+        count: usize,
+        sources: Sources,
+        stage: &str,
+        poll: Poll,
+    ) -> Result<Vec<Spinor>> {
+        let columns = resolve_columns(&self.solver()?, count, sources, stage, poll)?;
+        Ok(columns.into_iter().map(|column| column.solution).collect())
     }
 
     /// D x.
@@ -149,8 +192,9 @@ impl Inverter {
             timed(device, "setting up the solver", || Ok((field()?, self.solver()?)))?;
         let preparing = || device.cuda().map_or(0.0, Gpu::seconds_preparing);
         let before = preparing();
-        let (columns, seconds) =
-            timed(device, stage, || solve_columns(&solver, &field, stage, poll))?;
+        let (columns, seconds) = timed(device, stage, || {
+            resolve_columns(&solver, COLUMNS, &|n| field.column(n), stage, poll)
+        })?;
         let compiling = preparing() - before;
         let worst = columns.iter().map(|column| column.report).reduce(Report::merge);
         let Report { method, iterations, residual } = worst.expect("a propagator has columns");
@@ -184,8 +228,10 @@ impl Inverter {
         }
     }
 
-    fn solver(&self) -> Result<Solver<'_>> {
-        Ok(Solver::new(&self.dirac, self.quark.solver.settings(), self.multigrid.as_ref())?)
+    pub(super) fn solver(&self) -> Result<Solver<'_>> {
+        let solver =
+            Solver::new(&self.dirac, self.quark.solver.settings(), self.multigrid.as_ref())?;
+        Ok(solver.with_deflation(self.deflation.as_ref()))
     }
 
     /// The slices, counted from the source's at `start`, on which a propagator nears the end of the
@@ -226,22 +272,39 @@ fn require_a_square(b: &Spinor) -> Result<()> {
     Ok(())
 }
 
-/// The source's columns are made one batch at a time, and dropped after it.
-fn solve_columns(
+/// The solutions for `count` sources, which are made one batch at a time and dropped after it.
+pub(super) fn solve_columns(
     solver: &Solver,
-    source: &measure::Source,
+    count: usize,
+    sources: Sources,
+    poll: Poll,
+) -> Result<Vec<Spinor>> {
+    let mut solutions = Vec::new();
+    for first in (0..count).step_by(solver.columns()) {
+        let b =
+            (first..count.min(first + solver.columns())).map(sources).collect::<Result<_, _>>()?;
+        solutions.extend(polled(poll, &mut |_, _| (), |progress| solver.solve(b, progress))?.0);
+    }
+    Ok(solutions)
+}
+
+/// The same, right on every time slice.
+fn resolve_columns(
+    solver: &Solver,
+    count: usize,
+    sources: Sources,
     stage: &str,
     poll: Poll,
 ) -> Result<Vec<Resolved>> {
-    let mut progress = Progress::new(stage.into(), COLUMNS);
+    let mut progress = Progress::new(stage.into(), count);
     let mut columns = Vec::new();
-    for first in (0..COLUMNS).step_by(solver.columns()) {
-        let batch = first..COLUMNS.min(first + solver.columns());
+    for first in (0..count).step_by(solver.columns()) {
+        let batch = first..count.min(first + solver.columns());
         let mut show = |iteration, residual| {
             progress.report(first, format_args!("iteration {iteration}, residual {residual:.1e}"));
         };
         columns.extend(polled(poll, &mut show, |progress| {
-            solver.solve_every_slice(batch, &|n| source.column(n), progress)
+            solver.solve_every_slice(batch, sources, progress)
         })?);
     }
     Ok(columns)
@@ -293,7 +356,7 @@ pub fn auto_takes_multigrid(
 }
 
 /// Runs a solver's `work`, which `poll` may break off. `show` gets each iteration and its residual.
-fn polled<T>(
+pub(super) fn polled<T>(
     poll: Poll,
     show: &mut dyn FnMut(usize, f64),
     work: impl FnOnce(solver::Progress) -> Result<T, SolveError>,

@@ -26,7 +26,7 @@ impl Source {
             if let Position::Of(_) = source.position {
                 return Err(Fault::at("position", "only the sources of a deck have names"));
             }
-            Smear::settle(&mut source.smear)?;
+            source.settle()?;
             source.fits(links.lattice().geometry().size(), links.is_open(), true)
         })?;
         let stream = if source.is_random() { crate::io::fingerprint(links)? } else { "".into() };
@@ -44,6 +44,7 @@ impl Source {
             SourceKind::Point => Shape::Point,
             SourceKind::Wall => Shape::Wall,
             SourceKind::Z2 => Shape::Z2(Key::new(seed, "z2 source", &numbered(stream, index))),
+            SourceKind::Momentum => Shape::Wave(self.momentum.unwrap_or_default()),
         };
         PlacedSource { shape, position, smear: self.smear }
     }
@@ -67,7 +68,18 @@ impl PlacedSource {
             Shape::Point => SourceKind::Point,
             Shape::Wall => SourceKind::Wall,
             Shape::Z2(_) => SourceKind::Z2,
+            Shape::Wave(_) => SourceKind::Momentum,
         }
+    }
+
+    /// That of a momentum source.
+    pub(super) fn momentum(&self) -> Option<[f64; 4]> {
+        if let Shape::Wave(momentum) = self.shape { Some(momentum) } else { None }
+    }
+
+    /// The same with the opposite momentum in its smearing, if it is for an antiquark.
+    pub(crate) fn reversed_if(self, is_antiquark: bool) -> Self {
+        Self { smear: self.smear.map(|smear| smear.reversed_if(is_antiquark)), ..self }
     }
 
     pub(super) fn is_smeared(&self) -> bool {
@@ -97,7 +109,8 @@ impl PlacedSource {
     pub(crate) fn field_on(&self, links: &Gauge, poll: Poll) -> Result<measure::Source> {
         let mut field = measure::Source::new(links.lattice(), self.shape, self.position)?;
         if let Some(smear) = self.smear {
-            smear.apply(links, from_mut(&mut field.0), poll)?;
+            let slice = self.momentum().is_none().then_some(self.position[3]);
+            smear.apply(links, from_mut(&mut field.0), slice, poll)?;
         }
         Ok(field)
     }

@@ -9,7 +9,7 @@ use super::quark::Quark;
 use super::source::Smear;
 use crate::dirac::{SPINOR_REALS, Spinor};
 use crate::error::{JobError, Poll, Result, interruptible};
-use crate::gauge::{Gauge, LinkSmearing};
+use crate::gauge::Gauge;
 use crate::lattice::{Field, Lattice, Packing};
 use crate::measure::COLUMNS;
 use crate::params::checked;
@@ -97,9 +97,13 @@ impl Propagator {
         })
     }
 
-    /// That of its quark, if it is known.
-    pub(crate) fn bare_mass(&self) -> Option<f64> {
-        Some(self.origin.as_ref()?.quark.m0())
+    /// Its quark, if that is known.
+    pub(crate) fn quark(&self) -> Option<&Quark> {
+        Some(&self.origin.as_ref()?.quark)
+    }
+
+    pub(crate) fn is_sink_smeared(&self) -> bool {
+        self.is_sink_smeared
     }
 
     /// Those of the records of the file that it was read from.
@@ -126,7 +130,7 @@ impl Propagator {
         self.columns[0].lattice()
     }
 
-    pub(super) fn require_lattice(&self, lattice: &Lattice) -> Result<()> {
+    pub(crate) fn require_lattice(&self, lattice: &Lattice) -> Result<()> {
         require_spinor(&self.columns[0], lattice)
     }
 
@@ -154,7 +158,9 @@ impl Propagator {
 
     /// The same on `links` that are smeared already.
     pub(crate) fn smeared_on(mut self, links: &Gauge, smear: Smear, poll: Poll) -> Result<Self> {
-        smear.apply(links, &mut self.columns, poll).map(|()| Self { is_sink_smeared: true, ..self })
+        smear
+            .apply(links, &mut self.columns, None, poll)
+            .map(|()| Self { is_sink_smeared: true, ..self })
     }
 }
 
@@ -162,10 +168,10 @@ impl Smear {
     /// Smears quark fields on the configuration's `links`. Collective.
     pub fn columns(self, links: &Gauge, columns: &mut [Spinor]) -> Result<()> {
         columns.iter().try_for_each(|column| require_spinor(column, links.lattice()))?;
-        let smear = checked(&self, |smear| LinkSmearing::settle(&mut smear.links))?;
+        let smear = checked(&self, Smear::complete)?;
         let poll = &interruptible(links.lattice());
         let fat = smear.links.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
-        smear.apply(fat.as_ref().unwrap_or(links), columns, poll)
+        smear.apply(fat.as_ref().unwrap_or(links), columns, None, poll)
     }
 }
 

@@ -3,13 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::dirac::Action;
+use crate::dirac::{Action, dimension};
 use crate::gauge::LinkSmearing;
 use crate::lattice::{Geometry, MAX_EXTENT};
 use crate::params::{
     As, Checked, Count, Fault, Fraction, OneOrMore, OrAuto, Positive, Real, number_rule, one_of,
 };
 use crate::runtime::Precision;
+use crate::solver::eigen::MAX_EIGENPAIRS;
 use crate::solver::multigrid::{MAX_COARSENINGS, MAX_VECTORS, Plan, PlanError};
 use crate::solver::{Method, Settings, considers_multigrid};
 
@@ -84,6 +85,10 @@ impl Quark {
             .multigrid
             .check()
             .map_err(|fault| fault.within("multigrid").within("solver"))?;
+        if self.solver.deflation.is_some() && self.solver.method != Method::Cg {
+            return Err(Fault::at("solver.deflation", "only CG is deflated")
+                .help("add method = \"cg\" to this solver"));
+        }
         self.anisotropy.csw_t.get_or_insert(self.csw);
 
         // A diagonal that is only the rounding error of its terms counts as zero.
@@ -104,6 +109,13 @@ impl Quark {
         if !is_open && self.cf != 1.0 {
             return Err(Fault::at("cf", "this acts only at open boundaries")
                 .help("set lattice.time_boundary = \"open\", or remove `cf`"));
+        }
+        let modes = size.map_or(usize::MAX, |size| dimension(size, false) / 2);
+        if self.solver.deflation > Some(modes) {
+            return Err(Fault::at(
+                "solver.deflation",
+                format!("the even sites have only {modes} modes"),
+            ));
         }
         let Some(Err(error)) = size.map(|size| self.solver.plan(size)) else { return Ok(()) };
         let key = if matches!(error, PlanError::Block { .. }) { "blocks" } else { "vectors" };
@@ -171,6 +183,12 @@ pub struct SolverOptions {
     /// The coarse levels; by default they follow from the lattice.
     #[serde(skip_serializing_if = "MultigridOptions::is_default")]
     pub multigrid: MultigridOptions,
+    /// For method = "cg": the lowest modes that are found once, and taken out of every solve.
+    #[serde(
+        with = "As::<Option<Count<1, MAX_EIGENPAIRS>>>",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub deflation: Option<usize>,
 }
 
 impl Default for SolverOptions {
@@ -183,6 +201,7 @@ impl Default for SolverOptions {
             time_slice_tolerance: None,
             columns: 12,
             multigrid: MultigridOptions::default(),
+            deflation: None,
         }
     }
 }

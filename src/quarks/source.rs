@@ -16,7 +16,9 @@ use crate::error::{Poll, Result};
 use crate::gauge::{Gauge, LinkSmearing, MAX_SMEARING_STEPS};
 use crate::lattice::{AXES, MAX_EXTENT};
 use crate::measure::{Smearing, random_position};
-use crate::params::{As, Checked, Count, Fault, Name, Positive, Rule, Scalar, keywords, scalar};
+use crate::params::{
+    As, Checked, Count, Fault, Name, Positive, Real, Rule, Scalar, keywords, number_rule, scalar,
+};
 
 /// The most sources of one set.
 const MAX_SOURCES: usize = 10_000;
@@ -32,6 +34,8 @@ keywords! {
         Wall,
         /// Noise on a whole time slice.
         Z2,
+        /// A plane wave on the whole lattice.
+        Momentum,
     }
 }
 
@@ -54,7 +58,7 @@ impl From<[usize; 4]> for Position {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Source {
-    /// Wall and z2 fill one time slice.
+    /// Wall and z2 fill one time slice, and momentum the lattice.
     #[serde(rename = "type")]
     pub kind: SourceKind,
     /// A site, any coordinate of which may be "random"; "random" for all; or { of = "NAME" }.
@@ -65,11 +69,26 @@ pub struct Source {
     pub count: Option<usize>,
     /// Gaussian smearing.
     pub smear: Option<Smear>,
+    /// Of a momentum source, in units of 2 pi / L: a half more than a whole number where quarks are antiperiodic.
+    #[serde(with = "As::<Option<[HalfInteger; 4]>>", skip_serializing_if = "Option::is_none")]
+    pub momentum: Option<[f64; 4]>,
+}
+
+number_rule! {
+    HalfInteger: real f64 = format_args!("a multiple of 0.5 from -{MAX_EXTENT} to {MAX_EXTENT}"),
+    |n| (2.0 * n).fract() == 0.0 && n.abs() <= MAX_EXTENT as f64,
+    {"type": "number", "multipleOf": 0.5, "minimum": -(MAX_EXTENT as i64), "maximum": MAX_EXTENT}
 }
 
 impl Default for Source {
     fn default() -> Self {
-        Self { kind: SourceKind::Point, position: [0; 4].into(), count: None, smear: None }
+        Self {
+            kind: SourceKind::Point,
+            position: [0; 4].into(),
+            count: None,
+            smear: None,
+            momentum: None,
+        }
     }
 }
 
@@ -79,6 +98,22 @@ pub(super) fn quark_slices(extent: usize, is_open: bool) -> Range<usize> {
 }
 
 impl Source {
+    /// Checks that its keys agree, and completes them.
+    pub(crate) fn settle(&mut self) -> Checked<()> {
+        let is_wave = self.kind == SourceKind::Momentum;
+        if is_wave && self.momentum.is_none() {
+            return Err(Fault::missing("momentum"));
+        } else if !is_wave && self.momentum.is_some() {
+            return Err(Fault::at("momentum", format!("a {} source has no momentum", self.kind))
+                .help("set type = \"momentum\" for a plane wave, or move this key into `smear`, with three numbers"));
+        } else if is_wave && (self.position != Self::default().position || self.count > Some(1)) {
+            let key = if self.count > Some(1) { "count" } else { "position" };
+            return Err(Fault::at(key, "a momentum source fills the lattice")
+                .help(format!("remove `{key}`")));
+        }
+        Smear::settle(&mut self.smear)
+    }
+
     /// Whether it draws random numbers of its own.
     pub(crate) fn is_random(&self) -> bool {
         self.kind == SourceKind::Z2 || matches!(self.position, Position::At(x) if x.contains(&None))
@@ -87,6 +122,9 @@ impl Source {
     /// Refuses what cannot be done on a lattice of this size. Only a source that `is_used` must keep
     /// off an open boundary.
     pub(crate) fn fits(&self, size: [usize; 4], is_open: bool, is_used: bool) -> Checked<()> {
+        if is_open && self.kind == SourceKind::Momentum {
+            return Err(Fault::at("type", "there is no momentum in time between open boundaries"));
+        }
         let Position::At(site) = self.position else { return Ok(()) };
         let at = |mu: usize, message| Fault::new(message).within(mu).within("position");
         for (mu, x) in site.into_iter().enumerate().filter_map(|(mu, x)| Some((mu, x?))) {
@@ -195,17 +233,43 @@ pub struct Smear {
     pub steps: usize,
     /// Smears the links that it uses, starting from the configuration's own.
     pub links: Option<LinkSmearing>,
+    /// Favours quarks of this momentum, in units of 2 pi / L. A meson's second quark gets the opposite.
+    #[serde(default, with = "As::<Option<[Real; 3]>>", skip_serializing_if = "Option::is_none")]
+    pub momentum: Option<[f64; 3]>,
 }
 
 impl Smear {
+    /// The same with the opposite momentum, if it is for an antiquark.
+    pub(crate) fn reversed_if(self, is_antiquark: bool) -> Self {
+        Self {
+            momentum: self.momentum.map(|k| if is_antiquark { k.map(|n| 0.0 - n) } else { k }),
+            ..self
+        }
+    }
+
+    pub(crate) fn smearing(self) -> Smearing {
+        Smearing { width: self.width, steps: self.steps, momentum: self.momentum }
+    }
+
     /// Checks the `smear` of a table, if it has one, and completes it.
     pub(crate) fn settle(smear: &mut Option<Self>) -> Checked<()> {
         let Some(smear) = smear else { return Ok(()) };
-        LinkSmearing::settle(&mut smear.links).map_err(|fault| fault.within("smear"))
+        smear.complete().map_err(|fault| fault.within("smear"))
     }
 
-    /// Smears these columns, on `links` that are smeared already. Collective.
-    pub(crate) fn apply(self, links: &Gauge, columns: &mut [Spinor], poll: Poll) -> Result<()> {
+    pub(super) fn complete(&mut self) -> Checked<()> {
+        self.momentum.take_if(|momentum| *momentum == [0.0; 3]);
+        LinkSmearing::settle(&mut self.links)
+    }
+
+    /// Smears these columns, which may vanish off one `slice`, on `links` that are smeared already. Collective.
+    pub(crate) fn apply(
+        self,
+        links: &Gauge,
+        columns: &mut [Spinor],
+        slice: Option<usize>,
+        poll: Poll,
+    ) -> Result<()> {
         let Self { width, steps, .. } = self;
         // A step multiplies the shortest wave by 1 − 3 width² / steps.
         let needed = (1.5 * width * width).ceil();
@@ -215,7 +279,7 @@ impl Smear {
                  {steps}"
             );
         }
-        Smearing { width, steps }.apply(links, columns, poll)
+        self.smearing().apply(links, columns, slice, poll)
     }
 }
 

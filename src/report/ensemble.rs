@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::chains::{Chain, Chains, Table};
 use super::folders::Folders;
 use super::identity::KnownLinks;
+use super::insertions::Insertions;
 use super::measured::{Measured, Replica};
 use super::missing::Missing;
 use super::options::ReportOptions;
@@ -16,7 +17,8 @@ use super::tracks::Tracks;
 use super::trajectories::Stretch;
 use crate::deck::Deck;
 use crate::gauge::{FlowAction, GaugeAction};
-use crate::tasks::{FlowHistory, WilsonLoops};
+use crate::quarks::{Source, SourceKind};
+use crate::tasks::{FlowHistory, GaugeFixing, WilsonLoops};
 
 /// Every table has a row for each configuration on which its observable was measured.
 #[derive(Default)]
@@ -47,6 +49,7 @@ pub struct Ensemble {
     pub updates: Table,
     pub stretches: Vec<Stretch>,
     pub tracks: Tracks,
+    pub insertions: Insertions,
     /// What all results must share, and the name of the first that had it.
     shared: HashMap<String, (Value, String)>,
 }
@@ -171,6 +174,7 @@ impl Ensemble {
         });
         self.unverified = self.unverified.take().or(unverified);
         self.tracks.add(index, &stored, &decks);
+        self.insertions.add(index, &stored);
 
         let Some(chain) = stored.chain.filter(|_| !self.updates.contains_key(&index)) else {
             return Ok(());
@@ -243,7 +247,13 @@ fn physics_of_measurements(deck: &Deck) -> Vec<(String, Value)> {
         usage.quarks.iter().map(|name| (format!("[quark.{name}]"), physics_of_quark(deck, name))),
     );
     for name in &usage.sources {
-        facts.push((format!("[source.{name}]"), json!([sources[name].kind, sources[name].smear])));
+        let Source { kind, smear, .. } = sources[name];
+        facts.push((format!("[source.{name}]"), json!([kind, smear])));
+        let gauge = deck.all::<GaugeFixing>().next().map(|fixing| fixing.gauge);
+        facts.extend(
+            (kind == SourceKind::Wall)
+                .then(|| (format!("gauge for [source.{name}]"), json!(gauge))),
+        );
     }
     let sink = |name| (format!("[sink.{name}]"), json!(deck.definitions().sink(name)));
     facts.extend(usage.sinks.iter().map(|name| sink(name.as_str())));

@@ -2,7 +2,7 @@
 //!
 //! `folders` reads the result files and sorts them into replicas, and `missing` finds their gaps.
 //! `ensemble` gathers them into tables, with `chains` for their order and `tracks` for the
-//! correlators. `agreement` decides whether the chains may be averaged.
+//! correlators and `insertions` for the three-point functions. `agreement` decides whether the chains may be averaged.
 //!
 //! `figures` then makes the averages. A column of a table becomes a `series`, which carries its error
 //! through every function: `scale` makes t₀ and w₀ of the flow, and `spectrum` makes a `fit` to each
@@ -22,6 +22,7 @@ mod figures;
 mod fit;
 mod folders;
 mod identity;
+mod insertions;
 mod key;
 mod listing;
 mod measured;

@@ -68,8 +68,13 @@ impl Nature {
             None if baryon_of(&self.kin).is_some_and(|baryon| baryon != Baryon::NucleonUp) => 0,
             _ => return,
         };
-        let phases =
-            |k: usize| Vec::from_iter(self.quarks.iter().map(|q| (q.boundary[k], q.twist[k])));
+        // A smearing's momentum singles out a direction, as a twist does.
+        let boosts = [self.source_smear, self.sink_smear]
+            .map(|smear| smear.and_then(|smear| smear.momentum));
+        let phases = |k: usize| {
+            let of_quarks = self.quarks.iter().map(|q| (q.boundary[k], q.twist[k]));
+            Vec::from_iter(of_quarks.chain(boosts.iter().flatten().map(|boost| (1, boost[k]))))
+        };
         let is_like =
             |k: usize, other: usize| lattice[k] == lattice[other] && phases(k) == phases(other);
         // Each axis as the first that is like it, its momentum, and whether its matrix is there.

@@ -51,6 +51,11 @@ impl Quantity {
         Self { series, shifts }
     }
 
+    /// A sum of multiples of quantities on the same configurations, of which there is at least one.
+    pub fn sum(terms: &[(f64, &Self)]) -> Self {
+        Self::derived(terms.iter().map(|(factor, term)| factor * term.value()).sum(), terms)
+    }
+
     /// A smooth function of quantities on the same configurations. None unless it is finite.
     pub fn of<const K: usize>(
         arguments: [&Self; K],
@@ -96,7 +101,7 @@ impl<const K: usize> Regression<K> {
         let coefficients: [Quantity; K] = std::array::from_fn(|k| {
             let slopes: Vec<_> =
                 (0..points.len()).map(|i| (inverse[(k, i)] / errors[i], &points[i].1)).collect();
-            Quantity::derived(slopes.iter().map(|(slope, y)| slope * y.value()).sum(), &slopes)
+            Quantity::sum(&slopes)
         });
         let miss = |((x, y), error): (&([f64; K], Quantity), f64)| {
             let fitted: f64 = x.iter().zip(&coefficients).map(|(x, c)| x * c.value()).sum();

@@ -42,6 +42,13 @@ impl Curve {
         Self::of_estimates(points.map(|(t, y)| (t, y.estimate())))
     }
 
+    /// Its points.
+    pub fn estimates(&self) -> impl Iterator<Item = (f64, Estimate)> {
+        (0..self.t.len()).map(|i| {
+            (self.t[i], Estimate { value: self.value[i], error: self.error[i], tau_int: None })
+        })
+    }
+
     pub fn of_estimates(points: impl Iterator<Item = (f64, Estimate)>) -> Self {
         let (t, value, error) = points.map(|(t, y)| (t, y.value, y.error)).collect();
         Self { t, value, error }

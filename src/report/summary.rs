@@ -2,6 +2,7 @@
 
 use super::Report;
 use super::figures::Figures;
+use super::series::Curve;
 
 /// The most correlators that are listed, unless there are more hadrons.
 const SHOWN: usize = 24;
@@ -61,6 +62,29 @@ impl Figures {
                 line.kappa
             )
         }));
+        let charges = self.derived.charges.iter().filter(|charge| charge.is_quoted()).take(SHOWN);
+        for charge in charges {
+            lines.push(format!(
+                "{}: {}",
+                charge.title(),
+                by_separation(&charge.extraction.plateaus)
+            ));
+            lines.extend(
+                charge
+                    .over_vector
+                    .iter()
+                    .map(|curve| format!("  over the vector charge: {}", by_separation(curve))),
+            );
+        }
+        let factors = self.derived.z_v.iter().take(SHOWN);
+        lines.extend(
+            factors.map(|z| format!("Z_V from {}: {}", z.hadron, by_separation(&z.values))),
+        );
         lines
     }
+}
+
+fn by_separation(curve: &Curve) -> String {
+    Vec::from_iter(curve.estimates().map(|(t, estimate)| format!("{estimate} at T = {t}")))
+        .join(", ")
 }

@@ -259,7 +259,7 @@ fn vanishes(c: &Correlator, lattice: [usize; 4], deck: &Deck) -> Option<&'static
         sign == 1 && i64::from(c.momentum[axis]) % lattice[axis] as i64 != 0
     };
     match kind {
-        SourceKind::Point => None,
+        SourceKind::Point | SourceKind::Momentum => None,
         SourceKind::Z2 if c.quarks.len() == 3 => {
             Some("a baryon from a Z2 source averages to zero; use a point source")
         }

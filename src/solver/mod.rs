@@ -6,7 +6,8 @@
 //! `multigrid`), and keeps the solution and its residual right in double. A column counts as
 //! converged only on the true residual of the full operator. For a propagator, `slices` then
 //! corrects the time slices that miss their `accuracy`, as a heavy quark's tail does. Single sea
-//! quarks have a solver of their own, `multishift`.
+//! quarks have a solver of their own, `multishift`. `eigen` finds the lowest modes of any Hermitian
+//! operator, and with those of M†M, `deflation` speeds up CG.
 //!
 //! Each column has its own scalars, restarts and stop, so its bits do not depend on its company.
 
@@ -16,6 +17,8 @@ mod cg;
 mod cgnr;
 mod choice;
 mod columns;
+mod deflation;
+pub mod eigen;
 mod fermion;
 mod gcr;
 mod krylov;
@@ -38,6 +41,7 @@ use bicgstab::BiCgStab;
 pub use cg::cg;
 use cgnr::Cgnr;
 pub use choice::{Choice, choose, considers_multigrid};
+pub use deflation::Deflation;
 pub use fermion::{Coarsenable, Fermion, OperatorSizes};
 use krylov::{Krylov, Vectors};
 pub use linear::{Linear, Workspace};
@@ -47,7 +51,7 @@ pub use outcome::{Progress, Report, SolveError};
 pub use quark_field::QuarkField;
 use reliable::{Iteration, Limits, RightHandSide};
 pub use settings::{Method, Settings};
-pub use slices::Resolved;
+pub use slices::{Resolved, Sources};
 use system::EvenOdd;
 
 use crate::lattice::Field;
@@ -65,6 +69,7 @@ pub struct Solver<'a> {
     fermion: &'a dyn Fermion,
     settings: Settings,
     multigrid: Option<&'a Multigrid>,
+    deflation: Option<&'a Deflation>,
     /// The methods to try, in turn.
     stages: Vec<Stage<'a>>,
     columns: usize,
@@ -92,9 +97,14 @@ impl<'a> Solver<'a> {
         }
         stages.retain(|stage| [Method::Auto, stage.method].contains(&settings.method));
         let columns = columns_that_fit(fermion, &settings, multigrid);
-        let solver = Self { fermion, settings, multigrid, stages, columns };
+        let solver = Self { fermion, settings, multigrid, deflation: None, stages, columns };
         solver.operator(solver.stages.first().expect("the multigrid was set up"))?;
         Ok(solver)
+    }
+
+    /// The same, with these modes of this operator taken out of CG.
+    pub fn with_deflation(self, deflation: Option<&'a Deflation>) -> Self {
+        Self { deflation, ..self }
     }
 
     /// The most columns to pass to [`Solver::solve`] at once.
@@ -163,7 +173,18 @@ impl<'a> Solver<'a> {
                 );
             }
             method = stage.method;
-            self.iteration(stage, open.len())?.run(self.operator(stage)?, &mut open, progress)?;
+            let deflation = self.deflation.filter(|_| method == Method::Cg);
+            while !open.is_empty() {
+                if let Some(deflation) = deflation {
+                    self.deflate(deflation, &mut open)?;
+                }
+                self.iteration(stage, open.len())?.run(
+                    self.operator(stage)?,
+                    &mut open,
+                    progress,
+                )?;
+                open.retain(|column| column.is_paused() && column.is_open(max_iterations));
+            }
         }
 
         let mut reports = Vec::new();
@@ -183,6 +204,15 @@ impl<'a> Solver<'a> {
             (true, true) => Err(SolveError::NotConverged { report, tolerance }),
             (true, false) => Err(SolveError::Stalled { report, tolerance }),
         }
+    }
+
+    /// Solves for the modes' part of what each column lacks, and says when it is to come back. Collective.
+    fn deflate(&self, deflation: &Deflation, columns: &mut [&mut RightHandSide]) -> Result<()> {
+        let residuals =
+            columns.iter().map(|column| column.even_residual()).collect::<Result<_>>()?;
+        let corrections = deflation.solve(self.fermion, residuals)?;
+        let mut pairs = columns.iter_mut().zip(&corrections);
+        pairs.try_for_each(|(column, correction)| column.improve(correction, Deflation::REDUCTION))
     }
 
     /// The stage's method, with its workspace for this number of columns. Collective.

@@ -72,6 +72,17 @@ pub enum SolveError {
          positive number; solve A†A x = A†b instead"
     )]
     NotPositive { iterations: usize },
+    #[error(
+        "the eigenpairs did not converge: a residual stopped falling at {shortfall:.1e} times the tolerance, \
+         which may be finer than the precision allows"
+    )]
+    NoEigenpairs { shortfall: f64 },
+    #[error("the number of eigenpairs must be from 1 to {most}, not {count}")]
+    EigenpairCount { count: usize, most: usize },
+    #[error("eigenvectors are complex, so their fields have an even number of reals on a site")]
+    NotComplex,
+    #[error("the operator gave numbers that are not finite")]
+    NotFiniteOperator,
     #[error("this quark action has no multigrid")]
     NoMultigrid,
     #[error("the solve was broken off")]

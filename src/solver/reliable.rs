@@ -51,6 +51,8 @@ pub struct RightHandSide<'a> {
     residual: f64,
     /// What `residual` must reach before the true one is worth computing.
     target: f64,
+    /// The `residual` below which the method hands the column back before it has converged.
+    pause: f64,
     /// The true residual, once it has met the tolerance.
     converged: Option<f64>,
     pub iterations: usize,
@@ -71,6 +73,7 @@ impl<'a> RightHandSide<'a> {
             tolerance,
             residual: norm,
             target: MARGIN * tolerance * norm,
+            pause: 0.0,
             converged: (norm == 0.0).then_some(0.0),
             iterations: 0,
             leftover: None,
@@ -93,6 +96,27 @@ impl<'a> RightHandSide<'a> {
 
     pub fn is_open(&self, max_iterations: usize) -> bool {
         self.converged.is_none() && self.iterations < max_iterations
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.residual < self.pause
+    }
+
+    /// The residual of the even system.
+    pub fn even_residual(&self) -> Result<Field> {
+        let mut residual = self.system.image(&self.system.odd_part(&self.x)?)?;
+        residual.add_multiple(-1.0, &self.x).map(|()| residual)
+    }
+
+    /// Adds a `correction` that lowers the residual, and pauses once that has fallen by a further `reduction`.
+    pub fn improve(&mut self, correction: &Field, reduction: f64) -> Result<()> {
+        let before = self.even_residual()?.norm2()?.sqrt();
+        self.absorb(correction, 1.0)?;
+        self.note_gain(correction.norm2()?.sqrt(), before);
+        // A residual that is not below the source's norm would have the solution cleared.
+        self.residual = before.min(0.5 * self.system.norm);
+        self.pause = reduction * before;
+        Ok(())
     }
 
     /// |b − D x| / |b|, which is infinite if the solution is not finite.
@@ -327,7 +351,7 @@ impl<'m> Iteration<'m> {
         }
         state.best = state.best.min(column.residual);
         let hopeless = state.disappointments >= DISAPPOINTMENTS || !column.residual.is_finite();
-        if column.converged.is_some() || giving_up || hopeless {
+        if column.converged.is_some() || giving_up || hopeless || column.is_paused() {
             return Ok(false);
         }
         if reliable {

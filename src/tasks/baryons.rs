@@ -118,6 +118,7 @@ impl Baryons {
 impl Measurement for Baryons {
     const TABLE: &str = "baryons";
     const IS_ARRAY: bool = true;
+    const IS_GAUGE_INVARIANT: bool = true;
 
     fn tasks(&self, definitions: &Definitions) -> Tasks {
         let of_triple = |quarks: &[String; 3]| {

@@ -19,7 +19,9 @@ use super::task::{Product, Task, Tasks};
 use crate::error::{JobError, Poll, Result};
 use crate::lattice::MAX_EXTENT;
 use crate::measure::Correlators;
-use crate::params::{As, Checked, Count, LISTS, OneOrMore, Rule, keep_distinct, number_rule};
+use crate::params::{
+    As, Checked, Count, Fault, LISTS, OneOrMore, Rule, keep_distinct, number_rule,
+};
 use crate::quarks::{Propagator, SourceKind};
 
 /// The time slices of a correlator that the summary shows.
@@ -85,6 +87,16 @@ pub fn at_rest() -> Vec<[i32; 3]> {
     vec![[0; 3]]
 }
 
+/// Refuses a name that no source has, and a source that fills the lattice.
+fn require_on_a_slice(name: &str, definitions: &Definitions) -> Checked<()> {
+    definitions.require_source(name)?;
+    if definitions.sources[name].kind == SourceKind::Momentum {
+        return Err(Fault::new(format!("the momentum source {name} fills all time slices, so no hadron starts from it"))
+            .help("such a source serves [[vertices]]; for a moving hadron, give a point source's `smear` a momentum"));
+    }
+    Ok(())
+}
+
 /// The lists of a table of hadrons of `N` quarks.
 pub struct Lists<'a, const N: usize> {
     pub quarks: &'a [[String; N]],
@@ -102,7 +114,7 @@ impl<const N: usize> Lists<'_, N> {
             .map_err(|f| f.within("quarks"))?;
         let mut sources = self.sources.iter();
         sources
-            .try_for_each(|name| definitions.require_source(name))
+            .try_for_each(|name| require_on_a_slice(name, definitions))
             .map_err(|f| f.within("source"))?;
         let mut sinks = self.sinks.iter();
         sinks.try_for_each(|name| definitions.require_sink(name)).map_err(|f| f.within("sink"))
@@ -126,8 +138,7 @@ impl<const N: usize> Lists<'_, N> {
         for quarks in self.quarks {
             for source in self.sources.iter().flat_map(|name| definitions.members(name)) {
                 for sink in self.sinks {
-                    let solve = |quark: &String| Solve::new(definitions, quark, &source, sink);
-                    let propagators = quarks.iter().map(solve).collect();
+                    let propagators = Solve::of_hadron(definitions, quarks, &source, sink);
                     let (hadrons, momenta) = (hadrons.clone(), momenta.clone());
                     tasks.push(Box::new(Contract { propagators, hadrons, momenta }));
                 }
@@ -170,7 +181,7 @@ struct Contract {
 }
 
 impl Contract {
-    fn quarks(&self) -> Vec<String> {
+    fn names(&self) -> Vec<String> {
         self.propagators.iter().map(|solve| solve.quark.clone()).collect()
     }
 }
@@ -178,7 +189,7 @@ impl Contract {
 impl Task for Contract {
     fn stage(&self) -> Option<String> {
         let Solve { source, sink, .. } = &self.propagators[0];
-        Some(format!("contracting {} from {source} to {sink}", self.quarks().join("-")))
+        Some(format!("contracting {} from {source} to {sink}", self.names().join("-")))
     }
 
     fn source(&self) -> Option<&Member> {
@@ -191,7 +202,7 @@ impl Task for Contract {
 
     fn rows(&self) -> Vec<RowId> {
         let Solve { source, sink, .. } = &self.propagators[0];
-        let quarks = self.quarks();
+        let quarks = self.names();
         let mut rows = Vec::new();
         for channel in self.hadrons.names() {
             let labels =
@@ -216,7 +227,7 @@ impl Task for Contract {
                     )));
                 }
                 let row = Correlator {
-                    quarks: self.quarks(),
+                    quarks: self.names(),
                     source: source.name.clone(),
                     source_index: source.label(),
                     position: quarks[0].position(),
@@ -236,7 +247,7 @@ impl Task for Contract {
     fn footprint(&self, _: &Definitions, _: &Sizing) -> Footprint {
         let densities = Bytes::on_sites(16 * self.hadrons.densities());
         // A kernel reads one parity of each propagator.
-        let distinct = HashSet::<String>::from_iter(self.quarks()).len();
+        let distinct = HashSet::<_>::from_iter(self.propagators.iter().map(Task::identity)).len();
         let operands = densities + Bytes::on_sites(distinct * PROPAGATOR / 2);
         Footprint { operands, ..Footprint::of_work(densities) }
     }

@@ -140,6 +140,7 @@ impl FlowTable {
 impl Measurement for FlowTable {
     const TABLE: &str = "flow";
     const EXTENT: &[&str] = &["time"];
+    const IS_GAUGE_INVARIANT: bool = true;
 
     fn tasks(&self, _: &Definitions) -> Tasks {
         vec![Box::new(*self)]

@@ -5,7 +5,7 @@ use std::ops::{Add, Sub};
 
 use super::definitions::{Definitions, Member};
 use crate::dirac::{Compression, SPINOR_REALS};
-use crate::lattice::Geometry;
+use crate::lattice::{Block, Domain, Geometry};
 use crate::solver::{Method, multigrid};
 
 // Bytes on a site.
@@ -13,6 +13,9 @@ pub(crate) const MATRIX: usize = 8 * 18;
 pub(crate) const LINKS: usize = 4 * MATRIX;
 /// Momenta, a force, or the flow's exponents.
 pub(crate) const TANGENT: usize = 4 * 8 * 8;
+pub(crate) const COLOUR_VECTOR: usize = 8 * 6;
+/// The sixteen complex numbers that a contraction leaves.
+pub(crate) const DENSITIES: usize = 16 * 16;
 pub(crate) const SPINOR: usize = 8 * SPINOR_REALS;
 pub(crate) const PROPAGATOR: usize = crate::measure::COLUMNS * SPINOR;
 
@@ -83,6 +86,9 @@ impl Footprint {
 pub struct Sizing {
     /// Whether the device is a GPU.
     pub on_gpu: bool,
+    /// The lattice's extents, and those of one rank's box.
+    pub(crate) size: [usize; 4],
+    pub(crate) local: [usize; 4],
     /// The most columns that are solved together.
     pub(crate) columns: usize,
     /// Of the operator's own links, and of the flow's.
@@ -112,10 +118,45 @@ impl Sizing {
         };
         Self {
             on_gpu,
+            size: geometry.size(),
+            local: geometry.local(),
             columns: crate::measure::COLUMNS,
             compression: if whole { Compression::None } else { Compression::TwoRows },
             multigrids: definitions.usage.quarks.iter().filter_map(multigrid).collect(),
         }
+    }
+
+    pub(crate) fn volume(&self) -> usize {
+        self.size.iter().product()
+    }
+
+    /// The bytes on each site of a rank that come to this many in all.
+    pub(crate) fn in_all(&self, bytes: usize) -> Bytes {
+        Bytes::on_sites(bytes.div_ceil(self.local.iter().product()))
+    }
+
+    /// The scratch of a block of this many spinors, and all that one of its kernels needs.
+    pub(crate) fn of_spinors(&self, columns: usize) -> [Bytes; 2] {
+        let scratch = self.in_all(Block::scratch_bytes(
+            columns,
+            [2, SPINOR_REALS],
+            Domain::Lattice,
+            self.local,
+            self.on_gpu,
+        ));
+        [scratch, scratch + Bytes::on_sites(Block::OPERANDS.min(2 * columns) * SPINOR / 2)]
+    }
+
+    /// The same for colour vectors.
+    pub(crate) fn of_colour_vectors(&self, columns: usize, domain: Domain) -> [Bytes; 2] {
+        let scratch = self.in_all(Block::scratch_bytes(
+            columns,
+            [1, COLOUR_VECTOR / 8],
+            domain,
+            self.local,
+            self.on_gpu,
+        ));
+        [scratch, scratch + Bytes::with_halo(Block::OPERANDS.min(2 * columns) * COLOUR_VECTOR)]
     }
 }
 

@@ -3,6 +3,7 @@
 //! Every input is made once, just before its first use, and freed right after its last. Only the
 //! tasks that the deck asks for, the *goals*, can be done already; their inputs follow from them.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -62,6 +63,10 @@ impl<'a> Graph<'a> {
         let is_open = |&(number, _): &(usize, _)| done.get(number) != Some(&true);
         let open = self.goals.iter().enumerate().filter(is_open);
         let mut goals: Vec<_> = open.map(|(_, goal)| goal).collect();
+        if !goals.is_empty() {
+            goals.retain(|goal| !goal.precedes_all());
+            goals.splice(..0, self.goals.iter().filter(|goal| goal.precedes_all()));
+        }
         let sources: IndexSet<_> = goals.iter().filter_map(|goal| goal.source()).collect();
         goals.sort_by_key(|goal| goal.source().and_then(|source| sources.get_index_of(source)));
         self.in_order(goals)
@@ -118,6 +123,8 @@ impl<'a> Schedule<'a> {
             }
             if let Some(identity) = &node.product {
                 products.insert(identity.clone(), own.kept);
+            }
+            if node.product.is_some() || node.task.precedes_all() {
                 alive = alive + own.kept;
             }
             alive = node.frees.iter().fold(alive, |alive, identity| alive - products[identity]);
@@ -133,7 +140,8 @@ impl<'a> Schedule<'a> {
         context: Context,
         keep: &mut dyn FnMut(Vec<Row>) -> Result<()>,
     ) -> Result<Vec<String>> {
-        let mut store = Store::new(self.definitions, context);
+        let replaced = OnceCell::new();
+        let mut store = Store::new(self.definitions, context, &replaced);
         for node in &self.nodes {
             store.poll()?;
             node.run(&mut store)?;

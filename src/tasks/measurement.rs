@@ -27,6 +27,10 @@ pub trait Measurement: Serialize + DeserializeOwned + JsonSchema + Any + Send + 
     /// count in [`Task::is_done`](super::Task::is_done).
     const EXTENT: &'static [&'static str] = &[];
 
+    /// Whether its rows and files are the same in every gauge, given their sources. If not, an output folder
+    /// refuses a change to `[gauge_fixing]`.
+    const IS_GAUGE_INVARIANT: bool = false;
+
     /// What it does on each configuration, in the order of its rows.
     fn tasks(&self, definitions: &Definitions) -> Tasks;
 
@@ -38,6 +42,11 @@ pub trait Measurement: Serialize + DeserializeOwned + JsonSchema + Any + Send + 
     /// Refuses what cannot be done on a lattice of this size.
     fn fits(&self, _size: [usize; 4]) -> Checked<()> {
         Ok(())
+    }
+
+    /// The same for what depends on the deck's quarks, sources or boundaries too.
+    fn fits_with(&self, _definitions: &Definitions, size: [usize; 4]) -> Checked<()> {
+        self.fits(size)
     }
 
     /// For an array of tables, the keys beside the labels that define its rows, each as
@@ -67,7 +76,7 @@ pub trait Measurement: Serialize + DeserializeOwned + JsonSchema + Any + Send + 
 pub(crate) trait AnyMeasurement: Any + Send + Sync {
     fn parameters(&self) -> Value;
     fn tasks(&self, definitions: &Definitions) -> Tasks;
-    fn fits(&self, size: [usize; 4]) -> Checked<()>;
+    fn fits(&self, definitions: &Definitions, size: [usize; 4]) -> Checked<()>;
     fn defining_keys(&self, has_own_links: bool) -> Vec<(String, Value)>;
     fn warnings(&self, definitions: &Definitions) -> Vec<String>;
     fn task_count(&self, definitions: &Definitions) -> usize;
@@ -83,8 +92,8 @@ impl<M: Measurement> AnyMeasurement for M {
         Measurement::tasks(self, definitions)
     }
 
-    fn fits(&self, size: [usize; 4]) -> Checked<()> {
-        Measurement::fits(self, size)
+    fn fits(&self, definitions: &Definitions, size: [usize; 4]) -> Checked<()> {
+        self.fits_with(definitions, size)
     }
 
     fn defining_keys(&self, has_own_links: bool) -> Vec<(String, Value)> {
@@ -112,6 +121,7 @@ pub(crate) struct Kind {
     pub table: &'static str,
     pub is_array: bool,
     pub extent: &'static [&'static str],
+    pub is_gauge_invariant: bool,
     /// Its tables in a deck.
     pub read: fn(&Document, &Definitions) -> Checked<Tables>,
     pub schema: fn() -> Value,
@@ -120,7 +130,14 @@ pub(crate) struct Kind {
 impl Kind {
     pub fn of<M: Measurement>() -> Self {
         let schema = if M::IS_ARRAY { schema_of::<Vec<M>> } else { schema_of::<M> };
-        Self { table: M::TABLE, is_array: M::IS_ARRAY, extent: M::EXTENT, read: read::<M>, schema }
+        Self {
+            table: M::TABLE,
+            is_array: M::IS_ARRAY,
+            extent: M::EXTENT,
+            is_gauge_invariant: M::IS_GAUGE_INVARIANT,
+            read: read::<M>,
+            schema,
+        }
     }
 
     /// Puts a fault of its table of this `number` in its place in the deck.

@@ -35,7 +35,7 @@ pub struct Mesons {
     pub momenta: Vec<[i32; 3]>,
 }
 
-fn pion() -> Vec<Channel> {
+pub(super) fn pion() -> Vec<Channel> {
     Channel::named("pion").into_iter().cloned().collect()
 }
 
@@ -49,6 +49,7 @@ impl Mesons {
 impl Measurement for Mesons {
     const TABLE: &str = "mesons";
     const IS_ARRAY: bool = true;
+    const IS_GAUGE_INVARIANT: bool = true;
 
     fn tasks(&self, definitions: &Definitions) -> Tasks {
         self.lists().tasks(definitions, Rc::new(self.channels.clone()))

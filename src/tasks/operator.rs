@@ -15,8 +15,8 @@ use crate::error::Result;
 use crate::measure::COLUMNS;
 use crate::progress::timed;
 use crate::quarks::{Inverter, auto_takes_multigrid, build_dirac, build_multigrid};
-use crate::solver::Method;
 use crate::solver::multigrid::{Multigrid, Subspaces};
+use crate::solver::{Deflation, Method};
 
 /// Sets up the operator of the quark of this name.
 #[derive(Debug)]
@@ -26,15 +26,25 @@ pub struct BuildOperator(pub String);
 pub struct Built(pub Inverter, pub Cell<f64>);
 
 impl BuildOperator {
+    /// The inputs of a task that solves with the operator of this quark.
+    pub fn inputs_for(quark: &str, definitions: &Definitions) -> Tasks {
+        let operator = Self(quark.into());
+        let mut inputs = operator.parts(definitions);
+        inputs.push(Box::new(operator));
+        inputs
+    }
+
     /// What the operator refers to, and so keeps alive.
-    pub fn parts(&self, definitions: &Definitions) -> Tasks {
+    fn parts(&self, definitions: &Definitions) -> Tasks {
         let mut parts = SmearLinks::inputs_for(definitions.quarks[&self.0].links);
         parts.push(Box::new(self.near_null_vectors(definitions)));
         parts
     }
 
     fn near_null_vectors(&self, definitions: &Definitions) -> NearNullVectors {
-        NearNullVectors { of: definitions.usage.lightest[&self.0].clone(), first: self.0.clone() }
+        // The usage is not known while it is being found.
+        let lightest = definitions.usage.lightest.get(&self.0).unwrap_or(&self.0);
+        NearNullVectors { of: lightest.clone(), first: self.0.clone() }
     }
 
     /// The quark's multigrid, if it is to have one.
@@ -91,6 +101,7 @@ impl Task for BuildOperator {
         let dirac = build_dirac(&SmearLinks::links(quark.links, store), quark)?;
         let multigrid = self.multigrid(&dirac, store)?;
         let inverter = Inverter::of_parts(store.links(), quark.clone(), dirac, multigrid);
+        let inverter = inverter.deflated(store.context.poll)?;
         store.links().lattice().device().stream().synchronize()?;
         self.put(store, Built(inverter, start.elapsed().as_secs_f64().into()));
         Ok(())
@@ -99,9 +110,19 @@ impl Task for BuildOperator {
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
         let multigrid = sizing.multigrids.get(&self.0);
         let operators = multigrid.map_or(0, |bytes| bytes.operators);
-        let kept = Bytes::on_sites(dirac_bytes(&self.0, definitions, sizing) + operators);
-        let operands = Bytes::on_sites(multigrid.map_or(0, |bytes| bytes.operands));
-        Footprint { peak: kept, kept, operands, ..Footprint::default() }
+        let quark = &definitions.quarks[&self.0];
+        let deflation =
+            |count| Deflation::bytes_per_site(count, quark.action().sizes(), sizing.volume());
+        let [modes, search] = quark.solver.deflation.map_or([0; 2], deflation);
+        let operator = dirac_bytes(&self.0, definitions, sizing) + operators;
+        let of_block = |count| sizing.of_spinors(2 * count + COLUMNS);
+        let [scratch, operands] = quark.solver.deflation.map(of_block).unwrap_or_default();
+        Footprint {
+            peak: Bytes::on_sites(operator + search) + scratch,
+            kept: Bytes::on_sites(operator + modes),
+            operands: Bytes::on_sites(multigrid.map_or(0, |bytes| bytes.operands)) + operands,
+            ..Footprint::default()
+        }
     }
 }
 
@@ -111,6 +132,16 @@ impl Product for BuildOperator {
 
 pub fn dirac_bytes(quark: &str, definitions: &Definitions, sizing: &Sizing) -> usize {
     Dirac::bytes_per_site(sizing.compression, definitions.quarks[quark].action().has_clover())
+}
+
+/// What a solve of twelve columns takes on each site, its solutions included.
+pub fn solver_bytes(name: &str, definitions: &Definitions, sizing: &Sizing) -> usize {
+    let quark = &definitions.quarks[name];
+    let (settings, sizes) = (quark.solver.settings(), quark.action().sizes());
+    match sizing.multigrids.get(name) {
+        Some(bytes) => settings.bytes_with(sizes, bytes.column, sizing.columns),
+        None => settings.bytes_per_site(sizing.on_gpu, sizes, sizing.columns),
+    }
 }
 
 /// The place for the near-null vectors `of` a quark. The `first` operator that takes multigrid

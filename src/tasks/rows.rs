@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 /// A key of the result file that tasks fill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Section {
-    /// The key.
+    /// The key. A name such as `outer.list` is a key of the section `outer`, which is one object.
     pub name: &'static str,
     /// The fields that tell its rows apart. With none, it is one object instead of a list.
     pub labels: &'static [&'static str],
@@ -102,6 +102,8 @@ pub struct Rows {
 pub(crate) enum Written<'a> {
     List(Vec<&'a RawValue>),
     Whole(&'a RawValue),
+    /// An object with lists that are sections of their own.
+    Nested(IndexMap<&'a str, Written<'a>>),
 }
 
 impl Rows {
@@ -112,6 +114,14 @@ impl Rows {
         known: &[Section],
         output: &Path,
     ) -> serde_json::Result<Self> {
+        for section in known {
+            let Some((outer, key)) = section.name.split_once('.') else { continue };
+            let Some(json) = sections.get_mut(outer) else { continue };
+            let mut fields: IndexMap<String, Box<RawValue>> = serde_json::from_str(json.get())?;
+            let list = fields.shift_remove(key);
+            *json = serde_json::value::to_raw_value(&fields)?;
+            sections.extend(list.map(|list| (section.name.into(), list)));
+        }
         let mut found = Self::default();
         for &section in known {
             let Some(json) = sections.shift_remove(section.name) else { continue };
@@ -169,6 +179,27 @@ impl Rows {
             }
         }
         sections.extend(self.others.iter().map(|(name, json)| (&**name, Written::Whole(json))));
-        sections
+        nested(sections)
     }
+}
+
+/// Moves each section with a dot in its name into its outer one.
+fn nested<'a>(sections: IndexMap<&'a str, Written<'a>>) -> IndexMap<&'a str, Written<'a>> {
+    let (inner, mut sections): (IndexMap<_, _>, IndexMap<_, _>) =
+        sections.into_iter().partition(|(name, _)| name.contains('.'));
+    for (name, list) in inner {
+        let (outer, key) = name.split_once('.').expect("it has a dot");
+        let outer = sections.entry(outer).or_insert(Written::Nested(IndexMap::new()));
+        if let Written::Whole(json) = *outer {
+            let fields: IndexMap<&str, &RawValue> =
+                serde_json::from_str(json.get()).expect("a row is an object");
+            *outer = Written::Nested(
+                fields.into_iter().map(|(key, json)| (key, Written::Whole(json))).collect(),
+            );
+        }
+        if let Written::Nested(fields) = outer {
+            fields.insert(key, list);
+        }
+    }
+    sections
 }

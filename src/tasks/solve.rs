@@ -6,7 +6,7 @@ use super::definitions::{Definitions, Member, POINT_SINK};
 use super::footprint::{Bytes, Footprint, PROPAGATOR, SPINOR, Sizing, source_bytes};
 use super::links::SmearLinks;
 use super::loading::Loading;
-use super::operator::{BuildOperator, Built, dirac_bytes};
+use super::operator::{BuildOperator, Built, dirac_bytes, solver_bytes};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
@@ -14,7 +14,8 @@ use crate::error::Result;
 use crate::progress::timed;
 use crate::quarks::{Inverter, Propagator, Smear, SolveStatistics, build_dirac};
 
-const SOLVES: Section = Section { name: "solves", labels: &["quark", "source", "source_index"] };
+const SOLVES: Section =
+    Section { name: "solves", labels: &["quark", "source", "source_index", "reversed"] };
 
 /// A row of `solves`.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,6 +25,9 @@ pub struct SolveRow {
     pub source: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source_index: Option<usize>,
+    /// Set if the source was smeared with the opposite momentum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reversed: Option<bool>,
     #[serde(flatten)]
     pub statistics: SolveStatistics,
 }
@@ -38,6 +42,8 @@ pub struct Solve {
     smear: Option<Smear>,
     /// Whether a file takes the place of the solve.
     is_loaded: bool,
+    /// Whether the source's smearing has a momentum, and this quark gets the opposite.
+    pub(super) is_reversed: bool,
 }
 
 impl Solve {
@@ -45,16 +51,52 @@ impl Solve {
     pub fn new(definitions: &Definitions, quark: &str, source: &Member, sink: &str) -> Self {
         let smear = definitions.sink(sink).smear;
         let is_loaded = definitions.usage.loads.contains_key(&(quark.into(), source.name.clone()));
-        Self { quark: quark.into(), source: source.clone(), sink: sink.into(), smear, is_loaded }
+        Self {
+            quark: quark.into(),
+            source: source.clone(),
+            sink: sink.into(),
+            smear,
+            is_loaded,
+            is_reversed: false,
+        }
     }
 
-    fn unsmeared(&self) -> Self {
+    /// The same for the second quark of a meson, whose smearings have the opposite momenta.
+    pub fn of_antiquark(
+        definitions: &Definitions,
+        quark: &str,
+        source: &Member,
+        sink: &str,
+    ) -> Self {
+        let plain = Self::new(definitions, quark, source, sink);
+        let at_source = definitions.sources.get(&source.name).and_then(|source| source.smear);
+        let is_reversed = at_source.is_some_and(|smear| smear.momentum.is_some());
+        let smear = plain.smear.map(|smear| smear.reversed_if(true));
+        Self { smear, is_reversed, is_loaded: plain.is_loaded && !is_reversed, ..plain }
+    }
+
+    /// Those of a hadron of two or three `quarks`.
+    pub(super) fn of_hadron(
+        definitions: &Definitions,
+        quarks: &[String],
+        source: &Member,
+        sink: &str,
+    ) -> Vec<Self> {
+        let solve = |(n, quark): (usize, &String)| match (n, quarks.len()) {
+            (1, 2) => Self::of_antiquark(definitions, quark, source, sink),
+            _ => Self::new(definitions, quark, source, sink),
+        };
+        quarks.iter().enumerate().map(solve).collect()
+    }
+
+    pub(super) fn unsmeared(&self) -> Self {
         Self { sink: POINT_SINK.into(), smear: None, ..self.clone() }
     }
 
     /// The file that it is loaded from, if it is not solved.
     fn loading<'a>(&self, definitions: &Definitions<'a>) -> Option<&'a Loading> {
-        definitions.usage.loads.get(&(self.quark.clone(), self.source.name.clone()))
+        let from = definitions.usage.loads.get(&(self.quark.clone(), self.source.name.clone()));
+        from.filter(|_| self.is_loaded)
     }
 
     fn load(&self, from: &Loading, store: &mut Store) -> Result<Propagator> {
@@ -71,7 +113,8 @@ impl Solve {
     }
 
     fn solve(&self, store: &mut Store) -> Result<Propagator> {
-        let (poll, source) = (store.context.poll, store.source(&self.source));
+        let (poll, source) =
+            (store.context.poll, store.source(&self.source).reversed_if(self.is_reversed));
         let smear = store.definitions.sources[&self.source.name].smear;
         let links = SmearLinks::links(smear.and_then(|smear| smear.links), store);
         let field = || source.field_on(&links, poll);
@@ -94,9 +137,10 @@ impl Solve {
             )
         });
         let (quark, source_index) = (quark.clone(), source.label());
+        let reversed = self.is_reversed.then_some(true);
         store.record(
             SOLVES,
-            &SolveRow { quark, source: source.name.clone(), source_index, statistics },
+            &SolveRow { quark, source: source.name.clone(), source_index, reversed, statistics },
         )
     }
 
@@ -113,6 +157,9 @@ impl Task for Solve {
         Some(match smear {
             Some(_) => format!("smearing {quark} from {source} for the sink {sink}"),
             None if self.is_loaded => format!("loading {quark} from {source}"),
+            None if self.is_reversed => {
+                format!("solving {quark} from {source} with the opposite momentum")
+            }
             None => format!("solving {quark} from {source}"),
         })
     }
@@ -122,7 +169,8 @@ impl Task for Solve {
     }
 
     fn identity(&self) -> String {
-        format!("{:?}", (&self.quark, &self.source, self.smear.map(|_| &self.sink)))
+        let sink = self.smear.map(|smear| (&self.sink, smear.momentum));
+        format!("{:?}", (&self.quark, &self.source, self.is_reversed, sink))
     }
 
     fn inputs(&self, definitions: &Definitions) -> Tasks {
@@ -133,9 +181,7 @@ impl Task for Solve {
         } else if self.is_loaded {
             inputs.extend(SmearLinks::inputs_for(definitions.quarks[&self.quark].links));
         } else {
-            let operator = BuildOperator(self.quark.clone());
-            inputs.extend(operator.parts(definitions));
-            inputs.push(Box::new(operator));
+            inputs.extend(BuildOperator::inputs_for(&self.quark, definitions));
             let smear = definitions.sources[&self.source.name].smear;
             inputs.extend(SmearLinks::inputs_for(smear.and_then(|smear| smear.links)));
         }
@@ -143,7 +189,8 @@ impl Task for Solve {
     }
 
     fn rows(&self) -> Vec<RowId> {
-        let labels = (&self.quark, &self.source.name, self.source.label());
+        let labels =
+            (&self.quark, &self.source.name, self.source.label(), self.is_reversed.then_some(true));
         self.smear.is_none().then(|| SOLVES.row(labels)).into_iter().collect()
     }
 
@@ -169,12 +216,7 @@ impl Task for Solve {
             let peak = kept + checking + source_bytes(definitions, &self.source);
             return Footprint { peak, kept, mirrored: kept, heap: kept, ..Footprint::default() };
         }
-        let quark = &definitions.quarks[&self.quark];
-        let (settings, sizes) = (quark.solver.settings(), quark.action().sizes());
-        let solver = match sizing.multigrids.get(&self.quark) {
-            Some(bytes) => settings.bytes_with(sizes, bytes.column, sizing.columns),
-            None => settings.bytes_per_site(sizing.on_gpu, sizes, sizing.columns),
-        };
+        let solver = solver_bytes(&self.quark, definitions, sizing);
         Footprint { peak: Bytes::on_sites(SPINOR + solver), kept, ..Footprint::default() }
     }
 }

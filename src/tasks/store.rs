@@ -1,6 +1,7 @@
 //! What the tasks of one configuration work with, and leave for each other and for the result.
 
 use std::any::Any;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -16,6 +17,7 @@ use super::rows::{Row, Section};
 use crate::comm::on_rank_0;
 use crate::error::{JobError, Poll, Result};
 use crate::gauge::Gauge;
+use crate::math::random::Key;
 use crate::quarks::PlacedSource;
 
 /// The lines of each section that the summary shows.
@@ -41,6 +43,8 @@ pub struct Store<'a> {
     /// The deck's quarks, sources and sinks.
     pub definitions: Definitions<'a>,
     pub(crate) context: Context<'a>,
+    /// The place for links that replace the configuration's.
+    replaced: &'a OnceCell<Arc<Gauge>>,
     /// By the identity of the tasks that made them.
     pub(super) products: HashMap<String, Rc<dyn Any>>,
     /// The products that no task needs after the one in hand.
@@ -54,10 +58,15 @@ pub struct Store<'a> {
 }
 
 impl<'a> Store<'a> {
-    pub(super) fn new(definitions: Definitions<'a>, context: Context<'a>) -> Self {
+    pub(super) fn new(
+        definitions: Definitions<'a>,
+        context: Context<'a>,
+        replaced: &'a OnceCell<Arc<Gauge>>,
+    ) -> Self {
         Self {
             definitions,
             context,
+            replaced,
             products: HashMap::new(),
             last_used: Vec::new(),
             rows: Vec::new(),
@@ -69,6 +78,20 @@ impl<'a> Store<'a> {
     /// The configuration's links.
     pub fn links(&self) -> &'a Arc<Gauge> {
         self.context.links
+    }
+
+    /// Gives all later tasks these links in their place.
+    ///
+    /// # Panics
+    /// If they have been replaced before.
+    pub fn replace_links(&mut self, links: Gauge) {
+        assert!(self.replaced.get().is_none(), "only one task replaces the links");
+        self.context.links = self.replaced.get_or_init(|| Arc::new(links));
+    }
+
+    /// Random numbers for this `purpose`, which follow from the deck's seed and the configuration.
+    pub fn key(&self, purpose: &str) -> Key {
+        Key::new(self.context.seed, purpose, self.context.stream)
     }
 
     /// Fails if the job must stop. Long work calls this every few seconds, and passes the error on.

@@ -49,6 +49,16 @@ pub trait Task: Any + Debug {
         None
     }
 
+    /// The quarks whose operators it uses itself, each with the columns that it solves for.
+    fn quarks(&self, _definitions: &Definitions) -> Vec<(String, usize)> {
+        Vec::new()
+    }
+
+    /// Whether it [replaces the links](Store::replace_links). It then runs first whenever any task does.
+    fn precedes_all(&self) -> bool {
+        false
+    }
+
     /// Inputs of equal identity are made once, and freed after their last use.
     fn identity(&self) -> String {
         format!("{self:?}")

@@ -8,6 +8,7 @@ use super::propagators::Load;
 use super::solve::Solve;
 use super::task::Tasks;
 use crate::dirac::Action;
+use crate::measure::COLUMNS;
 use crate::params::Checked;
 
 /// The usage of these tasks and their inputs. It refuses a name that is not defined.
@@ -22,6 +23,14 @@ pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
     let mut pending: Tasks = tasks.into_iter().rev().collect();
     while let Some(task) = pending.pop() {
         let Some(solve) = (&*task as &dyn Any).downcast_ref::<Solve>() else {
+            for (quark, columns) in task.quarks(definitions) {
+                definitions.require_quark(&quark)?;
+                if columns > 0 {
+                    *usage.propagators.entry(quark.clone()).or_default() +=
+                        columns.div_ceil(COLUMNS);
+                }
+                usage.quarks.insert(quark);
+            }
             let inputs = task.inputs(definitions);
             let new = inputs.into_iter().filter(|input| {
                 (&**input as &dyn Any).is::<Solve>() || followed.insert(input.identity())
@@ -38,7 +47,8 @@ pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
         usage.sources.insert(solve.source.name.clone());
         usage.sources.insert(definitions.placer(&solve.source.name).0.into());
         let is_loaded = usage.loads.contains_key(&(solve.quark.clone(), solve.source.name.clone()));
-        if !is_loaded && solved.insert((solve.quark.clone(), solve.source.clone())) {
+        let is_new = solved.insert((solve.quark.clone(), solve.source.clone(), solve.is_reversed));
+        if is_new && (solve.is_reversed || !is_loaded) {
             *usage.propagators.entry(solve.quark.clone()).or_default() += 1;
         }
     }

@@ -44,6 +44,7 @@ pub struct WilsonLoop {
 impl Measurement for WilsonLoops {
     const TABLE: &str = "wilson_loops";
     const EXTENT: &[&str] = &["max"];
+    const IS_GAUGE_INVARIANT: bool = true;
 
     fn tasks(&self, _: &Definitions) -> Tasks {
         vec![Box::new(*self)]

@@ -40,3 +40,4 @@ mod saved_decks;
 mod scripts;
 mod statistics;
 mod stored;
+mod structure;

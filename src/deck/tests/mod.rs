@@ -160,7 +160,7 @@ fn values_reach_their_fields_in_the_order_of_the_deck() {
     assert_eq!((full.run.backend, full.run.threads, full.run.seed), (Backend::Cpu, 3, 16));
     assert_eq!(full.lattice.forced_halos(), [false, true, false, true]);
     let chain = full.generate.as_ref().unwrap();
-    assert_eq!((chain.beta, chain.overrelaxation, chain.save), (6.0, 0, Save::None));
+    assert_eq!((chain.beta, chain.overrelaxation, chain.save), (6.0, 0, crate::io::Save::None));
     assert_eq!((chain.thermalize, chain.separation, chain.configurations), (1000, 2, 3));
     assert_eq!(full.quarks.names(), ["strange", "light.1"]);
     let strange = &full.quarks["strange"];
@@ -170,7 +170,7 @@ fn values_reach_their_fields_in_the_order_of_the_deck() {
     assert_eq!(full.sources["far"].position, [3, 5, 7, 11].into());
     assert_eq!(
         full.definitions().sink(&mesons(&full)[0].sink[0]).smear,
-        Some(Smear { width: 1.5, steps: 4, links: None })
+        Some(Smear { width: 1.5, steps: 4, links: None, momentum: None })
     );
     assert_eq!(full.definitions().sink(&mesons(&full)[1].sink[0]).smear, None);
     assert_eq!(mesons(&full)[0].channels.len(), 1 + 256 + 1);

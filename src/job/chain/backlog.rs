@@ -11,10 +11,11 @@ use tracing::warn;
 use super::context::Chain;
 use super::walk::Walk;
 use super::{repeat, saved};
-use crate::deck::{Deck, Save};
+use crate::deck::Deck;
 use crate::error::{JobError, Result};
 use crate::folder::history::History;
 use crate::folder::output::from_rank_0;
+use crate::io::Save;
 use crate::job::campaign::Campaign;
 use crate::job::measuring::Subject;
 

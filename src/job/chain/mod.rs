@@ -18,13 +18,14 @@ use self::context::Chain;
 use super::campaign::Campaign;
 use super::context::Job;
 use super::origin;
-use crate::deck::{Generate, Save};
+use crate::deck::Generate;
 use crate::error::{JobError, Result};
 use crate::folder::history::Origin;
 use crate::folder::output::{CONFIGURATIONS, HISTORY};
 use crate::folder::review::another_chain;
 use crate::folder::state;
 use crate::io::GaugeFile;
+use crate::io::Save;
 use crate::lattice::Lattice;
 
 /// Generates and measures what is not finished of a chain.

@@ -4,13 +4,13 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::context::Chain;
-use crate::deck::Save;
 use crate::error::{JobError, Result};
 use crate::folder::configuration::Configuration;
 use crate::folder::history::History;
 use crate::folder::output::{CONFIGURATIONS, from_rank_0};
 use crate::folder::state::{self, ORPHANS};
 use crate::gauge::Gauge;
+use crate::io::Save;
 use crate::io::{self, Failure, GaugeFile};
 use crate::job::campaign::Campaign;
 use crate::job::failures::Failures;

@@ -237,11 +237,11 @@ fn slices_of_any_size_are_summed_to_rounding_and_a_nan_spoils_only_its_own() {
 
 #[test]
 fn smearing_is_that_of_plain_code_on_every_split() {
-    let smearing = Smearing { width: 1.3, steps: 3 };
+    let smearing = Smearing { width: 1.3, steps: 3, momentum: None };
     let found = same_field(SIZE, |lattice| {
         let gauge = Gauge::import(lattice, &rough_links(lattice.geometry(), 0.6, 99)).unwrap();
         let mut columns = propagator(lattice, 0);
-        smearing.apply(&gauge, &mut columns[..2], &go_on).unwrap();
+        smearing.apply(&gauge, &mut columns[..2], None, &go_on).unwrap();
         columns[1].export().unwrap()
     });
     let links = rough_links(&whole(SIZE), 0.6, 99);

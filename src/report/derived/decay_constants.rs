@@ -74,7 +74,7 @@ fn local_amplitude(analysis: &Analysis, entry: &Entry) -> Option<Quantity> {
         SourceKind::Point => 1.0,
         SourceKind::Z2 => ensemble.lattice[..3].iter().product::<usize>() as f64,
         // It is a sum of point sources only if the gauge is not fixed, which no file says.
-        SourceKind::Wall => return None,
+        SourceKind::Wall | SourceKind::Momentum => return None,
     };
     let amplitude = chains.spread(&entry.table, entry.fit()?.amplitude.clone()?);
     let Some(smear) = entry.nature.source_smear else {

@@ -1,11 +1,13 @@
 //! What papers quote, from the fits of the report. Every number keeps its correlations with the others.
 
+pub mod charges;
 pub mod critical;
 pub mod decay_constants;
 pub mod dispersion;
 pub mod gevp;
 pub mod hadrons;
 pub mod potential;
+pub mod ratios;
 pub mod units;
 
 use serde::Serialize;
@@ -39,6 +41,9 @@ pub struct Derived {
     pub critical_kappa: Vec<critical::CriticalKappa>,
     pub dispersion: Vec<dispersion::Dispersion>,
     pub gevp: Vec<gevp::Gevp>,
+    pub ratios: Vec<ratios::Ratio>,
+    pub charges: Vec<charges::Charge>,
+    pub z_v: Vec<charges::VectorFactor>,
     pub potential: Option<potential::Potential>,
     pub topological_susceptibility: Option<Estimate>,
     pub polyakov_susceptibility: Option<Estimate>,
@@ -60,7 +65,14 @@ impl Derived {
         let potential = potential::of(analysis, notes);
         let r0 = potential.as_ref().and_then(|potential| potential.scale.as_ref());
         let chosen = hadrons::chosen(analysis);
+        let ratios = ratios::of(analysis, notes);
         Self {
+            charges: charges::of(&ratios),
+            z_v: charges::vector_factors(&ratios),
+            ratios: ratios
+                .iter()
+                .map(|(&label, ratios)| ratios::Ratio::of(label, ratios))
+                .collect(),
             hadrons: hadrons::table(analysis, &chosen),
             splittings: hadrons::splittings(analysis, &chosen),
             decay_constants: decay_constants::of(analysis),

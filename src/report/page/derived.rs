@@ -16,7 +16,12 @@ fn cells(energy: &Energy) -> impl Iterator<Item = String> {
     [energy.estimate].into_iter().chain(energy.mev).map(|estimate| estimate.to_string())
 }
 
-fn section(title: &str, head: &[&str], rows: Vec<Vec<String>>, figures: String) -> String {
+pub(super) fn section(
+    title: &str,
+    head: &[&str],
+    rows: Vec<Vec<String>>,
+    figures: String,
+) -> String {
     match rows.is_empty() {
         true => String::new(),
         false => {

@@ -3,6 +3,7 @@
 mod derived;
 mod html;
 mod masses;
+mod structure;
 
 use self::html::{around, element, figure, folded, history, table, tau};
 use self::masses::MOST_PLOTS;
@@ -64,6 +65,7 @@ fn sections(chain: Option<&ChainReport>, figures: &Figures) -> String {
     [
         chain.map(|chain| element("h1", &chain.title())).unwrap_or_default(),
         figures.summary_section(),
+        figures.structure_sections(),
         figures.gauge_section(),
         figures.derived_sections(),
         figures.hmc.as_ref().map(hmc_section).unwrap_or_default(),

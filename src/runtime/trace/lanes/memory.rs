@@ -216,6 +216,14 @@ impl<const STORES: bool> Transfer<'_, STORES> {
                     }
                     continue;
                 }
+                // A table's entry is often the same for all threads.
+                if !STORES && places.one_member && items.iter().all(|&item| item == items[0]) {
+                    for &value in values {
+                        registers.writer(value).set(k, V::splat((at as *const T).read().to()));
+                        at += stride;
+                    }
+                    continue;
+                }
                 let mut starts = [0; MAX_LANES];
                 for lane in 0..V::WIDTH {
                     starts[lane] = places.address(first + lane, offset);

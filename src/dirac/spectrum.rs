@@ -1,0 +1,186 @@
+//! The eigenpairs of Q = γ₅D that lie nearest to zero.
+//!
+//! They are the lowest of Q² = D†D. Where λ and −λ both occur, its eigenvectors mix them; Q + λ parts them
+//! again. Everything here is collective.
+
+use super::schur::{gamma5, is_outside};
+use super::{Dirac, Operator, SiteSpinor, Spinor};
+use crate::lattice::{Block, Domain, Parity};
+use crate::math::dense::{Dense, hermitian_eigen};
+use crate::math::random::Key;
+use crate::runtime::trace::Value;
+use crate::runtime::{MAX_COLUMNS, Precision, Result};
+use crate::solver::eigen::{Hermitian, Sizes, lowest, orthonormalise};
+use crate::solver::{Progress, SolveError};
+
+/// A residual of Q is about that of Q² over the highest eigenvalue found. So more than one is, in case the
+/// first is tiny.
+const FEWEST: usize = 4;
+
+/// The residuals of Q² are taken this far below what that rule asks for: the second if the first fails.
+const MARGINS: [f64; 2] = [0.3, 0.02];
+
+/// Eigenvalues of Q by rising modulus, with the norms of Q v − λ v.
+pub struct Modes {
+    pub values: Vec<f64>,
+    pub residuals: Vec<f64>,
+    /// Even and odd parts.
+    pub vectors: Block,
+}
+
+/// The complex numbers of a quark field. Open boundaries have none.
+pub fn dimension([x, y, z, t]: [usize; 4], is_open: bool) -> usize {
+    [x, y, z, t - 2 * usize::from(is_open)].into_iter().fold(12, usize::saturating_mul)
+}
+
+/// The spinors that finding `count` modes takes.
+pub fn spinors_needed(count: usize, dimension: usize) -> usize {
+    Sizes::of(count.max(FEWEST), dimension).vectors()
+}
+
+/// (2κ)² D†D.
+struct Squared<'a> {
+    exact: &'a Operator,
+    single: Operator,
+}
+
+impl Hermitian for Squared<'_> {
+    fn dimension(&self) -> usize {
+        dimension(self.exact.lattice().geometry().size(), self.exact.hopping.gauge().is_open())
+    }
+
+    fn noise(&self, key: Key, number: u32) -> Result<Block> {
+        let gauge = self.exact.hopping.gauge();
+        let mut psi = Spinor::zero(gauge.lattice());
+        for parity in Parity::BOTH {
+            psi.on_mut(parity).fill_with_noise(key, number)?;
+            if gauge.is_open() {
+                let mut kernel = gauge.lattice().kernel("clear_boundaries");
+                let psi = kernel.update(psi.on_mut(parity));
+                kernel.run_on(parity, |x| {
+                    psi.store(x, is_outside(gauge, x).select(SiteSpinor::zero(), psi.load(x)));
+                })?;
+            }
+        }
+        Ok(Block::of([psi.0]))
+    }
+
+    fn apply(&self, out: &mut Block, x: &mut Block, between: &mut Block) -> Result<()> {
+        let operator = if x.precision() == Precision::Double { self.exact } else { &self.single };
+        whole(operator, between, x, false)?;
+        whole(operator, out, between, true)
+    }
+}
+
+/// out = 2κD x or its adjoint, for up to twelve columns.
+fn whole(operator: &Operator, out: &mut Block, x: &Block, dagger: bool) -> Result<()> {
+    (0..2).try_for_each(|p| operator.full(&mut out.0[p], &x.0[p], &x.0[1 - p], dagger))
+}
+
+/// γ₅ times each column.
+pub(super) fn times_gamma5(columns: &Block) -> Result<Block> {
+    columns.0.iter().map(|part| part.iter().map(gamma5).collect()).collect::<Result<_>>().map(Block)
+}
+
+impl Dirac {
+    /// The `count` modes nearest to zero. `tolerance` gives the residual that all must reach, from the
+    /// largest modulus among them.
+    pub fn lowest_modes(
+        &self,
+        count: usize,
+        tolerance: &dyn Fn(f64) -> f64,
+        progress: Progress,
+    ) -> Result<Modes, SolveError> {
+        let unit = 2.0 * self.exact().kappa;
+        let mut shortfall = f64::INFINITY;
+        for margin in MARGINS {
+            let of_square = |square: f64| {
+                let highest = square.max(0.0).sqrt() / unit;
+                margin * tolerance(highest) * highest * unit * unit
+            };
+            let squared =
+                Squared { exact: self.exact(), single: self.rounded_whole(Precision::Single)? };
+            let vectors = lowest(&squared, count.max(FEWEST), &of_square, progress)?.vectors;
+            drop(squared);
+            let modes = self.signed(vectors, count)?;
+            shortfall = modes.residuals.iter().fold(0.0, |a, &b| b.max(a))
+                / tolerance(modes.values[count - 1].abs());
+            if shortfall <= 1.0 {
+                return Ok(modes);
+            }
+        }
+        Err(SolveError::NoEigenpairs { shortfall })
+    }
+
+    /// The first `count` modes of Q that follow from eigenvectors of Q².
+    fn signed(&self, mut vectors: Block, count: usize) -> Result<Modes, SolveError> {
+        let means = self.diagonalise(&mut vectors)?;
+        let mut moduli = Vec::new();
+        self.with_products(&mut vectors, |_, _, products| {
+            products.norms(Domain::Lattice).map(|norms| moduli.extend(&norms[0]))
+        })?;
+        let highest = moduli.iter().copied().fold(0.0, f64::max);
+        // The lower modes have all their partners among the vectors, and Q + λ would only spoil them.
+        self.with_products(&mut vectors, |first, columns, products| {
+            let factor = |n: usize| {
+                if moduli[n] > 0.5 * highest { means[n].signum() / moduli[n] } else { 0.0 }
+            };
+            columns.add_multiples(|c| factor(first + c), products)
+        })?;
+        orthonormalise(&mut vectors, None, Domain::Lattice)?;
+        let mut values = self.diagonalise(&mut vectors)?;
+        values.truncate(count);
+        vectors.truncate(count);
+
+        let mut residuals = Vec::new();
+        self.with_products(&mut vectors, |first, columns, products| {
+            products.add_multiples(|c| -values[first + c], columns)?;
+            products.norms(Domain::Lattice).map(|norms| residuals.extend(&norms[0]))
+        })?;
+        Ok(Modes { values, residuals, vectors })
+    }
+
+    /// Rotates orthonormal vectors so that V†QV is diagonal, and returns that by rising modulus.
+    fn diagonalise(&self, vectors: &mut Block) -> Result<Vec<f64>> {
+        let count = vectors.len();
+        let mut projected = Dense::zeros(count, count);
+        for columns in Vec::from_iter(0..count).chunks(MAX_COLUMNS) {
+            let products = self.hermitian(&vectors.copied(columns, Precision::Double)?)?;
+            let part = vectors.gram(&products, Domain::Lattice)?.remove(0);
+            projected.columns_mut(columns[0], columns.len()).copy_from(&part);
+        }
+        let (values, rotation) = hermitian_eigen(&projected);
+        let mut order = Vec::from_iter(0..count);
+        order.sort_by(|&i, &j| values[i].abs().total_cmp(&values[j].abs()));
+        vectors.rotate(&[rotation.select_columns(&order)], Domain::Lattice)?;
+        Ok(order.iter().map(|&n| values[n]).collect())
+    }
+
+    /// Shows `visit` up to twelve columns at a time: the number of the first, they, and Q times them.
+    fn with_products(
+        &self,
+        vectors: &mut Block,
+        mut visit: impl FnMut(usize, &mut Block, &mut Block) -> Result<()>,
+    ) -> Result<()> {
+        let count = vectors.len();
+        for first in (0..count).step_by(MAX_COLUMNS) {
+            let mut columns = vectors.take_front(MAX_COLUMNS.min(count - first));
+            let mut products = self.hermitian(&columns)?;
+            visit(first, &mut columns, &mut products)?;
+            vectors.append(columns);
+        }
+        Ok(())
+    }
+
+    /// Q times up to twelve columns.
+    fn hermitian(&self, columns: &Block) -> Result<Block> {
+        let mut products = columns.zeros(columns.len(), Precision::Double);
+        whole(self.exact(), &mut products, columns, false)?;
+        for field in products.0.iter_mut().flatten() {
+            let turned = gamma5(field)?;
+            field.clear();
+            field.add_multiple(0.5 / self.exact().kappa, &turned)?;
+        }
+        Ok(products)
+    }
+}

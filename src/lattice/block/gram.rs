@@ -1,0 +1,292 @@
+//! The inner products of all columns of one block with all of another.
+//!
+//! An exact sum for each pair would cost far more than its terms. So the terms of a cell are added in a
+//! fixed order, and that sum is rounded to two integers, which doubles add without rounding and hence in
+//! any order. By Cauchy's inequality, the columns' norms bound every partial sum, and so give the units.
+
+use std::array::from_fn;
+
+use num_complex::Complex64;
+
+use super::{Block, Domain};
+use crate::lattice::slices::CELL;
+use crate::lattice::{Field, Lattice, Site};
+use crate::math::dense::Dense;
+use crate::runtime::trace::{Arrays, Complex, Int, Kernel, Real, Value, divide, number, repeat};
+use crate::runtime::{Access, Buffer, Layout, Result, Storage};
+
+/// The rows and the columns of the products that a thread holds in registers.
+const TILE: [usize; 2] = [4, 3];
+
+/// The fields of either side that one launch takes.
+pub(super) const PANEL: usize = 24;
+
+/// The fields whose norms one launch takes.
+const NORMS_AT_ONCE: usize = 6;
+
+/// The neighbouring threads that share a tile, and take neighbouring cells.
+const LANES: usize = 32;
+
+/// The high and the low integer of a real part, then those of the imaginary part.
+type Sum = [Real; 4];
+type Tile = [[Sum; TILE[1]]; TILE[0]];
+
+impl Block {
+    /// The norm of each column on each domain, as `[domain][column]`. Collective.
+    pub fn norms(&self, domain: Domain) -> Result<Vec<Vec<f64>>> {
+        let mut squares = vec![vec![0.0; self.len()]; domain.count(self.lattice())];
+        for part in &self.0 {
+            for (n, fields) in part.chunks(NORMS_AT_ONCE).enumerate() {
+                add_squares(&mut squares, n * NORMS_AT_ONCE, fields, domain)?;
+            }
+        }
+        squares.iter_mut().flatten().for_each(|square| *square = square.sqrt());
+        Ok(squares)
+    }
+
+    /// `self`† `other` on each domain. A column that is not finite there gives NaN. Collective.
+    pub fn gram(&self, other: &Self, domain: Domain) -> Result<Vec<Dense>> {
+        let lattice = self.lattice();
+        let scales = |block: &Self| -> Result<Vec<Vec<f64>>> {
+            Ok(block
+                .norms(domain)?
+                .iter()
+                .map(|norms| norms.iter().copied().map(scale).collect())
+                .collect())
+        };
+        let left = scales(self)?;
+        let right = if std::ptr::eq(self, other) { left.clone() } else { scales(other)? };
+        let mut grams = vec![Dense::zeros(self.len(), other.len()); left.len()];
+        // The cells of a domain, each with half of a low unit, must stay below 2⁵².
+        let cells = lattice.geometry().volume() / CELL / left.len();
+        let low_bits = 52 - cells.next_power_of_two().ilog2();
+        let low_unit = (1u64 << low_bits) as f64;
+
+        for top in (0..self.len()).step_by(PANEL) {
+            for first in (0..other.len()).step_by(PANEL) {
+                let shape = [PANEL.min(self.len() - top), PANEL.min(other.len() - first)];
+                let mut own_scales = Vec::new();
+                for d in domain.own(lattice) {
+                    own_scales.extend((top..top + PANEL).map(|i| left[d].get(i).unwrap_or(&0.0)));
+                    own_scales
+                        .extend((first..first + PANEL).map(|j| right[d].get(j).unwrap_or(&0.0)));
+                }
+                let scales = Buffer::with::<f64>(lattice.device(), &own_scales)?;
+                let panel = Panel { lattice, domain, shape, scales, low_unit };
+                let mut sums = vec![[0; 4]; grams.len() * shape[0] * shape[1]];
+                for (a, b) in self.0.iter().zip(&other.0) {
+                    panel.add_to(&mut sums, [&a[top..][..shape[0]], &b[first..][..shape[1]]])?;
+                }
+                lattice.comm().sum(sums.as_flattened_mut());
+
+                let real =
+                    |high: i64, low: i64| ((i128::from(high) << low_bits) + i128::from(low)) as f64;
+                for (n, [a, b, c, d]) in sums.into_iter().enumerate() {
+                    let (domain, within) = (n / (shape[0] * shape[1]), n % (shape[0] * shape[1]));
+                    let (i, j) = (top + within / shape[1], first + within % shape[1]);
+                    let sum = Complex64::new(real(a, b), real(c, d));
+                    grams[domain][(i, j)] = sum / low_unit / left[domain][i] / right[domain][j];
+                }
+            }
+        }
+        Ok(grams)
+    }
+}
+
+/// The threads that share the cells of each of a rank's `domains`, which have these `sites` in all.
+fn strands(sites: usize, domains: usize, on_gpu: bool) -> usize {
+    let enough = if on_gpu { 2048 } else { 128 };
+    (enough / domains).clamp(1, sites / CELL / domains).next_multiple_of(LANES)
+}
+
+/// The bytes of the partial sums of this many `columns` with as many.
+pub(super) fn scratch_bytes(columns: usize, sites: usize, domains: usize, on_gpu: bool) -> usize {
+    let tiles: usize = TILE.into_iter().map(|side| columns.min(PANEL).div_ceil(side)).product();
+    8 * Tile::REALS * tiles * domains * (strands(sites, domains, on_gpu) + LANES)
+}
+
+/// The power of two that brings a norm just below 2²⁵.
+fn scale(norm: f64) -> f64 {
+    let exponent = ((norm.to_bits() >> 52) as i64 - 1023).max(-480);
+    if norm.is_finite() { f64::from_bits(((24 - exponent + 1023) as u64) << 52) } else { f64::NAN }
+}
+
+/// Adds the squares of some fields on each domain to those of the columns from `first` on.
+fn add_squares(
+    squares: &mut [Vec<f64>],
+    first: usize,
+    fields: &[Field],
+    domain: Domain,
+) -> Result<()> {
+    let mut kernel = fields[0].lattice().kernel("column_norms");
+    let from = kernel.read_each(fields.iter().cycle().take(NORMS_AT_ONCE));
+    let sums = kernel.reductions(squares.len() * NORMS_AT_ONCE);
+    let body = |x: Site| {
+        let slice = x.coordinates()[3] * number(usize::from(domain == Domain::Slice));
+        repeat(NORMS_AT_ONCE as u32, (), |n, ()| {
+            let reals = from.at(n).load_reals(x, 0..fields[0].components());
+            let square = reals.into_iter().fold(Real::zero(), |sum, real| real.mul_add(real, sum));
+            sums.add(slice * NORMS_AT_ONCE as u32 + n, square);
+        });
+    };
+    let totals = match fields[0].parity() {
+        Some(parity) => kernel.run_on(parity, body)?,
+        None => kernel.run(body)?,
+    };
+    for (d, squares) in squares.iter_mut().enumerate() {
+        (0..fields.len()).for_each(|n| squares[first + n] += totals.sum(d * NORMS_AT_ONCE + n));
+    }
+    Ok(())
+}
+
+/// The products of up to [`PANEL`] columns with as many.
+struct Panel<'a> {
+    lattice: &'a Lattice,
+    domain: Domain,
+    shape: [usize; 2],
+    /// `[own domain][side][column]`
+    scales: Buffer,
+    low_unit: f64,
+}
+
+impl Panel<'_> {
+    fn tiles(&self) -> [usize; 2] {
+        from_fn(|side| self.shape[side].div_ceil(TILE[side]))
+    }
+
+    /// The threads that share the cells of a domain for each tile.
+    fn strands(&self) -> usize {
+        let (lattice, domains) = (self.lattice, self.domain.own(self.lattice).len());
+        strands(lattice.geometry().local_volume(), domains, lattice.device().is_gpu())
+    }
+
+    /// Adds this rank's integers for one part of the columns to `sums`, which is `[domain][row][column]`.
+    fn add_to(&self, sums: &mut [[i64; 4]], fields: [&[Field]; 2]) -> Result<()> {
+        let ([rows, columns], tiles) = (self.shape, self.tiles());
+        let own = self.domain.own(self.lattice);
+        let totals =
+            self.sum_strands(&self.strand_sums(fields)?, own.len() * tiles[0] * tiles[1])?;
+        let totals = totals.host()?;
+        let totals: &[[[[f64; 4]; TILE[1]]; TILE[0]]] = bytemuck::cast_slice(&totals);
+        for (d, totals) in own.zip(totals.chunks(tiles[0] * tiles[1])) {
+            for (n, sum) in sums[d * rows * columns..][..rows * columns].iter_mut().enumerate() {
+                let (i, j) = (n / columns, n % columns);
+                let total = totals[i / TILE[0] * tiles[1] + j / TILE[1]][i % TILE[0]][j % TILE[1]];
+                *sum = from_fn(|k| sum[k].wrapping_add(total[k] as i64));
+            }
+        }
+        Ok(())
+    }
+
+    /// A [`Tile`] for each thread, as `[own domain][strand / LANES][tile][lane]`.
+    fn strand_sums(&self, fields: [&[Field]; 2]) -> Result<Buffer> {
+        let (lattice, model) = (self.lattice, &fields[0][0]);
+        let cells = lattice.cells()?;
+        let domains = self.domain.own(lattice).len();
+        let all_cells = cells.each * lattice.geometry().local()[3];
+        let (tiles, strands, each) = (self.tiles(), self.strands(), all_cells / domains);
+        let threads = domains * strands * tiles[0] * tiles[1];
+        let layout = Layout::blocked(lattice.device(), Storage::F64, Tile::REALS);
+        let mut partial = Buffer::new(lattice.device(), layout.bytes(threads));
+
+        let mut kernel = Kernel::new(lattice.stream(), "gram");
+        let indices = model.own_indices();
+        let [left, right]: [Arrays; 2] = fields.map(|fields| {
+            let buffers = fields.iter().cycle().take(PANEL).map(Field::buffer);
+            kernel.read_each(buffers, fields[0].layout(), indices.len())
+        });
+        let table = kernel.read(&cells.table, Layout::flat(Storage::U32, 1), CELL * all_cells);
+        let scales = kernel.read(&self.scales, Layout::flat(Storage::F64, 1), 2 * PANEL * domains);
+        let to = kernel.write(&mut partial, Access::Overwrite, layout, threads);
+        kernel.run(threads, |thread| {
+            let (rest, tile) = divide(thread / LANES as u32, tiles[0] * tiles[1]);
+            let (domain, group) = divide(rest, strands / LANES);
+            let strand = group * LANES as u32 + thread % LANES as u32;
+            let (down, across) = divide(tile, tiles[1]);
+            let rows: [Int; TILE[0]] = from_fn(|i| down * TILE[0] as u32 + i as u32);
+            let columns: [Int; TILE[1]] = from_fn(|j| across * TILE[1] as u32 + j as u32);
+            let scale = |n: Int| scales.load::<Real>(domain * (2 * PANEL) as u32 + n, 0);
+            let low_unit = Real::parameter(self.low_unit);
+
+            let sums = repeat(each.div_ceil(strands) as u32, Tile::zero(), |round, sums| {
+                // A strand that has run out of cells takes the first again, with the weight 0.
+                let cell = round * number(strands) + strand;
+                let is_there = cell.less(number(each));
+                let place = domain * number(each) + is_there.select(cell, 0.into());
+                let sites = if model.parity().is_some() { CELL / 2 } else { CELL };
+                let terms = repeat(
+                    sites as u32,
+                    Value::zero(),
+                    |k, terms: [[Complex; TILE[1]]; TILE[0]]| {
+                        // Within one parity, the steps along x and y and the slice decide that along z.
+                        let site = model.parity().map_or(k, |parity| {
+                            let steps =
+                                k + (k >> 1) + place / number(cells.each) + number(parity as usize);
+                            k + (steps & 1) * 4
+                        });
+                        let item = table.load_int(site * number(all_cells) + place, 0)
+                            - number(indices.start);
+                        (0..model.components()).step_by(2).fold(terms, |terms, first| {
+                            let a =
+                                rows.map(|i| left.member(i).load::<Complex>(item, first).conj());
+                            let b = columns.map(|j| right.member(j).load::<Complex>(item, first));
+                            from_fn(|i| from_fn(|j| terms[i][j].plus_dot([(a[i], b[j])])))
+                        })
+                    },
+                );
+                let a = rows.map(|i| is_there.select(scale(i), 0.0.into()));
+                let b = columns.map(|j| scale(j + PANEL as u32));
+                from_fn(|i| {
+                    from_fn(|j| {
+                        let term = terms[i][j] * (a[i] * b[j]);
+                        let [re, im] = [term.re, term.im].map(|part| {
+                            let high = part.round();
+                            [high, ((part - high) * low_unit).round()]
+                        });
+                        from_fn(|k| sums[i][j][k] + [re, im][k / 2][k % 2])
+                    })
+                })
+            });
+            to.store(thread, 0, &sums.reals());
+        })?;
+        Ok(partial)
+    }
+
+    /// Adds up the strands of each of `count` tiles, into a plain array.
+    fn sum_strands(&self, partial: &Buffer, count: usize) -> Result<Buffer> {
+        let (device, strands) = (self.lattice.device(), self.strands());
+        let tiles = self.tiles()[0] * self.tiles()[1];
+        let flat = Layout::flat(Storage::F64, Tile::REALS);
+        let mut lanes = Buffer::new(device, flat.bytes(count * LANES));
+        let mut kernel = Kernel::new(self.lattice.stream(), "gram_strands");
+        let from = kernel.read(
+            partial,
+            Layout::blocked(device, Storage::F64, Tile::REALS),
+            count * strands,
+        );
+        let to = kernel.write(&mut lanes, Access::Overwrite, flat, count * LANES);
+        kernel.run(count * LANES, |thread| {
+            let (domain, within) = divide(thread, tiles * LANES);
+            let first = domain * number(tiles * strands) + within;
+            let total =
+                repeat((strands / LANES) as u32, [Real::zero(); Tile::REALS], |group, total| {
+                    let part =
+                        from.load_reals(first + group * number(tiles * LANES), 0..Tile::REALS);
+                    from_fn(|k| total[k] + part[k])
+                });
+            to.store(thread, 0, &total);
+        })?;
+
+        let (reals, each) = (Layout::flat(Storage::F64, 1), Tile::REALS as u32);
+        let mut totals = Buffer::new(device, flat.bytes(count));
+        let mut kernel = Kernel::new(self.lattice.stream(), "gram_lanes");
+        let from = kernel.read(&lanes, reals, count * LANES * Tile::REALS);
+        let to = kernel.write(&mut totals, Access::Overwrite, reals, count * Tile::REALS);
+        kernel.run(count * Tile::REALS, |thread| {
+            let first = thread / each * (each * LANES as u32) + thread % each;
+            let add = |lane: Int, total: Real| total + from.load::<Real>(first + lane * each, 0);
+            to.store(thread, 0, &[repeat(LANES as u32, Real::zero(), add)]);
+        })?;
+        Ok(totals)
+    }
+}

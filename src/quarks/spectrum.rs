@@ -1,0 +1,39 @@
+//! A quark's eigenvalues and the sign of its determinant, with a job's progress and errors. Everything here
+//! is collective.
+
+use super::inverter::polled;
+use super::quark::Quark;
+use crate::dirac::{self, Dirac, DiracError, Modes, SignError};
+use crate::error::{JobError, Poll, Result};
+use crate::params::{Checked, Fault};
+use crate::progress::Progress;
+use crate::solver::SolveError;
+
+/// Refuses more eigenvalues than quarks on a lattice of this size have.
+pub fn check_count(count: usize, size: [usize; 4], is_open: bool) -> Checked<()> {
+    let most = dirac::dimension(size, is_open);
+    let refusal =
+        || Fault::at("count", format!("the operator has only {most} eigenvalues, not {count}"));
+    (count <= most).then_some(()).ok_or_else(refusal)
+}
+
+/// The `count` eigenpairs of γ₅D that lie nearest to zero.
+pub fn lowest_modes(dirac: &Dirac, count: usize, tolerance: f64, poll: Poll) -> Result<Modes> {
+    let mut progress = Progress::new("finding eigenvalues".into(), count);
+    let show = &mut |products, residual: f64| {
+        progress.report(0, format_args!("{products} products, residual {residual:.1e}"))
+    };
+    polled(poll, show, |progress| dirac.lowest_modes(count, &|_| tolerance, progress))
+}
+
+/// The sign of det D, given the `quark`'s operator.
+pub fn determinant_sign(dirac: &Dirac, quark: &Quark, poll: Poll) -> Result<i8> {
+    let sign = polled(poll, &mut |_, _| (), |progress| {
+        match dirac.determinant_sign(&quark.action(), progress) {
+            Err(SignError::Solve(error)) => Err(error),
+            Err(SignError::Dirac(DiracError::Runtime(error))) => Err(SolveError::Runtime(error)),
+            other => Ok(other),
+        }
+    })?;
+    sign.map_err(|error| JobError::Failed(error.to_string()))
+}

@@ -1,0 +1,152 @@
+//! `[[eigenvalues]]`
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::definitions::Definitions;
+use super::footprint::{Bytes, Footprint, SPINOR, Sizing};
+use super::links::SmearLinks;
+use super::measurement::Measurement;
+use super::operator::dirac_bytes;
+use super::rows::{RowId, Section};
+use super::store::Store;
+use super::task::{Task, Tasks};
+use crate::dirac::{Dirac, MODES_OF_SIGN, Modes, dimension, spinors_needed};
+use crate::error::Result;
+use crate::params::{As, Checked, Count, Each, Fraction, Name, keep_distinct};
+use crate::progress::timed;
+use crate::quarks::{build_dirac, spectrum};
+use crate::solver::eigen::MAX_EIGENPAIRS;
+
+const SPECTRA: Section =
+    Section { name: "eigenvalues", labels: &["quark", "count", "tolerance", "with_sign"] };
+
+/// The eigenvalues of gamma_5 D that lie nearest to zero.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Eigenvalues {
+    /// The name of a quark, or a list.
+    #[serde(with = "As::<Each<Name>>")]
+    quark: Vec<String>,
+    /// How many.
+    #[serde(with = "As::<Count<1, MAX_EIGENPAIRS>>")]
+    count: usize,
+    /// On the residual of each normalised eigenvector.
+    #[serde(default = "default_tolerance", with = "As::<Fraction>")]
+    tolerance: f64,
+    /// Also finds the sign of det D.
+    #[serde(default)]
+    sign: bool,
+}
+
+pub fn default_tolerance() -> f64 {
+    1e-10
+}
+
+impl Measurement for Eigenvalues {
+    const TABLE: &str = "eigenvalues";
+    const IS_ARRAY: bool = true;
+    const IS_GAUGE_INVARIANT: bool = true;
+
+    fn tasks(&self, _: &Definitions) -> Tasks {
+        let Self { count, tolerance, sign, .. } = *self;
+        let task = |quark: &String| {
+            Box::new(Spectrum { quark: quark.clone(), count, tolerance, with_sign: sign }) as _
+        };
+        self.quark.iter().map(task).collect()
+    }
+
+    fn settle(&mut self, definitions: &Definitions) -> Checked<()> {
+        keep_distinct(&mut self.quark);
+        self.quark
+            .iter()
+            .try_for_each(|name| definitions.require_quark(name))
+            .map_err(|f| f.within("quark"))
+    }
+
+    fn fits_with(&self, definitions: &Definitions, size: [usize; 4]) -> Checked<()> {
+        spectrum::check_count(self.count, size, definitions.is_open)
+    }
+
+    fn task_count(&self, _: &Definitions) -> usize {
+        self.quark.len()
+    }
+
+    fn numbers(&self, _: &Definitions, _: usize) -> usize {
+        2 * self.count * self.quark.len()
+    }
+}
+
+#[derive(Debug, Serialize)]
+struct Spectrum {
+    quark: String,
+    count: usize,
+    tolerance: f64,
+    with_sign: bool,
+}
+
+/// A row of `eigenvalues`.
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    labels: &'a Spectrum,
+    values: Vec<f64>,
+    residuals: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sign: Option<i8>,
+}
+
+impl Task for Spectrum {
+    fn stage(&self) -> Option<String> {
+        let sign = if self.with_sign { " and the determinant's sign" } else { "" };
+        Some(format!("finding {} eigenvalue(s){sign} of {}", self.count, self.quark))
+    }
+
+    fn quarks(&self, _: &Definitions) -> Vec<(String, usize)> {
+        vec![(self.quark.clone(), 0)]
+    }
+
+    fn inputs(&self, definitions: &Definitions) -> Tasks {
+        SmearLinks::inputs_for(definitions.quarks[&self.quark].links)
+    }
+
+    fn rows(&self) -> Vec<RowId> {
+        vec![SPECTRA.row((&self.quark, self.count, self.tolerance, self.with_sign))]
+    }
+
+    fn run(&self, store: &mut Store) -> Result<()> {
+        let (quark, poll) = (&store.definitions.quarks[&self.quark], store.context.poll);
+        let dirac = build_dirac(&SmearLinks::links(quark.links, store), quark)?;
+        let Modes { values, residuals, .. } =
+            spectrum::lowest_modes(&dirac, self.count, self.tolerance, poll)?;
+        let (device, stage) = (store.links().lattice().device(), "following the spectrum's flow");
+        let follow = || timed(device, stage, || spectrum::determinant_sign(&dirac, quark, poll));
+        let sign = self.with_sign.then(follow).transpose()?.map(|(sign, _)| sign);
+        store.summarise(SPECTRA, || {
+            let sign = sign
+                .map(|sign| format!("; the determinant's sign is {sign:+}"))
+                .unwrap_or_default();
+            format!(
+                "eigenvalues of {}: from {:.6e} to {:.6e}{sign}",
+                self.quark,
+                values[0],
+                values[self.count - 1]
+            )
+        });
+        store.record(SPECTRA, &Row { labels: self, values, residuals, sign })
+    }
+
+    fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
+        let count = if self.with_sign { self.count.max(MODES_OF_SIGN) } else { self.count };
+        let spinors = spinors_needed(count, dimension(sizing.size, definitions.is_open));
+        let has_clover = definitions.quarks[&self.quark].action().has_clover();
+        let heavier = if self.with_sign { Dirac::heavier_bytes_per_site(has_clover) } else { 0 };
+        // The operator has a copy in single precision.
+        let operator = dirac_bytes(&self.quark, definitions, sizing);
+        let [scratch, operands] = sizing.of_spinors(spinors / 2);
+        Footprint {
+            peak: Bytes::on_sites(operator * 3 / 2 + heavier + spinors * SPINOR) + scratch,
+            operands: operands + Bytes::on_sites(operator / 2),
+            ..Footprint::default()
+        }
+    }
+}
