@@ -8,7 +8,7 @@ typedef long long i64;
 #define UNROLL _Pragma("unroll")
 
 // Numbers that one instruction loads or stores.
-template <class T, int N> struct alignas(sizeof(T) * N) Chunk { T v[N]; };
+template <class T, int N> struct alignas(sizeof(T) * (N & -N)) Chunk { T v[N]; };
 
 // Tells the compiler that an address made from an integer is in global memory.
 template <class T> INLINE T* as_global(T* address) {

@@ -119,10 +119,11 @@ class Results:
         return self._over_sources(f"correlator {channel!r}", _HADRONS, labels, _numbers)
 
     def three_point(self, operator: str, **labels: Any) -> tuple[Observable, Observable]:
-        """A three-point function as [configuration, τ], and the two-point function of its ratio.
+        """A three-point function as [configuration, τ], and C(T) of its `quarks` at the sink's momentum.
 
         Labels such as `insertion`, `separation`, `channel` and `transfer` are as for `correlator`. For
-        a polarised channel, the two-point function is that of the unpolarised nucleon.
+        a polarised channel, the two-point function is that of the unpolarised nucleon. Their quotient
+        is the report's ratio only at zero transfer, and without `to`.
         """
         labels = self._choose(["three_point"], {"operator": operator, **labels}, _THREE_POINT)
 

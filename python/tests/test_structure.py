@@ -275,7 +275,9 @@ def test_the_reports_ratios_and_charges_are_those_of_pyerrors():
     agrees(report["z_v"][0]["values"], 1, 1 / (vector[2] - vector[8]))
     # Heavy quarks at a weak coupling are nearly those of the quark model.
     assert all(1.4 < charges[name]["over_vector"]["value"][1] < 1.7 for name in ("axial", "tensor"))
-    assert np.isclose(report["z_v"][1]["values"]["value"][1], 1 / vector[2].value, rtol=0.05)
+    three, two = loaded.three_point("gt", channel="pion", separation=4, transfer=[0, 0, 0])
+    three, two = three.to_pyerrors(), two.to_pyerrors()
+    agrees(report["z_v"][1]["values"], 1, two / (three[2] - three[8]))
 
     three, _ = loaded.three_point("gt", channel="pion", separation=5, transfer=[1, 0, 0])
     final, first = (loaded.correlator("pion", momentum=[p, 0, 0]).to_pyerrors() for p in (0, -1))

@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use super::links::{Gauge, Links};
 use super::run::ResultFormat;
 use super::whole::Deck;
+use crate::gauge::GaugeCondition;
 use crate::lattice::AXES;
 use crate::params::{Checked, DeckError, Fault};
-use crate::tasks::{AnyMeasurement, Baryons, FlowTable, Mesons, Propagators};
+use crate::tasks::{AnyMeasurement, Baryons, FlowTable, Mesons, Propagators, Vertices};
 
 /// The most numbers that are measured on one configuration. As JSON they take 2 GB.
 const MAX_RESULT_NUMBERS: usize = 100_000_000;
@@ -78,7 +79,16 @@ impl Deck {
         let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
         let of_measurements = tables.flat_map(|table| table.warnings(&self.definitions()));
         let of_measurements = BTreeSet::from_iter(of_measurements).into_iter().collect();
-        [self.chain_warnings(), self.unused(), of_measurements, self.export_warnings()].concat()
+        let of_gauge = Vec::from_iter(self.gauge_warning());
+        [self.chain_warnings(), self.unused(), of_measurements, of_gauge, self.export_warnings()]
+            .concat()
+    }
+
+    fn gauge_warning(&self) -> Option<String> {
+        let warning = "[[vertices]] are noise unless the links are in Landau gauge; add [gauge_fixing] with \
+                       gauge = \"landau\", which leaves links that are in it as they are";
+        (self.all::<Vertices>().next().is_some() && self.gauge() != Some(GaugeCondition::Landau))
+            .then(|| warning.into())
     }
 
     fn chain_warnings(&self) -> Vec<String> {

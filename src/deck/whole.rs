@@ -15,9 +15,12 @@ use super::links::{Gauge, Links};
 use super::numbering::Numbering;
 use super::run::{Lattice, Run};
 use super::selftest::{CoherencyTest, DslashTest, FillTest, ScratchTest, VectorTest};
+use crate::gauge::GaugeCondition;
 use crate::params::{Document, Named, to_toml};
 use crate::quarks::{Quark, Sink, Source};
-use crate::tasks::{AnyMeasurement, Definitions, Graph, Kind, Measurement, Tasks, Usage};
+use crate::tasks::{
+    AnyMeasurement, Definitions, GaugeFixing, Graph, Kind, Measurement, Tasks, Usage,
+};
 
 /// What a run is asked to do. Decks that ask for the same are equal, however they were typed.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -91,6 +94,11 @@ impl Deck {
     /// The kinds that it does ask for.
     pub fn asked_kinds(&self) -> impl Iterator<Item = &Kind> {
         self.measurements.iter().filter(|(_, asked)| !asked.is_empty()).map(|(kind, _)| kind)
+    }
+
+    /// The gauge that its measurements see, if it fixes one.
+    pub(crate) fn gauge(&self) -> Option<GaugeCondition> {
+        self.all::<GaugeFixing>().next().map(|fixing| fixing.gauge)
     }
 
     /// Its tables of one measurement.

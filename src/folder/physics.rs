@@ -145,8 +145,16 @@ impl Physics {
         let (now, before) = (&self.deck, &earlier.deck);
         let is_hot = now.generate.is_none() && now.links() == Some(Links::Start(Start::Hot));
         let mut sources = now.usage.sources.intersection(&before.usage.sources);
-        if is_hot || sources.any(|name| now.sources[name].is_random()) {
+        let mut random = now.asked_kinds().filter(|kind| kind.is_random);
+        if is_hot
+            || sources.any(|name| now.sources[name].is_random())
+            || random.any(|kind| before.asked_kinds().any(|other| other.table == kind.table))
+        {
             self.agrees(earlier, |key| key == SEED)?;
+        }
+        // The result would name a gauge that its new rows are not in.
+        if !self.gauge_dependent.is_empty() && before.gauge().is_some() {
+            self.agrees(earlier, |key| key.starts_with("gauge_fixing."))?;
         }
         for quark in now.usage.quarks.intersection(&before.usage.quarks) {
             let [wanted, had] = [now, before].map(|d| d.quarks[quark].solver.time_slice_tolerance);

@@ -104,6 +104,11 @@ impl ThreePointOptions {
             quarks[0].position()[3],
             size[3],
             inverter.links().is_open(),
+            quarks
+                .iter()
+                .filter_map(|quark| quark.quark())
+                .chain([inverter.quark()])
+                .any(|quark| quark.boundary[3] == 0),
         )
         .map_err(|f| f.within("separation"))?;
         let [line] = &self.insertion.lines(&flavours(quarks))[..] else {

@@ -78,6 +78,15 @@ fn projection<'a>(quarks: &[&'a Propagator], momenta: &[[i32; 3]]) -> Result<Pro
 /// Refuses propagators that cannot be those of one hadron.
 pub fn require_one_source(quarks: &[&Propagator]) -> Result<()> {
     quarks.iter().try_for_each(|quark| quark.require_lattice(quarks[0].lattice()))?;
+    if quarks
+        .iter()
+        .flat_map(|quark| &quark.origin)
+        .any(|origin| origin.source.momentum().is_some())
+    {
+        return Err(JobError::Input(
+            "a momentum source fills all time slices, so no hadron starts from it".into(),
+        ));
+    }
     let position = quarks[0].position;
     if let Some(other) = quarks.iter().find(|quark| quark.position != position) {
         return Err(JobError::Input(format!(

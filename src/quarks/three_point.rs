@@ -121,6 +121,7 @@ impl Sequence {
         start: usize,
         slices: usize,
         is_open: bool,
+        is_dirichlet: bool,
     ) -> Checked<()> {
         if separation >= slices {
             return Err(Fault::new(format!(
@@ -128,9 +129,16 @@ impl Sequence {
             ))
             .help(format!("the largest is {}", slices - 1)));
         }
-        if is_open && !quark_slices(slices, true).contains(&(start + separation)) {
+        if (is_open || is_dirichlet)
+            && !quark_slices(slices, is_open).contains(&(start + separation))
+        {
+            let place = if is_open {
+                "on or past the open boundary at"
+            } else {
+                "past the quarks' Dirichlet boundary after"
+            };
             let message = format!(
-                "a sink {separation} slices after a source at t = {start} lies on or past the open boundary at t = {}",
+                "a sink {separation} slices after a source at t = {start} lies {place} t = {}",
                 slices - 1
             );
             return Err(Fault::new(message)

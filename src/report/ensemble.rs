@@ -174,7 +174,7 @@ impl Ensemble {
         });
         self.unverified = self.unverified.take().or(unverified);
         self.tracks.add(index, &stored, &decks);
-        self.insertions.add(index, &stored);
+        self.insertions.add(index, &stored, &decks);
 
         let Some(chain) = stored.chain.filter(|_| !self.updates.contains_key(&index)) else {
             return Ok(());

@@ -8,6 +8,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::chains::Table;
+use super::measured::Decks;
+use super::nature::is_moved_by_boundaries;
 use super::sources::Sources;
 use crate::export::stored::Stored;
 use crate::measure::{Diquark, Insertion};
@@ -21,6 +23,9 @@ pub struct Ends {
     pub source: String,
     pub sink: String,
     pub diquark: Option<Diquark>,
+    /// Whether the quarks' twists or boundaries give it a momentum.
+    #[serde(skip)]
+    pub is_moved: bool,
 }
 
 /// The labels of a three-point function, but for its separation.
@@ -46,11 +51,12 @@ impl fmt::Display for Ends {
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { hadron, to, channel, momentum, insertion, operator, transfer, .. } = self;
+        let Self { hadron, to, channel, momentum, insertion, operator, links, transfer } = self;
+        let links = if links.is_null() { String::new() } else { format!(" on the links {links}") };
         let to = to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
         write!(
             f,
-            "{operator} in {insertion}{to} of {channel} {hadron}, p = {momentum:?}, q = {transfer:?}"
+            "{operator}{links} in {insertion}{to} of {channel} {hadron}, p = {momentum:?}, q = {transfer:?}"
         )
     }
 }
@@ -82,7 +88,7 @@ pub struct Insertions {
 
 impl Insertions {
     /// The sources of a set are averaged on each configuration.
-    pub fn add(&mut self, index: usize, result: &Stored) {
+    pub fn add(&mut self, index: usize, result: &Stored, decks: &Decks) {
         if result.three_point.is_empty() {
             return;
         }
@@ -90,7 +96,14 @@ impl Insertions {
         let hadrons: HashMap<_, _> =
             hadrons.filter_map(|c| Some((State::of_two_point(c)?, c))).collect();
         for c in &result.three_point {
+            let quark = |name: &String| {
+                let deck = decks.measuring.iter().find(|deck| deck.usage.quarks.contains(name));
+                deck?.quarks.get(name).cloned()
+            };
             let hadron = Ends {
+                is_moved: is_moved_by_boundaries(&Vec::from_iter(
+                    c.quarks.iter().filter_map(quark),
+                )),
                 quarks: c.quarks.clone(),
                 source: c.source.clone(),
                 sink: c.sink.clone(),
@@ -122,7 +135,7 @@ impl Insertions {
                 self.incomplete.get_or_insert(label);
                 continue;
             };
-            let times = (0..=separation).chain([(separation + slices).div_ceil(2) % slices]);
+            let times = (0..=separation).chain([(separation + slices) / 2]);
             let row = times.flat_map(|tau| [c.re[tau], c.im[tau]]).chain(two_points).collect();
             let tables = self.all.entry(label).or_default();
             tables.entry(separation).or_default().entry(index).or_default().add(c.position, row);

@@ -52,7 +52,9 @@ impl Nature {
             quarks,
         };
         if let Some(source) = source {
-            nature.kin.source = json!([source.kind, source.smear]).to_string();
+            // A wall is another operator in each gauge.
+            let gauge = deck.and_then(Deck::gauge).filter(|_| source.kind == SourceKind::Wall);
+            nature.kin.source = json!([source.kind, source.smear, gauge]).to_string();
         }
         nature.apply_symmetries(lattice);
         nature
@@ -97,15 +99,8 @@ impl Nature {
         self.kin.momentum = axes.map(|axis| axis.1);
     }
 
-    /// Whether the quarks' boundary factors in space give a meson a momentum of their own.
     pub fn is_moved_by_boundaries(&self) -> bool {
-        (0..3).any(|k| match &self.quarks[..] {
-            // Between Dirichlet walls, a meson is a standing wave.
-            [a, b] => {
-                (a.boundary[k], a.twist[k]) != (b.boundary[k], b.twist[k]) || a.boundary[k] == 0
-            }
-            three => three.iter().any(|quark| quark.boundary[k] != 1 || quark.twist[k] != 0.0),
-        })
+        is_moved_by_boundaries(&self.quarks)
     }
 
     pub fn is_at_rest(&self) -> bool {
@@ -125,6 +120,15 @@ impl Nature {
     pub fn has_the_ends_of(&self, other: &Self) -> bool {
         self.kin.source == other.kin.source && self.kin.sink == other.kin.sink
     }
+}
+
+/// Whether the quarks' boundary factors in space give their hadron a momentum of their own.
+pub fn is_moved_by_boundaries(quarks: &[Quark]) -> bool {
+    (0..3).any(|k| match quarks {
+        // Between Dirichlet walls, a meson is a standing wave.
+        [a, b] => (a.boundary[k], a.twist[k]) != (b.boundary[k], b.twist[k]) || a.boundary[k] == 0,
+        three => three.iter().any(|quark| quark.boundary[k] != 1 || quark.twist[k] != 0.0),
+    })
 }
 
 pub fn baryon_of(key: &Key) -> Option<Baryon> {

@@ -77,9 +77,9 @@ impl Figures {
             );
         }
         let factors = self.derived.z_v.iter().take(SHOWN);
-        lines.extend(
-            factors.map(|z| format!("Z_V from {}: {}", z.hadron, by_separation(&z.values))),
-        );
+        lines.extend(factors.map(|z| {
+            format!("Z_V from {} of {}: {}", z.flavour, z.hadron, by_separation(&z.values))
+        }));
         lines
     }
 }

@@ -13,6 +13,7 @@ use super::store::Store;
 use super::task::{Task, Tasks};
 use crate::dirac::{Dirac, MODES_OF_SIGN, Modes, dimension, spinors_needed};
 use crate::error::Result;
+use crate::measure::COLUMNS;
 use crate::params::{As, Checked, Count, Each, Fraction, Name, keep_distinct};
 use crate::progress::timed;
 use crate::quarks::{build_dirac, spectrum};
@@ -142,7 +143,9 @@ impl Task for Spectrum {
         let heavier = if self.with_sign { Dirac::heavier_bytes_per_site(has_clover) } else { 0 };
         // The operator has a copy in single precision.
         let operator = dirac_bytes(&self.quark, definitions, sizing);
-        let [scratch, operands] = sizing.of_spinors(spinors / 2);
+        let [_, operands] = sizing.of_spinors(spinors / 2);
+        // A rotation of the whole basis finds the operator's blocks of columns gone.
+        let [scratch, _] = sizing.of_spinors(COLUMNS);
         Footprint {
             peak: Bytes::on_sites(operator * 3 / 2 + heavier + spinors * SPINOR) + scratch,
             operands: operands + Bytes::on_sites(operator / 2),

@@ -86,7 +86,7 @@ impl Loops {
 impl Measurement for Loops {
     const TABLE: &str = "loops";
     const IS_ARRAY: bool = true;
-    const IS_GAUGE_INVARIANT: bool = true;
+    const IS_RANDOM: bool = true;
 
     fn tasks(&self, _: &Definitions) -> Tasks {
         let task =

@@ -31,6 +31,9 @@ pub trait Measurement: Serialize + DeserializeOwned + JsonSchema + Any + Send + 
     /// refuses a change to `[gauge_fixing]`.
     const IS_GAUGE_INVARIANT: bool = false;
 
+    /// Whether it draws random numbers of its own. An output folder then refuses a change to the seed.
+    const IS_RANDOM: bool = false;
+
     /// What it does on each configuration, in the order of its rows.
     fn tasks(&self, definitions: &Definitions) -> Tasks;
 
@@ -122,6 +125,7 @@ pub(crate) struct Kind {
     pub is_array: bool,
     pub extent: &'static [&'static str],
     pub is_gauge_invariant: bool,
+    pub is_random: bool,
     /// Its tables in a deck.
     pub read: fn(&Document, &Definitions) -> Checked<Tables>,
     pub schema: fn() -> Value,
@@ -135,6 +139,7 @@ impl Kind {
             is_array: M::IS_ARRAY,
             extent: M::EXTENT,
             is_gauge_invariant: M::IS_GAUGE_INVARIANT,
+            is_random: M::IS_RANDOM,
             read: read::<M>,
             schema,
         }

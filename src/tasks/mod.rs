@@ -57,6 +57,7 @@ pub use store::Store;
 pub use task::{Product, Task, Tasks};
 pub(crate) use three_point::ThreePointRow;
 pub(crate) use usage::usage_of;
+pub(crate) use vertices::Vertices;
 pub(crate) use wilson_loops::WilsonLoop;
 pub use wilson_loops::WilsonLoops;
 

@@ -43,6 +43,12 @@ impl Vertices {
             return Err(Fault::new(format!("{name} is a {} source", source.kind))
                 .help("vertices need one with type = \"momentum\" and a `momentum` such as [2, 2, 2, 2.5]"));
         };
+        if source.smear.is_some() {
+            return Err(Fault::new(format!(
+                "{name} is smeared, and vertices are those of plane waves"
+            ))
+            .help("remove its `smear`"));
+        }
         self.quark.iter().try_for_each(|quark| {
             let refusal = |why| {
                 Fault::new(format!("the momentum of {name} does not fit the quark {quark}: {why}"))

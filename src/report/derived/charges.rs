@@ -54,8 +54,10 @@ fn charge_of(label: &Label) -> Option<(&'static str, Complex64)> {
     let is_at_rest = label.to.is_none() && [label.momentum, label.transfer] == [[0; 3]; 2];
     let (_, gamma) = gammas().find(|&(name, _)| is_at_rest && name == label.operator)?;
     let charge = match gamma.index {
-        0 => "scalar",
         8 => VECTOR,
+        // The others have a factor such as m/E.
+        _ if label.hadron.is_moved => return None,
+        0 => "scalar",
         11 | 13 | 14 => "axial",
         3 | 5 | 6 => "tensor",
         _ => return None,

@@ -174,12 +174,19 @@ impl Measurement for ThreePoint {
     fn fits_with(&self, definitions: &Definitions, size: [usize; 4]) -> Checked<()> {
         let latest_slice = |name: &String| match definitions.placer(name).1.position {
             Position::At([.., Some(t)]) => t,
-            _ => size[3].saturating_sub(2),
+            _ => size[3].saturating_sub(1 + usize::from(definitions.is_open)),
         };
+        let is_dirichlet = self.quarks.iter().any(|name| definitions.quarks[name].boundary[3] == 0);
         let start = self.source.iter().map(latest_slice).max().unwrap_or(0);
         for (n, &separation) in self.separations.iter().enumerate() {
-            Sequence::check_separation(separation, start, size[3], definitions.is_open)
-                .map_err(|f| f.within(n).within("separations"))?;
+            Sequence::check_separation(
+                separation,
+                start,
+                size[3],
+                definitions.is_open,
+                is_dirichlet,
+            )
+            .map_err(|f| f.within(n).within("separations"))?;
         }
         Operator::fit(&self.operators, size)
     }

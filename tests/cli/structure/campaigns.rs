@@ -7,7 +7,7 @@ use serde_json::json;
 use super::SECTIONS;
 use crate::check::{check, preview};
 use crate::growth::stages;
-use crate::harness::{ONE_RANK, Scratch, assert_same, backend, list, real};
+use crate::harness::{Cluster, ONE_RANK, Scratch, assert_same, backend, list, read_json, real};
 
 const BASE: &str = "
     lattice.size = [4, 4, 4, 8]
@@ -33,6 +33,16 @@ fn impossible_requests_are_refused_before_any_work() {
         (deck(NUCLEON), "three_point.0.separations=[2,8]", "past the lattice's 8 time slices"),
         (open(NUCLEON), "three_point.0.separations=5", "open boundary at t = 7"),
         (open(NUCLEON), "source.s.position=random", "a source at t = 6"),
+        (
+            deck(&NUCLEON.replace('3', "6")),
+            "quark.l.boundary=[1,1,1,0]",
+            "Dirichlet boundary after t = 7",
+        ),
+        (
+            deck("vertices = [{ quark = 'l', source = 'p' }]"),
+            "source.p.smear={width=1,steps=2}",
+            "p is smeared",
+        ),
         (deck(NUCLEON), "three_point.0.channels=pion", "no three-point channel `pion`"),
         (deck(NUCLEON), "three_point.0.insertions=quark", "takes \"u\" and \"d\""),
         (deck(NUCLEON), "three_point.0.operators='gt W_z5'", "longer than the 4 sites along z"),
@@ -139,6 +149,45 @@ fn a_folder_grows_by_what_it_lacks_and_keeps_its_gauge() {
     grown.run(1, &first, &["distillation.vectors=3"]).ends_with(2).says("distillation.vectors");
     let saved = "gauge.file = 'out/gauge_fixed/nersc/hot'\nrun.output = 'again'\ngauge_fixing = { gauge = 'landau', tolerance = 1e-4 }";
     assert!(grown.run(1, saved, &[]).ends_with(0).stdout.contains(" 0 iterations"));
+}
+
+#[test]
+fn a_folder_keeps_the_noise_and_the_gauge_of_its_rows() {
+    let cold = |lines: &str| deck(lines).replace("'hot'", "'cold'");
+    let (scratch, loops) = (Scratch::new(), cold("loops = [{ quark = 'l', noise = 1 }]"));
+    scratch.run(1, &loops, &[]).ends_with(0);
+    scratch.run(1, &loops, &["run.seed=2"]).ends_with(2).says("run.seed");
+    scratch.run(1, &loops, &["gauge_fixing.gauge=landau"]).ends_with(2).says("gauge_fixing");
+
+    let scratch = Scratch::new();
+    scratch.run(1, &cold("gauge_fixing.gauge = 'coulomb'"), &[]).ends_with(0);
+    scratch.run(1, &loops, &[]).ends_with(2).says("gauge_fixing");
+    check(&scratch, &cold("vertices = [{ quark = 'l', source = 'p' }]"), &["run.output=new"], &[])
+        .ends_with(0)
+        .says("unless the links are in Landau gauge");
+}
+
+#[test]
+fn a_stand_in_card_gives_the_bits_of_the_cpu() {
+    let Some(cluster) = Cluster::new() else { return };
+    let deck = deck(&format!(
+        "gauge_fixing = {{ gauge = 'landau', tolerance = 1e-2 }}
+         distillation = {{ vectors = 2, quarks = ['l', 'l'] }}
+         vertices = [{{ quark = 'l', source = 'p' }}]
+         eigenvalues = [{{ quark = 'l', count = 1, tolerance = 0.1 }}]
+         loops = [{{ quark = 'l', noise = 2, operators = ['gt D_x', 'conserved_t'] }}]
+         {NUCLEON}operators = ['gzg5', 'gt W_z1']"
+    ));
+    let small = ["lattice.size=[2,2,2,4]", "quark.l.solver={tolerance=1e-3,precision='single'}"];
+    let (card, cpu) = (Scratch::new(), Scratch::new());
+    cluster.run(&card, &deck, &small).ends_with(0);
+    cpu.run(1, &deck, &[small[0], small[1], "run.backend=cpu"]).ends_with(0);
+    let [a, b] = [card, cpu].map(|scratch| read_json(&scratch.result_path("hot")));
+    assert_same(
+        &json!(SECTIONS.map(|key| &a[key])),
+        &json!(SECTIONS.map(|key| &b[key])),
+        "the card",
+    );
 }
 
 /// With a limit, the CPU counts its fields as a GPU does.
