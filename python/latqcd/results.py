@@ -350,7 +350,7 @@ def _position(row: Row) -> Any:
 
 def _rows(results: list[Row], sections: Sequence[str], labels: Row) -> list[Row]:
     lists = (_section(result, section) for result in results for section in sections)
-    rows = (row for rows in lists if isinstance(rows, list) for row in rows)
+    rows = (row for rows in lists for row in ([rows] if isinstance(rows, dict) else rows or ()))
     return [row for row in rows if all(_label(row, key) == labels[key] for key in labels)]
 
 

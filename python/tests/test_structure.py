@@ -283,3 +283,17 @@ def test_the_reports_ratios_and_charges_are_those_of_pyerrors():
     final, first = (loaded.correlator("pion", momentum=[p, 0, 0]).to_pyerrors() for p in (0, -1))
     root = np.sqrt(first[3] * final[2] * final[5] / (final[3] * first[2] * first[5]))
     agrees(report["ratios"][-1]["re"]["ratios"][2], 2, three.to_pyerrors()[2] / final[5] * root)
+
+
+def test_fields_of_other_links_are_refused(links, quark):
+    propagator = quark.propagator()
+    rotated = latqcd.Quark(links.fix_gauge("landau", tolerance=0.1).links, kappa=0.11, csw=1.0)
+    with pytest.raises(latqcd.InputError, match="in two gauges"):
+        rotated.three_point(propagator, propagator, separation=3, insertion="quark")
+    with pytest.raises(latqcd.InputError, match="in two gauges"):
+        latqcd.Distillation(links, vectors=1).perambulator(rotated, 0)
+
+
+def test_the_zero_modes_of_free_quarks_are_found():
+    quark = latqcd.Quark(latqcd.Gauge.cold([4] * 4), kappa=0.125, boundary=[1, 1, 1, 1])
+    assert np.abs(quark.eigenpairs(count=4).values).max() < 1e-10

@@ -20,6 +20,9 @@ const FEWEST: usize = 4;
 /// The residuals of Q² are taken this far below what that rule asks for: the second if the first fails.
 const MARGINS: [f64; 2] = [0.3, 0.02];
 
+/// The least residual that is asked of (2κ)² Q², whose norm is about 4. Modes of zero would ask for none.
+const ROUNDING: f64 = 1e-14;
+
 /// Eigenvalues of Q by rising modulus, with the norms of Q v − λ v.
 pub struct Modes {
     pub values: Vec<f64>,
@@ -96,13 +99,13 @@ impl Dirac {
         for margin in MARGINS {
             let of_square = |square: f64| {
                 let highest = square.max(0.0).sqrt() / unit;
-                margin * tolerance(highest) * highest * unit * unit
+                (margin * tolerance(highest) * highest * unit * unit).max(ROUNDING)
             };
             let squared =
                 Squared { exact: self.exact(), single: self.rounded_whole(Precision::Single)? };
             let vectors = lowest(&squared, count.max(FEWEST), &of_square, progress)?.vectors;
             drop(squared);
-            let modes = self.signed(vectors, count)?;
+            let modes = self.signed(vectors, count, tolerance(0.0))?;
             shortfall = modes.residuals.iter().fold(0.0, |a, &b| b.max(a))
                 / tolerance(modes.values[count - 1].abs());
             if shortfall <= 1.0 {
@@ -112,8 +115,8 @@ impl Dirac {
         Err(SolveError::NoEigenpairs { shortfall })
     }
 
-    /// The first `count` modes of Q that follow from eigenvectors of Q².
-    fn signed(&self, mut vectors: Block, count: usize) -> Result<Modes, SolveError> {
+    /// The first `count` modes of Q that follow from eigenvectors of Q². Those below `zero` may keep their mixture.
+    fn signed(&self, mut vectors: Block, count: usize, zero: f64) -> Result<Modes, SolveError> {
         let means = self.diagonalise(&mut vectors)?;
         let mut moduli = Vec::new();
         self.with_products(&mut vectors, |_, _, products| {
@@ -123,7 +126,11 @@ impl Dirac {
         // The lower modes have all their partners among the vectors, and Q + λ would only spoil them.
         self.with_products(&mut vectors, |first, columns, products| {
             let factor = |n: usize| {
-                if moduli[n] > 0.5 * highest { means[n].signum() / moduli[n] } else { 0.0 }
+                if moduli[n] > 0.5 * highest.max(zero) {
+                    means[n].signum() / moduli[n]
+                } else {
+                    0.0
+                }
             };
             columns.add_multiples(|c| factor(first + c), products)
         })?;

@@ -148,6 +148,9 @@ impl Inverter {
             return Err(JobError::Input(why.into()));
         }
         quarks[0].require_lattice(links.lattice()).and_then(|()| require_one_source(quarks))?;
+        quarks
+            .iter()
+            .try_for_each(|quark| self.require_links_of("a propagator", quark.link_trace()))?;
         let options = checked(options, |options| options.settle(quarks, self))?;
         let ThreePointOptions {
             separation,
@@ -247,7 +250,9 @@ impl Distillation {
         })?;
         let poll = &interruptible(links.lattice());
         let fat = options.links.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
-        Self::find(fat.as_ref().unwrap_or(links), options.vectors, poll)
+        let mut found = Self::find(fat.as_ref().unwrap_or(links), options.vectors, poll)?;
+        found.link_trace = Some(links.link_trace()?);
+        Ok(found)
     }
 
     /// That of the inverter's quark from the slice `time`. Collective.
@@ -260,6 +265,7 @@ impl Distillation {
         if !links.lattice().is(self.lattice()) {
             return Err(JobError::Input("the vectors and the quark are on two lattices".into()));
         }
+        inverter.require_links_of("the vectors", self.link_trace)?;
         let slices = links.lattice().geometry().size()[3];
         checked(&Start { time }, |_| {
             Self::check_time(time, slices, links.is_open()).map_err(|f| f.within("time"))

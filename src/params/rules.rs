@@ -108,6 +108,11 @@ impl Visitor<'_> for ScalarVisitor<'_> {
         Ok(Scalar::Integer(n))
     }
 
+    /// JSON has no other integers above zero.
+    fn visit_u64<E>(self, n: u64) -> Result<Scalar, E> {
+        Ok(n.try_into().map_or(Scalar::Real(n as f64), Scalar::Integer))
+    }
+
     fn visit_f64<E>(self, x: f64) -> Result<Scalar, E> {
         Ok(Scalar::Real(x))
     }

@@ -37,6 +37,8 @@ pub struct Distillation {
     eigenvalues: Vec<Vec<f64>>,
     residuals: Vec<Vec<f64>>,
     vectors: Block,
+    /// That of the configuration's links, if it is known.
+    pub(crate) link_trace: Option<f64>,
 }
 
 /// A quark's propagator between the vectors of one slice and those of all.
@@ -86,7 +88,12 @@ impl Distillation {
         let phases =
             Vec::from_iter(found.vectors.gram(&reference, Domain::Slice)?.into_iter().map(phases));
         found.vectors.rotate(&phases, Domain::Slice)?;
-        Ok(Self { eigenvalues: found.values, residuals: found.residuals, vectors: found.vectors })
+        Ok(Self {
+            eigenvalues: found.values,
+            residuals: found.residuals,
+            vectors: found.vectors,
+            link_trace: None,
+        })
     }
 
     /// The lattice of its links.

@@ -133,7 +133,7 @@ impl Propagator {
 
     /// What a reader of its file would want to know, without any text of the user's.
     fn about(&self, convention: Convention) -> String {
-        let of_quark = self.origin.as_deref().map(|Origin { quark, source }| {
+        let of_quark = self.origin.as_deref().map(|Origin { quark, source, .. }| {
             let smeared = if source.is_smeared() { "smeared " } else { "" };
             let (m0, kind) = (quark.m0(), source.kind());
             format!(

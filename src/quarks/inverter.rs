@@ -36,6 +36,8 @@ pub struct Inverter {
     dirac: Dirac,
     multigrid: Option<Multigrid>,
     deflation: Option<Deflation>,
+    /// It tells links apart, also in two gauges. A job, which has only one set, does without.
+    link_trace: Option<f64>,
 }
 
 impl Inverter {
@@ -54,7 +56,8 @@ impl Inverter {
         let plan = quark.multigrid_on(geometry).filter(|_| is_wanted);
         let multigrid = plan.map(|plan| build_multigrid(&dirac, &quark, &plan, None, poll));
         let multigrid = multigrid.transpose()?;
-        Self::of_parts(links, quark, dirac, multigrid).deflated(poll)
+        let link_trace = Some(links.link_trace()?);
+        Self { link_trace, ..Self::of_parts(links, quark, dirac, multigrid) }.deflated(poll)
     }
 
     pub(crate) fn of_parts(
@@ -63,7 +66,17 @@ impl Inverter {
         dirac: Dirac,
         multigrid: Option<Multigrid>,
     ) -> Self {
-        Self { quark, links: links.clone(), dirac, multigrid, deflation: None }
+        Self { quark, links: links.clone(), dirac, multigrid, deflation: None, link_trace: None }
+    }
+
+    /// Refuses `what` if it was made on links with another trace.
+    pub(crate) fn require_links_of(&self, what: &str, link_trace: Option<f64>) -> Result<()> {
+        if self.link_trace.zip(link_trace).is_some_and(|(own, other)| own != other) {
+            return Err(JobError::Input(format!(
+                "{what} and the quark are on different links, or in two gauges"
+            )));
+        }
+        Ok(())
     }
 
     /// The same with the modes that its solver is to deflate, if any.
@@ -222,7 +235,14 @@ impl Inverter {
             position: source.position(),
             time_boundary: self.quark.boundary[3],
             statistics,
-            origin: Some(Origin { quark: self.quark.clone(), source: source.clone() }.into()),
+            origin: Some(
+                Origin {
+                    quark: self.quark.clone(),
+                    source: source.clone(),
+                    link_trace: self.link_trace,
+                }
+                .into(),
+            ),
             is_sink_smeared: false,
             checksums: Vec::new(),
         }

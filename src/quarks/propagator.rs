@@ -32,6 +32,7 @@ pub struct Propagator {
 pub(super) struct Origin {
     pub quark: Quark,
     pub source: PlacedSource,
+    pub link_trace: Option<f64>,
 }
 
 /// A site as `[sink spin][source spin][sink colour][source colour]`, from both parities of each column.
@@ -65,6 +66,11 @@ pub struct SolveStatistics {
 }
 
 impl Propagator {
+    /// That of the links that it was solved on, if it is known.
+    pub(crate) fn link_trace(&self) -> Option<f64> {
+        self.origin.as_ref()?.link_trace
+    }
+
     /// Twelve columns of your own, whose source lies at `position`. `time_boundary` is the quark's
     /// boundary factor in time, which baryons need.
     pub fn from_columns(

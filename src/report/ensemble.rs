@@ -18,7 +18,7 @@ use super::trajectories::Stretch;
 use crate::deck::Deck;
 use crate::gauge::{FlowAction, GaugeAction};
 use crate::quarks::{Source, SourceKind};
-use crate::tasks::{FlowHistory, GaugeFixing, WilsonLoops};
+use crate::tasks::{FlowHistory, WilsonLoops};
 
 /// Every table has a row for each configuration on which its observable was measured.
 #[derive(Default)]
@@ -242,18 +242,22 @@ fn physics_of_measurements(deck: &Deck) -> Vec<(String, Value)> {
     facts.extend(
         deck.all::<WilsonLoops>().map(|loops| ("wilson_loops.links".into(), json!(loops.links))),
     );
+    if let Some(table) = deck.tables().get("distillation") {
+        facts.extend(
+            ["vectors", "links"].map(|key| (format!("distillation.{key}"), table[key].clone())),
+        );
+    }
     let Deck { usage, sources, .. } = deck;
     facts.extend(
         usage.quarks.iter().map(|name| (format!("[quark.{name}]"), physics_of_quark(deck, name))),
     );
     for name in &usage.sources {
-        let Source { kind, smear, .. } = sources[name];
+        let Source { kind, smear, momentum, .. } = sources[name];
         facts.push((format!("[source.{name}]"), json!([kind, smear])));
-        let gauge = deck.all::<GaugeFixing>().next().map(|fixing| fixing.gauge);
-        facts.extend(
-            (kind == SourceKind::Wall)
-                .then(|| (format!("gauge for [source.{name}]"), json!(gauge))),
-        );
+        facts.extend(momentum.map(|momentum| (format!("source.{name}.momentum"), json!(momentum))));
+        if matches!(kind, SourceKind::Wall | SourceKind::Momentum) {
+            facts.push((format!("gauge for [source.{name}]"), json!(deck.gauge())));
+        }
     }
     let sink = |name| (format!("[sink.{name}]"), json!(deck.definitions().sink(name)));
     facts.extend(usage.sinks.iter().map(|name| sink(name.as_str())));

@@ -26,6 +26,9 @@ pub struct Ends {
     /// Whether the quarks' twists or boundaries give it a momentum.
     #[serde(skip)]
     pub is_moved: bool,
+    /// Whether all its quarks have one mass.
+    #[serde(skip)]
+    pub is_degenerate: bool,
 }
 
 /// The labels of a three-point function, but for its separation.
@@ -82,8 +85,8 @@ impl Columns {
 pub struct Insertions {
     /// By separation, and by the index of the configuration.
     all: IndexMap<Label, BTreeMap<usize, BTreeMap<usize, Sources>>>,
-    /// The first that lacks its two-point functions.
-    pub incomplete: Option<Label>,
+    /// The first that lacks its two-point functions, and why.
+    pub incomplete: Option<(Label, String)>,
 }
 
 impl Insertions {
@@ -100,10 +103,10 @@ impl Insertions {
                 let deck = decks.measuring.iter().find(|deck| deck.usage.quarks.contains(name));
                 deck?.quarks.get(name).cloned()
             };
+            let quarks = Vec::from_iter(c.quarks.iter().filter_map(quark));
             let hadron = Ends {
-                is_moved: is_moved_by_boundaries(&Vec::from_iter(
-                    c.quarks.iter().filter_map(quark),
-                )),
+                is_moved: is_moved_by_boundaries(&quarks),
+                is_degenerate: quarks.iter().all(|quark| quark.m0() == quarks[0].m0()),
                 quarks: c.quarks.clone(),
                 source: c.source.clone(),
                 sink: c.sink.clone(),
@@ -122,18 +125,25 @@ impl Insertions {
             let (separation, slices) = (c.separation, c.re.len());
             let two_points = match State::of_three_point(c) {
                 Some([last, first]) if last == first => {
-                    Some(vec![c.unpolarised.unwrap_or(c.two_point)[0]])
+                    Ok(vec![c.unpolarised.unwrap_or(c.two_point)[0]])
                 }
-                Some(states) if c.diquark != Some(Diquark::Upper) => {
-                    let rows =
-                        states.iter().map(|state| Some(&hadrons.get(state)?.re[..=separation]));
-                    rows.collect::<Option<Vec<_>>>().map(|rows| rows.concat())
+                Some(_) if c.diquark == Some(Diquark::Upper) => {
+                    Err("[[baryons]] have only the full diquark".into())
                 }
-                _ => None,
+                Some(states) => {
+                    let row = |state| {
+                        Ok(&hadrons.get(state).ok_or_else(|| state.as_missing())?.re[..=separation])
+                    };
+                    states.iter().map(row).collect::<Result<Vec<_>, _>>().map(|rows| rows.concat())
+                }
+                None => Err("it changes one of two like quarks, which leaves no nucleon".into()),
             };
-            let Some(two_points) = two_points else {
-                self.incomplete.get_or_insert(label);
-                continue;
+            let two_points = match two_points {
+                Ok(two_points) => two_points,
+                Err(why) => {
+                    self.incomplete.get_or_insert((label, why));
+                    continue;
+                }
             };
             let times = (0..=separation).chain([(separation + slices) / 2]);
             let row = times.flat_map(|tau| [c.re[tau], c.im[tau]]).chain(two_points).collect();
@@ -165,6 +175,14 @@ struct State<'a> {
 }
 
 impl<'a> State<'a> {
+    fn as_missing(&self) -> String {
+        let Self { quarks, source: (source, _), sink, momentum, .. } = self;
+        let table = if quarks.len() == 2 { "mesons" } else { "baryons" };
+        format!(
+            "that needs [[{table}]] with the quarks {quarks:?}, from {source} to {sink}, at the momentum {momentum:?}"
+        )
+    }
+
     fn of_two_point(c: &'a Correlator) -> Option<Self> {
         let gamma = match Channel::named(&c.channel).filter(|_| c.quarks.len() == 2) {
             Some(channel) if channel.sink == channel.source => Some(channel.sink.index),

@@ -27,6 +27,9 @@ pub struct ReportOptions {
     /// The only channels to analyse.
     #[serde(with = "As::<Option<OneOrMore<Plain<String>>>>")]
     pub channels: Option<Vec<String>>,
+    /// The only separations of three-point functions to analyse.
+    #[serde(with = "As::<Option<OneOrMore<Count<1>>>>")]
+    pub separations: Option<Vec<usize>>,
     /// The improvement coefficient of the axial current.
     #[serde(with = "As::<Option<Real>>")]
     pub c_a: Option<f64>,

@@ -66,10 +66,15 @@ impl Plot {
             .x_label_area_size(74)
             .y_label_area_size(136)
             .build_cartesian_2d(x.clone(), y.clone())?;
+        let is_whole =
+            self.points.len() > 1 && self.points.iter().all(|point| point[0].fract() == 0.0);
+        let x_tick = |x: &f64| {
+            Some(tick(x)).filter(|text| !(is_whole && text.contains('.'))).unwrap_or_default()
+        };
         (chart.configure_mesh().x_desc(self.axes[0]).y_desc(self.axes[1]))
             .x_labels(9)
             .y_labels(7)
-            .x_label_formatter(&tick)
+            .x_label_formatter(&x_tick)
             .y_label_formatter(&tick)
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.08))

@@ -33,9 +33,9 @@ impl Charge {
         format!("{} charge {} of {}", self.charge, self.flavour, self.hadron)
     }
 
-    /// Whether papers quote it: it has no disconnected part, or else is a meson's.
+    /// Whether papers quote it: it has no disconnected part, or else is a meson's or has no isospin.
     pub fn is_quoted(&self) -> bool {
-        self.flavour == ISOVECTOR || self.hadron.diquark.is_none()
+        self.flavour == ISOVECTOR || self.hadron.diquark.is_none() || !self.hadron.is_degenerate
     }
 }
 
@@ -100,7 +100,8 @@ fn flavours<'a>(ratios: &Ratios<'a>) -> IndexMap<(&'a Ends, &'static str, String
     let means: IndexMap<_, _> = kin.iter().map(|(&key, terms)| (key, mean(terms))).collect();
     let mut all = IndexMap::new();
     for (&(hadron, charge, insertion), profiles) in &means {
-        if let (Insertion::U, Some(d)) = (insertion, means.get(&(hadron, charge, Insertion::D))) {
+        let d = means.get(&(hadron, charge, Insertion::D)).filter(|_| hadron.is_degenerate);
+        if let (Insertion::U, Some(d)) = (insertion, d) {
             for (flavour, sign) in [(ISOVECTOR, -1.0), ("u+d", 1.0)] {
                 all.insert(
                     (hadron, charge, flavour.into()),

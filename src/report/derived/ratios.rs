@@ -135,25 +135,42 @@ impl Ratio {
 
 pub fn of<'a>(analysis: &Analysis<'a>, notes: &mut Vec<String>) -> Ratios<'a> {
     let insertions = &analysis.ensemble.insertions;
-    notes.extend(insertions.incomplete.iter().map(|label| {
-        format!(
-            "{label} has no ratio; that needs the [[mesons]] or [[baryons]] of the hadrons on both sides of the \
-             operator, with this source and sink and at their momenta, and for a nucleon the full diquark"
-        )
-    }));
-    let parts = |tables: Vec<(usize, Table)>| {
-        let profiles = tables.iter().filter_map(|(separation, table)| {
-            Some((*separation, profiles(analysis, *separation, table)?))
-        });
+    notes.extend(
+        insertions
+            .incomplete
+            .iter()
+            .map(|(label, why)| format!("the operator {label} has no ratio: {why}")),
+    );
+    let is_chosen = |separation: &usize| {
+        analysis.options.separations.as_ref().is_none_or(|all| all.contains(separation))
+    };
+    let parts = |tables: Vec<(usize, Table)>| -> [Profiles; 2] {
+        let profiles = tables.iter().filter(|(separation, _)| is_chosen(separation)).filter_map(
+            |(separation, table)| Some((*separation, profiles(analysis, *separation, table)?)),
+        );
         let (re, im) =
             profiles.map(|(separation, [re, im])| ((separation, re), (separation, im))).unzip();
         [re, im]
     };
-    insertions
-        .tables()
-        .map(|(label, tables)| (label, parts(tables)))
-        .filter(|(_, [re, _]): &(_, [Profiles; 2])| !re.is_empty())
-        .collect()
+    let ratios = insertions.tables().map(|(label, tables)| (label, parts(tables)));
+    let ratios: Ratios = ratios.filter(|(_, [re, _])| !re.is_empty()).collect();
+    notes.extend(note_on_wrapping(analysis, &ratios));
+    ratios
+}
+
+/// A meson comes round the lattice as easily as it goes straight; a nucleon does so as its heavier partner.
+fn note_on_wrapping(analysis: &Analysis, ratios: &Ratios) -> Option<String> {
+    let slices = analysis.ensemble.lattice[3];
+    let too_far = |(label, [re, _]): (&&Label, &[Profiles; 2])| {
+        let most = slices / if label.hadron.diquark.is_some() { 2 } else { 3 };
+        let (&separation, _) = re.last_key_value().filter(|&(&last, _)| last > most)?;
+        Some(format!(
+            "at the separation {separation} of {slices} slices, what runs round the lattice may distort the ratios and \
+             the summation of {}; the option `separations` chooses others",
+            label.hadron
+        ))
+    };
+    ratios.iter().find_map(too_far).filter(|_| !analysis.ensemble.open)
 }
 
 fn profiles(analysis: &Analysis, separation: usize, table: &Table) -> Option<[Profile; 2]> {

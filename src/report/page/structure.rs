@@ -6,7 +6,7 @@ use super::masses::MOST_PLOTS;
 use crate::report::derived::charges::Charge;
 use crate::report::derived::ratios::{Extraction, Ratio};
 use crate::report::figures::Figures;
-use crate::report::plot::Plot;
+use crate::report::plot::{Plot, span};
 use crate::report::series::Curve;
 
 /// The most ratios that the page lists. `report.json` has all.
@@ -109,7 +109,12 @@ fn cells(extraction: &Extraction) -> [String; 2] {
 /// The plateaus, beside the band of the summation method.
 fn plateau_plot(title: &str, extraction: &Extraction) -> String {
     let band = extraction.summation.map(|slope| (slope, None));
-    figure(title, Plot { band, ..Plot::of(["T", "plateau"], &extraction.plateaus) })
+    let plot = Plot { band, ..Plot::of(["T", "plateau"], &extraction.plateaus) };
+    let of_band = extraction.summation.map(|slope| [0.0, slope.value, slope.error.unwrap_or(0.0)]);
+    let view =
+        span(plot.points.iter().chain(&of_band).flat_map(|&[_, y, error]| [y - error, y + error]));
+    let legend = if of_band.is_some() { "; the band is the summation" } else { "" };
+    figure(&format!("{title}{legend}"), Plot { view, ..plot })
 }
 
 /// The ratio at each separation with its plateau, and the summed ratios with their line.

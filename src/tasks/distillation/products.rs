@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::gauge::LinkSmearing;
 use crate::lattice::Domain;
+use crate::measure::COLUMNS;
 use crate::quarks::distillation::COPIED;
 use crate::quarks::{Distillation, Elementals, Perambulator};
 use crate::solver::eigen::Sizes;
@@ -45,7 +46,9 @@ impl Task for FindVectors {
 
     fn footprint(&self, _: &Definitions, sizing: &Sizing) -> Footprint {
         let vectors = Sizes::of(self.count, 3 * sizing.volume() / sizing.size[3]).vectors();
-        let [scratch, operands] = sizing.of_colour_vectors(vectors / 2, Domain::Slice);
+        let [_, operands] = sizing.of_colour_vectors(vectors / 2, Domain::Slice);
+        // A rotation of the whole basis finds the operator's blocks of columns gone.
+        let [scratch, _] = sizing.of_colour_vectors(COLUMNS, Domain::Slice);
         Footprint {
             peak: Bytes::with_halo(vectors * COLOUR_VECTOR) + scratch,
             kept: Bytes::with_halo(self.count * COLOUR_VECTOR),

@@ -185,9 +185,11 @@ impl Task for Insert {
             for (&transfer, values) in transfers.iter().zip(values) {
                 store.summarise(THREE_POINT, || {
                     format!(
-                        "{}, {} {transfer:?}: {:.5e} half way",
+                        "{}, {}{} {transfer:?} at τ = {}: {:.5e}",
                         self.name(),
                         operator.name,
+                        self.table.to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default(),
+                        separation / 2,
                         values[separation / 2]
                     )
                 });

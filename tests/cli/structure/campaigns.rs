@@ -168,6 +168,30 @@ fn a_folder_keeps_the_noise_and_the_gauge_of_its_rows() {
 }
 
 #[test]
+fn rows_with_smeared_links_are_read_again() {
+    let deck =
+        deck(&format!("{PION}operators = 'gt W_z1'\nlinks = {{ type = 'stout', rho = 0.1 }}"));
+    let scratch = Scratch::new();
+    scratch.run(1, &deck, &[]).ends_with(0);
+    assert!(stages(scratch.run(1, &deck, &[]).ends_with(0), "solving").is_empty());
+    scratch.latqcd(1, &["report", "out"]).ends_with(0);
+}
+
+#[test]
+fn distillation_in_two_bases_is_not_averaged() {
+    let scratch = Scratch::new();
+    for n in [1, 2] {
+        let settings = [
+            format!("distillation.vectors={n}"),
+            format!("run.output=v{n}"),
+            format!("run.seed={n}"),
+        ];
+        scratch.run(1, &deck(""), &settings.each_ref().map(String::as_str)).ends_with(0);
+    }
+    scratch.latqcd(1, &["report", "v1", "v2"]).ends_with(2).says("distillation.vectors");
+}
+
+#[test]
 fn a_stand_in_card_gives_the_bits_of_the_cpu() {
     let Some(cluster) = Cluster::new() else { return };
     let deck = deck(&format!(
