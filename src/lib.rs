@@ -90,6 +90,7 @@ pub use runtime::fused::{Dot, Fused, Norm2, Slot, Sums};
 pub use runtime::trace::{
     Complex, Flag, Int, Real, Reductions, State, Value, repeat, repeat_until,
 };
+pub use runtime::wait_for_compilers;
 pub use runtime::{
     Allocator, Buffer, Device, DeviceArray, DeviceOptions, DeviceSlice, Elements, ElementsMut,
     Error, HostView, HostViewMut, Input, League, Mapping, Memory, Policy, Precision, Result, Side,

@@ -311,6 +311,7 @@ pub fn finish(py: Python, status: u8) -> PyResult<()> {
         }
         py.detach(|| while engine.ranks.is_alive() && engine.roll_call(END).is_err() {});
     }
+    py.detach(latqcd::wait_for_compilers);
     drop(WORLD.take());
     Ok(())
 }

@@ -19,6 +19,7 @@ mod workers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use cuda::wait_for_compilers;
 pub use device::{Device, DeviceOptions};
 pub use error::{Error, Result};
 pub use foreign::{DeviceArray, DeviceSlice};

@@ -28,10 +28,21 @@ const MOST_HELD: usize = 4096;
 /// NVRTC recurses deeply.
 const STACK_BYTES: usize = 16 << 20;
 
+type Image = OnceLock<Result<Vec<u8>>>;
+
+/// Those of all dispatchers that may not be ready.
+static COMPILING: Mutex<Vec<Arc<Image>>> = Mutex::new(Vec::new());
+
+/// Waits for the kernels that are being compiled, since NVRTC crashes a process that exits while it is at
+/// work. Dropping a device does that too, so this is for a program that ends with one still open.
+pub fn wait_for_compilers() {
+    std::mem::take(&mut *lock(&COMPILING)).iter().for_each(|image| _ = image.wait());
+}
+
 /// A kernel that is being compiled, or has been.
 struct Kernel {
     name: String,
-    image: Arc<OnceLock<Result<Vec<u8>>>>,
+    image: Arc<Image>,
     loaded: Option<Handle>,
 }
 
@@ -85,6 +96,9 @@ impl Dispatcher {
         let image = Arc::new(OnceLock::new());
         let mut state = lock(&self.state);
         state.kernels.push(Kernel { name: name.into(), image: image.clone(), loaded: None });
+        let mut compiling = lock(&COMPILING);
+        compiling.retain(|image| image.get().is_none());
+        compiling.push(image.clone());
         // The thread must not be the one to close the card, when the process may be exiting.
         let (launcher, name) = (Arc::downgrade(&self.launcher), name.to_owned());
         self.compilers.spawn_fifo(move || {
@@ -237,7 +251,6 @@ impl Dispatcher {
 
 impl Drop for Dispatcher {
     fn drop(&mut self) {
-        // NVRTC must not be at work when the process exits.
         lock(&self.state).kernels.iter().for_each(|kernel| _ = kernel.image.wait());
     }
 }

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 pub use cards::Card;
 pub use context::Cuda;
-pub use dispatcher::Dispatcher;
+pub use dispatcher::{Dispatcher, wait_for_compilers};
 #[cfg(test)]
 pub use emulator::Emulator;
 pub use replay::Replay;
