@@ -31,6 +31,7 @@ pub const GPU: Tasks = Tasks {
         ("loops", loops),
         ("distillation", distillation),
         ("eigenvalues", eigenvalues),
+        ("sign", sign),
         ("deflation", deflation),
     ],
 };
@@ -155,13 +156,15 @@ fn distillation(run: Runner) -> Result<Figures> {
 }
 
 fn eigenvalues(run: Runner) -> Result<Figures> {
-    let (run, result) = run("'auto'", "eigenvalues = [{ quark = 'l', count = 10, sign = true }]")?;
-    let (all, sign) = (run.seconds("eigenvalue(s)")?, run.seconds("following")?);
+    let (run, result) = run("'auto'", "eigenvalues = [{ quark = 'l', count = 10 }]")?;
     let highest = number(&result, "/eigenvalues/0/values/9")?.abs();
-    untargeted(format!(
-        "ten up to {highest:.4} in {:.1} s, and the sign in {sign:.1} s",
-        all - sign
-    ))
+    untargeted(format!("ten up to {highest:.4} in {:.1} s", run.seconds("eigenvalue(s)")?))
+}
+
+fn sign(run: Runner) -> Result<Figures> {
+    let (run, _) =
+        run("'auto'", "eigenvalues = [{ quark = 'l', count = 1, tolerance = 0.1, sign = true }]")?;
+    untargeted(format!("{:.1} s", run.seconds("following")?))
 }
 
 fn deflation(run: Runner) -> Result<Figures> {

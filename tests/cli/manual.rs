@@ -1,4 +1,4 @@
-//! The decks that the README and the recipes show.
+//! The decks that the README, the recipes and a tutorial show.
 
 use std::fs;
 
@@ -21,6 +21,23 @@ fn the_first_deck_needs_no_file_and_gives_a_mass() {
         .ends_with(0);
     scratch.latqcd(1, &["report", "first"]).ends_with(0);
     assert_eq!(read_json(&scratch.path("first/report.json"))["masses"][0]["channel"], "pion");
+}
+
+#[test]
+fn the_second_tutorial_gives_an_axial_charge() {
+    let (scratch, deck) =
+        (Scratch::new(), deck_under(include_str!("../../docs/axial_charge.md"), "## The deck"));
+    scratch
+        .run(
+            1,
+            deck,
+            &["lattice.size=[4,4,4,16]", "generate.configurations=6", "generate.thermalize=20"],
+        )
+        .ends_with(0);
+    let report = scratch.latqcd(1, &["report", "charge"]);
+    for words in ["axial charge u-d", "over the vector charge", "Z_V from u-d"] {
+        assert!(report.ends_with(0).stdout.contains(words), "{words}");
+    }
 }
 
 #[test]

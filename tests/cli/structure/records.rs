@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 
 use super::{SECTIONS, row};
 use crate::harness::{
-    ONE_RANK, Scratch, assert_same, list, read_json, real, reals, reference_data, values,
+    ONE_RANK, Scratch, assert_same, backend, list, read_json, real, reals, reference_data, skip,
+    values,
 };
 
 /// The records of a topic, of which there is at least one, that `picks` by their names.
@@ -18,7 +19,7 @@ fn records(topic: &str, picks: impl Fn(&str) -> bool) -> Vec<Value> {
     picked
 }
 
-/// Runs a deck on a record's links, on one rank and on two, which must give the same bits.
+/// Runs a deck on a record's links, on one rank and on two of a CPU, which must give the same bits.
 fn measure(record: &Value, mut deck: Value) -> Value {
     fn drop_nulls(value: &mut Value) {
         value.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
@@ -32,6 +33,11 @@ fn measure(record: &Value, mut deck: Value) -> Value {
     drop_nulls(&mut deck);
     let text = toml::to_string(&deck).unwrap();
     let one = Scratch::new().measure(ONE_RANK, &text, &[], name);
+    // Ranks that share a card take turns at every halo, which would take hours.
+    if backend() == "gpu" {
+        skip(&format!("{} on two ranks of one GPU", record["id"]));
+        return one;
+    }
     let size = reals(&one["configuration"]["lattice"]);
     // The names of the records spread the cuts over the axes. An extent of 6 has no even halves.
     let first = record["id"].as_str().unwrap().len();
@@ -255,7 +261,12 @@ fn data_signs_of_determinants_meet_their_records() {
 
 #[test]
 #[ignore = "is slow, and needs the reference data"]
-fn long_data_spectra_near_and_past_crossings_meet_their_records() {
+fn long_data_dense_spectra_meet_their_records() {
     check_spectra("eigenvalues", |id| !is_quick(id));
+}
+
+#[test]
+#[ignore = "is slow, and needs the reference data"]
+fn long_data_signs_near_and_past_crossings_meet_their_records() {
     check_spectra("determinant", |id| !is_quick(id));
 }
