@@ -128,7 +128,7 @@ class Results:
         labels = self._choose(["three_point"], {"operator": operator, **labels}, _THREE_POINT)
 
         def two_point(row: Row) -> complex:
-            return complex(*row.get("unpolarised", row["two_point"]))
+            return complex(*row["unpolarised" if "unpolarised" in row else "two_point"])
 
         what = f"three-point function {operator!r}"
         return (
