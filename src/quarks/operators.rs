@@ -102,6 +102,11 @@ impl Operator {
     pub fn has_links(&self) -> bool {
         !self.bilinear.is_local() && !matches!(self.bilinear, Bilinear::Conserved { .. })
     }
+
+    /// Its table's smearing of `links`, if that matters to it.
+    pub fn smearing(&self, links: Option<LinkSmearing>) -> Option<LinkSmearing> {
+        links.filter(|_| self.has_links())
+    }
 }
 
 struct OperatorName;

@@ -18,7 +18,7 @@ use super::trajectories::Stretch;
 use crate::deck::Deck;
 use crate::gauge::{FlowAction, GaugeAction};
 use crate::quarks::{Source, SourceKind};
-use crate::tasks::{FlowHistory, WilsonLoops};
+use crate::tasks::{DistillationTable, FlowHistory, WilsonLoops};
 
 /// Every table has a row for each configuration on which its observable was measured.
 #[derive(Default)]
@@ -242,10 +242,9 @@ fn physics_of_measurements(deck: &Deck) -> Vec<(String, Value)> {
     facts.extend(
         deck.all::<WilsonLoops>().map(|loops| ("wilson_loops.links".into(), json!(loops.links))),
     );
-    if let Some(table) = deck.tables().get("distillation") {
-        facts.extend(
-            ["vectors", "links"].map(|key| (format!("distillation.{key}"), table[key].clone())),
-        );
+    for &DistillationTable { vectors, links, .. } in deck.all() {
+        facts.push(("distillation.vectors".into(), json!(vectors)));
+        facts.push(("distillation.links".into(), json!(links)));
     }
     let Deck { usage, sources, .. } = deck;
     facts.extend(

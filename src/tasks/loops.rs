@@ -77,10 +77,6 @@ impl Loops {
     fn estimator(&self) -> Estimator {
         Estimator { noise: self.noise, dilution: self.dilution.clone(), spacing: self.spacing }
     }
-
-    fn links_of(&self, operator: &Operator) -> Option<LinkSmearing> {
-        self.links.filter(|_| operator.has_links())
-    }
 }
 
 impl Measurement for Loops {
@@ -151,7 +147,7 @@ impl Task for Estimate {
         let Loops { operators, transfers, noise, dilution, spacing, .. } = &self.table;
         let rows =
             |operator: &Operator| {
-                let links = self.table.links_of(operator);
+                let links = operator.smearing(self.table.links);
                 Vec::from_iter(transfers.iter().map(|q| {
                     LOOPS.row((&self.quark, operator, q, noise, dilution, spacing, links))
                 }))
@@ -183,7 +179,8 @@ impl Task for Estimate {
                     let sum: Complex64 = values[n].iter().sum();
                     format!("loop {name} of {quark} {transfer:?}, over all slices: {sum:.5e}")
                 });
-                let (noise, spacing, links) = (*noise, *spacing, self.table.links_of(operator));
+                let (noise, spacing, links) =
+                    (*noise, *spacing, operator.smearing(self.table.links));
                 let row = Row {
                     quark,
                     operator: name,

@@ -36,6 +36,7 @@ pub(crate) use builtin::builtin;
 pub(crate) use contraction::{Component, Correlator, Momenta, at_rest};
 pub use definitions::{Definitions, Member};
 pub(crate) use definitions::{POINT_SINK, Usage};
+pub(crate) use distillation::DistillationTable;
 pub(crate) use eigenvalues::default_tolerance;
 pub use flow::{FlowHistory, FlowTable};
 pub use footprint::{Bytes, Footprint, Sizing};

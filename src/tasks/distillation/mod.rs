@@ -36,12 +36,12 @@ const MESONS: Section =
 pub struct DistillationTable {
     /// The modes of each slice.
     #[serde(with = "As::<Count<1, MAX_EIGENPAIRS>>")]
-    vectors: usize,
+    pub vectors: usize,
     /// Two names, of which the second is conjugated, or a list of such pairs; without them, nothing is solved.
     #[serde(default, with = "As::<Option<Each<[Name; 2]>>>")]
     quarks: Option<Vec<[String; 2]>>,
     /// Smears the links of the Laplacian.
-    links: Option<LinkSmearing>,
+    pub links: Option<LinkSmearing>,
     /// The slices that the quarks start on.
     #[serde(default = "first_slice", with = "As::<OneOrMore<Count<0, MAX_EXTENT>>>")]
     times: Vec<usize>,

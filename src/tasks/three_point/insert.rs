@@ -9,7 +9,7 @@ use super::ThreePoint;
 use crate::error::Result;
 use crate::gauge::LinkSmearing;
 use crate::measure::{Diquark, Insertion, Line};
-use crate::quarks::{Ingredients, Operator, Sequence};
+use crate::quarks::{Ingredients, Sequence};
 use crate::tasks::definitions::{Definitions, Member};
 use crate::tasks::footprint::{Bytes, DENSITIES, Footprint, PROPAGATOR, SPINOR, Sizing};
 use crate::tasks::links::SmearLinks;
@@ -84,10 +84,6 @@ impl Insert {
         self.table.to.as_ref().unwrap_or(&self.table.quarks[line.quark])
     }
 
-    fn links_of(&self, operator: &Operator) -> Option<LinkSmearing> {
-        self.table.links.filter(|_| operator.has_links())
-    }
-
     fn name(&self) -> String {
         let (Sequence { channel, insertion, separation, .. }, Solve { source, .. }) =
             (&self.sequence, &self.propagators[0]);
@@ -140,7 +136,7 @@ impl Task for Insert {
         let (name, index) = (&source.name, source.label());
         let mut rows = Vec::new();
         for operator in operators {
-            let links = self.links_of(operator);
+            let links = operator.smearing(self.table.links);
             rows.extend(transfers.iter().map(|q| {
                 THREE_POINT.row((
                     quarks, to, name, index, sink, separation, momentum, channel, diquark,
@@ -206,7 +202,7 @@ impl Task for Insert {
                     diquark,
                     insertion,
                     operator: operator.name.clone(),
-                    links: self.links_of(operator),
+                    links: operator.smearing(self.table.links),
                     transfer,
                     re: values.iter().map(|value| value.re).collect(),
                     im: values.iter().map(|value| value.im).collect(),
