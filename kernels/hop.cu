@@ -1,4 +1,4 @@
-// The hopping term on the sites of one parity, with the clover term and an axpy fused in.
+// The hopping term on the sites of one parity, with a term on the site and an axpy fused in.
 // src/dirac/hop/gpu.rs defines the constants.
 //
 // A block is a tile of RUN consecutive sites in TILE_Z x TILE_T planes, times COLUMN_THREADS; each
@@ -14,7 +14,7 @@ struct Arguments {
   u64 links, clover, halo[8];
   const unsigned* boundary;
   u64 boundary_sites, columns, parity;
-  Word<Real> bulk[8], edge[8], twist[4][2], added_factor;
+  Word<Real> bulk[8], edge[8], twist[4][2], added_factor, diagonal[2];
 #ifdef EPILOGUE
   pass::Arguments pass;
 #endif
@@ -67,15 +67,29 @@ INLINE void hop_along(Real (*sum)[24], const Arguments& a, const Position& x, un
   }
 }
 
-template <int CHIRALITY> INLINE void multiply_clover(Real (*psi)[24], const Arguments& a, unsigned index) {
+template <int CHIRALITY> INLINE void multiply_chirality(Real (*psi)[24], const Arguments& a, unsigned index) {
+  const Real mu = CHIRALITY ? -a.diagonal[1].v : a.diagonal[1].v;
   Real block[36];
-  Site<P, 72>(a.clover, index).template load<SHARED_HINT, 36 * CHIRALITY, 36>(block);
-  UNROLL for (int c = 0; c < COLUMNS; c++) multiply_block(psi[c] + 12 * CHIRALITY, block);
+  if constexpr (FORM != NUMBER) Site<P, 72>(a.clover, index).template load<SHARED_HINT, 36 * CHIRALITY, 36>(block);
+  UNROLL for (int c = 0; c < COLUMNS; c++) {
+    Real* spins = psi[c] + 12 * CHIRALITY;
+    if constexpr (FORM == NUMBER) {
+      UNROLL for (int i = 0; i < 12; i += 2) multiply(spins + i, a.diagonal[0].v, mu, spins + i);
+    } else if constexpr (FORM == FACTORS || FORM == ADJOINT_FACTORS) {
+      multiply_factors<FORM == ADJOINT_FACTORS>(spins, block, mu);
+    } else {
+      multiply_block<FORM == TWISTED_BLOCKS>(spins, block, mu);
+    }
+  }
+}
+
+INLINE void multiply_diagonal(Real (*psi)[24], const Arguments& a, unsigned index) {
+  multiply_chirality<0>(psi, a, index), multiply_chirality<1>(psi, a, index);
 }
 
 INLINE void add(Real (*sum)[24], Real (*added)[24], const Arguments& a, unsigned index, const unsigned* columns) {
   UNROLL for (int c = 0; c < COLUMNS; c++) SpinorSite(a.added[columns[c]], index).load<STREAMED>(added[c]);
-  if constexpr (CLOVER == ON_ADDED) multiply_clover<0>(added, a, index), multiply_clover<1>(added, a, index);
+  if constexpr (PLACEMENT == ON_ADDED) multiply_diagonal(added, a, index);
   UNROLL for (int c = 0; c < COLUMNS; c++)
     UNROLL for (int i = 0; i < 24; i++) sum[c][i] = fma(a.added_factor.v, added[c][i], sum[c][i]);
 }
@@ -104,9 +118,9 @@ INLINE void add_terms(Real (*sum)[24], Real (*added)[24], const Arguments& a, co
     hop_along<4>(sum, a, x, index, columns, behind), hop_along<5>(sum, a, x, index, columns, behind);
     hop_along<6>(sum, a, x, index, columns, behind), hop_along<7>(sum, a, x, index, columns, behind);
   }
-  if constexpr (ADDS && CLOVER == ON_SUM) add(sum, added, a, index, columns);
-  if constexpr (CLOVER == ON_HOPS || CLOVER == ON_SUM) multiply_clover<0>(sum, a, index), multiply_clover<1>(sum, a, index);
-  if constexpr (ADDS && CLOVER != ON_SUM) add(sum, added, a, index, columns);
+  if constexpr (ADDS && PLACEMENT == ON_SUM) add(sum, added, a, index, columns);
+  if constexpr (PLACEMENT == ON_HOPS || PLACEMENT == ON_SUM) multiply_diagonal(sum, a, index);
+  if constexpr (ADDS && PLACEMENT != ON_SUM) add(sum, added, a, index, columns);
 }
 
 // Stores the first `count` of a thread's columns on one site, if the site is this kernel's.

@@ -180,7 +180,8 @@ INLINE void third_row(Real* u) {
 }
 
 // Multiplies two spins by a Hermitian 6 x 6 block: six diagonals, then the lower entries by column.
-INLINE void multiply_block(Real* psi, const Real* block) {
+// If it is TWISTED, the diagonals gain i mu.
+template <bool TWISTED> INLINE void multiply_block(Real* psi, const Real* block, Real mu) {
   Real product[12];
   UNROLL for (int i = 0; i < 6; i++) {
     product[2 * i] = block[i] * psi[2 * i], product[2 * i + 1] = block[i] * psi[2 * i + 1];
@@ -190,7 +191,35 @@ INLINE void multiply_block(Real* psi, const Real* block) {
       const Real* entry = block + 6 + column * (11 - column) + 2 * (row - column - 1);
       multiply_add(product + 2 * i, entry[0], j < i ? entry[1] : -entry[1], psi + 2 * j);
     }
+    if constexpr (TWISTED) {
+      product[2 * i] = fma(mu, -psi[2 * i + 1], product[2 * i]);
+      product[2 * i + 1] = fma(mu, psi[2 * i], product[2 * i + 1]);
+    }
   }
   UNROLL for (int i = 0; i < 12; i++) psi[i] = product[i];
 }
 
+// Multiplies two spins by (A + i mu)^-1 or its adjoint, given its factors; see src/dirac/twisted.rs.
+template <bool ADJOINT> INLINE void multiply_factors(Real* psi, const Real* block, Real own_mu) {
+  const Real mu = ADJOINT ? -own_mu : own_mu, twice = mu + mu;
+  Real z[12] = {};
+  UNROLL for (int step = 0; step < 6; step++) {
+    const int k = ADJOINT ? 5 - step : step;
+    const Real* column = block + 6 + k * (11 - k);
+    Real length = 1, share[2];
+    Real dot[2] = {fma(twice, z[2 * k + 1], psi[2 * k]), fma(twice, -z[2 * k], psi[2 * k + 1])};
+    UNROLL for (int j = 1; j < 6; j++) {
+      if (j <= k) continue;
+      const Real* l = column + 2 * (j - k - 1);
+      const Real reflected[2] = {fma(twice, z[2 * j + 1], psi[2 * j]), fma(twice, -z[2 * j], psi[2 * j + 1])};
+      length = fma(l[1], l[1], fma(l[0], l[0], length));
+      multiply_add(dot, l[0], -l[1], reflected);
+    }
+    const Real p = block[k], q = mu * length, inverse = 1 / fma(q, q, p * p);
+    multiply(share, p * inverse, -(q * inverse), dot);
+    z[2 * k] += share[0], z[2 * k + 1] += share[1];
+    UNROLL for (int j = 1; j < 6; j++)
+      if (j > k) multiply_add(z + 2 * j, column[2 * (j - k - 1)], column[2 * (j - k - 1) + 1], share);
+  }
+  UNROLL for (int i = 0; i < 12; i++) psi[i] = z[i];
+}

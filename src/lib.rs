@@ -60,8 +60,8 @@ pub use dirac::{SiteSpinor, Spinor};
 pub use error::{JobError, interrupt};
 pub use gauge::su3::{ColourVector, Matrix};
 pub use gauge::{
-    Fixing, Flow, FlowAction, FlowObservables, GaugeAction, GaugeCondition, LinkSmearing,
-    LinkSmearingType, Plaquette, Projection, Scheme,
+    Fixing, Flow, FlowAction, FlowObservables, GaugeAction, GaugeCoefficients, GaugeCondition,
+    LinkSmearing, LinkSmearingType, Plaquette, Projection, Scheme,
 };
 pub use gauge::{Gauge, Links};
 pub use io::Format;
@@ -78,10 +78,10 @@ pub use math::random::Key;
 pub use measure::{Baryon, Correlators};
 pub use num_complex::Complex64;
 pub use quarks::{
-    Anisotropy, Convention, Distillation, Elementals, Inverter, Loop, MultigridOptions,
+    Anisotropy, CloverTerm, Convention, Distillation, Elementals, Inverter, Loop, MultigridOptions,
     Perambulator, PlacedSource, Position, Propagator, PropagatorFile, PropagatorFormat, Quark,
-    Sink, Smear, SolveStatistics, SolverOptions, Source, SourceKind, SpinColourMatrix,
-    ThreePointFunctions, baryons, gamma, mesons, vertices,
+    QuarkAction, Sink, Smear, SolveStatistics, SolverOptions, Source, SourceKind, SpinColourMatrix,
+    ThreePointFunctions, Weight, WeightOptions, baryons, gamma, mesons, vertices,
 };
 pub use report::{
     ListedChain, ListedConfiguration, Listing, Report as EnsembleReport, ReportOptions,
@@ -103,7 +103,7 @@ pub use solver::{
     Coarsenable, Fermion, Linear, Method, OperatorSizes, QuarkField, Report, SolveError, Workspace,
     cg,
 };
-pub use update::hmc::Integrator;
+pub use update::hmc::{Integrator, Regulator, Splitting};
 
 /// The manual's programs run as tests.
 #[cfg(doctest)]

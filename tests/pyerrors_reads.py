@@ -2,6 +2,7 @@
 
 Usage: pyerrors_reads.py exports FOLDER STEM EXTENT FLOW_TIME SINK/SOURCE...
        pyerrors_reads.py results FOLDER
+       pyerrors_reads.py weights FOLDER
 """
 
 import contextlib
@@ -85,9 +86,19 @@ def results(folder: str) -> Any:
     }
 
 
+def weights(folder: str) -> Any:
+    """The product of the exported factors, and the plaquette that they give the chain `cfg`."""
+    factors = pe.input.openQCD.read_rwms(folder, "weights", version="2.0", postfix="ms1")
+    product = np.prod([samples(factor) for factor in factors], axis=0)
+    paths = [Path(folder, "results", f"cfg.{n + 1}.json") for n in range(len(product))]
+    values = [json.loads(path.read_text())["configuration"]["plaquette"] for path in paths]
+    weight, plaquette = (pe.Obs([np.array(series)], ["e"]) for series in [product, values])
+    return {"weights": list(product), "plaquette": estimate(plaquette.reweight(weight))}
+
+
 if __name__ == "__main__":
     # pyerrors reports its progress on standard output.
     with contextlib.redirect_stdout(sys.stderr):
         command, *arguments = sys.argv[1:]
-        found = exports(*arguments) if command == "exports" else results(*arguments)
+        found = globals()[command](*arguments)
     print(json.dumps(found))

@@ -1,6 +1,8 @@
 //! The operator on a GPU, against QUDA.
 
-use crate::operator::Operator::{self, CloverEvenOdd, Hopping, WilsonEvenOdd};
+use crate::operator::Operator::{
+    self, CloverEvenOdd, Hopping, TwistedCloverEvenOdd, WilsonEvenOdd,
+};
 use crate::operator::{Case, Size, label, time};
 use crate::program::Program;
 use crate::table::{Figures, Table};
@@ -31,6 +33,7 @@ fn name(size: Size, case: &Case) -> String {
     let operator = match case.operator {
         Hopping => "hopping",
         CloverEvenOdd => "clover even-odd",
+        TwistedCloverEvenOdd => "twisted-clover even-odd",
         WilsonEvenOdd => "anisotropic wilson even-odd",
     };
     format!("gpu {operator} {} {} rhs {}", label(size), case.columns, case.precision)
@@ -73,6 +76,33 @@ pub fn operators(program: &Program, table: &mut Table) {
         });
     }
     halos(program, table, without_halos);
+    for precision in ["double", "single", "half"] {
+        twisted(program, table, precision);
+    }
+}
+
+/// The cost of a twisted mass, beside the clover operator in the same run.
+fn twisted(program: &Program, table: &mut Table, precision: &'static str) {
+    const TARGET: f64 = 1.1;
+    let cases = [CloverEvenOdd, TwistedCloverEvenOdd]
+        .map(|operator| Case { operator, ..Case::hopping(precision) });
+    let name = name([32; 4], &cases[1]);
+    if !table.wants(&name) {
+        return;
+    }
+    table.attempt(&name, |table| {
+        let timings = time(program, BACKEND, [32; 4], &cases, REPEATS)?;
+        let factor = timings[1].seconds / timings[0].seconds;
+        let figures = Figures {
+            ours: format!("{:.1} µs, {factor:.2} × clover", 1e6 * timings[1].seconds),
+            target: format!("≤ {TARGET} ×"),
+            met: factor <= TARGET,
+            of_floor: Some(timings[1].of_floor),
+            ..Figures::default()
+        };
+        table.row(&name, figures);
+        Ok(())
+    });
 }
 
 /// The cost of the halo path on one rank. `without` is the time without it, if that is known.

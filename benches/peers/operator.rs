@@ -18,6 +18,7 @@ pub fn label([l, _, _, t]: Size) -> String {
 pub enum Operator {
     Hopping,
     CloverEvenOdd,
+    TwistedCloverEvenOdd,
     /// With anisotropy 2.3.
     WilsonEvenOdd,
 }
@@ -50,6 +51,7 @@ impl Case {
         let operator = match self.operator {
             Operator::Hopping => "operator = 'dslash'",
             Operator::CloverEvenOdd => "operator = 'matpc'\nclover = true",
+            Operator::TwistedCloverEvenOdd => "operator = 'matpc'\nclover = true\nmu = 0.01",
             Operator::WilsonEvenOdd => "operator = 'matpc'\nanisotropy = 2.3",
         };
         format!(
@@ -70,7 +72,7 @@ impl Case {
         // A hop reads one spinor and writes one, and the second hop also reads the input.
         let (spinors, hops, clovers) = match self.operator {
             Operator::Hopping => (2, 1, 0),
-            Operator::CloverEvenOdd => (5, 2, 2),
+            Operator::CloverEvenOdd | Operator::TwistedCloverEvenOdd => (5, 2, 2),
             Operator::WilsonEvenOdd => (5, 2, 0),
         };
         self.columns * spinors * (24 * real + scale) + (hops * 8 * 12 + clovers * 56) * real

@@ -19,7 +19,7 @@ from .hadrons import Correlators, Loops, ThreePoint, baryons, gamma, mesons, ver
 from .lattice import Lattice
 from .machine import Machine, init, rank, ranks
 from .observable import Observable
-from .quark import Eigenpairs, Quark
+from .quark import Eigenpairs, Quark, Weight
 from .results import Results, load
 
 __version__: str = _native.VERSION
@@ -48,6 +48,7 @@ __all__ = [
     "Stopped",
     "ThreePoint",
     "Update",
+    "Weight",
     "baryons",
     "gamma",
     "init",

@@ -27,7 +27,7 @@ class Chain:
     """
 
     def __init__(self, start: Gauge, /, *, seed: int = 1, **keys: Any) -> None:
-        """The keys are `beta`, `action`, `algorithm`, `overrelaxation` and `hmc` of `[generate]`.
+        """The keys are `beta`, `action`, `c1`, `cg`, `algorithm`, `overrelaxation` and `hmc` of `[generate]`.
 
         `quark` is a dict of the quarks that the sea names, as in a deck.
         """
@@ -41,3 +41,10 @@ class Chain:
     def update(self) -> Update:
         """Makes one heatbath update or one trajectory."""
         return Update(*self._native.update())
+
+    def tune(self, trajectories: int) -> str:
+        """For `steps="auto"`, thermalises with trajectories that tune the chain, once and before `update`.
+
+        It returns the lines of a deck with what they have chosen.
+        """
+        return self._native.tune({"trajectories": trajectories})

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, overload
@@ -22,6 +24,20 @@ class Eigenpairs:
     values: Reals
     residuals: Reals
     vectors: list[Spinor]
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """One factor of a configuration's weight. `float` of it gives the factor."""
+
+    sign: int
+    log: float
+    """Of its modulus, which is the product over the parts of their mean exp(-sample)."""
+    samples: Reals
+    """As [part, noise]."""
+
+    def __float__(self) -> float:
+        return self.sign * math.exp(self.log)
 
 
 class Quark:
@@ -45,6 +61,15 @@ class Quark:
         """A copy of its keys, with their defaults."""
         keys: dict[str, Any] = json.loads(self._native.keys())
         return keys
+
+    def block(self, flavours: str) -> Quark:
+        """For a doublet, the block such as "01", with the flavour 0 at the sink and 1 at the source.
+
+        Only a block solves. All four share their operator.
+        """
+        block = copy.copy(self)
+        block._native = self._native.block(flavours)
+        return block
 
     def propagator(self, *, seed: int = 1, **source: Any) -> Propagator:
         """The propagator from a source with the keys of a `[source]`, right on every time slice.
@@ -135,6 +160,11 @@ class Quark:
         """The sign of det D, 1 or -1."""
         return _native.determinant_sign(self._native)
 
+    def weight(self, *, seed: int = 1, **keys: Any) -> Weight:
+        """A factor of the links' weight, with the keys of `[[weights]]`, such as `poles=10, range=[0.02, 7]`."""
+        found = json.loads(self._native.weight(keys, {"seed": seed}))
+        return Weight(found["sign"], found["log"], np.array(found.get("samples", [])))
+
     def _field(self, given: object) -> Spinor | Propagator:
         if isinstance(given, (Spinor, Propagator)):
             return given
@@ -150,6 +180,8 @@ class Quark:
     def __repr__(self) -> str:
         keys = self.parameters
         named = [
-            f"{key}={keys[key]}" for key in ("kappa", "mass", "csw") if keys.get(key) is not None
+            f"{key}={keys[key]}"
+            for key in ("kappa", "mass", "mu", "epsilon", "csw")
+            if keys.get(key) is not None
         ]
         return f"<Quark with {', '.join(named)} on {self._links.lattice}>"

@@ -21,6 +21,7 @@ from .observable import Observable, Sample
 Folders = Path | Iterable[Path]
 Row = dict[str, Any]
 
+_OPTIONS = ("skip", "exclude", "numbering", "weight_files", "unweighted")
 _HADRONS = ("mesons", "baryons")
 _LABELS = ("channel", "quarks", "source", "sink", "momentum")
 _THREE_POINT = (
@@ -36,14 +37,16 @@ def load(*folders: Folders, ensemble: str | None = None, **options: Any) -> Resu
     """The results of one ensemble, from one output folder or several. It is not collective.
 
     Configurations are sorted into replicas and checked as by the report, with its options `skip`,
-    `exclude` and `numbering`. pyerrors gets the name `ensemble`, or else the first folder's path.
+    `exclude`, `numbering`, `weight_files` and `unweighted`. pyerrors gets the name `ensemble`, or else
+    the first folder's path.
     """
-    for key in options.keys() - {"skip", "exclude", "numbering"}:
-        raise InputError(f"unknown keyword `{key}`; load has skip, exclude, numbering and ensemble")
+    for key in options.keys() - set(_OPTIONS):
+        raise InputError(f"unknown keyword `{key}`; load has {', '.join(_OPTIONS)} and ensemble")
     paths = folders_of(folders)
     listing = json.loads(_native.listing(paths, options))
-    if not listing["chains_agree"]:
-        warnings.warn("; ".join(listing["notes"]), stacklevel=2)
+    doubts = listing["weight_notes"] if listing["chains_agree"] else listing["notes"]
+    if doubts:
+        warnings.warn("; ".join(doubts), stacklevel=2)
     return Results(listing, ensemble or os.path.realpath(paths[0]))
 
 
@@ -91,7 +94,10 @@ class Results:
             for configuration, number in zip(chain["configurations"], numbers):
                 texts = (pathlib.Path(path).read_bytes() for path in configuration["files"])
                 results = [json.loads(text, object_hook=_with_arrays) for text in texts]
-                self._results[Sample(configuration["name"], chain["name"], number)] = results
+                sample = Sample(
+                    configuration["name"], chain["name"], number, configuration["weight"]
+                )
+                self._results[sample] = results
 
     @property
     def configurations(self) -> list[str]:
@@ -244,7 +250,8 @@ class Results:
     def history(self, name: str = "plaquette") -> Observable:
         """A number of each update of the chains, such as "plaquette", "delta_h" or "accepted".
 
-        The updates take the place of the configurations. Those of thermalisation are among them.
+        The updates take the place of the configurations. Those of thermalisation are among them, and
+        none has a weight.
         """
         updates = {}
         for sample, results in self._results.items():

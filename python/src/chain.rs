@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use latqcd::params::{As, Count, Named, Positive, count};
-use latqcd::{GaugeAction, HmcOptions, MarkovChain, Quark};
+use latqcd::{GaugeAction, GaugeCoefficients, HmcOptions, MarkovChain, Quark};
 use pyo3::prelude::*;
 use serde::Deserialize;
 
@@ -29,6 +29,8 @@ enum Algorithm {
 struct Update {
     algorithm: Option<Algorithm>,
     action: Option<GaugeAction>,
+    c1: Option<f64>,
+    cg: Option<f64>,
     #[serde(with = "As::<Positive>")]
     beta: f64,
     #[serde(default = "count::<4>", with = "As::<Count<0, 1000>>")]
@@ -36,6 +38,12 @@ struct Update {
     hmc: Option<HmcOptions>,
     #[serde(default)]
     quark: Named<Quark>,
+}
+
+#[derive(Deserialize)]
+struct Thermalisation {
+    #[serde(with = "As::<Count<1>>")]
+    trajectories: usize,
 }
 
 #[pymethods]
@@ -50,10 +58,14 @@ impl Chain {
         if !is_hmc && !update.quark.is_empty() {
             return Err(refusal("the heatbath has no sea quarks; name them in the `sea` of hmc"));
         }
+        if update.action.is_some() && update.c1.is_some() {
+            return Err(refusal("give action or c1, not both"));
+        }
+        let c1 = update.c1.or(update.action.map(GaugeAction::c1)).unwrap_or(0.0);
+        let (action, beta) = (GaugeCoefficients { c1, cg: update.cg.unwrap_or(1.0) }, update.beta);
         let links = start.links()?;
         call(py, &format!("Chain from {start} with seed {seed} {keys}"), |_| {
             let (links, seed) = (links.duplicate()?, seed as u64);
-            let (action, beta) = (update.action.unwrap_or(GaugeAction::Wilson), update.beta);
             let quarks = Vec::from_iter(update.quark.iter().map(|(name, q)| (name, q.clone())));
             let chain = match &update.hmc {
                 Some(hmc) => MarkovChain::hmc(links, (action, beta), hmc, &quarks, seed)?,
@@ -68,6 +80,13 @@ impl Chain {
         call(py, &format!("links of the chain of call {}", self.serial), |_| {
             let chain = self.chain.lock().unwrap_or_else(PoisonError::into_inner);
             Ok(Field::of(Value::Gauge(chain.links().clone())))
+        })
+    }
+
+    fn tune(&self, py: Python, keys: Keys) -> PyResult<String> {
+        let Thermalisation { trajectories } = keys.parse()?;
+        call(py, &format!("tuning of the chain of call {} {keys}", self.serial), |_| {
+            self.chain.lock().unwrap_or_else(PoisonError::into_inner).tune(trajectories)
         })
     }
 

@@ -85,6 +85,20 @@ impl Quark {
         serde_json::json!(self.inverter.quark()).to_string()
     }
 
+    fn block(&self, py: Python, block: &str) -> PyResult<Self> {
+        self.call(py, (&format!("block {block:?}"), 0), |inverter| {
+            Ok(Self { inverter: inverter.block(block)?, serial: serial() })
+        })
+    }
+
+    /// As JSON.
+    fn weight(&self, py: Python, keys: Keys, seed: Keys) -> PyResult<String> {
+        let (options, Seed { seed }) = (keys.parse()?, seed.parse()?);
+        self.call(py, (&format!("weight with seed {seed} {keys}"), 36), |inverter| {
+            Ok(serde_json::json!(inverter.weight(&options, seed as u64)?).to_string())
+        })
+    }
+
     fn solve(&self, py: Python, b: &Field) -> PyResult<Field> {
         self.map(py, ("solve", b), Inverter::solve_each)
     }

@@ -16,6 +16,9 @@ const MAX_RESULT_NUMBERS: usize = 100_000_000;
 /// The action grows with the volume, and its error must stay far below 1.
 const LOOSEST_ACCEPT_STEP: f64 = 1e-8;
 
+/// The error of a rational function adds up over the eigenvalues, as their root.
+const LOOSEST_UNWEIGHTED: f64 = 1e-6;
+
 impl Deck {
     /// Makes sure that whatever needs links has them, on a lattice of known size.
     pub(super) fn resolve_links(&mut self) -> Checked<()> {
@@ -98,6 +101,16 @@ impl Deck {
         {
             warnings.push("[generate.hmc] does nothing unless generate.algorithm = \"hmc\"".into());
         }
+        for entry in self.hmc().iter().flat_map(|hmc| &hmc.sea) {
+            if let Some(accuracy) = entry.accuracy.filter(|&accuracy| accuracy > LOOSEST_UNWEIGHTED)
+            {
+                warnings.push(format!(
+                    "no weight corrects the rational function of {} for its accuracy = {accuracy:e}, which may bias a \
+                     large lattice; give `poles` and `range` in its place",
+                    entry.quark
+                ));
+            }
+        }
         for name in self.sea().into_keys() {
             let tolerance = self.quarks[name].solver.tolerance;
             if tolerance > LOOSEST_ACCEPT_STEP {
@@ -133,7 +146,7 @@ impl Deck {
         let has_no_hadrons = self.all::<Mesons>().count() + self.all::<Baryons>().count() == 0;
         for (format, table, is_absent) in [
             (ResultFormat::Hdf5, "[[mesons]] or [[baryons]]", has_no_hadrons),
-            (ResultFormat::Openqcd, "[flow]", flow.is_none()),
+            (ResultFormat::Openqcd, "[flow]", flow.is_none() && self.factors().is_empty()),
         ] {
             if is_absent && self.run.formats.contains(&format) {
                 warnings.push(format!("without {table}, the format \"{format}\" writes nothing"));
@@ -192,15 +205,19 @@ impl Deck {
             let message = "open boundaries need 4 time slices or more, but the lattice has 2";
             return Err(Fault::at("lattice.time_boundary", message));
         }
-        if let Some(action) = self.generate.as_ref().map(|chain| chain.action)
-            && let Some(mu) = size.iter().position(|&extent| extent < action.smallest_extent())
+        if let Some(chain) = &self.generate
+            && let Some(mu) =
+                size.iter().position(|&extent| extent < chain.coefficients().smallest_extent())
         {
-            let axis = AXES[mu];
+            let (axis, action) = (AXES[mu], chain.action_name());
             let message = format!(
                 "the rectangles of the {action} action would wrap around the 2 sites along {axis}"
             );
-            return Err(Fault::at("generate.action", message)
-                .help("take extents of 4 or more, or the wilson action"));
+            return Err(Fault::at(
+                if chain.c1.is_some() { "generate.c1" } else { "generate.action" },
+                message,
+            )
+            .help("take extents of 4 or more, or the wilson action"));
         }
         Ok(())
     }

@@ -12,19 +12,23 @@ mod numbering;
 mod parse;
 mod run;
 mod schema;
+mod sea;
 mod selftest;
 #[cfg(test)]
 mod tests;
 mod units;
+mod weights;
 mod whole;
 
 pub use self::generate::Generate;
-pub use self::hmc::{HmcOptions, InnerLevel, Sea};
+pub use self::hmc::{HmcOptions, InnerLevel};
 pub use self::links::{Files, Links, Start};
 pub use self::numbering::Numbering;
 pub(crate) use self::run::Extent;
 pub use self::run::{Backend, ResultFormat};
 pub use self::schema::schema;
+pub use self::sea::Sea;
 pub use self::selftest::*;
 pub(crate) use self::units::ByteSize;
+pub use self::weights::NeededFactor;
 pub use self::whole::Deck;

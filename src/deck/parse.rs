@@ -10,7 +10,9 @@ use serde_json::Value;
 use super::links::Gauge;
 use super::selftest::{CoherencyTest, DslashTest, FillTest, ScratchTest, VectorTest};
 use super::whole::Deck;
-use crate::params::{Checked, DeckError, Document, Fault, MAX_BYTES, Named, check_size, reference};
+use crate::params::{
+    Checked, DeckError, Document, Fault, MAX_BYTES, Named, check_size, reference, table_name,
+};
 use crate::quarks::{Position, Quark, Smear, Source};
 use crate::tasks::{Kind, POINT_SINK, builtin, usage_of};
 
@@ -118,6 +120,7 @@ impl Deck {
         }
         deck.limit(MAX_TASKS, "contractions", |table| table.task_count(&deck.definitions()))?;
         deck.refuse_two_definitions()?;
+        deck.check_weights()?;
         deck.usage = usage_of(deck.tasks(), &deck.definitions())?;
         deck.use_what_own_tables_name();
         deck.resolve_links().map(|()| deck)
@@ -134,7 +137,9 @@ impl Deck {
                 Value::Array(items) => pending.extend(items),
                 Value::Object(keys) => pending.extend(keys.into_values()),
                 Value::String(name) => {
-                    self.usage.quarks.extend(self.quarks.get(&name).map(|_| name.clone()));
+                    self.usage
+                        .quarks
+                        .extend(self.quarks.get(&name).map(|_| table_name(&name).into()));
                     self.usage.sinks.extend(self.sinks.get(&name).map(|_| name.clone()));
                     if self.sources.get(&name).is_some() {
                         let placer = self.definitions().placer(&name).0.to_owned();

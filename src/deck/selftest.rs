@@ -4,7 +4,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::params::{
-    As, Checked, Count, Each, Fault, Plain, Positive, Rule, Scalar, keywords, number_rule, scalar,
+    As, Checked, Count, Each, Fault, Plain, Positive, Real, Rule, Scalar, keywords, number_rule,
+    scalar,
 };
 use crate::quarks::{ANTIPERIODIC_TIME, BoundarySign};
 
@@ -157,6 +158,8 @@ sweep! {
         parity: Parity = [Parity::Odd], "As::<Each<Plain<Parity>>>";
         /// The hopping parameter.
         kappa: f64 = [0.12], "As::<Each<Positive>>";
+        /// Adds iμγ₅ to the clover term.
+        mu: f64 = [0.0], "As::<Each<Real>>";
         /// Divides the spatial links.
         anisotropy: f64 = [1.0], "As::<Each<Positive>>";
         /// Time links are 1 except on the last slice.

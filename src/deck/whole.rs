@@ -17,7 +17,7 @@ use super::run::{Lattice, Run};
 use super::selftest::{CoherencyTest, DslashTest, FillTest, ScratchTest, VectorTest};
 use crate::gauge::GaugeCondition;
 use crate::params::{Document, Named, to_toml};
-use crate::quarks::{Quark, Sink, Source};
+use crate::quarks::{Quark, Sink, Source, WeightOptions};
 use crate::tasks::{
     AnyMeasurement, Definitions, GaugeFixing, Graph, Kind, Measurement, Tasks, Usage,
 };
@@ -127,11 +127,12 @@ impl Deck {
 
     pub(super) fn tasks(&self) -> Tasks {
         let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
-        tables.flat_map(|table| table.tasks(&self.definitions())).collect()
+        let asked = tables.flat_map(|table| table.tasks(&self.definitions()));
+        asked.chain(self.implied_weights().iter().map(WeightOptions::implied_task)).collect()
     }
 
     pub fn has_measurements(&self) -> bool {
-        self.asked_kinds().next().is_some()
+        self.asked_kinds().next().is_some() || !self.implied_weights().is_empty()
     }
 
     /// Links that serve only to test the operator get no result file.
@@ -150,8 +151,11 @@ impl Deck {
 
     /// The flavours of each sea quark.
     pub fn sea(&self) -> BTreeMap<&str, usize> {
-        let hmc = self.generate.as_ref().and_then(|chain| chain.hmc.as_ref());
-        hmc.map(HmcOptions::flavours).unwrap_or_default()
+        self.hmc().map(HmcOptions::flavours).unwrap_or_default()
+    }
+
+    pub fn hmc(&self) -> Option<&HmcOptions> {
+        self.generate.as_ref()?.hmc.as_ref()
     }
 
     pub(super) fn document(&self) -> &Document {

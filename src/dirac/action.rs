@@ -1,20 +1,21 @@
 //! The Dirac operator of one quark on one gauge field.
 //!
-//! D = (A − κH) / 2κ, where 1 / 2κ is the diagonal 1 + 3ν/ξ₀ + m₀. With anisotropy this κ is not the
-//! deck's, which only stands for m₀.
+//! D = (A + 2iκμγ₅ − κH) / 2κ, where 1 / 2κ is the diagonal 1 + 3ν/ξ₀ + m₀. With anisotropy this κ is
+//! not the deck's, which only stands for m₀.
 //!
 //! With open boundaries, no hop starts or ends on the first or the last time slice. So a solution
 //! vanishes there if its source does.
 
 use std::sync::Arc;
 
-use super::clover::{clover_inverse, clover_term, open_boundaries, rescaled, rounded};
+use super::clover::{Term, clover_term, on_both, open_boundaries, rescaled, rounded};
+use super::exponential::exponentiated;
 use super::hop::{Blocks, HopOptions, Hopping};
-use super::{CLOVER_REALS, Compression, Operator};
+use super::{CLOVER_REALS, Compression, Operator, twisted};
 use crate::gauge::Gauge;
 use crate::runtime::{self, Precision, Result};
 
-/// The parameters of the Wilson or clover operator.
+/// The parameters of a Wilson, clover or twisted-mass operator.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     /// The bare mass m₀.
@@ -33,12 +34,88 @@ pub struct Action {
     pub twist: [f64; 4],
     /// With open boundaries, the diagonal gains this less 1 on the two slices next to them.
     pub cf: f64,
+    /// Whether the clover term is exponentiated.
+    pub is_exponential: bool,
+    /// The twisted mass μ.
+    pub mu: f64,
+    /// The splitting ε, if this is a doublet.
+    pub epsilon: Option<f64>,
 }
 
 impl Action {
+    /// Massless Wilson quarks, antiperiodic in time.
+    #[cfg(test)]
+    pub const WILSON: Self = Self {
+        mass: 0.0,
+        csw: 0.0,
+        csw_t: 0.0,
+        xi0: 1.0,
+        nu: 1.0,
+        boundary: [1.0, 1.0, 1.0, -1.0],
+        twist: [0.0; 4],
+        cf: 1.0,
+        is_exponential: false,
+        mu: 0.0,
+        epsilon: None,
+    };
+
     /// Whether A is anything but 1.
     pub fn has_clover(&self) -> bool {
         self.csw != 0.0 || self.csw_t != 0.0 || self.cf != 1.0
+    }
+
+    pub(super) fn kappa(&self) -> f64 {
+        0.5 / (1.0 + 3.0 * self.nu / self.xi0 + self.mass)
+    }
+
+    /// The most that the norm of the clover term in D can be, since no field strength exceeds 1.
+    pub(super) fn clover_bound(&self) -> f64 {
+        1.5 * (self.csw.abs() / self.xi0 + self.csw_t.abs())
+    }
+
+    /// 1 plus the clover term in 2κD, with nothing at boundaries.
+    pub(super) fn linear_term(&self, gauge: &Gauge) -> Result<Term> {
+        clover_term(gauge, self.kappa() * self.csw / self.xi0, self.kappa() * self.csw_t)
+    }
+
+    /// A, unless that is 1.
+    pub(super) fn term(&self, gauge: &Gauge) -> Result<Option<Term>> {
+        if !self.has_clover() {
+            return Ok(None);
+        }
+        let (mut term, gain) = (self.linear_term(gauge)?, 2.0 * self.kappa() * (self.cf - 1.0));
+        if self.is_exponential {
+            term = exponentiated(&term, 2.0 * self.kappa() * self.clover_bound())?;
+        }
+        if gauge.is_open() {
+            let (factor, shift) = if self.is_exponential { (1.0 + gain, 0.0) } else { (1.0, gain) };
+            open_boundaries(&mut term, factor, shift)?;
+        }
+        Ok(Some(term))
+    }
+
+    /// H in double precision. Collective.
+    pub(super) fn hopping(&self, gauge: &Arc<Gauge>) -> Result<Hopping> {
+        let unitary = gauge.unitarity_error()? <= Gauge::ROUNDING;
+        let options = HopOptions {
+            precision: Precision::Double,
+            compression: if unitary { Compression::TwoRows } else { Compression::None },
+            spatial_factor: self.nu / self.xi0,
+            boundary: self.boundary,
+            twist: self.twist,
+            temporal_gauge: false,
+            blocks: Blocks::Tuned,
+        };
+        Hopping::new(gauge, options)
+    }
+}
+
+impl Hopping {
+    /// The same in a lower precision, for inner iterations.
+    pub(super) fn rounded(&self, precision: Precision) -> Result<Arc<Self>> {
+        let options =
+            HopOptions { precision, compression: Compression::TwoRows, ..*self.options() };
+        Self::new(self.gauge(), options).map(Arc::new)
     }
 }
 
@@ -55,7 +132,8 @@ pub enum DiracError {
     SingularClover { size: f64 },
 }
 
-/// D in double precision, from which lower precisions are made.
+/// D of one flavour in double precision, from which lower precisions are made. Its copies share all fields.
+#[derive(Clone)]
 pub struct Dirac {
     exact: Operator,
 }
@@ -63,41 +141,55 @@ pub struct Dirac {
 impl Dirac {
     /// The operator of `action` on these links, which it holds. Collective.
     pub fn new(gauge: Arc<Gauge>, action: &Action) -> Result<Self, DiracError> {
-        let &Action { mass, csw, csw_t, xi0, nu, boundary, twist, cf } = action;
-        let kappa = 0.5 / (1.0 + 3.0 * nu / xi0 + mass);
-        let term = || clover_term(&gauge, kappa * csw / xi0, kappa * csw_t);
-        let mut clover = action.has_clover().then(term).transpose()?;
-        if let Some(term) = clover.as_mut().filter(|_| gauge.is_open()) {
-            open_boundaries(term, 2.0 * kappa * (cf - 1.0))?;
-        }
-        let inverse = clover.as_ref().map(clover_inverse).transpose()?;
-        let unitary = gauge.unitarity_error()? <= Gauge::ROUNDING;
-        let options = HopOptions {
-            precision: Precision::Double,
-            compression: if unitary { Compression::TwoRows } else { Compression::None },
-            spatial_factor: nu / xi0,
-            boundary,
-            twist,
-            temporal_gauge: false,
-            blocks: Blocks::Tuned,
-        };
-        Ok(Self {
-            exact: Operator {
-                hopping: Hopping::new(&gauge, options)?.into(),
-                kappa,
-                clover,
-                inverse,
-            },
-        })
+        assert!(action.epsilon.is_none(), "a doublet has an operator of its own");
+        let (kappa, clover) = (action.kappa(), action.term(&gauge)?);
+        Self::of_parts(action.hopping(&gauge)?.into(), kappa, clover, [2.0 * kappa * action.mu; 2])
     }
 
-    /// The same with a mass that is larger by `shift`. The two share their hopping term. Collective.
+    fn of_parts(
+        hopping: Arc<Hopping>,
+        kappa: f64,
+        clover: Option<Term>,
+        mu: [f64; 2],
+    ) -> Result<Self, DiracError> {
+        let invert = |term: &Term| on_both(|p| twisted::inverse(&term[p as usize], mu[p as usize]));
+        let inverse = clover.as_ref().map(invert).transpose()?;
+        Ok(Self { exact: Operator { hopping, kappa, clover, inverse, mu, is_conjugate: false } })
+    }
+
+    /// D + `shift`, which shares its hopping term. Collective.
     pub(crate) fn heavier(&self, shift: f64) -> Result<Self, DiracError> {
         let Operator { hopping, kappa: old, clover, .. } = &self.exact;
         let kappa = 0.5 / (0.5 / old + shift);
         let clover = clover.as_ref().map(|term| rescaled(term, kappa / old)).transpose()?;
-        let inverse = clover.as_ref().map(clover_inverse).transpose()?;
-        Ok(Self { exact: Operator { hopping: hopping.clone(), kappa, clover, inverse } })
+        Self::of_parts(hopping.clone(), kappa, clover, self.mu().map(|mu| mu * kappa / old))
+    }
+
+    /// The same with a twisted mass on the even sites that lies further from zero by `shift`. That adds
+    /// a multiple of iγ₅ to D̂. Collective.
+    pub(crate) fn twisted_on_even_sites(&self, shift: f64) -> Result<Self, DiracError> {
+        assert!(!self.exact.is_conjugate, "the two parities would have factors of opposite kinds");
+        let mut exact = self.exact.clone();
+        exact.mu[0] += if exact.mu[0] < 0.0 { -2.0 } else { 2.0 } * exact.kappa * shift;
+        if let (Some([even, _]), Some([factors, _])) = (&exact.clover, &mut exact.inverse) {
+            *factors = twisted::inverse(even, exact.mu[0])?.into();
+        }
+        Ok(Self { exact })
+    }
+
+    /// γ₅ D† γ₅, which has the opposite twisted mass.
+    pub(crate) fn conjugate(&self) -> Self {
+        Self { exact: Operator { is_conjugate: !self.exact.is_conjugate, ..self.exact.clone() } }
+    }
+
+    /// Whether that is another operator.
+    pub(crate) fn is_twisted(&self) -> bool {
+        self.exact.mu != [0.0; 2]
+    }
+
+    /// 2κμ on each parity.
+    fn mu(&self) -> [f64; 2] {
+        self.exact.mu.map(|mu| if self.exact.is_conjugate { -mu } else { mu })
     }
 
     /// The memory that [`Dirac::heavier`] adds.
@@ -117,14 +209,12 @@ impl Dirac {
 
     /// The preconditioned operator in a lower precision, for inner iterations.
     pub(crate) fn rounded(&self, precision: Precision) -> Result<Operator> {
-        let Operator { hopping, kappa, inverse, .. } = &self.exact;
-        let options =
-            HopOptions { precision, compression: Compression::TwoRows, ..*hopping.options() };
+        let inverse = self.exact.inverse.as_ref().map(|inverse| rounded(inverse, precision));
         Ok(Operator {
-            hopping: Hopping::new(hopping.gauge(), options)?.into(),
-            kappa: *kappa,
+            hopping: self.exact.hopping.rounded(precision)?,
             clover: None,
-            inverse: inverse.as_ref().map(|inverse| rounded(inverse, precision)).transpose()?,
+            inverse: inverse.transpose()?,
+            ..self.exact
         })
     }
 

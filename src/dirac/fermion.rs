@@ -1,10 +1,10 @@
-//! The Wilson and clover operators as the solvers see them.
+//! The operators of one flavour as the solvers see them.
 //!
-//! The normalised operator is 2κD = A − κH, so the hop of the solvers' traits is T = κ A⁻¹ H.
+//! The normalised operator is 2κD = B − κH, so the hop of the solvers' traits is T = κ B⁻¹ H.
 
 use std::slice::{from_mut, from_ref};
 
-use super::{Action, CLOVER_REALS, Compression, Dirac, Operator, SPINOR_REALS};
+use super::{Action, CLOVER_REALS, Compression, Dirac, Doublet, Operator, SPINOR_REALS};
 use crate::lattice::{Field, Lattice};
 use crate::runtime::fused::Fused;
 use crate::runtime::{Precision, Result};
@@ -14,12 +14,13 @@ use crate::solver::{Coarsenable, Fermion, Linear, OperatorSizes, Workspace};
 impl Action {
     /// Those of its operator, on links that are in SU(3).
     pub fn sizes(&self) -> OperatorSizes {
-        sizes(Compression::TwoRows, self.has_clover())
+        let sizes = sizes(Compression::TwoRows, self.has_clover());
+        if self.epsilon.is_some() { Doublet::sizes_from(sizes) } else { sizes }
     }
 }
 
 /// For an exact operator whose links have this compression.
-fn sizes(compression: Compression, has_clover: bool) -> OperatorSizes {
+pub(super) fn sizes(compression: Compression, has_clover: bool) -> OperatorSizes {
     OperatorSizes {
         field_reals: SPINOR_REALS,
         hop_reals: 8 * Compression::TwoRows as usize,
@@ -63,6 +64,11 @@ impl Fermion for Dirac {
             Precision::Double => Box::new(self.exact()),
             _ => Box::new(self.rounded(precision)?),
         })
+    }
+
+    fn suits_bicgstab(&self) -> bool {
+        // At maximal twist the spectrum runs along the imaginary axis.
+        self.exact().mu[1] == 0.0
     }
 
     fn coarsenable(&self) -> Option<&dyn Coarsenable> {
@@ -141,7 +147,7 @@ impl FineLevel for MultigridOperators {
     }
 
     fn has_diagonal(&self) -> bool {
-        self.outer.clover.is_some()
+        self.outer.has_diagonal()
     }
 
     fn diagonal(&self, out: &mut [Field], psi: &[Field]) -> Result<()> {

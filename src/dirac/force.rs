@@ -1,12 +1,13 @@
 //! The force of an action that varies with D as δS = Σ w Re z†γ₅ δD x, and of the clover determinant.
 //!
-//! δD does not depend on the mass, so the spinors of one sum may belong to different masses.
+//! δD stays the same if D gains a mass or a twisted mass, so the spinors of one sum may belong to several.
 
 use std::array::from_fn;
 
 use super::clover::{PLANES, Packed, pack, times_gammas, unpack};
+use super::exponential::pull_back;
 use super::schur::is_outside;
-use super::{Action, CLOVER_REALS, Dirac, SPINOR_REALS, SiteSpinor};
+use super::{Action, CLOVER_REALS, SPINOR_REALS, SiteSpinor};
 use crate::gauge::su3::{ColourVector, Matrix};
 use crate::gauge::{Algebra, Gauge, Side, Tangent, anti_hermitian};
 use crate::lattice::{Field, FieldRef, Parity, Site, Sites};
@@ -104,18 +105,15 @@ impl<'a> Derivative<'a> {
         self.add_hops()
     }
 
-    /// Adds the variation of `weight` ln |det D_oo|.
-    pub fn add_determinant(&mut self, weight: f64, dirac: &Dirac) -> Result<()> {
-        let exact = dirac.exact();
-        let (Some(outer), Some([_, inverse])) = (&mut self.outer, &exact.inverse) else {
-            return Ok(());
-        };
+    /// Adds `factor` Σ tr(δD B) over the odd sites, for these Hermitian `blocks` B.
+    pub(super) fn add_on_odd_sites(&mut self, factor: f64, blocks: &Field) -> Result<()> {
+        let Some(outer) = &mut self.outer else { return Ok(()) };
         let mut kernel = self.gauge.lattice().kernel("determinant_force");
-        let (inverse, outer) = (kernel.read(inverse), kernel.update(outer));
+        let (blocks, outer) = (kernel.read(blocks), kernel.update(outer));
         kernel.run_on(Parity::Odd, |x| {
-            let factor = Real::parameter(2.0 * exact.kappa * weight);
+            let factor = Real::parameter(factor);
             for block in 0..2 {
-                add_block(outer, x, block, factor, inverse.load_from(x, block * Packed::REALS));
+                add_block(outer, x, block, factor, blocks.load_from(x, block * Packed::REALS));
             }
         })?;
         Ok(())
@@ -124,7 +122,13 @@ impl<'a> Derivative<'a> {
     /// The force of the whole sum.
     pub fn force(mut self) -> Result<Tangent> {
         self.pairs.clear();
-        let Some(outer) = self.outer.take() else { return Ok(self.force) };
+        let Some(mut outer) = self.outer.take() else { return Ok(self.force) };
+        let (action, unit) = (self.action, 2.0 * self.action.kappa());
+        if action.is_exponential {
+            let (linear, boundary) =
+                (action.linear_term(self.gauge)?, 1.0 + unit * (action.cf - 1.0));
+            pull_back(&mut outer, &linear, unit * action.clover_bound(), boundary)?;
+        }
         let inserted = self.insertions(&outer)?;
         let mut kernel = self.gauge.lattice().kernel("clover_force");
         let (links, inserted) = (self.gauge.read(&mut kernel), kernel.read_each(&inserted));

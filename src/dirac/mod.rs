@@ -1,13 +1,17 @@
-//! The Wilson and clover operators and their forces. `fermion` presents them to the solvers.
+//! The Wilson, clover and twisted-mass operators and their forces. `fermion` presents them to the solvers.
 
 mod action;
 pub(crate) mod clover;
+mod doublet;
+mod escape;
+mod exponential;
 mod fermion;
 mod force;
 mod hop;
 mod links;
 mod operator;
 mod projector;
+mod quark_operator;
 pub(crate) mod reference;
 mod schur;
 mod sign;
@@ -15,14 +19,17 @@ mod spectrum;
 mod spinor;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod twisted;
 
 pub use action::{Action, Dirac, DiracError};
 pub use clover::CLOVER_REALS;
+pub use doublet::Doublet;
 pub use force::{Derivative, Term};
 pub use hop::{Blocks, HopOptions, Hopping};
 pub use links::Compression;
 pub use operator::Operator;
-pub use schur::{gamma5, gaussian_spinor, is_outside};
+pub use quark_operator::QuarkOperator;
+pub use schur::{SeaOperator, gamma5, gaussian_spinor, is_outside};
 pub use sign::{MODES as MODES_OF_SIGN, SignError};
 pub use spectrum::{Modes, dimension, spinors_needed};
 pub use spinor::{SPINOR_REALS, SiteSpinor, Spinor};

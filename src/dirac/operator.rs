@@ -1,27 +1,46 @@
-//! The operator A − κH in one precision, whole and even-odd preconditioned.
+//! The operator B − κH in one precision, whole and even-odd preconditioned.
 //!
-//! A is the clover term, or 1. With p the parity of the result and q the other one, the
-//! preconditioned operator is M = 1 − κ² A_p⁻¹ H A_q⁻¹ H.
+//! B is A + iμγ₅, where A is the clover term, or 1. With p the parity of the result and q the other
+//! one, the preconditioned operator is M = 1 − κ² B_p⁻¹ H B_q⁻¹ H.
 
 use std::sync::Arc;
 
+use num_complex::Complex64;
+
 use super::SPINOR_REALS;
-use super::hop::{Hop, Hopping, Placement};
+use super::clover::Term;
+use super::hop::{Diagonal, Hop, Hopping, Placement};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::{Precision, Result};
 use crate::solver::Workspace;
 
-/// Every method is collective, and takes up to twelve columns of one parity in this precision.
+/// Every method is collective, and takes up to twelve columns of one parity in this precision. Its
+/// copies share all fields.
+#[derive(Clone)]
 pub struct Operator {
     pub hopping: Arc<Hopping>,
     pub kappa: f64,
-    /// A on each parity. The preconditioned operator does without it.
-    pub clover: Option<[Field; 2]>,
-    /// A⁻¹ on each parity; `None` for the Wilson operator.
-    pub inverse: Option<[Field; 2]>,
+    /// A. The preconditioned operator does without it.
+    pub clover: Option<Term>,
+    /// A⁻¹, or the factors of B⁻¹ where μ is not 0; `None` without a clover term.
+    pub inverse: Option<Term>,
+    /// μ on each parity, in the units of A.
+    pub mu: [f64; 2],
+    /// Whether it has −μ in place of that.
+    pub is_conjugate: bool,
 }
 
 impl Operator {
+    /// One without a twisted mass.
+    pub fn new(hopping: Hopping, kappa: f64, clover: Option<Term>, inverse: Option<Term>) -> Self {
+        Self { hopping: hopping.into(), kappa, clover, inverse, mu: [0.0; 2], is_conjugate: false }
+    }
+
+    /// Whether B is anything but 1.
+    pub fn has_diagonal(&self) -> bool {
+        self.inverse.is_some() || self.mu != [0.0; 2]
+    }
+
     pub fn lattice(&self) -> &Lattice {
         self.hopping.gauge().lattice()
     }
@@ -37,12 +56,12 @@ impl Operator {
         (0..count).map(column).collect()
     }
 
-    /// out = A⁻¹ H ψ, or A⁻¹ H† ψ.
+    /// out = B⁻¹ H ψ, or the same with the adjoints of both.
     pub fn dslash(&self, out: &mut [Field], psi: &[Field], dagger: bool) -> Result<()> {
         self.dslash_plus(out, (1.0, psi), None, dagger)
     }
 
-    /// out = a A⁻¹ H ψ + b y, or the same with H†, for `hopped` = (a, ψ) and `added` = (b, y).
+    /// out = a B⁻¹ H ψ + b y, or the same with the adjoints, for `hopped` = (a, ψ) and `added` = (b, y).
     pub fn dslash_plus(
         &self,
         out: &mut [Field],
@@ -50,14 +69,14 @@ impl Operator {
         added: Option<(f64, &[Field])>,
         dagger: bool,
     ) -> Result<()> {
-        let clover = on(&self.inverse, out, Placement::Hops);
-        self.hopping.apply(out, Hop { hopped: Some(hopped), dagger, added, clover })
+        let diagonal = self.inverse_on(out, dagger, Placement::Hops);
+        self.hopping.apply(out, Hop { hopped: Some(hopped), dagger, added, diagonal })
     }
 
-    /// out = A ψ.
+    /// out = B ψ.
     pub fn diagonal(&self, out: &mut [Field], psi: &[Field]) -> Result<()> {
-        let clover = self.term_on(out);
-        self.hopping.apply(out, Hop { added: Some((1.0, psi)), clover, ..Hop::default() })
+        let diagonal = self.term_on(out, false);
+        self.hopping.apply(out, Hop { added: Some((1.0, psi)), diagonal, ..Hop::default() })
     }
 
     /// out = M ψ, or M† ψ.
@@ -85,20 +104,20 @@ impl Operator {
     ) -> Result<Hop<'a>> {
         let parity = parity_of(out).expect("the operator works on one parity");
         let between = work.fields(&out[0], Sites::Only(parity.other()), out.len());
-        let mut clover = on(&self.inverse, out, Placement::Hops);
-        // M† = 1 − κ² H† A_q⁻¹ H† A_p⁻¹ has this inverse first.
-        if let Some((inverse, _)) = clover.take_if(|_| dagger) {
-            let clover = Some((inverse, Placement::Added));
-            self.hopping.apply(out, Hop { added: Some((1.0, psi)), clover, ..Hop::default() })?;
+        let mut diagonal = self.inverse_on(out, dagger, Placement::Hops);
+        // M† = 1 − κ² H† B_q⁻† H† B_p⁻† has this inverse first.
+        if let Some((inverse, _)) = diagonal.take_if(|_| dagger) {
+            let diagonal = Some((inverse, Placement::Added));
+            self.hopping.apply(out, Hop { added: Some((1.0, psi)), diagonal, ..Hop::default() })?;
             self.dslash(between, out, dagger)?;
         } else {
             self.dslash(between, psi, dagger)?;
         }
         let hopped = Some((-self.kappa * self.kappa, &*between));
-        Ok(Hop { hopped, dagger, added: Some((1.0, psi)), clover })
+        Ok(Hop { hopped, dagger, added: Some((1.0, psi)), diagonal })
     }
 
-    /// One parity of (A − κH) ψ or its adjoint, given ψ on the `same` parity and on the `other`.
+    /// One parity of (B − κH) ψ or its adjoint, given ψ on the `same` parity and on the `other`.
     pub fn full(
         &self,
         out: &mut [Field],
@@ -106,14 +125,14 @@ impl Operator {
         other: &[Field],
         dagger: bool,
     ) -> Result<()> {
-        let clover = self.term_on(out);
+        let diagonal = self.term_on(out, dagger);
         self.hopping.apply(
             out,
-            Hop { hopped: Some((-self.kappa, other)), dagger, added: Some((1.0, same)), clover },
+            Hop { hopped: Some((-self.kappa, other)), dagger, added: Some((1.0, same)), diagonal },
         )
     }
 
-    /// Solves one parity of (A − κH) x = `factor` · b for x on that parity, given x on the `other`.
+    /// Solves one parity of (B − κH) x = `factor` · b for x on that parity, given x on the `other`.
     pub fn back_substitute(
         &self,
         x: &mut [Field],
@@ -121,27 +140,43 @@ impl Operator {
         b: &[Field],
         other: &[Field],
     ) -> Result<()> {
-        let clover = on(&self.inverse, x, Placement::Sum);
+        let diagonal = self.inverse_on(x, false, Placement::Sum);
         let hopped = Some((self.kappa, other));
-        self.hopping.apply(x, Hop { hopped, dagger: false, added: Some((factor, b)), clover })
+        self.hopping.apply(x, Hop { hopped, dagger: false, added: Some((factor, b)), diagonal })
     }
 
-    /// A on the parity of `out`, to multiply the added part of a hop.
-    pub(super) fn term_on(&self, out: &[Field]) -> Option<(&Field, Placement)> {
+    /// B or its adjoint on the parity of `out`, to multiply the added part of a hop.
+    pub(super) fn term_on(&self, out: &[Field], dagger: bool) -> Option<Placed<'_>> {
         assert_eq!(self.clover.is_some(), self.inverse.is_some(), "the clover term was left out");
-        on(&self.clover, out, Placement::Added)
+        let parity = parity_of(out)? as usize;
+        let mu = if dagger == self.is_conjugate { self.mu[parity] } else { -self.mu[parity] };
+        let diagonal = match (&self.clover, mu != 0.0) {
+            (None, false) => return None,
+            (None, true) => Diagonal::Number(Complex64::new(1.0, mu)),
+            (Some(term), false) => Diagonal::Hermitian(&*term[parity]),
+            (Some(term), true) => Diagonal::Twisted(&*term[parity], mu),
+        };
+        Some((diagonal, Placement::Added))
+    }
+
+    /// B⁻¹ or its adjoint on the parity of `out`.
+    fn inverse_on(&self, out: &[Field], dagger: bool, placement: Placement) -> Option<Placed<'_>> {
+        let parity = parity_of(out)? as usize;
+        let (mu, is_adjoint) = (self.mu[parity], dagger != self.is_conjugate);
+        let diagonal = match (&self.inverse, mu != 0.0) {
+            (None, false) => return None,
+            (None, true) => {
+                Diagonal::Number(Complex64::new(1.0, if is_adjoint { -mu } else { mu }).inv())
+            }
+            (Some(term), false) => Diagonal::Hermitian(&*term[parity]),
+            (Some(term), true) => Diagonal::Factors { blocks: &*term[parity], mu, is_adjoint },
+        };
+        Some((diagonal, placement))
     }
 }
+
+type Placed<'a> = (Diagonal<&'a Field>, Placement);
 
 fn parity_of(columns: &[Field]) -> Option<Parity> {
     columns.first()?.parity()
-}
-
-/// The part of a clover term on the parity of `out`.
-fn on<'a>(
-    term: &'a Option<[Field; 2]>,
-    out: &[Field],
-    placement: Placement,
-) -> Option<(&'a Field, Placement)> {
-    Some((&term.as_ref()?[parity_of(out)? as usize], placement))
 }

@@ -1,13 +1,15 @@
 //! The operator of sea quarks: D̂ = D_ee − D_eo D_oo⁻¹ D_oe on the even sites.
 //!
-//! det D = det D_oo det D̂, and γ₅D̂ is Hermitian. D̂⁻¹ b is the even part of D⁻¹ (b, 0).
+//! det D = det D_oo det D̂, and without a twisted mass γ₅D̂ is Hermitian. D̂⁻¹ b is the even part of D⁻¹ (b, 0).
 
 use std::array::from_fn;
 use std::borrow::Borrow;
 use std::slice::{from_mut, from_ref};
 
+use super::clover::log_determinant;
 use super::hop::Hop;
-use super::{Dirac, Operator, SPINOR_REALS, SiteSpinor};
+use super::twisted::{logarithmic_derivative, squared};
+use super::{Derivative, Dirac, DiracError, Operator, SPINOR_REALS, SiteSpinor, Term};
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Parity, Site, Sites};
 use crate::math::random::Key;
@@ -32,7 +34,7 @@ impl<O: Borrow<Operator>> Schur<O> {
         operator.dslash(between, psi, dagger)?;
         let hopped = Some((-0.5 * operator.kappa, &*between));
         let added = Some((0.5 / operator.kappa, psi));
-        Ok(Hop { hopped, dagger, added, clover: operator.term_on(psi) })
+        Ok(Hop { hopped, dagger, added, diagonal: operator.term_on(psi, dagger) })
     }
 }
 
@@ -58,15 +60,81 @@ impl<O: Borrow<Operator>> Linear for Schur<O> {
     }
 }
 
-impl Dirac {
-    /// D̂ for fields in this precision. Collective.
-    pub fn schur_operator(&self, precision: Precision) -> Result<Box<dyn Linear + '_>> {
+/// What the sea asks of the operator of one flavour or of a doublet. Q̂ is the Hermitian operator whose
+/// square is D̂†D̂. Every method is collective.
+pub trait SeaOperator {
+    /// D̂ for fields in this precision.
+    fn schur_operator(&self, precision: Precision) -> Result<Box<dyn Linear + '_>>;
+
+    /// Q̂ ψ.
+    fn hermitian_schur(&self, psi: &Field) -> Result<Field>;
+
+    /// Adds the variation Σ w Re (Q̂x)† δQ̂ x to `sum`, for columns `x` with these `weights`.
+    fn vary_squares(&self, x: &[Field], weights: &[f64], sum: &mut Derivative) -> Result<()>;
+
+    /// ln |det D_oo| for each flavour, but for a constant.
+    fn log_determinant(&self) -> Result<f64>;
+
+    /// Adds the variation of `weight` times that to `sum`.
+    fn vary_determinant(&self, weight: f64, sum: &mut Derivative) -> Result<(), DiracError>;
+}
+
+impl SeaOperator for Dirac {
+    fn schur_operator(&self, precision: Precision) -> Result<Box<dyn Linear + '_>> {
         Ok(match precision {
             Precision::Double => Box::new(Schur(self.exact())),
             _ => Box::new(Schur(self.rounded_whole(precision)?)),
         })
     }
 
+    fn hermitian_schur(&self, psi: &Field) -> Result<Field> {
+        assert!(!self.is_twisted(), "γ₅D̂ is not Hermitian");
+        gamma5(&self.schur(psi)?)
+    }
+
+    fn vary_squares(&self, x: &[Field], weights: &[f64], sum: &mut Derivative) -> Result<()> {
+        let most = Derivative::MAX_TERMS;
+        for (x, weights) in x.chunks(most).zip(weights.chunks(most)) {
+            let x_odd = self.odd_parts(x)?;
+            let z = self.hermitian_products(x, &x_odd)?;
+            let z_odd = self.odd_parts(&z)?;
+            let term = |k: usize| Term {
+                weight: weights[k],
+                z: [&z[k], &z_odd[k]],
+                x: [&x[k], &x_odd[k]],
+            };
+            sum.add(&Vec::from_iter((0..x.len()).map(term)))?;
+        }
+        Ok(())
+    }
+
+    fn log_determinant(&self) -> Result<f64> {
+        let Operator { clover: Some([_, odd]), mu: [_, mu], .. } = self.exact() else {
+            return Ok(0.0);
+        };
+        if *mu == 0.0 {
+            return Ok(log_determinant(odd)?.0);
+        }
+        Ok(0.5 * log_determinant(&squared(odd, mu * mu)?)?.0)
+    }
+
+    fn vary_determinant(&self, weight: f64, sum: &mut Derivative) -> Result<(), DiracError> {
+        let Operator {
+            clover: Some([_, odd]),
+            inverse: Some([_, inverse]),
+            mu: [_, mu],
+            kappa,
+            ..
+        } = self.exact()
+        else {
+            return Ok(());
+        };
+        let twisted = (*mu != 0.0).then(|| logarithmic_derivative(odd, mu * mu)).transpose()?;
+        Ok(sum.add_on_odd_sites(2.0 * kappa * weight, twisted.as_ref().unwrap_or(inverse))?)
+    }
+}
+
+impl Dirac {
     /// D̂ ψ. Collective.
     pub fn schur(&self, psi: &Field) -> Result<Field> {
         let mut out = psi.zeros_like();
@@ -84,13 +152,13 @@ impl Dirac {
     }
 
     /// Each γ₅ D̂ ψ, given the [`Dirac::odd_parts`]. Collective.
-    pub fn hermitian_schur(&self, even: &[Field], odd: &[Field]) -> Result<Vec<Field>> {
+    fn hermitian_products(&self, even: &[Field], odd: &[Field]) -> Result<Vec<Field>> {
         let exact = self.exact();
         let mut products = exact.columns(Parity::Even, even.len());
         let (hopped, added) = (Some((-0.5, odd)), Some((0.5 / exact.kappa, even)));
         exact.hopping.apply(
             &mut products,
-            Hop { hopped, dagger: false, added, clover: exact.term_on(even) },
+            Hop { hopped, dagger: false, added, diagonal: exact.term_on(even, false) },
         )?;
         products.into_iter().map(|product| gamma5(&product)).collect()
     }
@@ -120,16 +188,21 @@ pub fn is_outside(gauge: &Gauge, x: Site) -> Flag {
     t.equals(0) | t.equals(Int::parameter(last))
 }
 
-/// A spinor η with the weight exp(−η†η), on the even sites that quarks on these links have.
-pub fn gaussian_spinor(gauge: &Gauge, key: Key, update: u32) -> Result<Field> {
+/// A field η of this many `flavours` with the weight exp(−η†η), on the even sites that quarks on these
+/// links have.
+pub fn gaussian_spinor(gauge: &Gauge, flavours: usize, key: Key, update: u32) -> Result<Field> {
     let lattice = gauge.lattice();
-    let mut eta = Field::new(lattice, Sites::Only(Parity::Even), SPINOR_REALS);
+    let mut eta = Field::new(lattice, Sites::Only(Parity::Even), flavours * SPINOR_REALS);
     let mut kernel = lattice.kernel("gaussian_spinor");
     let to = kernel.overwrite(&mut eta);
     kernel.run_on(Parity::Even, |x| {
         let update = Int::parameter(update);
-        let noise: [Complex; 12] = from_fn(|draw| x.gaussian(key, update, draw as u32));
-        to.store(x, is_outside(gauge, x).select(Value::zero(), noise));
+        for flavour in 0..flavours {
+            let noise: [Complex; 12] =
+                from_fn(|draw| x.gaussian(key, update, (12 * flavour + draw) as u32));
+            let noise = is_outside(gauge, x).select(Value::zero(), noise);
+            to.store_from(x, flavour * SPINOR_REALS, &noise.reals());
+        }
     })?;
     Ok(eta)
 }

@@ -7,12 +7,15 @@
 //! diag(λ) + δΓ ± δ² (1 − Γ²) / (Λ − |δ|).
 //!
 //! If both bounds have the same number of negative eigenvalues, so has it. Thus the modes at one mass
-//! settle a range of masses, and no eigenvalue need be matched to another. Everything here is collective.
+//! settle a range of masses, and no eigenvalue need be matched to another.
+//!
+//! That is slow, and seldom needed: `escape` mostly shows at once that no eigenvalue is on its way to zero.
+//! Everything here is collective.
 
 use tracing::debug;
 
 use super::spectrum::times_gamma5;
-use super::{Action, Dirac, DiracError};
+use super::{Action, Dirac, DiracError, QuarkOperator};
 use crate::lattice::Domain;
 use crate::math::dense::{Dense, diagonal, hermitian_eigen};
 use crate::solver::{Progress, SolveError};
@@ -80,7 +83,11 @@ impl Station {
         accuracy: f64,
         progress: Progress,
     ) -> Result<Self, SolveError> {
-        let modes = dirac.lowest_modes(MODES, &|gap| accuracy * gap, progress)?;
+        let modes = QuarkOperator::Single(dirac.clone()).lowest_modes(
+            MODES,
+            &|gap| accuracy * gap,
+            progress,
+        )?;
         let chirality =
             modes.vectors.gram(&times_gamma5(&modes.vectors)?, Domain::Lattice)?.remove(0);
         let error = modes.residuals.iter().map(|r| r * r).sum::<f64>().sqrt();
@@ -126,9 +133,18 @@ impl Station {
 impl Dirac {
     /// The sign of det D, for the `action` that this is the operator of.
     pub fn determinant_sign(&self, action: &Action, progress: Progress) -> Result<i8, SignError> {
-        // D + D† is positive from here on: the Wilson term is, and no field strength exceeds 1.
-        let clover = 1.5 * (action.csw.abs() / action.xi0 + action.csw_t.abs());
-        let end = clover + (1.0 - action.cf).max(0.0) - action.mass;
+        match self.sign_without_crossings(progress)? {
+            Some(sign) => Ok(sign),
+            None => self.sign_by_flow(action, progress),
+        }
+    }
+
+    fn sign_by_flow(&self, action: &Action, progress: Progress) -> Result<i8, SignError> {
+        // D + D† is positive from here on: the Wilson term is, and the clover term is bounded.
+        let (boundary, diagonal) = ((1.0 - action.cf).max(0.0), 0.5 / action.kappa());
+        let growth =
+            if action.is_exponential { (action.clover_bound() / diagonal).exp() } else { 1.0 };
+        let end = action.clover_bound() + growth * boundary - action.mass;
         if end < 0.0 {
             return Ok(1);
         }
@@ -149,6 +165,12 @@ impl Dirac {
             if let Some(counts) = meeting {
                 changes += counts;
                 here = next;
+                let heavier = self.heavier(here.shift)?;
+                if let (Some(count), Some(sign)) =
+                    (here.negatives(here.shift), heavier.sign_without_crossings(progress)?)
+                {
+                    return Ok(if (changes + count).is_multiple_of(2) { sign } else { -sign });
+                }
             }
         }
         Err(SignError::TooDense(action.mass + here.shift))

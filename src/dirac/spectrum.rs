@@ -1,17 +1,18 @@
-//! The eigenpairs of Q = γ₅D that lie nearest to zero.
+//! The eigenpairs of a quark's Hermitian operator Q that lie nearest to zero.
 //!
-//! They are the lowest of Q² = D†D. Where λ and −λ both occur, its eigenvectors mix them; Q + λ parts them
+//! Q is γ₅D, less the iμ of a twisted mass, and for a doublet γ₅τ₁D. They are the lowest of Q². Where λ and −λ both occur, its eigenvectors mix them; Q + λ parts them
 //! again. Everything here is collective.
 
 use super::schur::{gamma5, is_outside};
-use super::{Dirac, Operator, SiteSpinor, Spinor};
-use crate::lattice::{Block, Domain, Parity};
+use super::{Doublet, Operator, QuarkOperator, SPINOR_REALS, SiteSpinor};
+use crate::gauge::Gauge;
+use crate::lattice::{Block, Domain, Field, Parity};
 use crate::math::dense::{Dense, hermitian_eigen};
 use crate::math::random::Key;
 use crate::runtime::trace::Value;
 use crate::runtime::{MAX_COLUMNS, Precision, Result};
 use crate::solver::eigen::{Hermitian, Sizes, lowest, orthonormalise};
-use crate::solver::{Progress, SolveError};
+use crate::solver::{Progress, QuarkField, SolveError};
 
 /// A residual of Q is about that of Q² over the highest eigenvalue found. So more than one is, in case the
 /// first is tiny.
@@ -41,27 +42,78 @@ pub fn spinors_needed(count: usize, dimension: usize) -> usize {
     Sizes::of(count.max(FEWEST), dimension).vectors()
 }
 
-/// (2κ)² D†D.
+/// 2κD in one precision, where a turn makes it 2κQ.
+enum Whole {
+    Single(Operator),
+    Doublet(Doublet),
+}
+
+impl Whole {
+    /// Collective.
+    fn of(operator: &QuarkOperator, precision: Precision) -> Result<Self> {
+        let is_exact = precision == Precision::Double;
+        Ok(match operator {
+            QuarkOperator::Single(dirac) => {
+                let rounded = if is_exact {
+                    dirac.exact().clone()
+                } else {
+                    dirac.rounded_whole(precision)?
+                };
+                // Only the term itself is applied, which does not hold μ.
+                Self::Single(Operator { mu: [0.0; 2], ..rounded })
+            }
+            QuarkOperator::Doublet(doublet) => Self::Doublet(if is_exact {
+                doublet.clone()
+            } else {
+                doublet.rounded(precision)?
+            }),
+        })
+    }
+
+    /// Applies it or its adjoint to up to twelve columns.
+    fn apply(&self, out: &mut Block, x: &Block, dagger: bool) -> Result<()> {
+        (0..2).try_for_each(|p| match self {
+            Self::Single(operator) => operator.full(&mut out.0[p], &x.0[p], &x.0[1 - p], dagger),
+            Self::Doublet(doublet) => doublet.full(&mut out.0[p], &x.0[p], &x.0[1 - p], dagger),
+        })
+    }
+
+    fn turned(&self, psi: &Field) -> Result<Field> {
+        match self {
+            Self::Single(_) => gamma5(psi),
+            Self::Doublet(doublet) => doublet.turned(psi),
+        }
+    }
+}
+
+/// (2κ)² Q².
 struct Squared<'a> {
-    exact: &'a Operator,
-    single: Operator,
+    gauge: &'a Gauge,
+    reals: usize,
+    exact: Whole,
+    single: Whole,
 }
 
 impl Hermitian for Squared<'_> {
     fn dimension(&self) -> usize {
-        dimension(self.exact.lattice().geometry().size(), self.exact.hopping.gauge().is_open())
+        dimension(self.gauge.lattice().geometry().size(), self.gauge.is_open())
+            * (self.reals / SPINOR_REALS)
     }
 
     fn noise(&self, key: Key, number: u32) -> Result<Block> {
-        let gauge = self.exact.hopping.gauge();
-        let mut psi = Spinor::zero(gauge.lattice());
+        let gauge = self.gauge;
+        let mut psi = QuarkField::new(gauge.lattice(), self.reals);
         for parity in Parity::BOTH {
             psi.on_mut(parity).fill_with_noise(key, number)?;
             if gauge.is_open() {
                 let mut kernel = gauge.lattice().kernel("clear_boundaries");
                 let psi = kernel.update(psi.on_mut(parity));
                 kernel.run_on(parity, |x| {
-                    psi.store(x, is_outside(gauge, x).select(SiteSpinor::zero(), psi.load(x)));
+                    for first in (0..self.reals).step_by(SPINOR_REALS) {
+                        let kept = is_outside(gauge, x)
+                            .select(SiteSpinor::zero(), psi.load_from(x, first));
+                        psi.store_from(x, first, &kept.reals());
+                    }
                 })?;
             }
         }
@@ -69,15 +121,10 @@ impl Hermitian for Squared<'_> {
     }
 
     fn apply(&self, out: &mut Block, x: &mut Block, between: &mut Block) -> Result<()> {
-        let operator = if x.precision() == Precision::Double { self.exact } else { &self.single };
-        whole(operator, between, x, false)?;
-        whole(operator, out, between, true)
+        let operator = if x.precision() == Precision::Double { &self.exact } else { &self.single };
+        operator.apply(between, x, false)?;
+        operator.apply(out, between, true)
     }
-}
-
-/// out = 2κD x or its adjoint, for up to twelve columns.
-fn whole(operator: &Operator, out: &mut Block, x: &Block, dagger: bool) -> Result<()> {
-    (0..2).try_for_each(|p| operator.full(&mut out.0[p], &x.0[p], &x.0[1 - p], dagger))
 }
 
 /// γ₅ times each column.
@@ -85,7 +132,7 @@ pub(super) fn times_gamma5(columns: &Block) -> Result<Block> {
     columns.0.iter().map(|part| part.iter().map(gamma5).collect()).collect::<Result<_>>().map(Block)
 }
 
-impl Dirac {
+impl QuarkOperator {
     /// The `count` modes nearest to zero. `tolerance` gives the residual that all must reach, from the
     /// largest modulus among them.
     pub fn lowest_modes(
@@ -94,15 +141,19 @@ impl Dirac {
         tolerance: &dyn Fn(f64) -> f64,
         progress: Progress,
     ) -> Result<Modes, SolveError> {
-        let unit = 2.0 * self.exact().kappa;
+        let unit = self.fermion().normalisation();
         let mut shortfall = f64::INFINITY;
         for margin in MARGINS {
             let of_square = |square: f64| {
                 let highest = square.max(0.0).sqrt() / unit;
                 (margin * tolerance(highest) * highest * unit * unit).max(ROUNDING)
             };
-            let squared =
-                Squared { exact: self.exact(), single: self.rounded_whole(Precision::Single)? };
+            let squared = Squared {
+                gauge: self.hopping().gauge(),
+                reals: self.fermion().sizes().field_reals,
+                exact: Whole::of(self, Precision::Double)?,
+                single: Whole::of(self, Precision::Single)?,
+            };
             let vectors = lowest(&squared, count.max(FEWEST), &of_square, progress)?.vectors;
             drop(squared);
             let modes = self.signed(vectors, count, tolerance(0.0))?;
@@ -182,11 +233,12 @@ impl Dirac {
     /// Q times up to twelve columns.
     fn hermitian(&self, columns: &Block) -> Result<Block> {
         let mut products = columns.zeros(columns.len(), Precision::Double);
-        whole(self.exact(), &mut products, columns, false)?;
+        let exact = Whole::of(self, Precision::Double)?;
+        exact.apply(&mut products, columns, false)?;
         for field in products.0.iter_mut().flatten() {
-            let turned = gamma5(field)?;
+            let turned = exact.turned(field)?;
             field.clear();
-            field.add_multiple(0.5 / self.exact().kappa, &turned)?;
+            field.add_multiple(1.0 / self.fermion().normalisation(), &turned)?;
         }
         Ok(products)
     }

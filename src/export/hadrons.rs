@@ -9,6 +9,7 @@ use hdf5_pure::{AttrValue, CompoundTypeBuilder, FileBuilder};
 use super::stored::Stored;
 use super::{ExportError, failure};
 use crate::io::write_atomically;
+use crate::params::in_file_name;
 use crate::tasks::{Correlator, Member};
 
 /// Grid's name for ±Γ(n), and that sign. Its σ_μν is γ_μ γ_ν.
@@ -59,7 +60,7 @@ impl<'a> Stem<'a> {
 impl fmt::Display for Stem<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { quarks, source, sink, momentum: [x, y, z] } = self;
-        write!(f, "{}_{source}_{sink}_p{x}_{y}_{z}", quarks.join("-"))
+        write!(f, "{}_{source}_{sink}_p{x}_{y}_{z}", in_file_name(&quarks.join("-")))
     }
 }
 

@@ -6,6 +6,7 @@
 mod hadrons;
 pub mod names;
 mod openqcd;
+pub mod rwms;
 mod series;
 pub mod stored;
 
@@ -58,7 +59,7 @@ pub struct Layouts {
 impl Layouts {
     /// Those that an output folder has files of.
     pub fn found_in(output: &Path) -> Self {
-        Self { hdf5: !hdf5_files(output).is_empty(), openqcd: !openqcd::listed(output).is_empty() }
+        Self { hdf5: !hdf5_files(output).is_empty(), openqcd: !openqcd_files(output).is_empty() }
     }
 
     pub fn any(self) -> bool {
@@ -102,7 +103,7 @@ impl Exports {
             // Only an empty folder goes.
             let _ = fs::remove_dir(folder);
         }
-        let flows = openqcd::listed(output);
+        let flows = openqcd_files(output);
         let replaces_all = replaces_results && current.is_empty();
         let had_flow = !flows.is_empty() && !replaces_all;
         if replaces_results {
@@ -158,7 +159,7 @@ impl Exports {
         Ok(!wanted.is_subset(&present))
     }
 
-    /// Writes the flow of each replica, and returns a line about each file. This reads all results,
+    /// Writes the flow and the weights of each replica, and returns a line about each file. This reads all results,
     /// so call it once, when the job ends or stops.
     pub fn finish(&self) -> Result<Vec<String>, ExportError> {
         if !self.layouts.openqcd {
@@ -170,17 +171,20 @@ impl Exports {
             let Some((replica, number)) = self.series.place(name) else { continue };
             members.entry(replica).or_default().insert(number, name.as_str());
         }
+        let mut count = 0;
         for replica in self.series.replicas() {
             let names = members.remove(replica.as_str()).unwrap_or_default();
-            let path = openqcd::path(&self.output, written.len() + 1);
-            if openqcd::write(&self.output, &names, &path)? {
-                let several = self.series.replicas().len() > 1;
-                let whose = if several { format!(" for the replica {replica}") } else { "".into() };
-                lines.push(format!("wrote {}{whose}", path.display()));
-                written.push(path);
-            }
+            let flow = openqcd::path(&self.output, count + 1);
+            let mut paths =
+                Vec::from_iter(openqcd::write(&self.output, &names, &flow)?.then_some(flow));
+            paths.extend(rwms::write(&self.output, &names, count + 1)?);
+            let several = self.series.replicas().len() > 1;
+            let whose = if several { format!(" for the replica {replica}") } else { "".into() };
+            lines.extend(paths.iter().map(|path| format!("wrote {}{whose}", path.display())));
+            count += usize::from(!paths.is_empty());
+            written.extend(paths);
         }
-        remove(openqcd::listed(&self.output).into_iter().filter(|path| !written.contains(path)))?;
+        remove(openqcd_files(&self.output).into_iter().filter(|path| !written.contains(path)))?;
         Ok(lines)
     }
 }
@@ -191,6 +195,10 @@ pub fn series_folders(output: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
     let replicas = inner.filter(|entry| entry.file_name().to_string_lossy().starts_with(REPLICA));
     [output.join(HDF5)].into_iter().chain(replicas.map(|entry| entry.path()))
+}
+
+fn openqcd_files(output: &Path) -> Vec<PathBuf> {
+    [openqcd::listed(output), rwms::listed(output)].concat()
 }
 
 /// All HDF5 files of an output folder, by their folder and their number.

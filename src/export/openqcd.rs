@@ -17,9 +17,15 @@ pub fn path(output: &Path, replica: usize) -> PathBuf {
 
 /// The files of all replicas that an output folder holds.
 pub fn listed(output: &Path) -> Vec<PathBuf> {
+    numbered_files(output, "flowr", &[".ms.dat"])
+}
+
+/// Those whose names are a `start`, a number and one of the `endings`.
+pub(super) fn numbered_files(output: &Path, start: &str, endings: &[&str]) -> Vec<PathBuf> {
     let is_ours = |name: &str| {
-        let replica = name.strip_prefix("flowr").and_then(|rest| rest.strip_suffix(".ms.dat"));
-        replica.is_some_and(|replica| replica.parse::<usize>().is_ok())
+        let number =
+            |ending: &&str| name.strip_prefix(start)?.strip_suffix(ending)?.parse::<usize>().ok();
+        endings.iter().any(|ending| number(ending).is_some())
     };
     let entries = fs::read_dir(output).into_iter().flatten().flatten();
     entries.filter(|e| e.file_name().to_str().is_some_and(is_ours)).map(|e| e.path()).collect()

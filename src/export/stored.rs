@@ -7,9 +7,12 @@ use std::{fs, io};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::deck::Numbering;
+use crate::deck::{NeededFactor, Numbering};
 use crate::quarks::Channel;
-use crate::tasks::{Correlator, FlowHistory, Rows, Section, SolveRow, ThreePointRow, WilsonLoop};
+use crate::tasks::{
+    Correlator, FlowHistory, Rows, Section, SolveRow, ThreePointRow, WeightRow, WilsonLoop,
+};
+use crate::update::hmc::Tuning;
 
 /// The version of the layout of results and checkpoints. A later one must still read these.
 pub const FORMAT: u32 = 1;
@@ -43,6 +46,8 @@ pub struct Stored {
     pub baryons: Vec<Correlator>,
     #[serde(default)]
     pub three_point: Vec<ThreePointRow>,
+    #[serde(default)]
+    pub weights: Vec<WeightRow>,
     pub flow: Option<FlowHistory>,
     #[serde(default)]
     pub wilson_loops: Vec<WilsonLoop>,
@@ -65,6 +70,8 @@ pub struct Run {
     pub overwrite: Option<String>,
     /// Of the gauge file, while it is untouched.
     pub file_stamp: Option<String>,
+    /// Those of the chain in another folder that saved the gauge file.
+    pub needed_weights: Option<Vec<NeededFactor>>,
     /// See [`Stored::has_wrong_slices`].
     pub wrong_slices: bool,
 }
@@ -121,7 +128,8 @@ pub struct Configuration {
     pub plaquette_spatial: Option<f64>,
     pub link_trace: Option<f64>,
     pub polyakov: Option<[f64; 2]>,
-    /// The bits of the file that was read.
+    /// The format of the file that was read, and its bits.
+    pub format: Option<String>,
     pub precision: Option<usize>,
     pub fingerprint: Option<String>,
 }
@@ -146,6 +154,9 @@ pub struct Chain {
     pub terms: Vec<Term>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spectra: Vec<Spectrum>,
+    /// What a chain that tunes itself has chosen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
 }
 
 impl Chain {
@@ -172,7 +183,7 @@ pub struct Term {
     pub iterations: Vec<usize>,
 }
 
-/// The extreme singular values of a sea quark of one flavour, and the range that they must keep to.
+/// The extreme singular values of a sea quark with a rational function, and the range that they must keep to.
 #[derive(Serialize, Deserialize)]
 pub struct Spectrum {
     pub quark: String,
@@ -219,6 +230,8 @@ impl Stored {
                 .all(|c| [c.re.len(), c.im.len()] == [slices; 2] && c.separation < slices)
         {
             Some("a correlator does not fit the lattice")
+        } else if !self.weights.iter().all(WeightRow::is_whole) {
+            Some("the lists of a weight do not fit each other")
         } else if self.flow.as_ref().is_some_and(|flow| !flow.is_whole(slices)) {
             Some("the lists of the flow do not fit each other")
         } else {

@@ -12,8 +12,10 @@ use tracing::warn;
 
 use super::configuration::Configuration;
 use super::output::{CONFIGURATIONS, HISTORY, write_json};
+use crate::deck::{Deck, NeededFactor};
 use crate::export::stored::{self, Chain, FORMAT};
-use crate::io::WriteError;
+use crate::io::{WriteError, stated_weights};
+use crate::tasks::Kind;
 
 /// The folder for what belongs to a chain that another of the same name has superseded.
 const SUPERSEDED: &str = "superseded";
@@ -59,6 +61,23 @@ impl History {
     /// That of a configuration, from its own file or else from its result. Not collective.
     pub fn read(output: &Path, name: &str) -> Option<Self> {
         Self::read_own(output, name).or_else(|| Self::read_from_result(output, name))
+    }
+
+    /// The factors that the `links` of a `file` need, if it says so or lies where a chain has saved it. Not
+    /// collective.
+    pub fn factors_of(
+        file: &Path,
+        links: &Configuration,
+        kinds: &[Kind],
+    ) -> Option<Vec<NeededFactor>> {
+        if let Some(stated) = stated_weights(file).and_then(|text| serde_json::from_str(&text).ok())
+        {
+            return Some(stated);
+        }
+        let file = file.canonicalize().ok()?;
+        let history = Self::read(file.parent()?.parent()?, file.file_name()?.to_str()?)?;
+        history.configuration.as_stored_in(links)?;
+        Some(Deck::stored(kinds, &history.run.origin.deck)?.needed_factors())
     }
 
     fn read_own(output: &Path, name: &str) -> Option<Self> {

@@ -3,12 +3,12 @@
 //! A key counts unless it is known to be harmless, so a new one is safe by default. Each comparison
 //! fails with words that follow the name of the earlier deck's file.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Map, Value, json};
 
 use crate::deck::{Deck, Links, Start};
-use crate::quarks::SourceKind;
+use crate::quarks::{Factor, SourceKind};
 
 /// Keys that change no number. Files are known by their links.
 const HARMLESS_STARTS: [&str; 8] = [
@@ -26,11 +26,14 @@ const HARMLESS_STARTS: [&str; 8] = [
 const TOLERANCE: &str = ".solver.tolerance";
 
 /// The range of a rational approximation changes a chain's bits, but not its weight. A chain that has
-/// left its range goes on with a wider one.
+/// left its range goes on with a wider one. With given poles, the range is part of [`WEIGHTS`].
 const RANGE: &str = ".range";
 
 /// The flavours of each sea quark, as one value however the deck lists them.
 const SEA: &str = "generate.hmc.sea";
+
+/// The regulators and the rational functions that weights correct, likewise.
+const WEIGHTS: &str = "generate.hmc.sea's weights";
 
 const SEED: &str = "run.seed";
 
@@ -82,7 +85,7 @@ impl Physics {
         tables.into_iter().for_each(|(table, value)| flatten(table, value, &mut keys));
         keys.retain(|key, _| {
             let is_harmless = HARMLESS_STARTS.iter().any(|start| key.starts_with(start))
-                || (key.starts_with(SEA) && key.ends_with(RANGE))
+                || (key.starts_with(SEA) && (key.ends_with(RANGE) || key.ends_with(".sign")))
                 || (key.starts_with("source.") && key.ends_with(".count"))
                 || (key == "gauge.reunitarise" && matches!(deck.links(), Some(Links::Start(_))));
             !is_harmless
@@ -94,6 +97,10 @@ impl Physics {
         keys.insert(SEED.into(), deck.run.seed.into());
         if deck.generate.is_some() {
             keys.insert(SEA.into(), json!(deck.sea()));
+            let factors = deck.factors().into_iter().filter(|&(_, factor)| factor != Factor::Sign);
+            let factors =
+                BTreeSet::from_iter(factors.map(|(quark, factor)| format!("{quark}: {factor}")));
+            keys.extend((!factors.is_empty()).then(|| (WEIGHTS.into(), json!(factors))));
         }
         Self { deck: deck.clone(), keys, measured, sea, gauge_dependent }
     }
@@ -114,8 +121,10 @@ impl Physics {
     pub fn shares_the_ensemble_of(&self, earlier: &Self) -> Result<(), String> {
         let are_chains = self.deck.generate.is_some() && earlier.deck.generate.is_some();
         self.agrees(earlier, |key| {
-            let is_action = ["generate.action", "generate.beta", SEA].contains(&key)
-                || (is_of(key, &self.sea) && !key.ends_with(TOLERANCE));
+            let is_action =
+                ["generate.action", "generate.c1", "generate.cg", "generate.beta", SEA, WEIGHTS]
+                    .contains(&key)
+                    || (is_of(key, &self.sea) && !key.ends_with(TOLERANCE));
             key.starts_with("lattice.") || (are_chains && is_action)
         })
     }

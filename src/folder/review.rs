@@ -249,10 +249,9 @@ impl<'a> Review<'a> {
             match self.contradiction(summary, true)? {
                 None if !deck.run.overwrite || summary.overwrite == self.earlier.overwrite => {
                     let rows = || stored::rows(&path, &sections).unwrap_or_default();
-                    let done =
-                        if deck.has_measurements() { graph.done(&rows()) } else { Vec::new() };
-                    self.earlier.lacking += done.iter().filter(|&&is_done| !is_done).count();
-                    if !done.contains(&false) {
+                    let lacking = if deck.has_measurements() { graph.lacking(&rows()) } else { 0 };
+                    self.earlier.lacking += lacking;
+                    if lacking == 0 {
                         self.earlier.results.extend([entry]);
                     } else {
                         self.earlier.incomplete.extend([entry]);

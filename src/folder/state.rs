@@ -8,7 +8,7 @@ use super::history::{History, Origin};
 use super::output::CHECKPOINTS;
 use crate::deck::{Deck, Generate, Links};
 use crate::export::stored;
-use crate::update::hmc::Trajectory;
+use crate::update::hmc::{Trajectory, Tuning};
 
 /// Within a chain's folder, where links go that have lost their `state.json`.
 pub const ORPHANS: &str = "orphans";
@@ -31,6 +31,8 @@ pub struct State {
     pub plaquette: Vec<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trajectories: Vec<Trajectory>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tuning: Option<Tuning>,
 }
 
 impl State {

@@ -5,22 +5,22 @@ use super::links::Rows;
 use super::staples::{Line, PLAQUETTES, RECTANGLES, other_direction};
 use super::su3::Matrix;
 use super::sweep::deepen_halo;
-use super::{Gauge, GaugeAction, Tangent, rectangles};
+use super::{Gauge, GaugeCoefficients, Tangent, rectangles};
 use crate::runtime::Result;
 use crate::runtime::trace::{Real, Value, repeat};
 
-impl GaugeAction {
+impl GaugeCoefficients {
     /// A copy of the links in SU(3), with the halo that this action's loops need. Collective.
     pub fn working_copy(self, gauge: &Gauge) -> Result<Gauge> {
         let mut copy = gauge.duplicate()?;
         copy.reunitarise()?;
-        if self != Self::Wilson {
+        if self.has_rectangles() {
             copy.links.iter_mut().try_for_each(deepen_halo)?;
         }
         Ok(copy)
     }
 
-    /// S on a [`GaugeAction::working_copy`], but for a constant. Collective.
+    /// S on a [`Self::working_copy`], but for a constant. Collective.
     pub fn value(self, gauge: &Gauge, beta: f64) -> Result<f64> {
         let mut kernel = gauge.lattice().kernel("gauge_action");
         let (links, total) = (Rows::Two.read(&mut kernel, &gauge.links), kernel.reductions(1));
@@ -29,11 +29,11 @@ impl GaugeAction {
                 let line = Line::new(x, mu);
                 let staples = repeat(3, Matrix::zero(), |i, sum| {
                     let nu = other_direction(mu, i, 4);
-                    let weight = gauge.time().loop_weight(x, mu, nu);
+                    let weight = self.weight(gauge.time(), x, mu, nu);
                     // A plaquette is met from two of its links, and an upright rectangle from one.
-                    let [c0, c1] = [0.5 - 4.0 * self.c1(), self.c1()].map(Real::parameter);
+                    let [c0, c1] = [0.5 - 4.0 * self.c1, self.c1].map(Real::parameter);
                     let plane = links.plane(line, nu, [mu, nu]);
-                    let rectangles = &RECTANGLES[..usize::from(self != Self::Wilson)];
+                    let rectangles = &RECTANGLES[..usize::from(self.has_rectangles())];
                     plane.add(
                         plane.add(sum, weight * c0, &PLAQUETTES[..1]),
                         weight * c1,
@@ -47,11 +47,12 @@ impl GaugeAction {
         Ok(-beta / 3.0 * totals.sum(0))
     }
 
-    /// The force β TA(UC†) / 3 on a [`GaugeAction::working_copy`]. Collective.
+    /// The force β TA(UC†) / 3 on a [`Self::working_copy`]. Collective.
     pub fn force(self, gauge: &Gauge, beta: f64) -> Result<Tangent> {
-        match self {
-            Self::Wilson => self.force_link_by_link(gauge, beta),
-            _ => rectangles::force(gauge, [1.0 - 8.0 * self.c1(), self.c1()], beta / 3.0),
+        if self.has_rectangles() {
+            rectangles::force(gauge, self, beta / 3.0)
+        } else {
+            self.force_link_by_link(gauge, beta)
         }
     }
 

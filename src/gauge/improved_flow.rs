@@ -8,7 +8,7 @@ use super::algebra::Algebra;
 use super::links::Rows;
 use super::open::Time;
 use super::su3::Matrix;
-use super::{GaugeAction, Links};
+use super::{GaugeAction, GaugeCoefficients, Links};
 use crate::lattice::{Field, FieldRefs, Lattice, Site, Sites};
 use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real, Value};
@@ -25,7 +25,8 @@ pub(super) fn symanzik_force(links: &[Field; 4], time: Time) -> Result<[Field; 4
     let mut kernel = lattice.kernel("symanzik_flow_force");
     let (links, to) = (Rows::Three.read(&mut kernel, links), kernel.overwrite_each(&mut force));
     kernel.run_on_links(4, |x, mu| {
-        let staples = GaugeAction::Symanzik.shared_staples(time, links, (x, mu));
+        let staples =
+            GaugeCoefficients::from(GaugeAction::Symanzik).shared_staples(time, links, (x, mu));
         // The links within an open boundary have half the metric.
         let metric = mu.less(3).select(time.on_boundary(x, 2.0), 1.0.into());
         to.at(mu).store(x, Algebra::part_of(staples * links.at(x, mu).dagger(), metric));

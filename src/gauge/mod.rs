@@ -28,7 +28,7 @@ mod tangent;
 pub(crate) mod tests;
 mod wilson_loops;
 
-pub use action::GaugeAction;
+pub use action::{GaugeAction, GaugeCoefficients};
 pub(crate) use algebra::{Algebra, anti_hermitian};
 pub use energy::FlowObservables;
 pub use fixing::{Fixing, GaugeCondition};

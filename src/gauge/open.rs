@@ -46,11 +46,6 @@ impl Time {
         (mu.equals(3) & x.coordinates()[3].equals(Int::parameter(last))).select(absent, present)
     }
 
-    /// The weight in the action of a loop through x in the plane μν: ½ within an open boundary.
-    pub fn loop_weight(self, x: Site, mu: Int, nu: Int) -> Real {
-        (mu.less(3) & nu.less(3)).select(self.on_boundary(x, 0.5), 1.0.into())
-    }
-
     /// `factor` where x lies on an open boundary, and else 1.
     pub fn on_boundary(self, x: Site, factor: f64) -> Real {
         let Self::Open { last } = self else { return 1.0.into() };

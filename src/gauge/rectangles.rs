@@ -17,7 +17,7 @@ use std::array::from_fn;
 use super::algebra::Algebra;
 use super::links::Rows;
 use super::su3::Matrix;
-use super::{Gauge, Links, Tangent};
+use super::{Gauge, GaugeCoefficients, Links, Tangent};
 use crate::lattice::{Field, Site, Sites};
 use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real, Value};
@@ -58,16 +58,15 @@ fn product(a: Matrix, b: Matrix) -> Matrix {
     Rows::Two.complete(a * b)
 }
 
-/// `factor` TA(UC†), where C has the plaquettes with the weight `c0` and the rectangles with `c1`.
-/// Collective.
-pub(super) fn force(gauge: &Gauge, [c0, c1]: [f64; 2], factor: f64) -> Result<Tangent> {
+/// `factor` TA(UC†), where C has the plaquettes and the rectangles of the `action`. Collective.
+pub(super) fn force(gauge: &Gauge, action: GaugeCoefficients, factor: f64) -> Result<Tangent> {
     let field = |reals| Field::new(gauge.lattice(), Sites::All { halo: 1 }, reals);
     let mut force = Tangent::zero(gauge.lattice());
     let mut staples = field(4 * STAPLE);
     let mut far: [Field; 6] = from_fn(|_| field(2 * Algebra::REALS));
     for (plane, far) in PLANES.into_iter().zip(&mut far) {
         store_staples(gauge, plane, &mut staples)?;
-        add_plane(gauge, plane, &staples, [c0 / c1, c1 * factor], (&mut force, far))?;
+        add_plane(gauge, plane, &staples, (action, factor), (&mut force, far))?;
     }
     add_far_links(gauge, &far, &mut force)?;
     Ok(force)
@@ -99,14 +98,16 @@ fn store_staples(gauge: &Gauge, plane: [usize; 2], staples: &mut Field) -> Resul
 }
 
 /// Adds to `force` that on each plaquette's bottom and left link. That on its top and right link goes
-/// to `far`, from loops that start at the far corner. A plaquette weighs `ratio` times a rectangle.
+/// to `far`, from loops that start at the far corner.
 fn add_plane(
     gauge: &Gauge,
     plane: [usize; 2],
     staples: &Field,
-    [ratio, factor]: [f64; 2],
+    (action, factor): (GaugeCoefficients, f64),
     (force, far): (&mut Tangent, &mut Field),
 ) -> Result<()> {
+    // A plaquette weighs this many times a rectangle.
+    let ratio = (1.0 - 8.0 * action.c1) / action.c1;
     let mut kernel = gauge.lattice().kernel("rectangle_force");
     let (links, staples) = (gauge.read(&mut kernel), kernel.read(staples));
     let near = kernel.update_each(force.0.get_disjoint_mut(plane).expect("a plane has two axes"));
@@ -120,7 +121,7 @@ fn add_plane(
             let [a, b] = staples.load_from(y, side * STAPLE);
             Matrix::from_rows(a, b)
         };
-        let factor = gauge.time().loop_weight(x, mu, nu) * Real::parameter(factor);
+        let factor = action.weight(gauge.time(), x, mu, nu) * Real::parameter(action.c1 * factor);
         // Each path with a detour around one link. Those that come back are reversed.
         let no_bottom = product(staple(x.backward(nu), 2), right);
         let no_right = product(bottom, staple(x.forward(mu), 3));

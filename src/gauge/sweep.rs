@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::links::Rows;
 use super::su3::Matrix;
-use super::{Gauge, GaugeAction};
+use super::{Gauge, GaugeCoefficients};
 use crate::lattice::{Field, Lattice, Parity, Site, Sites};
 use crate::runtime::trace::{Int, Value};
 use crate::runtime::{Buffer, Result};
@@ -21,11 +21,11 @@ impl Gauge {
     pub(crate) fn sweep(
         &mut self,
         name: &'static str,
-        action: GaugeAction,
+        action: GaugeCoefficients,
         new: impl Fn(Site, Int, Matrix, Matrix) -> Matrix,
     ) -> Result<()> {
         let (lattice, time) = (self.lattice().clone(), self.time());
-        let has_rectangles = action != GaugeAction::Wilson;
+        let has_rectangles = action.has_rectangles();
         let size = lattice.geometry().size();
         assert!(size.iter().all(|&n| n >= action.smallest_extent()), "{action:?} on {size:?}");
         if has_rectangles && self.colours.is_none() {

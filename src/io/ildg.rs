@@ -37,7 +37,7 @@ pub fn plaquette(remarks: &Xml<'_>) -> Option<Claim> {
 ///
 /// SciDAC's records lead, for readers built on QIO. Grid insists on a logical file name, which QIO
 /// looks for right after the format. lyncs_io hands the format to an XML parser that stops at a NUL.
-pub fn head(size: [usize; 4], precision: Precision, length: u64) -> Vec<u8> {
+pub fn head(size: [usize; 4], precision: Precision, weights: Option<&str>, length: u64) -> Vec<u8> {
     let ([x, y, z, t], bits) = (size, precision.bits());
     let format = format!(
         "<ildgFormat xmlns=\"http://www.lqcd.org/ildg\" \
@@ -47,7 +47,7 @@ pub fn head(size: [usize; 4], precision: Precision, length: u64) -> Vec<u8> {
          <lx>{x}</lx><ly>{y}</ly><lz>{z}</lz><lt>{t}</lt></ildgFormat>"
     );
     [
-        scidac::descriptions(size, precision),
+        scidac::descriptions(size, precision, weights),
         lime::text_record(FORMAT, 0, &[lime::XML_DECLARATION, &format].concat()),
         // Only a catalogue can give a real one.
         lime::text_record(LOGICAL_NAME, 0, "lfn://latqcd/unregistered"),

@@ -48,8 +48,9 @@ pub use format::Format;
 pub(crate) use format::Save;
 pub(crate) use load::{Loaded, NOT_SU3, Summary};
 pub(crate) use read::GaugeFile;
+pub(crate) use scidac::stated_weights;
 pub(crate) use volume::{Data, Volume};
-pub(crate) use write::{Target, write_buffer_bytes, write_gauge};
+pub(crate) use write::{Target, write_buffer_bytes, write_gauge, write_weighted_gauge};
 pub(crate) use write_volume::{NewRecord, write_volume};
 
 /// The real numbers in the four links of a site.

@@ -2,6 +2,9 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use html_escape::{decode_html_entities, encode_text};
 
 use super::checksum::{Kind, Stated, Words};
 use super::error::{Cause, quoted};
@@ -17,6 +20,9 @@ pub const DATA: &str = "scidac-binary-data";
 pub const CHECKSUM: &str = "scidac-checksum";
 /// The numbers of the sites in one part of a volume, as big-endian 32-bit integers.
 const SITES: &str = "scidac-sitelist";
+
+/// Our element of [`FILE_INFO`].
+const WEIGHTS: &str = "latqcdWeights";
 
 /// Refuses a part of a volume, unless it is the only one and has the sites in natural order.
 pub fn require_whole(file: &File, records: &[Record]) -> Result<(), Cause> {
@@ -136,18 +142,28 @@ impl RecordKind<'_> {
     }
 }
 
-/// The four XML records that open a file of links.
-pub fn descriptions(size: [usize; 4], precision: Precision) -> Vec<u8> {
+/// The four XML records that open a file of links, with the text that says what `weights` they need.
+pub fn descriptions(size: [usize; 4], precision: Precision, weights: Option<&str>) -> Vec<u8> {
     let datatype = &format!("QDP_{}3_ColorMatrix", precision.letter());
     let typesize = 18 * precision.bits() / 8;
     let kind = RecordKind { datatype, precision, spins: 1, typesize, count: 4 };
-    let file = file_head(size, "<info>written by latqcd</info>");
+    let weights = weights.map(|text| format!("<{WEIGHTS}>{}</{WEIGHTS}>", encode_text(text)));
+    let file =
+        file_head(size, &format!("<info>written by latqcd{}</info>", weights.unwrap_or_default()));
     [file, kind.descriptions("<info>SU(3) gauge field</info>")].concat()
 }
 
+/// That text, if the file at `path` has one.
+pub fn stated_weights(path: &Path) -> Option<String> {
+    let file = File::open(path).ok()?;
+    let records = lime::records(&file, file.metadata().ok()?.len()).ok()?;
+    let info = Xml::read(&file, records.iter().find(|record| record.kind == FILE_INFO)?).ok()?;
+    Some(decode_html_entities(info.tag(WEIGHTS)?).into())
+}
+
 /// Everything before `length` bytes of links.
-pub fn head(size: [usize; 4], precision: Precision, length: u64) -> Vec<u8> {
-    [descriptions(size, precision), lime::header(DATA, 0, length)].concat()
+pub fn head(size: [usize; 4], precision: Precision, weights: Option<&str>, length: u64) -> Vec<u8> {
+    [descriptions(size, precision, weights), lime::header(DATA, 0, length)].concat()
 }
 
 /// Everything after the links, which need no padding.

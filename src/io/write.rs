@@ -43,13 +43,23 @@ impl From<Format> for Target {
 /// The folder must exist and be shared by all ranks. A file at `path` is replaced only after the
 /// new one has been read back from the storage and found whole.
 pub fn write_gauge(path: &Path, target: impl Into<Target>, gauge: &Gauge) -> Result<(), Failure> {
+    write_weighted_gauge(path, target, gauge, None)
+}
+
+/// The same, with a text that says what `weights` the links need. Only ILDG and SciDAC files have room for it.
+pub fn write_weighted_gauge(
+    path: &Path,
+    target: impl Into<Target>,
+    gauge: &Gauge,
+    weights: Option<&str>,
+) -> Result<(), Failure> {
     let target = target.into();
     assert!(target.format.encodings().contains(&target.encoding), "{target:?} cannot be written");
     let means = match target.format {
         Format::Ildg | Format::Scidac | Format::Milc => [0.0; 2],
         _ => [gauge.plaquette()?.total, gauge.link_trace()?],
     };
-    let writer = Writer { target, gauge, links: gauge.on_host()?, means };
+    let writer = Writer { target, gauge, links: gauge.on_host()?, means, weights };
     let (length, comm) = (writer.plan().pieces.length, gauge.lattice().comm());
     let result = store::create(path, length, comm, |path| writer.fill(path));
     Ok(result.map_err(|cause| WriteError::new(path, cause))?)
@@ -72,6 +82,7 @@ struct Writer<'a> {
     links: HostLinks<'a>,
     /// The plaquette and the link trace, if the header has them.
     means: [f64; 2],
+    weights: Option<&'a str>,
 }
 
 impl Writer<'_> {
@@ -144,8 +155,12 @@ impl Writer<'_> {
         let (Target { format, encoding }, size) = (self.target, self.geometry().size());
         let (precision, open) = (encoding.precision, self.gauge.is_open());
         match format {
-            Format::Ildg => (ildg::head(size, precision, self.length()), scidac::tail(words)),
-            Format::Scidac => (scidac::head(size, precision, self.length()), scidac::tail(words)),
+            Format::Ildg => {
+                (ildg::head(size, precision, self.weights, self.length()), scidac::tail(words))
+            }
+            Format::Scidac => {
+                (scidac::head(size, precision, self.weights, self.length()), scidac::tail(words))
+            }
             Format::Nersc => (nersc::head(size, encoding, open, self.means, words), Vec::new()),
             Format::Hirep => (hirep::head(size, self.means[0]), Vec::new()),
             Format::Milc => (milc::head(size, encoding.order, words), Vec::new()),

@@ -9,6 +9,7 @@ use tracing::warn;
 use super::inspect::with_links;
 use crate::comm::{Comm, on_rank_0};
 use crate::error::{JobError, Result};
+use crate::folder::output::from_rank_0;
 use crate::io::{self, ByteOrder, Format, GaugeFile, Target};
 
 /// Verifies the links of `input`, and writes them to `output` as they are. Collective.
@@ -22,6 +23,7 @@ pub fn convert(
     on_rank_0(&**comm, || check_output(input.path(), output, overwrite))
         .map_err(|why| JobError::Input(format!("cannot write {}: {why}", output.display())))?;
 
+    let weights = from_rank_0(&**comm, || io::stated_weights(input.path()));
     let Target { format, encoding } = target;
     with_links(input, comm, &|loaded| {
         // Such a format rounds the links without being asked to.
@@ -35,7 +37,7 @@ pub fn convert(
                  only Grid does, and only in 64 bits; leave out --endian for one that all read"
             );
         }
-        io::write_gauge(output, target, &loaded.gauge)?;
+        io::write_weighted_gauge(output, target, &loaded.gauge, weights.as_deref())?;
         Ok(format!("wrote {}: {format}, {encoding}\n", output.display()))
     })
 }

@@ -12,7 +12,7 @@ use tracing::info;
 use super::context::Job;
 use super::machine::RunRecord;
 use crate::comm::on_rank_0;
-use crate::deck::Deck;
+use crate::deck::{Deck, NeededFactor};
 use crate::error::{JobError, Result};
 use crate::export::names::FOLDER_MARK;
 use crate::export::stored::{self, Chain, FORMAT};
@@ -22,6 +22,7 @@ use crate::folder::history::History;
 use crate::folder::output::{from_rank_0, write_json};
 use crate::folder::physics::Physics;
 use crate::gauge::Gauge;
+use crate::io::GaugeFile;
 use crate::tasks::{Context, Graph, RowId, Section};
 
 /// The lists that every result has.
@@ -60,6 +61,8 @@ struct Run<'a> {
     chain_deck: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     hmc: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    needed_weights: Option<Vec<NeededFactor>>,
 }
 
 /// A configuration, as its result describes it.
@@ -67,8 +70,8 @@ pub struct Subject<'a> {
     pub links: &'a Configuration,
     /// If a chain of this folder made it.
     pub history: Option<&'a History>,
-    /// Of the file of `gauge.files` that holds it.
-    pub file_stamp: Option<&'a str>,
+    /// The file of `gauge.files` that holds it.
+    pub file: Option<&'a GaugeFile>,
     /// The file that it has just been saved to.
     pub saved: Option<PathBuf>,
 }
@@ -229,6 +232,10 @@ impl<'a> Measuring<'a> {
             let decks =
                 base.filter(|_| draft.rows.has_more_than(&self.rows)).map(stored::Run::decks);
             let origin = subject.history.map(|history| &history.run.origin);
+            let beside = |file: &GaugeFile| {
+                History::factors_of(file.path(), subject.links, &job.deck.kinds())
+            };
+            let needed = subject.file.filter(|_| origin.is_none()).and_then(beside);
             let run = Run {
                 earlier_decks: decks
                     .into_iter()
@@ -242,7 +249,8 @@ impl<'a> Measuring<'a> {
                     .overwrite
                     .as_deref()
                     .or(base.and_then(|run| run.overwrite.as_deref())),
-                file_stamp: subject.file_stamp,
+                file_stamp: subject.file.map(GaugeFile::stamp),
+                needed_weights: needed.or(base.and_then(|run| run.needed_weights.clone())),
                 start_fingerprint: origin.and_then(|origin| origin.start_fingerprint.as_deref()),
                 key: origin.and_then(|origin| origin.key.as_deref()),
                 chain_deck: origin

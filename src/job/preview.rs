@@ -160,7 +160,11 @@ fn steps(deck: &Deck, size: Option<[usize; 4]>) -> Vec<String> {
         };
         steps.push(format!(
             "{} update(s), and {} before the first: {} with {update}, {} action, beta = {:?}",
-            chain.separation, chain.thermalize, chain.algorithm, chain.action, chain.beta
+            chain.separation,
+            chain.thermalize,
+            chain.algorithm,
+            chain.action_name(),
+            chain.beta
         ));
         steps.extend(hmc.iter().flat_map(trajectories::describe));
         steps.extend((chain.save != Save::None).then(|| format!("saving it as {}", chain.save)));

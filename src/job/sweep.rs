@@ -260,8 +260,8 @@ fn visit(
         let (next, geometry) = (next.clone(), lattice.geometry().clone());
         thread::spawn(move || next.prefetch(&geometry))
     });
-    let file_stamp = item.file.map(GaugeFile::stamp);
-    let subject = Subject { links: &links, history: history.as_ref(), file_stamp, saved: None };
+    let subject =
+        Subject { links: &links, history: history.as_ref(), file: item.file, saved: None };
     campaign.measure(claim, Some(&Arc::new(gauge)), subject)?;
     // Only here, so that a slow disk delays no stop and no failure.
     reader.map_or(Ok(()), thread::JoinHandle::join).expect("fetching a file cannot fail");

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 use tracing::{info, warn};
 
@@ -12,7 +13,10 @@ use crate::deck::{Deck, Generate};
 use crate::error::{JobError, Result};
 use crate::export::stored::{Chain, Spectrum, Term};
 use crate::gauge::Gauge;
-use crate::update::hmc::{Flavours, Hmc, HmcError, Seconds, Trajectory};
+use crate::lattice::Geometry;
+use crate::math::rational::Approximation;
+use crate::solver::Method;
+use crate::update::hmc::{Flavours, Hmc, HmcError, Regulator, Seconds, Trajectory, Tuning};
 
 /// While a chain thermalises, a rejection with a larger ΔH than the first doubles its steps, and an
 /// acceptance with a smaller |ΔH| than the second halves them again.
@@ -25,7 +29,23 @@ const STUCK: usize = 10;
 /// The chain's HMC on a lattice of this size, if that is its algorithm. It lacks the chain's key.
 pub fn hmc(deck: &Deck, size: [usize; 4]) -> Option<Hmc> {
     let chain = deck.generate.as_ref()?;
-    Some(chain.hmc.as_ref()?.build(chain.action, chain.beta, &deck.quarks, deck.run.seed, size))
+    Some(chain.hmc.as_ref()?.build(
+        chain.coefficients(),
+        chain.beta,
+        &deck.quarks,
+        deck.run.seed,
+        size,
+    ))
+}
+
+/// The same on these ranks. Without room for it, `auto` takes no multigrid.
+pub fn hmc_on(deck: &Deck, geometry: &Geometry, has_room: bool) -> Option<Hmc> {
+    let mut hmc = hmc(deck, geometry.size())?;
+    for quark in hmc.sea.iter_mut().filter(|quark| quark.multigrid.is_some()) {
+        let may = has_room || quark.solver.method == Method::Multigrid;
+        quark.multigrid = deck.quarks[&quark.name].multigrid_on(geometry).filter(|_| may);
+    }
+    Some(hmc)
 }
 
 /// The lines of `latqcd check` on the levels and their forces.
@@ -48,14 +68,31 @@ pub fn describe(hmc: &Hmc) -> Vec<String> {
     });
     let quarks = hmc.sea.iter().map(|quark| match quark.flavours {
         Flavours::Two => {
-            let plan = quark.multigrid.as_ref().map(|plan| format!(", by a multigrid with {plan}"));
-            format!("  two flavours of {}{}", quark.name, plan.unwrap_or_default())
+            let regulator = quark
+                .regulator
+                .map(|Regulator { kind, mu }| format!(", regulated by mu = {mu:?} of kind {kind}"));
+            let when = if quark.solver.method == Method::Auto { ", where that wins," } else { "" };
+            let plan =
+                quark.multigrid.as_ref().map(|plan| format!(", by a multigrid{when} with {plan}"));
+            format!(
+                "  two flavours of {}{}{}",
+                quark.name,
+                regulator.unwrap_or_default(),
+                plan.unwrap_or_default()
+            )
         }
-        Flavours::One { range, .. } => {
-            format!("  one flavour of {}, by {} poles for {range:?}", quark.name, quark.poles())
+        Flavours::Root(Approximation { range, .. }) => {
+            let what =
+                if quark.flavours_of_field() == 2 { "the doublet" } else { "one flavour of" };
+            format!("  {what} {}, by {} poles for {range:?}", quark.name, quark.poles())
         }
     });
-    quarks.chain(levels).collect()
+    let Some(tuner) = &hmc.tuner else { return quarks.chain(levels).collect() };
+    let tuning = format!(
+        "  thermalisation tunes the trajectories for an acceptance of {:?}",
+        tuner.acceptance
+    );
+    quarks.chain([tuning]).collect()
 }
 
 /// `run.hmc` in a result file: what this job's trajectories since the last result have cost.
@@ -76,20 +113,52 @@ pub struct Trajectories {
 }
 
 impl Trajectories {
-    pub fn new(deck: &Deck, size: [usize; 4], key: &str, shares_staples: bool) -> Option<Self> {
-        let hmc = Hmc { key: key.into(), shares_staples, ..hmc(deck, size)? };
+    pub fn new(job: &Job, geometry: &Geometry, key: &str, shares_staples: bool) -> Option<Self> {
+        let hmc = hmc_on(job.deck, geometry, job.multigrid_shortage.is_none())?;
+        if let Some(shortage) = &job.multigrid_shortage
+            && hmc_on(job.deck, geometry, true)?
+                .sea
+                .iter()
+                .zip(&hmc.sea)
+                .any(|(a, b)| a.multigrid.is_some() != b.multigrid.is_some())
+        {
+            warn!(
+                "auto takes no multigrid in trajectories, however light their quarks, so this chain may part from one that has the memory: {shortage}"
+            );
+        }
+        let hmc = Hmc { key: key.into(), shares_staples, ..hmc };
         Some(Self { hmc, cost: Cost::default(), rejections: 0 })
     }
 
-    /// Makes this `update`, which follows the `earlier` ones since the last configuration. Unless
-    /// it is a [`JobError::Device`], every rank has the same error, and the links are unchanged.
+    pub fn tunes_itself(&self) -> bool {
+        self.hmc.tuner.is_some()
+    }
+
+    pub fn fits(&self, tuning: &Tuning) -> bool {
+        tuning.fits(&self.hmc)
+    }
+
+    /// The tuning that all trajectories of thermalisation have found, which it logs.
+    pub fn freeze(&self, chain: &Generate, all: &[Trajectory]) -> Tuning {
+        let tuning = self.hmc.best_tuning(all);
+        let lines = chain.hmc.as_ref().expect("the chain has trajectories").lines(&tuning);
+        let acceptance = 100.0 * self.hmc.expected_acceptance(all, &tuning);
+        info!(
+            "the chain is tuned for an acceptance of about {acceptance:.0}%, and goes on with\n{}",
+            lines.trim_end()
+        );
+        tuning
+    }
+
+    /// Makes this `update`, which follows the `earlier` ones since the last configuration, with the chain's
+    /// `tuning` once it has one. Unless it is a [`JobError::Device`], every rank has the same error, and the links are unchanged.
     pub fn advance(
         &mut self,
         job: &Job,
         chain: &Generate,
         gauge: &mut Arc<Gauge>,
         update: u32,
-        earlier: &[Trajectory],
+        (earlier, tuning): (&[Trajectory], Option<&Tuning>),
     ) -> Result<Trajectory> {
         let doublings = if update as usize <= chain.thermalize { doublings(earlier) } else { 0 };
         let stop = Cell::new(None);
@@ -105,9 +174,13 @@ impl Trajectories {
             traffic.uploaded_bytes + traffic.downloaded_bytes
         };
         let before = transferred();
-        let outcome = job
-            .device
-            .cycling(usize::MAX, || self.hmc.update(gauge, update, 1 << doublings, &poll));
+        let outcome = job.device.cycling(usize::MAX, || match tuning {
+            Some(tuning) => self.hmc.tuned(tuning).update(gauge, update, 1, &poll),
+            None if self.tunes_itself() => {
+                self.hmc.update_and_tune(gauge, update, (earlier, chain.thermalize), &poll)
+            }
+            None => self.hmc.update(gauge, update, 1 << doublings, &poll),
+        });
         let (trajectory, seconds) = outcome.map_err(|error| match error {
             HmcError::Runtime(error) => error.into(),
             HmcError::Interrupted => stop.take().expect("only a poll breaks off"),
@@ -120,8 +193,14 @@ impl Trajectories {
     }
 
     /// Logs a trajectory that took this many `seconds` and left this `plaquette`.
-    pub fn log(&mut self, update: u32, trajectory: &Trajectory, plaquette: f64, seconds: f64) {
-        let Trajectory { delta_h, accepted, ran_away, steps, terms, spectra } = trajectory;
+    pub fn log(
+        &mut self,
+        update: u32,
+        (trajectory, tuning): (&Trajectory, Option<&Tuning>),
+        plaquette: f64,
+        seconds: f64,
+    ) {
+        let Trajectory { delta_h, accepted, ran_away, steps, terms, spectra, .. } = trajectory;
         let verdict = match (accepted, ran_away) {
             (true, _) => "accepted",
             (false, false) => "rejected",
@@ -131,7 +210,7 @@ impl Trajectories {
             "trajectory {update}: dH {delta_h:+.3e}, {verdict}, plaquette {plaquette:.6}, {steps} \
              steps, {seconds:.2} s"
         );
-        for (name, term) in self.hmc.term_names().iter().zip(terms) {
+        for (name, term) in as_run(&self.hmc, trajectory, tuning).term_names().iter().zip(terms) {
             line += &format!("; {name}: force {:.3}, max {:.3}", term.force, term.max_force);
             if term.iterations > 0 {
                 line += &format!(", {} iterations", term.iterations);
@@ -158,19 +237,29 @@ impl Trajectories {
     }
 
     /// Adds these trajectories to a result's `chain`.
-    pub fn record(&self, all: &[Trajectory], chain: &mut Chain) {
+    pub fn record(&self, all: &[Trajectory], tuning: Option<&Tuning>, chain: &mut Chain) {
+        chain.tuning = tuning.cloned();
         chain.delta_h = Some(all.iter().map(|one| one.delta_h).collect());
         chain.accepted = Some(all.iter().map(|one| one.accepted).collect());
         let runaways = chain.update.iter().zip(all).filter(|(_, one)| one.ran_away);
         chain.runaways = runaways.map(|(&update, _)| update).collect();
         chain.steps = Some(all.iter().map(|one| one.steps).collect());
-        for (place, name) in self.hmc.term_names().into_iter().enumerate() {
-            let terms = all.iter().map(|one| one.terms[place]);
+        // While a chain tunes itself its terms come and go, and an absent one has zeros.
+        let each =
+            Vec::from_iter(all.iter().map(|one| as_run(&self.hmc, one, tuning).term_names()));
+        let last = tuning.map_or_else(|| self.hmc.clone(), |tuning| self.hmc.tuned(tuning));
+        let names: IndexSet<_> = last.term_names().into_iter().chain(each.concat()).collect();
+        for name in names {
+            let place = |names: &Vec<String>| names.iter().position(|other| *other == name);
+            let terms = all
+                .iter()
+                .zip(&each)
+                .map(|(one, names)| place(names).map(|n| one.terms[n]).unwrap_or_default());
             let (force, max_force, iterations) =
                 terms.map(|term| (term.force, term.max_force, term.iterations)).collect();
             chain.terms.push(Term { name, force, max_force, iterations });
         }
-        for (place, (quark, range)) in ranges(&self.hmc).enumerate() {
+        for (place, (quark, range)) in ranges(&last).enumerate() {
             let (smallest, largest) =
                 all.iter().map(|one| <(_, _)>::from(one.spectra[place])).collect();
             chain.spectra.push(Spectrum { quark: quark.into(), range, smallest, largest });
@@ -178,18 +267,26 @@ impl Trajectories {
     }
 }
 
-/// Whether a checkpoint's trajectory has the terms and the spectra of this HMC.
-pub fn could_make(hmc: &Hmc, trajectory: &Trajectory) -> bool {
-    (trajectory.terms.len(), trajectory.spectra.len())
-        == (hmc.term_names().len(), ranges(hmc).count())
+/// The HMC with which a trajectory was made, in a chain that may have a `tuning`.
+fn as_run(hmc: &Hmc, trajectory: &Trajectory, tuning: Option<&Tuning>) -> Hmc {
+    let tuning = trajectory.trial.as_ref().map(|trial| &trial.tuning).or(tuning);
+    tuning.map_or_else(|| hmc.clone(), |tuning| hmc.tuned(tuning))
 }
 
-/// The sea quarks of one flavour, with the ranges of their approximations.
+/// Whether a checkpoint's trajectories have the terms and the spectra of this HMC and `tuning`.
+pub fn could_make(hmc: &Hmc, all: &[Trajectory], tuning: Option<&Tuning>) -> bool {
+    let could_make = |one: &Trajectory| {
+        one.trial.as_ref().is_none_or(|trial| hmc.tuner.is_some() && trial.fits(hmc))
+            && (one.terms.len(), one.spectra.len())
+                == (as_run(hmc, one, tuning).term_names().len(), ranges(hmc).count())
+    };
+    tuning.is_none_or(|tuning| hmc.tuner.is_some() && tuning.fits(hmc))
+        && all.iter().all(could_make)
+}
+
+/// The sea quarks with rational functions, and their ranges.
 fn ranges(hmc: &Hmc) -> impl Iterator<Item = (&str, [f64; 2])> {
-    hmc.sea.iter().filter_map(|quark| match quark.flavours {
-        Flavours::One { range, .. } => Some((&*quark.name, range)),
-        Flavours::Two => None,
-    })
+    hmc.sea.iter().filter_map(|quark| Some((&*quark.name, quark.approximation()?.range)))
 }
 
 /// How often the steps are doubled after these first trajectories of a chain. Far from equilibrium

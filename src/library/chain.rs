@@ -4,14 +4,14 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::deck::HmcOptions;
-use crate::error::{JobError, Result, interruptible};
-use crate::gauge::{Gauge, GaugeAction};
+use crate::error::{JobError, Poll, Result, interruptible};
+use crate::gauge::{Gauge, GaugeCoefficients};
 use crate::math::random::Key;
 use crate::params::{Named, checked};
 use crate::quarks::Quark;
 use crate::tasks::{Definitions, Usage};
 use crate::update::Heatbath;
-use crate::update::hmc::{Hmc, HmcError};
+use crate::update::hmc::{self, FEWEST_TO_TUNE, Hmc, HmcError, Seconds, Trajectory};
 
 /// Links, and the algorithm that updates them. Its random numbers follow from the seed, the start and
 /// the action, and are the same on any ranks. Every method that computes is collective.
@@ -23,7 +23,7 @@ pub struct MarkovChain {
 
 enum Algorithm {
     Heatbath(Heatbath),
-    Hmc(Hmc),
+    Hmc(Box<(Hmc, HmcOptions)>),
 }
 
 /// What an update has done.
@@ -39,7 +39,13 @@ pub struct Update {
 
 impl MarkovChain {
     /// A quenched chain, whose update is a heatbath sweep and four overrelaxation sweeps.
-    pub fn heatbath(start: Gauge, action: GaugeAction, beta: f64, seed: u64) -> Result<Self> {
+    pub fn heatbath(
+        start: Gauge,
+        action: impl Into<GaugeCoefficients>,
+        beta: f64,
+        seed: u64,
+    ) -> Result<Self> {
+        let action = action.into();
         let key = Key::new(seed, "heatbath", &key_of(&start, action, beta, "")?);
         let algorithm = Algorithm::Heatbath(Heatbath { action, beta, overrelaxation: 4, key });
         Ok(Self { links: Arc::new(start), algorithm, updates: 0 })
@@ -57,11 +63,12 @@ impl MarkovChain {
     /// A chain of trajectories. The entries of `options.sea` name these `quarks`.
     pub fn hmc(
         start: Gauge,
-        (action, beta): (GaugeAction, f64),
+        (action, beta): (impl Into<GaugeCoefficients>, f64),
         options: &HmcOptions,
         quarks: &[(&str, Quark)],
         seed: u64,
     ) -> Result<Self> {
+        let action = action.into();
         let (size, is_open) = (start.lattice().geometry().size(), start.is_open());
         let settle =
             |quark: &mut Quark| quark.settle().and_then(|()| quark.fits(Some(size), is_open));
@@ -77,9 +84,14 @@ impl MarkovChain {
         for quark in hmc.sea.iter_mut().filter(|quark| quark.multigrid.is_some()) {
             quark.multigrid = quarks[&quark.name].multigrid_on(geometry);
         }
-        let sea: Vec<_> = hmc.sea.iter().map(|quark| (&quark.action, quark.stout)).collect();
+        let sea: Vec<_> =
+            hmc.sea.iter().map(|quark| (&quark.action, quark.stout, quark.regulator)).collect();
         hmc.key = key_of(&start, action, beta, &format!("{sea:?}"))?;
-        Ok(Self { links: Arc::new(start), algorithm: Algorithm::Hmc(hmc), updates: 0 })
+        Ok(Self {
+            links: Arc::new(start),
+            algorithm: Algorithm::Hmc(Box::new((hmc, options))),
+            updates: 0,
+        })
     }
 
     /// The links after the last update. Whatever was built on them keeps them through later ones.
@@ -101,15 +113,14 @@ impl MarkovChain {
                     .update(Arc::get_mut(&mut self.links).expect("they are its own"), number)?;
                 (true, None)
             }
-            Algorithm::Hmc(hmc) => {
-                let goes_on = || poll().map_or(ControlFlow::Break(()), ControlFlow::Continue);
-                let outcome = hmc.update(&mut self.links, number, 1, &goes_on);
-                let (trajectory, _) = outcome.map_err(|error| match error {
-                    HmcError::Runtime(error) => error.into(),
-                    HmcError::Interrupted => {
-                        JobError::Stopped(format!("trajectory {number} was interrupted"))
-                    }
-                    error => JobError::Failed(format!("trajectory {number}: {error}")),
+            Algorithm::Hmc(both) if both.0.tuner.is_some() => {
+                return Err(JobError::Input(
+                    "with steps = \"auto\", a chain must `tune` itself before it updates".into(),
+                ));
+            }
+            Algorithm::Hmc(both) => {
+                let trajectory = trajectory(&poll, number, |poll| {
+                    both.0.update(&mut self.links, number, 1, poll)
                 })?;
                 (trajectory.accepted, Some(trajectory.delta_h))
             }
@@ -117,17 +128,64 @@ impl MarkovChain {
         self.updates = number;
         Ok(Update { plaquette: self.links.plaquette()?.total, accepted, delta_h })
     }
+
+    /// For `steps = "auto"`, thermalises with this many `trajectories`, which tune the chain. It returns the
+    /// lines of a deck with what they have chosen. If it is interrupted, the links keep their last update.
+    pub fn tune(&mut self, trajectories: usize) -> Result<String> {
+        let both = match &mut self.algorithm {
+            Algorithm::Hmc(both) if both.0.tuner.is_some() && trajectories >= FEWEST_TO_TUNE => {
+                both
+            }
+            _ => {
+                return Err(JobError::Input(format!(
+                    "only an HMC with steps = \"auto\" tunes itself, once, and on {FEWEST_TO_TUNE} trajectories or more"
+                )));
+            }
+        };
+        let ((hmc, options), lattice) = (&mut **both, self.links.lattice().clone());
+        let (poll, mut history) = (interruptible(&lattice), Vec::new());
+        while history.len() < trajectories {
+            let number = self.updates + 1;
+            let next = trajectory(&poll, number, |poll| {
+                hmc.update_and_tune(&mut self.links, number, (&history, trajectories), poll)
+            })?;
+            history.push(next);
+            self.updates = number;
+        }
+        let tuning = hmc.best_tuning(&history);
+        *hmc = Hmc { tuner: None, ..hmc.tuned(&tuning) };
+        Ok(options.lines(&tuning))
+    }
+}
+
+/// The trajectory of this `number` that `update` makes.
+fn trajectory(
+    poll: Poll,
+    number: u32,
+    update: impl FnOnce(hmc::Poll) -> Result<(Trajectory, Seconds), HmcError>,
+) -> Result<Trajectory> {
+    let goes_on = || poll().map_or(ControlFlow::Break(()), ControlFlow::Continue);
+    update(&goes_on).map(|(trajectory, _)| trajectory).map_err(|error| match error {
+        HmcError::Runtime(error) => error.into(),
+        HmcError::Interrupted => JobError::Stopped(format!("trajectory {number} was interrupted")),
+        error => JobError::Failed(format!("trajectory {number}: {error}")),
+    })
 }
 
 /// The name of a chain's random numbers. It refuses an action that cannot be simulated.
-fn key_of(start: &Gauge, action: GaugeAction, beta: f64, sea: &str) -> Result<String> {
+fn key_of(start: &Gauge, action: GaugeCoefficients, beta: f64, sea: &str) -> Result<String> {
     let (size, least) = (start.lattice().geometry().size(), action.smallest_extent());
     if !(beta.is_finite() && beta > 0.0) {
         return Err(JobError::Input(format!("beta is {beta}, but must be finite and above 0")));
     }
+    let GaugeCoefficients { c1, cg } = action;
+    if !(c1.is_finite() && cg.is_finite() && cg > 0.0) || (cg != 1.0 && !start.is_open()) {
+        let rule = "c1 must be finite, and cg above 0, and 1 without open boundaries";
+        return Err(JobError::Input(format!("{rule}; they are {c1} and {cg}")));
+    }
     if size.iter().any(|&extent| extent < least) {
-        let message = format!("the {action} action needs extents of {least} or more, not {size:?}");
+        let message = format!("this action needs extents of {least} or more, not {size:?}");
         return Err(JobError::Input(message));
     }
-    Ok(format!("{} {action} {beta} {sea}", start.fingerprint()?))
+    Ok(format!("{} {c1} {cg} {beta} {sea}", start.fingerprint()?))
 }

@@ -216,14 +216,15 @@ impl Inverter {
         )
     }
 
-    /// The eigenpairs of γ₅D that lie nearest to zero, by rising modulus.
+    /// The eigenpairs of γ₅D that lie nearest to zero, by rising modulus. A twisted mass adds iμ to each value,
+    /// which is left out. A doublet has those of γ₅τ₁D, whose vectors hold both flavours.
     pub fn eigenpairs(&self, options: &EigenOptions) -> Result<Eigenpairs<Spinor>> {
         let (lattice, is_open) = (self.links().lattice(), self.links().is_open());
         let EigenOptions { count, tolerance } = checked(options, |options| {
             spectrum::check_count(options.count, lattice.geometry().size(), is_open)
         })?;
         let Modes { values, residuals, vectors } =
-            spectrum::lowest_modes(self.dirac(), count, tolerance, &interruptible(lattice))?;
+            spectrum::lowest_modes(self.operator(), count, tolerance, &interruptible(lattice))?;
         Ok(Eigenpairs {
             values,
             residuals,
@@ -234,7 +235,7 @@ impl Inverter {
     /// The sign of det D.
     pub fn determinant_sign(&self) -> Result<i8> {
         spectrum::determinant_sign(
-            self.dirac(),
+            self.operator(),
             self.quark(),
             &interruptible(self.links().lattice()),
         )

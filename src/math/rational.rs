@@ -12,6 +12,40 @@ pub struct Rational {
     pub nu: Vec<f64>,
 }
 
+/// The most factors that a user may ask for.
+pub const MAX_POLES: usize = 40;
+
+/// An approximation of 1/√x for √x within a range.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Approximation {
+    pub range: [f64; 2],
+    pub degree: Degree,
+}
+
+/// What sets its number of factors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Degree {
+    /// The relative error that it may have.
+    Accuracy(f64),
+    Poles(usize),
+}
+
+impl Approximation {
+    pub fn rational(self) -> Rational {
+        let [low, high] = self.range;
+        match self.degree {
+            Degree::Accuracy(accuracy) => Rational::inverse_root(self.range, accuracy),
+            Degree::Poles(poles) => Rational::zolotarev(low / high, high, poles),
+        }
+    }
+
+    /// The constant that brings its rational function nearest to 1/√x.
+    pub fn normalisation(self) -> f64 {
+        let rational = self.rational();
+        2.0 / self.range.iter().map(|root| root * rational.at(root * root)).sum::<f64>()
+    }
+}
+
 impl Rational {
     /// The product of the fewest factors that is a constant times 1/√x, within the relative error
     /// `accuracy`, for √x from `low` to `high`.
@@ -51,6 +85,10 @@ impl Rational {
         let part = |of: &[f64], ends: &[usize]| of[ends[0]..ends[1]].to_vec();
         ends.windows(2).map(|e| Self { mu: part(&self.mu, e), nu: part(&self.nu, e) }).collect()
     }
+}
+
+pub fn squares(roots: &[f64]) -> Vec<f64> {
+    roots.iter().map(|root| root * root).collect()
 }
 
 /// The r of Π (x + zero) / (x + pole) = 1 + Σ r / (x + pole).

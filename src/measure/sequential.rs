@@ -2,7 +2,8 @@
 //!
 //! A two-point function is linear in each quark line: C = Σₙ ηₙ† Sₙ, summed over the columns n and the
 //! sink's slice. With S(x, y) = γ₅ S(y, x)† γ₅, inserting K into that line gives Σₙ χₙ†γ₅ K Sₙ, where
-//! D χ = γ₅η. A meson's antiquark runs the other way, and gives Σₙ Sₙ†γ₅ K χₙ.
+//! D χ = γ₅η. A meson's antiquark runs the other way, and gives Σₙ Sₙ†γ₅ K χₙ. For both,
+//! that D has the opposite twisted mass.
 
 use std::array::from_fn;
 

@@ -35,10 +35,13 @@ pub(crate) use document::{Document, MAX_BYTES, check_size, checked, to_toml};
 pub use fault::{Checked, Fault};
 pub(crate) use fault::{one_of, reference};
 pub use named::Named;
+pub(crate) use named::{in_file_name, table_name};
 pub use problem::DeckError;
 pub(crate) use problem::{nearest, quote};
 pub(crate) use rules::*;
-pub use rules::{As, Count, Fraction, Name, OneOrMore, Plain, Positive, Real, Rule, count};
+pub use rules::{
+    As, Count, Fraction, Name, OneOrMore, Plain, Positive, QuarkName, Real, Rule, count,
+};
 pub(crate) use schema::schema_of;
 
 /// The most bytes in a key or name.

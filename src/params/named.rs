@@ -15,15 +15,25 @@ pub struct Named<T>(
     #[schemars(with = "std::collections::BTreeMap<String, T>")] IndexMap<String, T>,
 );
 
+/// A name without its part.
+pub(crate) fn table_name(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(table, _)| table)
+}
+
+/// A name with its part, as it goes into a file's: `heavy.01`.
+pub(crate) fn in_file_name(name: &str) -> String {
+    name.replace('/', ".")
+}
+
 impl<T> Named<T> {
     /// The names and their tables.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &T)> {
         self.0.iter().map(|(name, table)| (name.as_str(), table))
     }
 
-    /// The table of this name.
+    /// The table of this name. What follows a slash names a part of it, as in `heavy/01`.
     pub fn get(&self, name: &str) -> Option<&T> {
-        self.0.get(name)
+        self.0.get(table_name(name))
     }
 
     /// Whether the deck defines none.

@@ -226,6 +226,26 @@ impl Rule for Name {
     }
 }
 
+/// The [`Name`] of a quark, or of a doublet with its block, as in `heavy/01`.
+pub struct QuarkName;
+
+impl Rule for QuarkName {
+    type Value = String;
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+        let name = String::deserialize(from)?;
+        let is_block = |block: &str| block.len() <= 2 && block.bytes().all(|c| c.is_ascii_digit());
+        let quark = name.split_once('/').filter(|(_, block)| is_block(block));
+        let fault = name_fault(quark.map_or(&name, |(quark, _)| quark));
+        fault.map_or(Ok(name), |fault| Err(Error::custom(fault)))
+    }
+
+    fn schema(_: &mut SchemaGenerator) -> Schema {
+        let pattern = r"^[^./\\][^/\\]*(/[01][01])?$";
+        json_schema!({"type": "string", "pattern": pattern, "maxLength": MAX_NAME + 3})
+    }
+}
+
 pub(super) fn name_fault(name: &str) -> Option<String> {
     let fault = if name.is_empty() {
         "be empty".into()

@@ -136,8 +136,12 @@ impl Propagator {
         let of_quark = self.origin.as_deref().map(|Origin { quark, source, .. }| {
             let smeared = if source.is_smeared() { "smeared " } else { "" };
             let (m0, kind) = (quark.m0(), source.kind());
+            let twist = [("mu", quark.mu), ("epsilon", quark.epsilon)];
+            let twist = twist
+                .map(|(key, x)| x.map(|x| format!("; {key} {x}")).unwrap_or_default())
+                .concat();
             format!(
-                "; m0 {m0}; csw {}; boundary {:?}; {smeared}{kind} source",
+                "; m0 {m0}{twist}; csw {}; boundary {:?}; {smeared}{kind} source",
                 quark.csw, quark.boundary
             )
         });

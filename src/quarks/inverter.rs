@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use tracing::{info, warn};
 
+use super::columns::ColumnSolver;
+use super::flavours::FlavourBlock;
 use super::placed::PlacedSource;
 use super::propagator::{Origin, Propagator, SolveStatistics, require_spinor};
 use super::quark::Quark;
 use super::source::{Source, quark_slices};
-use crate::dirac::{Dirac, DiracError, HopOptions, Spinor};
+use crate::dirac::{Dirac, DiracError, HopOptions, QuarkOperator, Spinor};
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;
 use crate::lattice::Parity;
 use crate::measure::{self, COLUMNS, OperatorLinks, Transport};
-use crate::params::{Fault, checked};
-use crate::progress::{Progress, timed};
+use crate::params::{Fault, checked, quote};
+use crate::progress::timed;
 use crate::runtime::cuda::Gpu;
 use crate::solver::multigrid::{Multigrid, Plan, Subspaces};
 use crate::solver::{
@@ -28,14 +30,17 @@ pub const NOT_THE_SAME_BITS: &str = "results agree to the tolerance, not to the 
 /// A slice of a propagator with a smaller norm earns a warning: its correlators underflow.
 const SMALLEST_SLICE: f64 = 1e-130;
 
-/// Solves the Dirac equation of one quark on one gauge field.
+/// Solves the Dirac equation of one quark on one gauge field. Its copies share their memory.
+#[derive(Clone)]
 pub struct Inverter {
     quark: Quark,
     /// The configuration's own, however those of the quark are smeared.
     links: Arc<Gauge>,
-    dirac: Dirac,
-    multigrid: Option<Multigrid>,
-    deflation: Option<Deflation>,
+    operator: QuarkOperator,
+    /// The part of a doublet's inverse that it stands for.
+    block: Option<FlavourBlock>,
+    multigrid: Option<Arc<Multigrid>>,
+    deflation: Option<Arc<Deflation>>,
     /// It tells links apart, also in two gauges. A job, which has only one set, does without.
     link_trace: Option<f64>,
 }
@@ -50,23 +55,67 @@ impl Inverter {
         })?;
         let poll = &interruptible(links.lattice());
         let fat = quark.links.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
-        let dirac = build_dirac(&fat.map_or_else(|| links.clone(), Arc::new), &quark)?;
+        let operator = build_operator(&fat.map_or_else(|| links.clone(), Arc::new), &quark)?;
         let is_wanted = quark.solver.method != Method::Auto
-            || auto_takes_multigrid("the quark", &quark, &dirac, 1, None, poll)?;
+            || auto_takes_multigrid("the quark", &quark, operator.fermion(), 1, None, poll)?;
         let plan = quark.multigrid_on(geometry).filter(|_| is_wanted);
-        let multigrid = plan.map(|plan| build_multigrid(&dirac, &quark, &plan, None, poll));
+        let multigrid =
+            plan.map(|plan| build_multigrid(operator.fermion(), &quark, &plan, None, poll));
         let multigrid = multigrid.transpose()?;
         let link_trace = Some(links.link_trace()?);
-        Self { link_trace, ..Self::of_parts(links, quark, dirac, multigrid) }.deflated(poll)
+        Self { link_trace, ..Self::of_parts(links, quark, operator, multigrid) }.deflated(poll)
     }
 
     pub(crate) fn of_parts(
         links: &Arc<Gauge>,
         quark: Quark,
-        dirac: Dirac,
+        operator: QuarkOperator,
         multigrid: Option<Multigrid>,
     ) -> Self {
-        Self { quark, links: links.clone(), dirac, multigrid, deflation: None, link_trace: None }
+        let (links, multigrid) = (links.clone(), multigrid.map(Arc::new));
+        Self { quark, links, operator, block: None, multigrid, deflation: None, link_trace: None }
+    }
+
+    /// For a doublet, the inverter that gives one `block` of its inverse, such as `"01"` for the flavour 0
+    /// at the sink and 1 at the source. Only such a one solves.
+    pub fn block(&self, block: &str) -> Result<Self> {
+        let refusal = match (self.quark.is_doublet(), FlavourBlock::parse(block)) {
+            (true, block @ Some(_)) => return Ok(self.with_block(block)),
+            (true, None) => {
+                format!("a doublet has the blocks 00, 01, 10 and 11, not {}", quote(block))
+            }
+            (false, _) => "only a doublet has blocks".into(),
+        };
+        Err(JobError::Input(refusal))
+    }
+
+    pub(crate) fn with_block(&self, block: Option<FlavourBlock>) -> Self {
+        Self { block, ..self.clone() }
+    }
+
+    /// The inverter whose solutions are those of γ₅ S† γ₅, where S is this one's.
+    pub(super) fn conjugate(&self, poll: Poll) -> Result<Self> {
+        match self.operator.single().filter(|dirac| dirac.is_twisted()) {
+            Some(dirac) => self.with_nearby(dirac.conjugate(), poll),
+            None => Ok(self.with_block(self.block.map(FlavourBlock::conjugate))),
+        }
+    }
+
+    /// That of an operator which is so near to this one that its near-null vectors serve.
+    pub(super) fn with_nearby(&self, dirac: Dirac, poll: Poll) -> Result<Self> {
+        let multigrid = |known: &Arc<Multigrid>| {
+            let plan = self.quark.multigrid_on(self.links.lattice().geometry());
+            let plan = plan.expect("the quark has a multigrid");
+            build_multigrid(&dirac, &self.quark, &plan, Some(&known.subspaces()), poll)
+                .map(Arc::new)
+        };
+        let multigrid = self.multigrid.as_ref().map(multigrid).transpose()?;
+        Ok(Self {
+            operator: QuarkOperator::Single(dirac),
+            multigrid,
+            deflation: None,
+            ..self.clone()
+        })
     }
 
     /// Refuses `what` if it was made on links with another trace.
@@ -83,23 +132,25 @@ impl Inverter {
     pub(crate) fn deflated(self, poll: Poll) -> Result<Self> {
         let Some(count) = self.quark.solver.deflation else { return Ok(self) };
         let find = || {
-            polled(poll, &mut |_, _| (), |progress| Deflation::new(&self.dirac, count, progress))
+            polled(poll, &mut |_, _| (), |progress| {
+                Deflation::new(self.operator.fermion(), count, progress)
+            })
         };
         let (modes, _) = timed(
             self.links.lattice().device(),
             &format!("finding {count} modes to deflate"),
             find,
         )?;
-        Ok(Self { deflation: Some(modes), ..self })
+        Ok(Self { deflation: Some(modes.into()), ..self })
     }
 
-    pub(crate) fn dirac(&self) -> &Dirac {
-        &self.dirac
+    pub(crate) fn operator(&self) -> &QuarkOperator {
+        &self.operator
     }
 
     /// The links of the quark's operators, of which derivatives and Wilson lines take these `links`.
     pub(super) fn operator_links<'a>(&'a self, links: &'a Gauge) -> OperatorLinks<'a> {
-        let hopping = &self.dirac.exact().hopping;
+        let hopping = self.operator.hopping();
         let HopOptions { boundary, twist, spatial_factor, .. } = *hopping.options();
         OperatorLinks {
             of_currents: Transport { links: hopping.gauge(), boundary, twist, spatial_factor },
@@ -127,12 +178,7 @@ impl Inverter {
         let lattice = self.links.lattice();
         columns.iter().try_for_each(|b| require_spinor(b, lattice))?;
         columns.iter().try_for_each(require_a_square)?;
-        solve_columns(
-            &self.solver()?,
-            columns.len(),
-            &|n| columns[n].duplicate(),
-            &interruptible(lattice),
-        )
+        self.solver()?.solve(columns.len(), &|n| columns[n].duplicate(), &interruptible(lattice))
     }
 
     /// The solutions for `count` sources, right on every time slice. The log calls the work `stage`.
@@ -143,18 +189,24 @@ impl Inverter {
         stage: &str,
         poll: Poll,
     ) -> Result<Vec<Spinor>> {
-        let columns = resolve_columns(&self.solver()?, count, sources, stage, poll)?;
-        Ok(columns.into_iter().map(|column| column.solution).collect())
+        let solver = self.solver()?;
+        let columns = solver.resolve(count, sources, stage, poll)?;
+        columns.into_iter().map(|column| solver.at_sink(column.solution)).collect()
     }
 
     /// D x.
     pub fn apply(&self, x: &Spinor) -> Result<Spinor> {
         require_spinor(x, self.links.lattice())?;
+        let Some(dirac) = self.operator.single() else {
+            return Err(JobError::Input(
+                "a doublet's operator acts on two flavours, not on one spinor".into(),
+            ));
+        };
         let mut product = Spinor::zero(x.lattice());
         for parity in Parity::BOTH {
             let mut scaled = x.on(parity).zeros_like();
-            Fermion::apply(&self.dirac, &mut scaled, x.on(parity), x.on(parity.other()))?;
-            product.on_mut(parity).add_multiple(1.0 / self.dirac.normalisation(), &scaled)?;
+            Fermion::apply(dirac, &mut scaled, x.on(parity), x.on(parity.other()))?;
+            product.on_mut(parity).add_multiple(1.0 / dirac.normalisation(), &scaled)?;
         }
         Ok(product)
     }
@@ -200,14 +252,25 @@ impl Inverter {
         stage: &str,
         poll: Poll,
     ) -> Result<Propagator> {
+        let mut propagators = self.solve_to_each_flavour(source, field, stage, poll)?;
+        Ok(propagators.swap_remove(self.block.map_or(0, |block| block.sink)))
+    }
+
+    /// The same for each flavour at the sink, since one solve gives both of a doublet's.
+    pub(crate) fn solve_to_each_flavour(
+        &self,
+        source: &PlacedSource,
+        field: &dyn Fn() -> Result<measure::Source>,
+        stage: &str,
+        poll: Poll,
+    ) -> Result<Vec<Propagator>> {
         let device = self.links.lattice().device();
         let ((field, solver), setup_seconds) =
             timed(device, "setting up the solver", || Ok((field()?, self.solver()?)))?;
         let preparing = || device.cuda().map_or(0.0, Gpu::seconds_preparing);
         let before = preparing();
-        let (columns, seconds) = timed(device, stage, || {
-            resolve_columns(&solver, COLUMNS, &|n| field.column(n), stage, poll)
-        })?;
+        let (columns, seconds) =
+            timed(device, stage, || solver.resolve(COLUMNS, &|n| field.column(n), stage, poll))?;
         let compiling = preparing() - before;
         let worst = columns.iter().map(|column| column.report).reduce(Report::merge);
         let Report { method, iterations, residual } = worst.expect("a propagator has columns");
@@ -220,8 +283,9 @@ impl Inverter {
             setup_seconds: setup_seconds + compiling,
             unresolved_slices: self.underflowing_slices(&columns, source.position()[3], stage),
         };
-        let columns = columns.into_iter().map(|column| column.solution).collect();
-        Ok(self.propagator_of(columns, source, statistics))
+        let flavours = solver.by_flavour(columns.into_iter().map(|column| column.solution))?;
+        let propagator = |columns| self.propagator_of(columns, source, statistics.clone());
+        Ok(flavours.into_iter().map(propagator).collect())
     }
 
     pub(super) fn propagator_of(
@@ -248,10 +312,17 @@ impl Inverter {
         }
     }
 
-    pub(super) fn solver(&self) -> Result<Solver<'_>> {
-        let solver =
-            Solver::new(&self.dirac, self.quark.solver.settings(), self.multigrid.as_ref())?;
-        Ok(solver.with_deflation(self.deflation.as_ref()))
+    pub(super) fn solver(&self) -> Result<ColumnSolver<'_>> {
+        if self.quark.is_doublet() && self.block.is_none() {
+            let why = "a doublet has four blocks; take one with `block`, such as block(\"01\")";
+            return Err(JobError::Input(why.into()));
+        }
+        let (fermion, settings) = (self.operator.fermion(), self.quark.solver.settings());
+        let solver = Solver::new(fermion, settings, self.multigrid.as_deref())?;
+        Ok(ColumnSolver {
+            solver: solver.with_deflation(self.deflation.as_deref()),
+            block: self.block,
+        })
     }
 
     /// The slices, counted from the source's at `start`, on which a propagator nears the end of the
@@ -292,62 +363,32 @@ fn require_a_square(b: &Spinor) -> Result<()> {
     Ok(())
 }
 
-/// The solutions for `count` sources, which are made one batch at a time and dropped after it.
-pub(super) fn solve_columns(
-    solver: &Solver,
-    count: usize,
-    sources: Sources,
-    poll: Poll,
-) -> Result<Vec<Spinor>> {
-    let mut solutions = Vec::new();
-    for first in (0..count).step_by(solver.columns()) {
-        let b =
-            (first..count.min(first + solver.columns())).map(sources).collect::<Result<_, _>>()?;
-        solutions.extend(polled(poll, &mut |_, _| (), |progress| solver.solve(b, progress))?.0);
-    }
-    Ok(solutions)
-}
-
-/// The same, right on every time slice.
-fn resolve_columns(
-    solver: &Solver,
-    count: usize,
-    sources: Sources,
-    stage: &str,
-    poll: Poll,
-) -> Result<Vec<Resolved>> {
-    let mut progress = Progress::new(stage.into(), count);
-    let mut columns = Vec::new();
-    for first in (0..count).step_by(solver.columns()) {
-        let batch = first..count.min(first + solver.columns());
-        let mut show = |iteration, residual| {
-            progress.report(first, format_args!("iteration {iteration}, residual {residual:.1e}"));
-        };
-        columns.extend(polled(poll, &mut show, |progress| {
-            solver.solve_every_slice(batch, sources, progress)
-        })?);
-    }
-    Ok(columns)
-}
-
 /// The operator of a quark on `links` that are smeared already.
-pub fn build_dirac(links: &Arc<Gauge>, quark: &Quark) -> Result<Dirac> {
-    Dirac::new(links.clone(), &quark.action()).map_err(|error| match error {
-        DiracError::Runtime(error) => error.into(),
-        error => JobError::Failed(error.to_string()),
-    })
+pub fn build_operator(links: &Arc<Gauge>, quark: &Quark) -> Result<QuarkOperator> {
+    Ok(QuarkOperator::new(links, &quark.action())?)
+}
+
+impl From<DiracError> for JobError {
+    fn from(error: DiracError) -> Self {
+        match error {
+            DiracError::Runtime(error) => error.into(),
+            error => Self::Failed(error.to_string()),
+        }
+    }
 }
 
 /// The multigrid of an operator, with near-null vectors of its own unless they are `known`.
 pub fn build_multigrid(
-    dirac: &Dirac,
+    fermion: &dyn Fermion,
     quark: &Quark,
     plan: &Plan,
     known: Option<&Subspaces>,
     poll: Poll,
 ) -> Result<Multigrid> {
     let settings = quark.solver.settings();
-    polled(poll, &mut |_, _| (), |progress| Multigrid::new(dirac, plan, known, &settings, progress))
+    polled(poll, &mut |_, _| (), |progress| {
+        Multigrid::new(fermion, plan, known, &settings, progress)
+    })
 }
 
 /// Makes and logs the choice of `auto` for a number of `propagators` of the quark called `name`.
@@ -355,22 +396,23 @@ pub fn build_multigrid(
 pub fn auto_takes_multigrid(
     name: &str,
     quark: &Quark,
-    dirac: &Dirac,
+    fermion: &dyn Fermion,
     propagators: usize,
     shortage: Option<&str>,
     poll: Poll,
 ) -> Result<bool> {
-    let Choice { is_multigrid, reason } = polled(poll, &mut |_, _| (), |progress| {
-        choose(dirac, quark.solver.settings(), propagators, progress)
+    let Choice { is_multigrid, krylov, reason } = polled(poll, &mut |_, _| (), |progress| {
+        choose(fermion, quark.solver.settings(), propagators, progress)
     })?;
+    let krylov = krylov.name();
     if let Some(shortage) = shortage.filter(|_| is_multigrid) {
         warn!(
-            "auto takes bicgstab for {name}, so {NOT_THE_SAME_BITS} with a run that has the memory for \
+            "auto takes {krylov} for {name}, so {NOT_THE_SAME_BITS} with a run that has the memory for \
              multigrid, which would be faster: {shortage}"
         );
         return Ok(false);
     }
-    let method = if is_multigrid { "multigrid" } else { "bicgstab" };
+    let method = if is_multigrid { "multigrid" } else { krylov };
     info!("auto takes {method} for {name}: {reason}");
     Ok(is_multigrid)
 }

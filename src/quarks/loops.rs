@@ -4,7 +4,7 @@ use num_complex::Complex64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::inverter::{Inverter, solve_columns};
+use super::inverter::Inverter;
 use super::operators::Operator;
 use crate::error::{Poll, Result};
 use crate::gauge::Gauge;
@@ -117,7 +117,7 @@ impl Estimator {
         for first in (0..solves).step_by(COLUMNS) {
             progress.report(first, format_args!("{} sample(s) done", moments.count));
             let batch = Vec::from_iter(first..solves.min(first + COLUMNS));
-            let solutions = solve_columns(&solver, batch.len(), &|c| noise(first + c), poll)?;
+            let solutions = solver.solve(batch.len(), &|c| noise(first + c), poll)?;
             for columns in batch.chunk_by(|a, b| a / parts == b / parts) {
                 // The bilinears bring a γ₅ of their own.
                 let turned = |&n: &usize| noise(n)?.times_gamma5();

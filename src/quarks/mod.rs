@@ -2,9 +2,13 @@
 //! call the same functions.
 
 mod channel;
+mod columns;
 mod correlators;
+#[cfg(test)]
+mod dense_tests;
 pub(crate) mod distillation;
 mod file;
+mod flavours;
 mod inverter;
 mod loading;
 mod loops;
@@ -16,6 +20,8 @@ mod source;
 pub(crate) mod spectrum;
 mod three_point;
 pub(crate) mod vertices;
+mod weight_options;
+pub(crate) mod weights;
 
 pub use channel::gamma;
 pub(crate) use channel::{Channel, Channels, gammas};
@@ -24,8 +30,11 @@ pub(crate) use correlators::{contract_baryons, contract_mesons, require_one_sour
 pub use distillation::{Distillation, Elementals, Perambulator};
 pub(crate) use file::{Bits, OpenFile, Stated};
 pub use file::{Convention, PropagatorFile, PropagatorFormat};
+pub(crate) use flavours::FlavourBlock;
 pub use inverter::Inverter;
-pub(crate) use inverter::{NOT_THE_SAME_BITS, auto_takes_multigrid, build_dirac, build_multigrid};
+pub(crate) use inverter::{
+    NOT_THE_SAME_BITS, auto_takes_multigrid, build_multigrid, build_operator,
+};
 pub(crate) use loops::Estimator;
 pub use loops::{Dilution, Loop};
 pub(crate) use operators::{Operator, Operators};
@@ -34,7 +43,12 @@ pub(crate) use propagator::PACKING;
 pub use propagator::{Propagator, SolveStatistics};
 pub(crate) use quark::{ANTIPERIODIC_TIME, BoundarySign};
 pub use quark::{Anisotropy, MultigridOptions, Quark, SolverOptions};
+pub use quark::{CloverTerm, QuarkAction};
 pub use source::{Position, Sink, Smear, Source, SourceKind};
 pub use three_point::ThreePointFunctions;
 pub(crate) use three_point::{Ingredients, Sequence};
 pub use vertices::{SpinColourMatrix, vertices};
+pub(crate) use weight_options::SingularValue;
+pub use weight_options::WeightOptions;
+pub(crate) use weights::Factor;
+pub use weights::Weight;

@@ -7,7 +7,8 @@ use crate::dirac::{Action, dimension};
 use crate::gauge::LinkSmearing;
 use crate::lattice::{Geometry, MAX_EXTENT};
 use crate::params::{
-    As, Checked, Count, Fault, Fraction, OneOrMore, OrAuto, Positive, Real, number_rule, one_of,
+    As, Checked, Count, Fault, Fraction, OneOrMore, OrAuto, Positive, Real, keywords, number_rule,
+    one_of,
 };
 use crate::runtime::Precision;
 use crate::solver::eigen::MAX_EIGENPAIRS;
@@ -16,24 +17,57 @@ use crate::solver::{Method, Settings, considers_multigrid};
 
 pub(crate) const ANTIPERIODIC_TIME: [i8; 4] = [1, 1, 1, -1];
 
+/// The largest μ and ε, in lattice units.
+const MAX_TWIST: f64 = 1000.0;
+
 number_rule! {
     BoundarySign: integer i8 = "1 (periodic), -1 (antiperiodic) or 0 (Dirichlet)",
     |sign| (-1..=1).contains(&sign), {"type": "integer", "minimum": -1, "maximum": 1}
 }
 
-/// A Wilson or clover quark. It needs one of `kappa` and `mass`.
+keywords! {
+    /// The discretisation of a quark.
+    QuarkAction {
+        /// With or without a clover term.
+        Wilson,
+        /// The same plus i mu gamma_5.
+        TwistedMass,
+    }
+}
+
+keywords! {
+    /// The form of the clover term C beside the diagonal d.
+    CloverTerm {
+        /// d + C.
+        Linear,
+        /// d exp(C / d).
+        Exponential,
+    }
+}
+
+/// A Wilson, clover or twisted-mass quark. It needs one of `kappa` and `mass`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("oneOf" = [{"required": ["kappa"]}, {"required": ["mass"]}]))]
 pub struct Quark {
+    /// The discretisation.
+    pub action: QuarkAction,
     /// The hopping parameter: mass = 1 / (2 kappa) - 4.
     #[serde(with = "As::<Option<Positive>>")]
     pub kappa: Option<f64>,
     /// The bare mass, in place of kappa.
     #[serde(with = "As::<Option<Real>>")]
     pub mass: Option<f64>,
+    /// The twisted mass, with its sign.
+    #[serde(with = "As::<Option<Real>>")]
+    pub mu: Option<f64>,
+    /// The splitting that makes a twisted-mass quark a doublet.
+    #[serde(with = "As::<Option<Real>>")]
+    pub epsilon: Option<f64>,
     /// The clover coefficient; 0 is the Wilson operator.
     pub csw: f64,
+    /// The form of the clover term.
+    pub clover: CloverTerm,
     /// For each axis: 1 periodic, -1 antiperiodic, 0 Dirichlet.
     #[serde(with = "As::<[BoundarySign; 4]>")]
     pub boundary: [i8; 4],
@@ -52,8 +86,12 @@ pub struct Quark {
 impl Default for Quark {
     fn default() -> Self {
         Self {
+            action: QuarkAction::Wilson,
             kappa: None,
             mass: None,
+            mu: None,
+            epsilon: None,
+            clover: CloverTerm::Linear,
             csw: 0.0,
             boundary: ANTIPERIODIC_TIME,
             twist: [0.0; 4],
@@ -71,10 +109,70 @@ impl Quark {
         self.kappa.map(|kappa| 1.0 / (2.0 * kappa) - 4.0).or(self.mass).unwrap_or(f64::NAN)
     }
 
+    /// Whether it has two flavours, and so propagators in four blocks.
+    pub fn is_doublet(&self) -> bool {
+        self.epsilon.is_some()
+    }
+
+    /// Those that each of its fields holds.
+    pub(crate) fn flavours(&self) -> usize {
+        1 + usize::from(self.is_doublet())
+    }
+
+    pub(crate) fn is_twisted(&self) -> bool {
+        self.is_doublet() || self.mu.is_some_and(|mu| mu != 0.0)
+    }
+
+    /// A number that grows with its mass, among quarks that share m₀ or μ.
+    pub(crate) fn heaviness(&self) -> f64 {
+        self.m0() + self.mu.unwrap_or(0.0).abs()
+    }
+
     pub(crate) fn action(&self) -> Action {
-        let Self { csw, twist, cf, anisotropy: Anisotropy { xi0, nu, csw_t }, .. } = *self;
-        let boundary = self.boundary.map(f64::from);
-        Action { mass: self.m0(), csw, csw_t: csw_t.unwrap_or(csw), xi0, nu, boundary, twist, cf }
+        let Self { csw, twist, cf, epsilon, anisotropy: Anisotropy { xi0, nu, csw_t }, .. } = *self;
+        Action {
+            mass: self.m0(),
+            csw,
+            csw_t: csw_t.unwrap_or(csw),
+            xi0,
+            nu,
+            boundary: self.boundary.map(f64::from),
+            twist,
+            cf,
+            is_exponential: self.clover == CloverTerm::Exponential,
+            mu: self.mu.unwrap_or(0.0),
+            epsilon,
+        }
+    }
+
+    /// Refuses the keys of another action, and a doublet that cannot be solved.
+    fn check_twist(&self, diagonal: f64) -> Checked<()> {
+        let given = [("mu", self.mu), ("epsilon", self.epsilon)];
+        if self.action == QuarkAction::Wilson {
+            let Some((key, _)) = given.iter().find(|(_, value)| value.is_some()) else {
+                return Ok(());
+            };
+            return Err(Fault::at(key, format!("only twisted-mass quarks have `{key}`"))
+                .help("add action = \"twisted_mass\""));
+        }
+        let Some(mu) = self.mu else {
+            return Err(Fault::at("action", "a twisted-mass quark needs `mu`")
+                .help("add one, such as mu = 0.01"));
+        };
+        if let Some((key, _)) = given.iter().find(|(_, x)| x.is_some_and(|x| x.abs() > MAX_TWIST)) {
+            return Err(Fault::at(key, format!("its size may be {MAX_TWIST} at most")));
+        }
+        if self.epsilon.is_some_and(|epsilon| epsilon.abs() >= diagonal.hypot(mu)) {
+            let message = format!(
+                "epsilon² must stay below mu² plus the square of the diagonal, {diagonal:?}"
+            );
+            return Err(Fault::at("epsilon", message));
+        }
+        if self.is_doublet() && self.solver.method == Method::Multigrid {
+            return Err(Fault::at("solver.method", "a doublet has no multigrid")
+                .help("take \"auto\" or \"cg\""));
+        }
+        Ok(())
     }
 
     /// Checks that its keys agree, and writes out the defaults that follow from others.
@@ -101,7 +199,7 @@ impl Quark {
             );
             return Err(Fault::at(if self.kappa.is_some() { "kappa" } else { "mass" }, message));
         }
-        Ok(())
+        self.check_twist(hops + m0)
     }
 
     /// Refuses what cannot be done on a lattice of this size and boundary.
@@ -128,7 +226,8 @@ impl Quark {
         let method = self.solver.method;
         let may =
             method == Method::Multigrid || method == Method::Auto && considers_multigrid(size);
-        may.then(|| self.solver.plan(size).expect("the quark fits the lattice"))
+        (may && !self.is_doublet())
+            .then(|| self.solver.plan(size).expect("the quark fits the lattice"))
     }
 
     /// The same on these ranks, with other blocks if they cut those of the first coarse level.

@@ -3,7 +3,7 @@
 
 use super::inverter::polled;
 use super::quark::Quark;
-use crate::dirac::{self, Dirac, DiracError, Modes, SignError};
+use crate::dirac::{self, Dirac, DiracError, Modes, QuarkOperator, SignError};
 use crate::error::{JobError, Poll, Result};
 use crate::params::{Checked, Fault};
 use crate::progress::Progress;
@@ -17,17 +17,31 @@ pub fn check_count(count: usize, size: [usize; 4], is_open: bool) -> Checked<()>
     (count <= most).then_some(()).ok_or_else(refusal)
 }
 
-/// The `count` eigenpairs of γ₅D that lie nearest to zero.
-pub fn lowest_modes(dirac: &Dirac, count: usize, tolerance: f64, poll: Poll) -> Result<Modes> {
+/// Refuses the sign of a `quark` whose determinant has none.
+pub fn check_sign(quark: &Quark) -> Checked<()> {
+    let refusal =
+        || Fault::new("only the determinant of a quark without a twisted mass has a sign");
+    (!quark.is_twisted()).then_some(()).ok_or_else(refusal)
+}
+
+/// The `count` eigenpairs of the Hermitian operator that lie nearest to zero.
+pub fn lowest_modes(
+    operator: &QuarkOperator,
+    count: usize,
+    tolerance: f64,
+    poll: Poll,
+) -> Result<Modes> {
     let mut progress = Progress::new("finding eigenvalues".into(), count);
     let show = &mut |products, residual: f64| {
         progress.report(0, format_args!("{products} products, residual {residual:.1e}"))
     };
-    polled(poll, show, |progress| dirac.lowest_modes(count, &|_| tolerance, progress))
+    polled(poll, show, |progress| operator.lowest_modes(count, &|_| tolerance, progress))
 }
 
 /// The sign of det D, given the `quark`'s operator.
-pub fn determinant_sign(dirac: &Dirac, quark: &Quark, poll: Poll) -> Result<i8> {
+pub fn determinant_sign(operator: &QuarkOperator, quark: &Quark, poll: Poll) -> Result<i8> {
+    check_sign(quark).map_err(|fault| JobError::Input(fault.to_string()))?;
+    let dirac: &Dirac = operator.single().expect("a doublet is twisted");
     let sign = polled(poll, &mut |_, _| (), |progress| {
         match dirac.determinant_sign(&quark.action(), progress) {
             Err(SignError::Solve(error)) => Err(error),

@@ -284,8 +284,9 @@ impl Sequence {
         stage: &str,
         poll: Poll,
     ) -> Result<Vec<Spinor>> {
-        let (inverter, source) =
-            ((with.inverter)(line.quark), |column| self.source(line, with, column));
+        // The contraction conjugates it, which flips a twisted mass.
+        let inverter = (with.inverter)(line.quark).conjugate(poll)?;
+        let source = |column| self.source(line, with, column);
         let mut solution = inverter.solve_every_slice(self.columns(), &source, stage, poll)?;
         for n in self.columns()..COLUMNS {
             solution.push(solution[n - self.columns()].duplicate()?);

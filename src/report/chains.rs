@@ -24,13 +24,11 @@ pub struct Chain {
 #[derive(Default)]
 pub struct Chains {
     pub list: Vec<Chain>,
+    /// By the index of each configuration, unless all are equal.
+    pub weights: Option<Arc<[f64]>>,
 }
 
 impl Chain {
-    pub fn alone(&self) -> Chains {
-        Chains { list: vec![self.clone()] }
-    }
-
     pub fn rows<'a>(&self, table: &'a Table) -> impl Iterator<Item = &'a Vec<f64>> {
         self.members.iter().filter_map(|index| table.get(index))
     }
@@ -42,6 +40,11 @@ impl Chain {
 }
 
 impl Chains {
+    /// One of them by itself.
+    pub fn only(&self, chain: &Chain) -> Self {
+        Self { list: vec![chain.clone()], weights: self.weights.clone() }
+    }
+
     /// One chain after the other.
     pub fn members(&self) -> impl Iterator<Item = usize> {
         self.list.iter().flat_map(|chain| chain.members.iter().copied())
@@ -52,19 +55,27 @@ impl Chains {
         self.members().filter(|index| table.contains_key(index))
     }
 
-    /// All rows, one after the other, unless there are no numbers.
+    /// All rows, one after the other and without weights, unless there are no numbers.
     pub fn joined(&self, table: &Table) -> Option<Series> {
         let lengths = self.lengths(|chain| chain.rows(table).map(Vec::len).sum());
         let samples = self.list.iter().flat_map(|chain| chain.rows(table)).flatten().copied();
         (!lengths.is_empty()).then(|| Series::new(samples, &lengths))
     }
 
-    /// The columns that every row has.
+    /// The weighted means of the columns that every row has.
     pub fn columns(&self, table: &Table) -> Vec<Series> {
         let lengths = self.lengths(|chain| chain.rows(table).count());
         let rows: Vec<_> = self.list.iter().flat_map(|chain| chain.rows(table)).collect();
         let width = rows.iter().map(|row| row.len()).min().unwrap_or(0);
-        (0..width).map(|i| Series::new(rows.iter().map(|row| row[i]), &lengths)).collect()
+        let weights = self
+            .weights
+            .as_ref()
+            .map(|all| Vec::from_iter(self.measured(table).map(|index| all[index])));
+        let mean = |i: usize| {
+            let plain = Series::new(rows.iter().map(|row| row[i]), &lengths);
+            weights.iter().fold(plain, |plain, weights| plain.weighted(weights))
+        };
+        (0..width).map(mean).collect()
     }
 
     /// The samples of a series that was made of this table's columns.

@@ -15,6 +15,8 @@ use super::missing::Missing;
 use super::options::ReportOptions;
 use super::tracks::Tracks;
 use super::trajectories::Stretch;
+use super::weighing::Weighing;
+use super::weights::Weights;
 use crate::deck::Deck;
 use crate::gauge::{FlowAction, GaugeAction};
 use crate::quarks::{Source, SourceKind};
@@ -50,6 +52,11 @@ pub struct Ensemble {
     pub stretches: Vec<Stretch>,
     pub tracks: Tracks,
     pub insertions: Insertions,
+    /// By the index of each configuration, and what they come to.
+    pub weighings: Vec<Weighing>,
+    pub weights: Option<Weights>,
+    /// On weights that are missing unasked, or scatter widely.
+    pub weight_notes: Vec<String>,
     /// What all results must share, and the name of the first that had it.
     shared: HashMap<String, (Value, String)>,
 }
@@ -62,6 +69,8 @@ impl Ensemble {
     ) -> Result<(Self, Vec<Missing>, Vec<String>), String> {
         let Folders { replicas, missing, mut notes } = Folders::read(folders, options)?;
         let mut ensemble = Self::gather(replicas, &mut notes)?;
+        ensemble.weight_notes = ensemble.weigh(options, &mut notes)?;
+        notes.extend_from_slice(&ensemble.weight_notes);
         ensemble.part_mixed_chains();
         Ok((ensemble, missing, notes))
     }
@@ -90,6 +99,7 @@ impl Ensemble {
                     members.push(index);
                     ensemble.names.push(result.label.clone());
                     ensemble.files.push((result.number, Vec::new()));
+                    ensemble.weighings.push(Weighing::default());
                 } else {
                     copies.push(format!("{} and {}", ensemble.names[index], result.label));
                 }
@@ -148,6 +158,7 @@ impl Ensemble {
 
     fn add(&mut self, index: usize, result: Measured) -> Result<(), String> {
         self.require_shared(&result)?;
+        self.weighings[index].add(&result);
         let Measured { stored, decks, .. } = result;
         let links = &stored.configuration;
         self.lattice = links.lattice;
@@ -231,6 +242,8 @@ fn physics_of_links(deck: &Deck) -> Vec<(String, Value)> {
     sea.sort();
     vec![
         ("generate.action".into(), json!(chain.action)),
+        ("generate.c1".into(), json!(chain.c1)),
+        ("generate.cg".into(), json!(chain.cg)),
         ("generate.beta".into(), json!(chain.beta)),
         ("generate.hmc.sea".into(), json!(sea)),
     ]

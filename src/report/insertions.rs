@@ -13,6 +13,7 @@ use super::nature::is_moved_by_boundaries;
 use super::sources::Sources;
 use crate::export::stored::Stored;
 use crate::measure::{Diquark, Insertion};
+use crate::params::table_name;
 use crate::quarks::Channel;
 use crate::tasks::{Correlator, ThreePointRow};
 
@@ -29,6 +30,8 @@ pub struct Ends {
     /// Whether all its quarks have one mass.
     #[serde(skip)]
     pub is_degenerate: bool,
+    #[serde(skip)]
+    pub is_twisted: bool,
 }
 
 /// The labels of a three-point function, but for its separation.
@@ -100,13 +103,19 @@ impl Insertions {
             hadrons.filter_map(|c| Some((State::of_two_point(c)?, c))).collect();
         for c in &result.three_point {
             let quark = |name: &String| {
-                let deck = decks.measuring.iter().find(|deck| deck.usage.quarks.contains(name));
+                let deck = decks
+                    .measuring
+                    .iter()
+                    .find(|deck| deck.usage.quarks.contains(table_name(name)));
                 deck?.quarks.get(name).cloned()
             };
             let quarks = Vec::from_iter(c.quarks.iter().filter_map(quark));
             let hadron = Ends {
                 is_moved: is_moved_by_boundaries(&quarks),
-                is_degenerate: quarks.iter().all(|quark| quark.m0() == quarks[0].m0()),
+                is_degenerate: quarks
+                    .iter()
+                    .all(|quark| quark.heaviness() == quarks[0].heaviness()),
+                is_twisted: quarks.iter().any(|quark| quark.is_twisted()),
                 quarks: c.quarks.clone(),
                 source: c.source.clone(),
                 sink: c.sink.clone(),

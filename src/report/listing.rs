@@ -18,6 +18,8 @@ pub struct Listing {
     pub chains_agree: bool,
     /// What is missing or doubtful.
     pub notes: Vec<String>,
+    /// Those of the notes that say that weights are missing or scatter widely.
+    pub weight_notes: Vec<String>,
 }
 
 /// One replica.
@@ -38,10 +40,12 @@ pub struct ListedConfiguration {
     pub number: Option<u64>,
     /// Its results, of which each folder may have one.
     pub files: Vec<PathBuf>,
+    /// Its weight over the mean weight, unless all are equal.
+    pub weight: Option<f64>,
 }
 
 impl Listing {
-    /// Of the options, only those count that choose and number configurations.
+    /// Of the options, only those count that choose, number and weigh configurations.
     pub fn of(folders: &[PathBuf], options: &ReportOptions) -> Result<Self, JobError> {
         let options = checked(options, ReportOptions::settle)?;
         let (ensemble, _, mut notes) =
@@ -50,13 +54,19 @@ impl Listing {
         let chains = ensemble.chains.list.iter().map(|chain| {
             let configuration = |&index: &usize| {
                 let (number, files) = ensemble.files[index].clone();
-                ListedConfiguration { name: ensemble.names[index].clone(), number, files }
+                let weight = ensemble.chains.weights.as_ref().map(|weights| weights[index]);
+                ListedConfiguration { name: ensemble.names[index].clone(), number, files, weight }
             };
             ListedChain {
                 name: chain.name.clone(),
                 configurations: chain.members.iter().map(configuration).collect(),
             }
         });
-        Ok(Self { chains: chains.collect(), chains_agree, notes })
+        Ok(Self {
+            chains: chains.collect(),
+            chains_agree,
+            notes,
+            weight_notes: ensemble.weight_notes.clone(),
+        })
     }
 }

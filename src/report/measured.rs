@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::deck::Deck;
 use crate::export::stored::Stored;
+use crate::params::table_name;
 use crate::tasks::Correlator;
 
 /// One result file.
@@ -48,7 +49,7 @@ impl Decks {
     /// One that defines the quarks, the source and the sink of a correlator.
     pub fn defining(&self, c: &Correlator) -> Option<&Deck> {
         let uses = |Deck { usage, .. }: &&Deck| {
-            c.quarks.iter().all(|quark| usage.quarks.contains(quark))
+            c.quarks.iter().all(|quark| usage.quarks.contains(table_name(quark)))
                 && usage.sources.contains(&c.source)
                 && usage.sinks.contains(&c.sink)
         };

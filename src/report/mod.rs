@@ -2,7 +2,8 @@
 //!
 //! `folders` reads the result files and sorts them into replicas, and `missing` finds their gaps.
 //! `ensemble` gathers them into tables, with `chains` for their order and `tracks` for the
-//! correlators and `insertions` for the three-point functions. `agreement` decides whether the chains may be averaged.
+//! correlators and `insertions` for the three-point functions. `agreement` decides whether the chains may be averaged, and
+//! `weights` what each configuration counts for.
 //!
 //! `figures` then makes the averages. A column of a table becomes a `series`, which carries its error
 //! through every function: `scale` makes t₀ and w₀ of the flow, and `spectrum` makes a `fit` to each
@@ -41,6 +42,8 @@ mod summary;
 mod tests;
 mod tracks;
 mod trajectories;
+mod weighing;
+mod weights;
 
 use std::path::PathBuf;
 
@@ -56,9 +59,10 @@ pub use self::listing::{ListedChain, ListedConfiguration, Listing};
 use self::missing::Missing;
 use self::options::FitOptions;
 pub use self::options::ReportOptions;
-use self::series::{Estimate, Series};
+use self::series::Estimate;
 use self::spectrum::{AXIAL, IMPROVED_PCAC, PCAC, PION};
 use self::tracks::Tracks;
+use self::weights::Weights;
 use crate::error::JobError;
 use crate::gauge::FlowAction;
 use crate::io::write_atomically;
@@ -80,6 +84,8 @@ pub struct Report {
     options: ReportOptions,
     notes: Vec<String>,
     missing: Vec<Missing>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weights: Option<Weights>,
     /// If they do not, `joint` has no averages, and `per_chain` has them all.
     chains_agree: bool,
     #[serde(flatten)]
@@ -138,6 +144,7 @@ impl Report {
             flow_action: ensemble.flow_action,
             notes,
             missing,
+            weights: ensemble.weights.take(),
             chains_agree,
             joint,
             per_chain,
@@ -214,11 +221,12 @@ impl ChainReport {
         notes: &mut Vec<String>,
     ) -> Self {
         let figures = if chains_agree {
-            let plaquette = Series::of_chain(&chain.column(&ensemble.plaquette, 0)).estimate();
+            let plaquette = ensemble.chains.only(chain).columns(&ensemble.plaquette)[0].estimate();
             ChainFigures::Plaquette { plaquette }
         } else {
             let mut own_notes = Vec::new();
-            let figures = Figures::of(ensemble, &chain.alone(), options, &mut own_notes);
+            let figures =
+                Figures::of(ensemble, &ensemble.chains.only(chain), options, &mut own_notes);
             notes.extend(own_notes.iter().map(|note| format!("in {}, {note}", chain.name)));
             ChainFigures::All(Box::new(figures))
         };

@@ -26,7 +26,7 @@ pub struct Nature {
     pub sink_smear: Option<Smear>,
     /// The numbers of a meson's matrices at the sink and the source.
     pub gammas: Option<[u8; 2]>,
-    /// The lightest state at rest, unless the two ends differ.
+    /// The lightest state at rest, unless the two ends differ or a twist leaves that open.
     pub hadron: Option<String>,
     /// The channel, whatever its polarisation.
     pub operator: String,
@@ -55,6 +55,11 @@ impl Nature {
             // A wall is another operator in each gauge.
             let gauge = deck.and_then(Deck::gauge).filter(|_| source.kind == SourceKind::Wall);
             nature.kin.source = json!([source.kind, source.smear, gauge]).to_string();
+        }
+        // In the twisted basis, parity and the names of mesons hold only at a twist of zero.
+        let is_mixed = gammas.is_some() || baryon_of(key).is_some_and(Baryon::is_negative);
+        if nature.is_twisted() && is_mixed && !nature.is_charged_pion() {
+            nature.hadron = None;
         }
         nature.apply_symmetries(lattice);
         nature
@@ -103,6 +108,24 @@ impl Nature {
         is_moved_by_boundaries(&self.quarks)
     }
 
+    pub fn is_twisted(&self) -> bool {
+        self.quarks.iter().any(Quark::is_twisted)
+    }
+
+    /// Whether it is the density γ₅ of two flavours with opposite twists, which no twist changes. The second
+    /// quark is conjugated, so their μ have one sign.
+    pub fn is_charged_pion(&self) -> bool {
+        let [a, b] = &self.quarks[..] else { return false };
+        self.gammas == Some([15; 2])
+            && !(a.is_doublet() || b.is_doublet())
+            && a.mu.zip(b.mu).is_some_and(|(a, b)| a * b > 0.0)
+    }
+
+    /// Whether its two quarks have opposite μ, so that it is the connected part of a neutral meson.
+    pub fn is_neutral_by_twist(&self) -> bool {
+        matches!(&self.quarks[..], [a, b] if a.mu.zip(b.mu).is_some_and(|(a, b)| a * b < 0.0))
+    }
+
     pub fn is_at_rest(&self) -> bool {
         self.kin.momentum == [0; 3] && !self.is_moved_by_boundaries()
     }
@@ -113,7 +136,7 @@ impl Nature {
 
     /// The sum of the quarks' bare masses.
     pub fn weight(&self) -> f64 {
-        self.quarks.iter().map(Quark::m0).sum()
+        self.quarks.iter().map(Quark::heaviness).sum()
     }
 
     /// Whether the two have sources and sinks of the same kinds.
@@ -150,9 +173,16 @@ fn meson([sink, source]: [u8; 2]) -> Option<String> {
 fn baryon(key: &Key, quarks: &[Quark]) -> Option<String> {
     let (channel, names) = (baryon_of(key)?, <&[String; 3]>::try_from(&key.quarks[..]).ok()?);
     let mass = |name: &String| {
-        names.iter().zip(quarks).find(|(own, _)| *own == name).map_or(0.0, |(_, q)| q.m0())
+        names.iter().zip(quarks).find(|(own, _)| *own == name).map_or(0.0, |(_, q)| q.heaviness())
     };
-    let name = match (channel.positive(), Content::of(names, mass)) {
+    // Quarks that differ only in the sign of μ are an isospin pair.
+    let is_pair = |a: &Quark, b: &Quark| {
+        a.is_twisted() && (a.m0(), a.mu.map(f64::abs)) == (b.m0(), b.mu.map(f64::abs))
+    };
+    let is_light =
+        quarks.first().is_some_and(|first| quarks.iter().all(|quark| is_pair(first, quark)));
+    let content = if is_light { Content::OneFlavour } else { Content::of(names, mass) };
+    let name = match (channel.positive(), content) {
         (Baryon::Nucleon | Baryon::NucleonUp, Content::OneHeavy) => "sigma".into(),
         (Baryon::Nucleon | Baryon::NucleonUp, Content::TwoHeavy) => "xi".into(),
         (Baryon::NucleonUp, _) => "nucleon".into(),

@@ -1,6 +1,6 @@
 //! What the user may choose of an analysis.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,8 @@ use super::fit::Choice;
 use super::key::Key;
 use crate::deck::{Deck, Numbering};
 use crate::params::{
-    As, Checked, Count, DeckError, Document, Fault, OneOrMore, Plain, Positive, Real, keep_distinct,
+    As, Checked, Count, DeckError, Document, Fault, FilePath, OneOrMore, Plain, Positive, Real,
+    keep_distinct,
 };
 
 /// The keys of a report's TOML file.
@@ -24,6 +25,12 @@ pub struct ReportOptions {
     /// The names of further configurations to leave out, or patterns with * and ?.
     #[serde(with = "As::<Option<OneOrMore<Plain<String>>>>")]
     pub exclude: Option<Vec<String>>,
+    /// openQCD's files of weights, in place of those that the results have.
+    #[serde(with = "As::<Option<OneOrMore<FilePath>>>", skip_serializing_if = "Option::is_none")]
+    pub weight_files: Option<Vec<PathBuf>>,
+    /// Averages without weights, even where the ensemble needs them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unweighted: bool,
     /// The only channels to analyse.
     #[serde(with = "As::<Option<OneOrMore<Plain<String>>>>")]
     pub channels: Option<Vec<String>>,
@@ -114,6 +121,10 @@ impl ReportOptions {
         for (number, fit) in self.fit.iter().enumerate() {
             spans("window", Some(fit.window), 1 + 2 * fit.states)
                 .map_err(|f| f.within(number).within("fit"))?;
+        }
+        if self.unweighted && self.weight_files.is_some() {
+            return Err(Fault::at("unweighted", "the weight_files would have no effect")
+                .help("remove one of the two keys"));
         }
         spans("potential.window", self.potential.window, 3)?;
         spans("potential.range", self.potential.range, 3)?;

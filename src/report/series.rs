@@ -72,6 +72,14 @@ impl Series {
         Self { value, deviations, chains: chains.clone() }
     }
 
+    /// Of a plain mean, ⟨wx⟩ / ⟨w⟩ for these `weights` of its samples.
+    pub fn weighted(mut self, weights: &[f64]) -> Self {
+        let sum: f64 = weights.iter().sum();
+        let (shift, mean) = (dot(weights, &self.deviations) / sum, sum / weights.len() as f64);
+        self.deviations.iter_mut().zip(weights).for_each(|(x, w)| *x = (*x - shift) * w / mean);
+        Self { value: self.value + shift, ..self }
+    }
+
     /// A function of series on the same configurations, from its value and its partial derivatives.
     pub fn derived<'a>(value: f64, slopes: impl IntoIterator<Item = (f64, &'a Self)>) -> Self {
         let mut slopes = slopes.into_iter().peekable();

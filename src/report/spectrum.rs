@@ -260,6 +260,10 @@ fn pcac(
             "the quarks' boundaries or twists in space give a momentum, at which the PCAC relation \
              needs the spatial currents too",
         )
+    } else if axial.nature.is_neutral_by_twist() {
+        Err(
+            "the PCAC mass of twisted quarks is that of the charged pion, whose two mu have one sign",
+        )
     } else if axial.nature.sink_smear.is_some() {
         Err("the PCAC relation holds only for a sink that is not smeared")
     } else if axial.decay(0).is_none() {

@@ -3,6 +3,7 @@
 use super::Report;
 use super::figures::Figures;
 use super::series::Curve;
+use super::weights::Weights;
 
 /// The most correlators that are listed, unless there are more hadrons.
 const SHOWN: usize = 24;
@@ -11,10 +12,13 @@ impl Report {
     /// A few lines for a terminal.
     pub fn summary(&self) -> String {
         let mut lines = vec![self.ensemble()];
+        lines.extend(self.weights.as_ref().map(Weights::sentence));
+        let is_weighted =
+            self.weights.as_ref().is_some_and(|all| all.history.iter().any(|&w| w != 1.0));
         for (chain, figures) in self.sections() {
             lines.extend(chain.map(|chain| format!("{}:", chain.title())));
             let indent = if chain.is_some() { "  " } else { "" };
-            lines.extend(figures.lines().iter().map(|line| format!("{indent}{line}")));
+            lines.extend(figures.lines(is_weighted).iter().map(|line| format!("{indent}{line}")));
         }
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         // A file's name must not steer the terminal.
@@ -24,11 +28,12 @@ impl Report {
 }
 
 impl Figures {
-    fn lines(&self) -> Vec<String> {
+    fn lines(&self, is_weighted: bool) -> Vec<String> {
         let mut lines = Vec::new();
         lines.extend(self.averages().map(|(name, estimate)| format!("{name:15} {estimate}")));
         if let Some(hmc) = &self.hmc {
-            lines.push(format!("over {} trajectories:", hmc.trajectories));
+            let plain = if is_weighted { ", without weights" } else { "" };
+            lines.push(format!("over {} trajectories{plain}:", hmc.trajectories));
             lines.extend(hmc.averages().map(|(name, mean)| {
                 let tau = mean.tau_int.map(|tau| format!(", τ_int {tau:.1}")).unwrap_or_default();
                 format!("  {name:13} {mean}{tau}")

@@ -166,7 +166,7 @@ impl Track {
         let end = match phases[..] {
             [a, b] if a.1 != b.1 || (a.0 != b.0 && !bounded) => End::Phase,
             [a, b, c] if a.1 + b.1 + c.1 != 0.0 => End::Phase,
-            _ if meson && !bounded => End::Fold(parity(c)),
+            _ if meson && !bounded => End::Fold(parity(c, deck)),
             _ if !bounded && baryon_of(key).is_some_and(Baryon::is_negative) => {
                 End::Mirror(NEGATIVE_PARITY_REACH)
             }
@@ -282,12 +282,14 @@ fn room(c: &Correlator, deck: Option<&Deck>) -> Option<[usize; 2]> {
     bounded.then(|| [c.re.len() - 1 - t0, t0].map(|slices| slices.saturating_sub(open.into())))
 }
 
-/// C(−t) = ±C(t) for a meson: reflecting time gives a sign to each matrix that holds γ_t.
-fn parity(c: &Correlator) -> f64 {
-    match c.gammas() {
-        Some(([sink, source], _)) if (sink ^ source) & 8 != 0 => -1.0,
-        _ => 1.0,
-    }
+/// C(−t) = ±C(t) for a meson: reflecting time gives a sign to each matrix that holds γ_t. Any reflection also
+/// flips a twisted mass, so what is odd under one in space has the other sign.
+fn parity(c: &Correlator, deck: Option<&Deck>) -> f64 {
+    let Some(([sink, source], _)) = c.gammas() else { return 1.0 };
+    let is_odd = |axis: usize| (sink ^ source) >> axis & 1 == 1;
+    let is_odd_in_mu = quarks(c, deck).iter().any(|quark| quark.is_twisted())
+        && (0..3).any(|axis| c.momentum[axis] == 0 && is_odd(axis));
+    if is_odd(3) == is_odd_in_mu { 1.0 } else { -1.0 }
 }
 
 /// One configuration's values. A meson takes the side of the source that has more room, or the mean
@@ -295,7 +297,8 @@ fn parity(c: &Correlator) -> f64 {
 fn row(c: &Correlator, values: &[f64], deck: Option<&Deck>) -> Vec<f64> {
     let slices = values.len();
     let [ahead, behind] = room(c, deck).unwrap_or([slices / 2 + 1; 2]);
-    let mirrored = |t: usize| parity(c) * values[(slices - t) % slices];
+    let sign = parity(c, deck);
+    let mirrored = |t: usize| sign * values[(slices - t) % slices];
     if c.quarks.len() == 3 || ahead > behind + 1 {
         values[..ahead].to_vec()
     } else if behind > ahead + 1 {

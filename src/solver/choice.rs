@@ -1,7 +1,7 @@
-//! What `method = "auto"` takes: multigrid, where its set-up pays for itself, and else BiCGStab.
+//! What `method = "auto"` takes: multigrid, where its set-up pays for itself, and else a Krylov method.
 //!
 //! The choice follows from the global lattice, the deck and a trial on the configuration in hand.
-//! Costs are counted in iterations of BiCGStab on twelve columns, and never timed.
+//! Costs are counted in iterations of that method on twelve columns, and never timed.
 
 use super::{Fermion, Method, Progress, QuarkField, Settings, SolveError, Solver};
 use crate::math::random::Key;
@@ -18,8 +18,9 @@ const TRIAL: f64 = 1e-4;
 
 /// A method, and the reason for it.
 pub struct Choice {
-    /// Otherwise it is BiCGStab.
     pub is_multigrid: bool,
+    /// The method otherwise.
+    pub krylov: Method,
     /// For the log.
     pub reason: String,
 }
@@ -37,19 +38,24 @@ pub fn choose(
     progress: Progress,
 ) -> Result<Choice, SolveError> {
     let lattice = fermion.lattice();
+    let krylov = settings.without_multigrid(fermion.suits_bicgstab()).method;
     if fermion.coarsenable().is_none() {
-        return Ok(Choice { is_multigrid: false, reason: SolveError::NoMultigrid.to_string() });
+        return Ok(Choice {
+            is_multigrid: false,
+            krylov,
+            reason: SolveError::NoMultigrid.to_string(),
+        });
     }
     if !considers_multigrid(lattice.geometry().size()) {
         let reason = format!("multigrid does not pay on fewer than {SMALLEST_VOLUME} sites");
-        return Ok(Choice { is_multigrid: false, reason });
+        return Ok(Choice { is_multigrid: false, krylov, reason });
     }
     // Either method gains digits at a steady rate.
     let digits = -settings.tolerance.log10();
     let break_even = SET_UP / propagators as f64 + SOLVE * digits / 10.0;
     let scale = (digits / -TRIAL.log10()).max(1.0);
     let trial = Settings {
-        method: Method::BiCgStab,
+        method: krylov,
         tolerance: TRIAL.max(settings.tolerance),
         max_iterations: (break_even / scale).ceil() as usize,
         ..settings
@@ -64,7 +70,8 @@ pub fn choose(
     };
     let reason = format!(
         "for {propagators} propagator(s) multigrid pays from {break_even:.0} iterations of \
-         BiCGStab on, and a trial shows that it needs {need}"
+         {} on, and a trial shows that it needs {need}",
+        if krylov == Method::Cg { "CG" } else { "BiCGStab" }
     );
-    Ok(Choice { is_multigrid, reason })
+    Ok(Choice { is_multigrid, krylov, reason })
 }

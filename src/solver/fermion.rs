@@ -34,6 +34,11 @@ pub trait Fermion {
     /// M, for fields on the even sites in this precision.
     fn preconditioned(&self, precision: Precision) -> Result<Box<dyn Linear + '_>>;
 
+    /// Whether BiCGStab is worth a try on M. If not, `auto` goes straight to CG.
+    fn suits_bicgstab(&self) -> bool {
+        true
+    }
+
     /// The way to a multigrid, if the action has one.
     fn coarsenable(&self) -> Option<&dyn Coarsenable> {
         None

@@ -1,6 +1,6 @@
 //! All that a Krylov method knows of an operator.
 
-use crate::lattice::{Field, Sites};
+use crate::lattice::{Field, Parity, Sites};
 use crate::runtime::Result;
 use crate::runtime::fused::Fused;
 
@@ -67,6 +67,19 @@ impl Workspace {
     /// `count` fields on these `sites`, with the lattice, the reals and the precision of `like`.
     /// Their content is unspecified.
     pub fn fields(&mut self, like: &Field, sites: Sites, count: usize) -> &mut [Field] {
+        let kind = self.kind(like, sites, count);
+        &mut self.kinds[kind][..count]
+    }
+
+    /// The same on the even and on the odd sites at once.
+    pub fn on_both_parities(&mut self, like: &Field, counts: [usize; 2]) -> [&mut [Field]; 2] {
+        let kinds = Parity::BOTH.map(|p| self.kind(like, Sites::Only(p), counts[p as usize]));
+        let [even, odd] = self.kinds.get_disjoint_mut(kinds).expect("the two differ in kind");
+        [&mut even[..counts[0]], &mut odd[..counts[1]]]
+    }
+
+    /// The number of the list that has at least `count` such fields.
+    fn kind(&mut self, like: &Field, sites: Sites, count: usize) -> usize {
         let is_of_kind = |field: &Field| {
             field.lattice().is(like.lattice())
                 && field.sites() == sites
@@ -82,6 +95,6 @@ impl Workspace {
         });
         let fields = &mut self.kinds[kind];
         fields.resize_with(count.max(fields.len()), new);
-        &mut fields[..count]
+        kind
     }
 }

@@ -96,7 +96,9 @@ impl<'a> Solver<'a> {
             stages.push(Stage { method, precision, operator: OnceCell::new() });
         }
         stages.retain(|stage| [Method::Auto, stage.method].contains(&settings.method));
-        let columns = columns_that_fit(fermion, &settings, multigrid);
+        let krylov = settings.without_multigrid(fermion.suits_bicgstab());
+        stages.retain(|stage| stage.method != Method::BiCgStab || krylov.method != Method::Cg);
+        let columns = columns_that_fit(fermion, &krylov, multigrid);
         let solver = Self { fermion, settings, multigrid, deflation: None, stages, columns };
         solver.operator(solver.stages.first().expect("the multigrid was set up"))?;
         Ok(solver)

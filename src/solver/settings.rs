@@ -51,6 +51,12 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// With the method that `auto` starts with where it has no multigrid.
+    pub fn without_multigrid(self, suits_bicgstab: bool) -> Self {
+        let first = if suits_bicgstab { Method::BiCgStab } else { Method::Cg };
+        Self { method: if self.method == Method::Auto { first } else { self.method }, ..self }
+    }
+
     /// The precision in which a method iterates, or the multigrid smooths.
     pub fn precision_of(&self, method: Method, on_gpu: bool) -> Precision {
         // A CPU spends more on converting 16-bit numbers than it saves on moving them, and CG

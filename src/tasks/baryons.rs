@@ -12,14 +12,14 @@ use super::rows::Section;
 use super::task::Tasks;
 use crate::error::{Poll, Result};
 use crate::measure::{Baryon, Correlators};
-use crate::params::{As, Checked, Each, Fault, Name, OneOrMore, Plain, keep_distinct};
+use crate::params::{As, Checked, Each, Fault, Name, OneOrMore, Plain, QuarkName, keep_distinct};
 use crate::quarks::{Propagator, contract_baryons};
 
 /// Baryon correlators. Lists give every combination.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Baryons {
     /// Three names, or a list of such triples.
-    #[serde(with = "As::<Each<[Name; 3]>>")]
+    #[serde(with = "As::<Each<[QuarkName; 3]>>")]
     pub quarks: Vec<[String; 3]>,
     /// The name of a source, or a list.
     #[serde(with = "As::<Each<Name>>")]
@@ -92,7 +92,7 @@ impl Baryons {
         quarks: &[String; 3],
         definitions: &Definitions,
     ) -> bool {
-        let mass = |name: &String| definitions.quarks[name].m0();
+        let mass = |name: &String| definitions.quarks[name].heaviness();
         let content = Content::of(quarks, mass);
         match channel.positive() {
             // Of several such triples, the lightest is the delta.

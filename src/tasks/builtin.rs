@@ -13,6 +13,7 @@ use super::saved_links::SavedLinks;
 use super::three_point::ThreePoint;
 use super::vertices::Vertices;
 use super::wilson_loops::WilsonLoops;
+use crate::quarks::WeightOptions;
 
 /// In the order of a result's sections.
 pub fn builtin() -> Vec<Kind> {
@@ -27,6 +28,7 @@ pub fn builtin() -> Vec<Kind> {
         Kind::of::<Loops>(),
         Kind::of::<DistillationTable>(),
         Kind::of::<Eigenvalues>(),
+        Kind::of::<WeightOptions>(),
         Kind::of::<FlowTable>(),
         Kind::of::<WilsonLoops>(),
         Kind::of::<SavedLinks>(),

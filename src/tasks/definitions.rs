@@ -6,8 +6,8 @@ use std::fmt;
 use indexmap::IndexSet;
 
 use super::loading::Loading;
-use crate::params::{Checked, Named, reference};
-use crate::quarks::{Position, Quark, Sink, Source};
+use crate::params::{Checked, Fault, Named, in_file_name, reference, table_name};
+use crate::quarks::{FlavourBlock, Position, Quark, Sink, Source};
 
 /// The name of the sink that always exists.
 pub(crate) const POINT_SINK: &str = "point";
@@ -73,11 +73,31 @@ impl<'a> Definitions<'a> {
         (0..self.count(name)).map(|index| Member { name: name.into(), index })
     }
 
-    /// Refuses a name that no quark has.
+    /// Refuses a name that no propagator has: that of a quark, or of a doublet's block.
     pub fn require_quark(&self, name: &str) -> Checked<()> {
-        self.quarks
-            .get(name)
-            .map_or_else(|| reference("quark", name, &self.quarks.names()), |_| Ok(()))
+        let quark = table_name(name);
+        self.require_operator(quark)?;
+        match (self.quarks[quark].is_doublet(), FlavourBlock::in_name(name)) {
+            (false, _) if quark != name => {
+                Err(Fault::new(format!("{quark} is no doublet, so it has no blocks"))
+                    .help(format!("write \"{quark}\"")))
+            }
+            (true, None) => Err(Fault::new(format!("the doublet {quark} has four blocks")).help(format!(
+                "name one with the flavours 0 or 1 at the sink and at the source, as in \"{quark}/01\""
+            ))),
+            (true, _) if self.quarks.get(&in_file_name(name)).is_some() => {
+                let other = in_file_name(name);
+                Err(Fault::new(format!("{name} and the quark {other} would share their files' names"))
+                    .help(format!("give {other} another name")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a name that no `[quark]` has.
+    pub(crate) fn require_operator(&self, name: &str) -> Checked<()> {
+        let refusal = || reference("quark", name, &self.quarks.names());
+        self.quarks.get(name).map_or_else(refusal, |_| Ok(()))
     }
 
     /// Refuses a name that no source has.

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::measure::COLUMNS;
 use crate::params::{As, Checked, Count, Each, Fraction, Name, keep_distinct};
 use crate::progress::timed;
-use crate::quarks::{build_dirac, spectrum};
+use crate::quarks::{build_operator, spectrum};
 use crate::solver::eigen::MAX_EIGENPAIRS;
 
 const SPECTRA: Section =
@@ -58,10 +58,13 @@ impl Measurement for Eigenvalues {
 
     fn settle(&mut self, definitions: &Definitions) -> Checked<()> {
         keep_distinct(&mut self.quark);
-        self.quark
-            .iter()
-            .try_for_each(|name| definitions.require_quark(name))
-            .map_err(|f| f.within("quark"))
+        for name in &self.quark {
+            definitions.require_operator(name).map_err(|f| f.within("quark"))?;
+            if self.sign {
+                spectrum::check_sign(&definitions.quarks[name]).map_err(|f| f.within("sign"))?;
+            }
+        }
+        Ok(())
     }
 
     fn fits_with(&self, definitions: &Definitions, size: [usize; 4]) -> Checked<()> {
@@ -116,11 +119,11 @@ impl Task for Spectrum {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let (quark, poll) = (&store.definitions.quarks[&self.quark], store.context.poll);
-        let dirac = build_dirac(&SmearLinks::links(quark.links, store), quark)?;
+        let operator = build_operator(&SmearLinks::links(quark.links, store), quark)?;
         let Modes { values, residuals, .. } =
-            spectrum::lowest_modes(&dirac, self.count, self.tolerance, poll)?;
+            spectrum::lowest_modes(&operator, self.count, self.tolerance, poll)?;
         let (device, stage) = (store.links().lattice().device(), "following the spectrum's flow");
-        let follow = || timed(device, stage, || spectrum::determinant_sign(&dirac, quark, poll));
+        let follow = || timed(device, stage, || spectrum::determinant_sign(&operator, quark, poll));
         let sign = self.with_sign.then(follow).transpose()?.map(|(sign, _)| sign);
         store.summarise(SPECTRA, || {
             let sign = sign
@@ -137,19 +140,33 @@ impl Task for Spectrum {
     }
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
-        let count = if self.with_sign { self.count.max(MODES_OF_SIGN) } else { self.count };
-        let spinors = spinors_needed(count, dimension(sizing.size, definitions.is_open));
-        let has_clover = definitions.quarks[&self.quark].action().has_clover();
-        let heavier = if self.with_sign { Dirac::heavier_bytes_per_site(has_clover) } else { 0 };
-        // The operator has a copy in single precision.
-        let operator = dirac_bytes(&self.quark, definitions, sizing);
-        let [_, operands] = sizing.of_spinors(spinors / 2);
-        // A rotation of the whole basis finds the operator's blocks of columns gone.
-        let [scratch, _] = sizing.of_spinors(COLUMNS);
-        Footprint {
-            peak: Bytes::on_sites(operator * 3 / 2 + heavier + spinors * SPINOR) + scratch,
-            operands: operands + Bytes::on_sites(operator / 2),
-            ..Footprint::default()
-        }
+        footprint(&self.quark, self.count, self.with_sign, definitions, sizing)
+    }
+}
+
+/// That of finding `count` eigenvalues of a quark, and its sign if asked.
+pub(super) fn footprint(
+    name: &str,
+    count: usize,
+    with_sign: bool,
+    definitions: &Definitions,
+    sizing: &Sizing,
+) -> Footprint {
+    let (quark, count) =
+        (&definitions.quarks[name], if with_sign { count.max(MODES_OF_SIGN) } else { count });
+    let flavours = quark.flavours();
+    let spinors =
+        flavours * spinors_needed(count, flavours * dimension(sizing.size, definitions.is_open));
+    let heavier =
+        if with_sign { Dirac::heavier_bytes_per_site(quark.action().has_clover()) } else { 0 };
+    // The operator has a copy in single precision.
+    let operator = dirac_bytes(name, definitions, sizing);
+    let [_, operands] = sizing.of_spinors(spinors / 2);
+    // A rotation of the whole basis finds the operator's blocks of columns gone.
+    let [scratch, _] = sizing.of_spinors(flavours * COLUMNS);
+    Footprint {
+        peak: Bytes::on_sites(operator * 3 / 2 + heavier + spinors * SPINOR) + scratch,
+        operands: operands + Bytes::on_sites(operator / 2),
+        ..Footprint::default()
     }
 }

@@ -57,6 +57,11 @@ impl<'a> Graph<'a> {
         self.goals.iter().map(|goal| goal.is_done(stored)).collect()
     }
 
+    /// How many goals a finished result with these rows is taken up again for.
+    pub fn lacking(&self, stored: &Rows) -> usize {
+        self.goals.iter().filter(|goal| goal.reopens_results() && !goal.is_done(stored)).count()
+    }
+
     /// The schedule of the goals that are not `done`, which may be empty if none is. Those without a
     /// source come first, and then each source in turn.
     pub fn schedule(&self, done: &[bool]) -> Schedule<'a> {

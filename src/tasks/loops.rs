@@ -12,12 +12,12 @@ use super::measurement::Measurement;
 use super::operator::{BuildOperator, solver_bytes};
 use super::rows::{RowId, Section};
 use super::store::Store;
-use super::task::{Product, Task, Tasks};
+use super::task::{Task, Tasks};
 use crate::error::Result;
 use crate::gauge::LinkSmearing;
 use crate::lattice::MAX_EXTENT;
 use crate::measure::COLUMNS;
-use crate::params::{As, Checked, Count, Each, List, Name, Plain, keep_distinct};
+use crate::params::{As, Checked, Count, Each, List, Plain, QuarkName, keep_distinct};
 use crate::quarks::{Dilution, Estimator, Loop, Operator, Operators};
 
 const LOOPS: Section = Section {
@@ -29,7 +29,7 @@ const LOOPS: Section = Section {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Loops {
     /// The name of a quark, or a list. All get the same noise.
-    #[serde(with = "As::<Each<Name>>")]
+    #[serde(with = "As::<Each<QuarkName>>")]
     quark: Vec<String>,
     /// The independent samples, each of which is then diluted.
     #[serde(with = "As::<Count<1>>")]
@@ -158,15 +158,10 @@ impl Task for Estimate {
     fn run(&self, store: &mut Store) -> Result<()> {
         let Loops { operators, transfers, noise, dilution, spacing, links, .. } = &self.table;
         let (operator, links) =
-            (BuildOperator(self.quark.clone()).get(store), SmearLinks::links(*links, store));
+            (BuildOperator::inverter(&self.quark, store), SmearLinks::links(*links, store));
         let (key, poll) = (store.key("loop noise"), store.context.poll);
-        let found = self.table.estimator().measure(
-            &operator.0,
-            (operators, transfers),
-            &links,
-            key,
-            poll,
-        )?;
+        let found =
+            self.table.estimator().measure(&operator, (operators, transfers), &links, key, poll)?;
         let parts = |values: &Vec<Complex64>| {
             values.iter().map(|z| (z.re, z.im)).unzip::<_, _, Vec<_>, Vec<_>>()
         };

@@ -12,14 +12,14 @@ use super::rows::Section;
 use super::task::Tasks;
 use crate::error::{Poll, Result};
 use crate::measure::Correlators;
-use crate::params::{As, Checked, Each, Name, keep_distinct};
+use crate::params::{As, Checked, Each, Name, QuarkName, keep_distinct};
 use crate::quarks::{Channel, Channels, Propagator, contract_mesons};
 
 /// Meson correlators. Lists give every combination.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Mesons {
     /// Two names, of which the second is conjugated, or a list of such pairs.
-    #[serde(with = "As::<Each<[Name; 2]>>")]
+    #[serde(with = "As::<Each<[QuarkName; 2]>>")]
     pub quarks: Vec<[String; 2]>,
     /// The name of a source, or a list.
     #[serde(with = "As::<Each<Name>>")]

@@ -29,7 +29,9 @@ mod task;
 mod three_point;
 mod usage;
 mod vertices;
+mod weights;
 mod wilson_loops;
+pub(crate) use weights::WeightRow;
 
 pub(crate) use baryons::{Baryons, Content};
 pub(crate) use builtin::builtin;

@@ -6,32 +6,50 @@ use std::time::Instant;
 use tracing::info;
 
 use super::definitions::Definitions;
-use super::footprint::{Bytes, Footprint, Sizing};
+use super::footprint::{Bytes, Footprint, SPINOR, Sizing};
 use super::links::SmearLinks;
 use super::store::{Context, Store};
 use super::task::{Product, Task, Tasks};
-use crate::dirac::Dirac;
+use crate::dirac::{Dirac, QuarkOperator};
 use crate::error::Result;
 use crate::measure::COLUMNS;
+use crate::params::table_name;
 use crate::progress::timed;
-use crate::quarks::{Inverter, auto_takes_multigrid, build_dirac, build_multigrid};
+use crate::quarks::{
+    FlavourBlock, Inverter, auto_takes_multigrid, build_multigrid, build_operator,
+};
 use crate::solver::multigrid::{Multigrid, Subspaces};
-use crate::solver::{Deflation, Method};
+use crate::solver::{Deflation, Fermion, Method};
 
 /// Sets up the operator of the quark of this name.
 #[derive(Debug)]
-pub struct BuildOperator(pub String);
+pub struct BuildOperator(String);
 
 /// An inverter, and the seconds of its set-up until a solve has reported them.
-pub struct Built(pub Inverter, pub Cell<f64>);
+pub struct Built(Inverter, Cell<f64>);
 
 impl BuildOperator {
     /// The inputs of a task that solves with the operator of this quark.
     pub fn inputs_for(quark: &str, definitions: &Definitions) -> Tasks {
-        let operator = Self(quark.into());
+        let operator = Self::of(quark);
         let mut inputs = operator.parts(definitions);
         inputs.push(Box::new(operator));
         inputs
+    }
+
+    /// For a task with those inputs, the inverter of a quark or of a doublet's block.
+    pub fn inverter(quark: &str, store: &Store) -> Inverter {
+        Self::of(quark).get(store).0.with_block(FlavourBlock::in_name(quark))
+    }
+
+    /// The seconds of its set-up, for the first solve that asks.
+    pub fn take_seconds(quark: &str, store: &Store) -> f64 {
+        Self::of(quark).get(store).1.take()
+    }
+
+    /// A doublet's blocks share one.
+    fn of(quark: &str) -> Self {
+        Self(table_name(quark).into())
     }
 
     /// What the operator refers to, and so keeps alive.
@@ -48,13 +66,13 @@ impl BuildOperator {
     }
 
     /// The quark's multigrid, if it is to have one.
-    fn multigrid(&self, dirac: &Dirac, store: &Store) -> Result<Option<Multigrid>> {
+    fn multigrid(&self, fermion: &dyn Fermion, store: &Store) -> Result<Option<Multigrid>> {
         let (name, Definitions { quarks, usage, .. }) = (&self.0, store.definitions);
         let Context { links, multigrid_shortage: shortage, poll, .. } = store.context;
         let quark = &quarks[name];
         let propagators = usage.propagators[name];
         if quark.solver.method == Method::Auto
-            && !auto_takes_multigrid(name, quark, dirac, propagators, shortage, poll)?
+            && !auto_takes_multigrid(name, quark, fermion, propagators, shortage, poll)?
         {
             return Ok(None);
         }
@@ -65,10 +83,10 @@ impl BuildOperator {
             info!("the multigrid of {lightest} has {plan}");
             let find = || {
                 let build =
-                    || build_dirac(&SmearLinks::links(quark.links, store), &quarks[lightest]);
+                    || build_operator(&SmearLinks::links(quark.links, store), &quarks[lightest]);
                 let other = (lightest != name).then(build).transpose()?;
                 build_multigrid(
-                    other.as_ref().unwrap_or(dirac),
+                    other.as_ref().map_or(fermion, QuarkOperator::fermion),
                     &quarks[lightest],
                     &plan,
                     None,
@@ -82,7 +100,7 @@ impl BuildOperator {
                 return Ok(Some(multigrid));
             }
         }
-        build_multigrid(dirac, quark, &plan, vectors.get(), poll).map(Some)
+        build_multigrid(fermion, quark, &plan, vectors.get(), poll).map(Some)
     }
 }
 
@@ -98,9 +116,9 @@ impl Task for BuildOperator {
     fn run(&self, store: &mut Store) -> Result<()> {
         let start = Instant::now();
         let quark = &store.definitions.quarks[&self.0];
-        let dirac = build_dirac(&SmearLinks::links(quark.links, store), quark)?;
-        let multigrid = self.multigrid(&dirac, store)?;
-        let inverter = Inverter::of_parts(store.links(), quark.clone(), dirac, multigrid);
+        let operator = build_operator(&SmearLinks::links(quark.links, store), quark)?;
+        let multigrid = self.multigrid(operator.fermion(), store)?;
+        let inverter = Inverter::of_parts(store.links(), quark.clone(), operator, multigrid);
         let inverter = inverter.deflated(store.context.poll)?;
         store.links().lattice().device().stream().synchronize()?;
         self.put(store, Built(inverter, start.elapsed().as_secs_f64().into()));
@@ -138,10 +156,20 @@ pub fn dirac_bytes(quark: &str, definitions: &Definitions, sizing: &Sizing) -> u
 pub fn solver_bytes(name: &str, definitions: &Definitions, sizing: &Sizing) -> usize {
     let quark = &definitions.quarks[name];
     let (settings, sizes) = (quark.solver.settings(), quark.action().sizes());
-    match sizing.multigrids.get(name) {
+    // Twelve flavours of a doublet hop together, through two more fields than one flavour needs.
+    let mixing = usize::from(quark.is_doublet()) * (2 * sizing.columns).min(COLUMNS) * SPINOR;
+    match sizing.multigrids.get(table_name(name)) {
         Some(bytes) => settings.bytes_with(sizes, bytes.column, sizing.columns),
-        None => settings.bytes_per_site(sizing.on_gpu, sizes, sizing.columns),
+        None => {
+            let settings = settings.without_multigrid(!quark.is_twisted());
+            settings.bytes_per_site(sizing.on_gpu, sizes, sizing.columns) + mixing
+        }
     }
+}
+
+/// What the multigrid of a nearby operator adds, such as that of the opposite twisted mass.
+pub fn nearby_multigrid_bytes(name: &str, sizing: &Sizing) -> usize {
+    sizing.multigrids.get(table_name(name)).map_or(0, |bytes| bytes.operators + bytes.set_up)
 }
 
 /// The place for the near-null vectors `of` a quark. The `first` operator that takes multigrid

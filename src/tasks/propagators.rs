@@ -15,7 +15,9 @@ use super::solve::Solve;
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
 use crate::error::Result;
-use crate::params::{As, Checked, Each, Fault, FilePath, Name, keep_distinct, one_of};
+use crate::params::{
+    As, Checked, Each, Fault, FilePath, Name, QuarkName, in_file_name, keep_distinct, one_of,
+};
 use crate::quarks::{Bits, Convention, PropagatorFile, PropagatorFormat};
 
 /// The folder of saved propagators within the output folder.
@@ -31,7 +33,7 @@ const FILES: Section = Section {
 #[schemars(extend("oneOf" = [{"required": ["save"]}, {"required": ["load"]}]))]
 pub struct Propagators {
     /// The name of a quark, or a list.
-    #[serde(with = "As::<Each<Name>>")]
+    #[serde(with = "As::<Each<QuarkName>>")]
     pub quark: Vec<String>,
     /// The name of a source, or a list.
     #[serde(with = "As::<Each<Name>>")]
@@ -176,6 +178,12 @@ impl Measurement for Propagators {
         sources
             .try_for_each(|name| definitions.require_source(name))
             .map_err(|f| f.within("source"))?;
+        let mut doublets = self.quark.iter().filter(|name| definitions.quarks[name].is_doublet());
+        if let Some(name) = doublets.next().filter(|_| self.load.is_some()) {
+            let message =
+                format!("{name} is a block, which solves no equation that could verify a file");
+            return Err(Fault::at("load", message).help("let the job solve for this doublet"));
+        }
         self.loading().map_or(Ok(()), |from| self.check_pattern(&from.pattern, definitions))
     }
 
@@ -241,7 +249,7 @@ impl Task for Save {
         let milc = if convention == Convention::Milc { "milc." } else { "" };
         let bits = if precision == 32 { "32" } else { "" };
         let name = format!("{}.{}.{milc}{format}{bits}", store.context.name, source.index);
-        let file = Path::new(FOLDER).join(quark).join(&source.name).join(name);
+        let file = Path::new(FOLDER).join(in_file_name(quark)).join(&source.name).join(name);
         let mut checksums = Vec::new();
         let (path, saved) = store.save(file, |path| {
             let written = self.solve.get(store).save(path, self.file, Some(store.links()));

@@ -6,13 +6,14 @@ use super::definitions::{Definitions, Member, POINT_SINK};
 use super::footprint::{Bytes, Footprint, PROPAGATOR, SPINOR, Sizing, source_bytes};
 use super::links::SmearLinks;
 use super::loading::Loading;
-use super::operator::{BuildOperator, Built, dirac_bytes, solver_bytes};
+use super::operator::{BuildOperator, dirac_bytes, solver_bytes};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
 use crate::error::Result;
+use crate::params::table_name;
 use crate::progress::timed;
-use crate::quarks::{Inverter, Propagator, Smear, SolveStatistics, build_dirac};
+use crate::quarks::{FlavourBlock, Inverter, Propagator, Smear, SolveStatistics, build_operator};
 
 const SOLVES: Section =
     Section { name: "solves", labels: &["quark", "source", "source_index", "reversed"] };
@@ -103,8 +104,8 @@ impl Solve {
         let (quark, source) = (&store.definitions.quarks[&self.quark], store.source(&self.source));
         let path = from.path(store.context.name, &self.quark, &self.source.name, self.source.index);
         let load = || {
-            let dirac = build_dirac(&SmearLinks::links(quark.links, store), quark)?;
-            let inverter = Inverter::of_parts(store.links(), quark.clone(), dirac, None);
+            let operator = build_operator(&SmearLinks::links(quark.links, store), quark)?;
+            let inverter = Inverter::of_parts(store.links(), quark.clone(), operator, None);
             inverter.load_propagator(&path, &source, from.convention, from.verify)
         };
         let stage = format!("reading {}", path.display());
@@ -112,19 +113,42 @@ impl Solve {
         self.record(propagator.statistics().clone(), store).map(|()| propagator)
     }
 
-    fn solve(&self, store: &mut Store) -> Result<Propagator> {
+    /// The propagator to each flavour at the sink.
+    fn solve(&self, store: &mut Store) -> Result<Vec<Propagator>> {
         let (poll, source) =
             (store.context.poll, store.source(&self.source).reversed_if(self.is_reversed));
         let smear = store.definitions.sources[&self.source.name].smear;
         let links = SmearLinks::links(smear.and_then(|smear| smear.links), store);
         let field = || source.field_on(&links, poll);
+        let (inverter, stage) = (BuildOperator::inverter(&self.quark, store), self.solving());
+        inverter.solve_to_each_flavour(&source, &field, &stage, poll)
+    }
 
-        let Built(inverter, operator_seconds) = &*BuildOperator(self.quark.clone()).get(store);
-        let stage = self.stage().unwrap_or_default();
-        let propagator = inverter.solve_source(&source, &field, &stage, poll)?;
+    /// Its own propagator, from its own solve or from that which a doublet's blocks share.
+    fn solved(&self, store: &mut Store) -> Result<Propagator> {
+        let shared = SolveDoublet(self.clone());
+        let propagator = match FlavourBlock::in_name(&self.quark) {
+            None => self.solve(store)?.remove(0),
+            Some(FlavourBlock { sink, .. }) => match shared.take(store) {
+                Some(mut both) => both.swap_remove(sink),
+                None => shared.get(store)[sink].duplicate()?,
+            },
+        };
         let mut statistics = propagator.statistics().clone();
-        statistics.setup_seconds += operator_seconds.take();
+        statistics.setup_seconds += BuildOperator::take_seconds(&self.quark, store);
         self.record(statistics, store).map(|()| propagator)
+    }
+
+    fn solving(&self) -> String {
+        let reversed = if self.is_reversed { " with the opposite momentum" } else { "" };
+        format!("solving {} from {}{reversed}", self.quark, self.source)
+    }
+
+    fn inputs_of_solve(&self, definitions: &Definitions) -> Tasks {
+        let mut inputs = BuildOperator::inputs_for(&self.quark, definitions);
+        let smear = definitions.sources[&self.source.name].smear;
+        inputs.extend(SmearLinks::inputs_for(smear.and_then(|smear| smear.links)));
+        inputs
     }
 
     fn record(&self, statistics: SolveStatistics, store: &mut Store) -> Result<()> {
@@ -154,14 +178,11 @@ impl Solve {
 impl Task for Solve {
     fn stage(&self) -> Option<String> {
         let Self { quark, source, sink, smear, .. } = self;
-        Some(match smear {
-            Some(_) => format!("smearing {quark} from {source} for the sink {sink}"),
-            None if self.is_loaded => format!("loading {quark} from {source}"),
-            None if self.is_reversed => {
-                format!("solving {quark} from {source} with the opposite momentum")
-            }
-            None => format!("solving {quark} from {source}"),
-        })
+        match smear {
+            Some(_) => Some(format!("smearing {quark} from {source} for the sink {sink}")),
+            None if self.is_loaded => Some(format!("loading {quark} from {source}")),
+            None => FlavourBlock::in_name(quark).is_none().then(|| self.solving()),
+        }
     }
 
     fn times_itself(&self) -> bool {
@@ -181,9 +202,11 @@ impl Task for Solve {
         } else if self.is_loaded {
             inputs.extend(SmearLinks::inputs_for(definitions.quarks[&self.quark].links));
         } else {
-            inputs.extend(BuildOperator::inputs_for(&self.quark, definitions));
-            let smear = definitions.sources[&self.source.name].smear;
-            inputs.extend(SmearLinks::inputs_for(smear.and_then(|smear| smear.links)));
+            inputs.extend(self.inputs_of_solve(definitions));
+            inputs.extend(
+                FlavourBlock::in_name(&self.quark)
+                    .map(|_| Box::new(SolveDoublet(self.clone())) as _),
+            );
         }
         inputs
     }
@@ -198,7 +221,7 @@ impl Task for Solve {
         let propagator = match (self.smear, self.loading(&store.definitions)) {
             (Some(smear), _) => self.smear(smear, store)?,
             (None, Some(from)) => self.load(from, store)?,
-            (None, None) => self.solve(store)?,
+            (None, None) => self.solved(store)?,
         };
         self.put(store, propagator);
         Ok(())
@@ -216,6 +239,9 @@ impl Task for Solve {
             let peak = kept + checking + source_bytes(definitions, &self.source);
             return Footprint { peak, kept, mirrored: kept, heap: kept, ..Footprint::default() };
         }
+        if FlavourBlock::in_name(&self.quark).is_some() {
+            return Footprint { peak: kept, kept, ..Footprint::default() };
+        }
         let solver = solver_bytes(&self.quark, definitions, sizing);
         Footprint { peak: Bytes::on_sites(SPINOR + solver), kept, ..Footprint::default() }
     }
@@ -223,4 +249,43 @@ impl Task for Solve {
 
 impl Product for Solve {
     type Output = Propagator;
+}
+
+/// The solve that gives a doublet's two blocks of one flavour at the source.
+#[derive(Debug)]
+struct SolveDoublet(Solve);
+
+impl Task for SolveDoublet {
+    fn stage(&self) -> Option<String> {
+        Some(self.0.solving())
+    }
+
+    fn times_itself(&self) -> bool {
+        true
+    }
+
+    fn identity(&self) -> String {
+        let Solve { quark, source, is_reversed, .. } = &self.0;
+        let flavour = FlavourBlock::in_name(quark).map(|block| block.source);
+        format!("both blocks of {:?}", (table_name(quark), flavour, source, is_reversed))
+    }
+
+    fn inputs(&self, definitions: &Definitions) -> Tasks {
+        self.0.inputs_of_solve(definitions)
+    }
+
+    fn run(&self, store: &mut Store) -> Result<()> {
+        self.0.solve(store).map(|both| self.put(store, both))
+    }
+
+    fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
+        // The flavours are parted into fields of another size, which cannot take the solutions' memory.
+        let kept = Bytes::on_sites(2 * PROPAGATOR);
+        let solver = Bytes::on_sites(SPINOR + solver_bytes(&self.0.quark, definitions, sizing));
+        Footprint { peak: solver + kept, kept, ..Footprint::default() }
+    }
+}
+
+impl Product for SolveDoublet {
+    type Output = Vec<Propagator>;
 }

@@ -39,6 +39,11 @@ pub trait Task: Any + Debug {
         !rows.is_empty() && rows.iter().all(|row| stored.has(row))
     }
 
+    /// Whether a finished result that lacks its rows is taken up again for them.
+    fn reopens_results(&self) -> bool {
+        true
+    }
+
     /// Its memory, for `latqcd check` and for the refusal of a job that cannot fit.
     fn footprint(&self, _definitions: &Definitions, _sizing: &Sizing) -> Footprint {
         Footprint::default()

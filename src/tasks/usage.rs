@@ -9,7 +9,7 @@ use super::solve::Solve;
 use super::task::Tasks;
 use crate::dirac::Action;
 use crate::measure::COLUMNS;
-use crate::params::Checked;
+use crate::params::{Checked, table_name};
 
 /// The usage of these tasks and their inputs. It refuses a name that is not defined.
 pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
@@ -24,7 +24,8 @@ pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
     while let Some(task) = pending.pop() {
         let Some(solve) = (&*task as &dyn Any).downcast_ref::<Solve>() else {
             for (quark, columns) in task.quarks(definitions) {
-                definitions.require_quark(&quark)?;
+                let quark = table_name(&quark).to_owned();
+                definitions.require_operator(&quark)?;
                 if columns > 0 {
                     *usage.propagators.entry(quark.clone()).or_default() +=
                         columns.div_ceil(COLUMNS);
@@ -43,30 +44,31 @@ pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
         if usage.sinks.insert(solve.sink.clone()) {
             definitions.require_sink(&solve.sink)?;
         }
-        usage.quarks.insert(solve.quark.clone());
+        let quark = table_name(&solve.quark).to_owned();
+        usage.quarks.insert(quark.clone());
         usage.sources.insert(solve.source.name.clone());
         usage.sources.insert(definitions.placer(&solve.source.name).0.into());
         let is_loaded = usage.loads.contains_key(&(solve.quark.clone(), solve.source.name.clone()));
         let is_new = solved.insert((solve.quark.clone(), solve.source.clone(), solve.is_reversed));
         if is_new && (solve.is_reversed || !is_loaded) {
-            *usage.propagators.entry(solve.quark.clone()).or_default() += 1;
+            *usage.propagators.entry(quark).or_default() += 1;
         }
     }
     usage.lightest = lightest_of(&usage, definitions);
     Ok(usage)
 }
 
-/// For each quark, the lightest of those that differ from it only in mass, and have the same method
+/// For each quark, the lightest of those that differ from it only in their masses, and have the same method
 /// and multigrid.
 fn lightest_of(usage: &Usage, definitions: &Definitions) -> HashMap<String, String> {
     let quark = |name: &str| &definitions.quarks[name];
     let family = |name: &str| {
         let quark = quark(name);
-        let operator = (Action { mass: 0.0, ..quark.action() }, quark.links);
+        let operator = (Action { mass: 0.0, mu: 0.0, ..quark.action() }, quark.links);
         format!("{operator:?} {:?} {:?}", quark.solver.method, quark.solver.multigrid)
     };
     let mut names = Vec::from_iter(usage.propagators.keys());
-    names.sort_by(|a, b| quark(a).m0().total_cmp(&quark(b).m0()).then(a.cmp(b)));
+    names.sort_by(|a, b| quark(a).heaviness().total_cmp(&quark(b).heaviness()).then(a.cmp(b)));
     let mut lightest = HashMap::new();
     let pair = |name: &'_ String| {
         (name.clone(), lightest.entry(family(name)).or_insert_with(|| name.clone()).clone())

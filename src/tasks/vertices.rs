@@ -13,7 +13,7 @@ use super::store::Store;
 use super::task::{Product, Task, Tasks};
 use crate::error::Result;
 use crate::lattice::Domain;
-use crate::params::{As, Checked, Each, Fault, Name, keep_distinct};
+use crate::params::{As, Checked, Each, Fault, Name, QuarkName, keep_distinct};
 use crate::quarks::vertices::COPIED;
 use crate::quarks::{SpinColourMatrix, gammas, vertices};
 
@@ -25,7 +25,7 @@ const VERTICES: Section =
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Vertices {
     /// The name of a quark, or a list.
-    #[serde(with = "As::<Each<Name>>")]
+    #[serde(with = "As::<Each<QuarkName>>")]
     quark: Vec<String>,
     /// The momentum source of the incoming quark, or a list.
     #[serde(with = "As::<Each<Name>>")]

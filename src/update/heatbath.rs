@@ -5,7 +5,7 @@ use std::array::from_fn;
 
 use super::su2::{DRAWS, Su2};
 use crate::gauge::su3::{Matrix, inner};
-use crate::gauge::{Gauge, GaugeAction};
+use crate::gauge::{Gauge, GaugeCoefficients};
 use crate::math::random::Key;
 use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real, repeat};
@@ -13,8 +13,8 @@ use crate::runtime::trace::{Int, Real, repeat};
 /// A quenched chain. It has no state but the links and the number of the update.
 #[derive(Clone, Copy, Debug)]
 pub struct Heatbath {
-    /// The lattice must be wide enough for it: see [`GaugeAction::smallest_extent`].
-    pub action: GaugeAction,
+    /// The lattice must be wide enough for it: see [`GaugeCoefficients::smallest_extent`].
+    pub action: GaugeCoefficients,
     /// The coupling, 0 or more.
     pub beta: f64,
     /// The overrelaxation sweeps after each heatbath sweep.
@@ -40,7 +40,7 @@ impl Heatbath {
 }
 
 /// One sweep of reflections that keep the action. Collective.
-pub(super) fn overrelax(gauge: &mut Gauge, action: GaugeAction) -> Result<()> {
+pub(super) fn overrelax(gauge: &mut Gauge, action: GaugeCoefficients) -> Result<()> {
     gauge.sweep("overrelaxation", action, |_, _, link, staples| {
         in_subgroups(link, staples, |_, _, v| v.dagger() * v.dagger())
     })

@@ -16,7 +16,7 @@ use crate::runtime::trace::{Int, Real};
 use crate::testing::rough_links;
 
 fn chain(beta: f64, overrelaxation: usize) -> Heatbath {
-    Heatbath { action: Wilson, beta, overrelaxation, key: Key::new(1, "heatbath", "test") }
+    Heatbath { action: Wilson.into(), beta, overrelaxation, key: Key::new(1, "heatbath", "test") }
 }
 
 /// The mean plaquette of `measured` updates, after `skipped` ones from a cold start.
@@ -80,11 +80,11 @@ fn overrelaxation_moves_the_links_but_keeps_the_action_and_the_group() {
             let links = rough_links(lattice.geometry(), 0.6, 1);
             let mut gauge = Gauge::import(lattice, &links).unwrap();
             let before = gauge.plaquette().unwrap().total;
-            overrelax(&mut gauge, Wilson).unwrap();
+            overrelax(&mut gauge, Wilson.into()).unwrap();
             let moved = gauge.export().unwrap();
             let distance: f64 = links.iter().zip(moved).map(|(a, b)| (a - b).abs()).sum();
             assert!(distance > 0.1 * links.len() as f64);
-            (0..100).for_each(|_| overrelax(&mut gauge, Wilson).unwrap());
+            (0..100).for_each(|_| overrelax(&mut gauge, Wilson.into()).unwrap());
             assert!((gauge.plaquette().unwrap().total - before).abs() < 1e-14);
             assert!(gauge.unitarity_error().unwrap() < 2e-15);
         });
@@ -153,7 +153,7 @@ fn overrelaxation_keeps_an_action_with_rectangles_or_open_boundaries() {
         let before = PlainGauge::rough(size, 0.6, is_open);
         let after = on_cpu(size, |lattice| {
             let mut gauge = before.on(lattice);
-            overrelax(&mut gauge, action).unwrap();
+            overrelax(&mut gauge, action.into()).unwrap();
             PlainGauge::new(size, is_open, &gauge.export().unwrap())
         });
         let has_moved = |n: usize| before.links[n] != after.links[n];
@@ -173,8 +173,10 @@ fn chains_obey_the_schwinger_dyson_identity_inside_and_on_open_boundaries() {
     for (action, beta, is_open) in
         [(Wilson, 6.0, true), (Symanzik, 4.2, false), (Iwasaki, 2.4, true)]
     {
-        let (chain, start) =
-            (Heatbath { action, ..chain(beta, 0) }, PlainGauge::rough(size, 0.4, is_open));
+        let (chain, start) = (
+            Heatbath { action: action.into(), ..chain(beta, 0) },
+            PlainGauge::rough(size, 0.4, is_open),
+        );
         let loops = Loops::new(action, &start);
         // For links inside and within a boundary: their number, and the two sides.
         let mut sums = [[0.0; 3]; 2];
@@ -209,7 +211,7 @@ fn chains_with_rectangles_or_open_boundaries_have_the_same_bits_on_every_split()
         let start = PlainGauge::rough(size, 1.0, is_open);
         let links = same_field_in(setups_with_gpu(action == Iwasaki), size, &|lattice| {
             let mut gauge = start.on(lattice);
-            Heatbath { action, ..chain(3.0, 0) }.update(&mut gauge, 0).unwrap();
+            Heatbath { action: action.into(), ..chain(3.0, 0) }.update(&mut gauge, 0).unwrap();
             assert!(gauge.unitarity_error().unwrap() < 2e-15);
             gauge.export().unwrap()
         });

@@ -17,7 +17,7 @@ const PION: &str = "
 ";
 
 /// The report on a run of this deck.
-fn report(deck: &str, settings: &[&str]) -> Value {
+pub fn report(deck: &str, settings: &[&str]) -> Value {
     let scratch = Scratch::new();
     scratch.run(1, deck, &[settings, &["run.output=out"]].concat()).ends_with(0);
     scratch.latqcd(1, &["report", "out"]).ends_with(0);
@@ -26,14 +26,14 @@ fn report(deck: &str, settings: &[&str]) -> Value {
 
 /// Two estimates agree within three errors, which are together below `limit`.
 #[track_caller]
-fn assert_agree(a: &Value, b: &Value, limit: f64) {
+pub fn assert_agree(a: &Value, b: &Value, limit: f64) {
     let error = real(&a["error"]).hypot(real(&b["error"]));
     let difference = real(&a["value"]) - real(&b["value"]);
     assert!(difference.abs() < 3.0 * error && error < limit, "{a} and {b}");
 }
 
 #[track_caller]
-fn assert_exact_weight(report: &Value) {
+pub fn assert_exact_weight(report: &Value) {
     assert_agree(&report["hmc"]["exp_minus_delta_h"], &json!({"value": 1, "error": 0}), 0.05);
 }
 

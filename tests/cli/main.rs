@@ -3,6 +3,7 @@
 //! They form one test binary, which needs no cargo and can be copied to a machine with a GPU.
 //! `docs/architecture.md` lists the variables `LATQCD_TEST_*` that steer them.
 
+mod actions;
 mod arrays;
 mod bad_configurations;
 mod bad_input;
@@ -32,6 +33,7 @@ mod overwrite;
 mod peer_files;
 mod plain;
 mod pyerrors;
+mod records;
 mod replicas;
 mod report;
 mod resume;
@@ -41,3 +43,5 @@ mod scripts;
 mod statistics;
 mod stored;
 mod structure;
+mod tuning;
+mod weights;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::harness::list;
 
 /// The sections that these measurements fill.
-const SECTIONS: [&str; 9] = [
+pub const SECTIONS: [&str; 9] = [
     "gauge_fixing",
     "mesons",
     "baryons",
@@ -23,7 +23,7 @@ const SECTIONS: [&str; 9] = [
 
 /// The one row of a list that has all keys of `labels`, with their values.
 #[track_caller]
-fn row<'a>(rows: &'a Value, labels: &Value) -> &'a Value {
+pub fn row<'a>(rows: &'a Value, labels: &Value) -> &'a Value {
     let has_labels =
         |row: &&Value| labels.as_object().unwrap().iter().all(|(key, value)| row[key] == *value);
     let found = Vec::from_iter(list(rows).iter().filter(has_labels));

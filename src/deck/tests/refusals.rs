@@ -49,7 +49,7 @@ fn faults_in_the_deck_are_underlined() {
         ("\"point\"", "\"Point\"", "\"Point\"", "did you mean `point`?"),
         ("csw = 1.0", "kappa = 0.1", "kappa", "duplicate key `kappa`"),
         ("csw = 1.0", "mass = 0.1", "mass", "both `kappa` and `mass`"),
-        ("csw = 1.0", "colour = 3", "colour", "the choices are `kappa`, `mass`"),
+        ("csw = 1.0", "colour = 3", "colour", "the choices are `action`, `kappa`, `mass`"),
         ("kappa = 0.12", "", "[quark.light]", "one of `kappa` and `mass`"),
         ("kappa = 0.12", "mass = -4", "-4", "diagonal"),
         ("csw = 1.0", "anisotropy = { xi0 = 1e-320 }", "0.12", "diagonal"),

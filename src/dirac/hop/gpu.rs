@@ -2,8 +2,10 @@
 
 use std::sync::OnceLock;
 
+use num_complex::Complex64;
+
 use super::shape::Shape;
-use super::{Launch, Placement, Region};
+use super::{Diagonal, Launch, Placement, Region};
 use crate::dirac::Compression;
 use crate::lattice::{Lattice, Parity};
 use crate::runtime::cuda::{Candidates, Gpu, Kept};
@@ -86,6 +88,40 @@ impl Common {
     }
 }
 
+/// A kind of [`Diagonal`].
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+enum Form {
+    Hermitian,
+    Twisted,
+    Factors,
+    AdjointFactors,
+    Number,
+}
+
+impl Form {
+    /// With the a + ib of the kernel's arguments.
+    fn of(diagonal: Diagonal<Address>) -> (Self, Complex64) {
+        match diagonal {
+            Diagonal::Hermitian(_) => (Self::Hermitian, Complex64::ZERO),
+            Diagonal::Twisted(_, mu) => (Self::Twisted, Complex64::new(0.0, mu)),
+            Diagonal::Factors { mu, is_adjoint, .. } => {
+                let form = if is_adjoint { Self::AdjointFactors } else { Self::Factors };
+                (form, Complex64::new(0.0, mu))
+            }
+            Diagonal::Number(z) => (Self::Number, z),
+        }
+    }
+
+    /// The one whose shape suits it too.
+    fn kin(self) -> Self {
+        match self {
+            Self::Twisted => Self::Hermitian,
+            Self::AdjointFactors => Self::Factors,
+            other => other,
+        }
+    }
+}
+
 /// What the hopping kernel is compiled for, besides its shape.
 #[derive(Clone, Copy, Debug, Hash)]
 struct Variant {
@@ -95,7 +131,7 @@ struct Variant {
     temporal_gauge: bool,
     hops: bool,
     adds: bool,
-    clover: Option<Placement>,
+    diagonal: Option<(Form, Placement)>,
     region: Region,
     many_columns: bool,
 }
@@ -104,7 +140,8 @@ impl Variant {
     /// The variants that take one shape. The hops set their speed, and tuning each would take long.
     fn kin(self) -> Self {
         let common = Common { dagger: false, ..self.common };
-        Self { common, adds: false, clover: self.clover.map(|_| Placement::Hops), ..self }
+        let diagonal = self.diagonal.map(|(form, _)| (form.kin(), Placement::Hops));
+        Self { common, adds: false, diagonal, ..self }
     }
 
     fn source(self, shape: Shape, epilogue: Option<String>) -> String {
@@ -112,12 +149,15 @@ impl Variant {
         let Shape { run, tile_z, tile_t, slab, column_threads, columns, min_blocks, marches } =
             shape;
         let (reals, boundary) = (self.compression as usize, self.region == Region::Boundary);
-        let clover = self.clover.map_or(0, |placement| placement as usize + 1);
+        let (form, placement) = self
+            .diagonal
+            .map_or((0, 0), |(form, placement)| (form as usize, placement as usize + 1));
         let epilogue = epilogue.map_or_else(String::new, |pass| pass + "#define EPILOGUE\n");
         let whole = self.region == Region::Whole;
         let constants = format!(
             "{epilogue}enum {{ NOWHERE, ON_HOPS, ON_SUM, ON_ADDED }};\n\
-             constexpr int CLOVER = {clover}, LINK_REALS = {reals}, TWISTS = {twists};\n\
+             enum {{ BLOCKS, TWISTED_BLOCKS, FACTORS, ADJOINT_FACTORS, NUMBER }};\n\
+             constexpr int FORM = {form}, PLACEMENT = {placement}, LINK_REALS = {reals}, TWISTS = {twists};\n\
              constexpr bool TEMPORAL_GAUGE = {temporal_gauge}, HOPS = {hops}, ADDS = {adds};\n\
              constexpr bool BOUNDARY = {boundary}, WHOLE = {whole}, MANY_COLUMNS = {many_columns}, MARCHES = {marches};\n\
              constexpr unsigned RUN = {run}, TILE_Z = {tile_z}, TILE_T = {tile_t}, SLAB = {slab};\n\
@@ -157,7 +197,7 @@ pub unsafe fn compute(
         temporal_gauge: options.temporal_gauge,
         hops: !launch.input.is_empty(),
         adds: !launch.added.is_empty(),
-        clover: launch.clover.map(|(_, placement)| placement),
+        diagonal: launch.diagonal.map(|(diagonal, placement)| (Form::of(diagonal).0, placement)),
         region,
         many_columns: columns > 1,
     };
@@ -169,7 +209,7 @@ pub unsafe fn compute(
     for fields in [&launch.out, &launch.input, &launch.added] {
         push_columns(&mut arguments, fields);
     }
-    let clover = launch.clover.map_or(0, |(address, _)| address);
+    let clover = launch.blocks().unwrap_or(0);
     let table = boundary.as_ref().map_or(0, |view| view.address());
     let words = [launch.links, clover].into_iter().chain(launch.halo);
     arguments.extend(
@@ -184,7 +224,8 @@ pub unsafe fn compute(
         let phase = launch.twist(mu).unwrap_or_default();
         arguments.extend([phase.re, phase.im].map(word));
     }
-    arguments.push(word(launch.added_factor));
+    let number = launch.diagonal.map_or(Complex64::ZERO, |(diagonal, _)| Form::of(diagonal).1);
+    arguments.extend([launch.added_factor, number.re, number.im].map(word));
 
     let (is_many, is_tiled) = (variant.many_columns, variant.hops && region != Region::Boundary);
     let shapes = shapes.0[usize::from(is_many)][usize::from(is_tiled)]
@@ -211,8 +252,8 @@ pub unsafe fn compute(
         _ => shapes[gpu(launch).tuned(stream, "hop", &variant.kin(), candidates)?],
     };
     let epilogue = launch.epilogue.as_ref();
-    // The clover term must not have changed it.
-    let is_intact = variant.clover != Some(Placement::Added);
+    // The diagonal must not have changed it.
+    let is_intact = !matches!(variant.diagonal, Some((_, Placement::Added)));
     let added = epilogue.and_then(|pass| pass.slot_of(&launch.added)).filter(|_| is_intact);
     let identity = (variant, shape, epilogue.map(Epilogue::variant), added);
     let source = || variant.source(shape, epilogue.map(|pass| pass.source(added)));

@@ -1,4 +1,4 @@
-//! The hopping term H, with the clover term and an axpy fused in, on up to twelve columns.
+//! The hopping term H, with a term on the site and an axpy fused in, on up to twelve columns.
 //!
 //! Hψ(x) = Σ_μ c_μ [(1 − γ_μ) U_μ(x) ψ(x + μ) + (1 + γ_μ) U_μ(x − μ)† ψ(x − μ)]
 //!
@@ -40,7 +40,43 @@ pub struct HopOptions {
     pub blocks: Blocks,
 }
 
-/// Where the clover term C enters a [`Hop`], whose hopping part is h and whose added part is y.
+/// A matrix on each site that keeps the chiralities apart. `F` holds a block for each of them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Diagonal<F> {
+    /// Hermitian blocks, as of the clover term or its inverse.
+    Hermitian(F),
+    /// The same plus iμγ₅.
+    Twisted(F, f64),
+    /// The inverse of such a sum, or its adjoint, from the factors of `dirac::twisted`.
+    Factors { blocks: F, mu: f64, is_adjoint: bool },
+    /// a + ibγ₅, given a + ib.
+    Number(Complex64),
+}
+
+impl<F: Copy> Diagonal<F> {
+    fn blocks(self) -> Option<F> {
+        match self {
+            Self::Hermitian(blocks) | Self::Twisted(blocks, _) | Self::Factors { blocks, .. } => {
+                Some(blocks)
+            }
+            Self::Number(_) => None,
+        }
+    }
+
+    /// The same with the blocks at this `address`, if it has any.
+    fn at(self, address: Address) -> Diagonal<Address> {
+        match self {
+            Self::Hermitian(_) => Diagonal::Hermitian(address),
+            Self::Twisted(_, mu) => Diagonal::Twisted(address, mu),
+            Self::Factors { mu, is_adjoint, .. } => {
+                Diagonal::Factors { blocks: address, mu, is_adjoint }
+            }
+            Self::Number(z) => Diagonal::Number(z),
+        }
+    }
+}
+
+/// Where a [`Diagonal`] C enters a [`Hop`], whose hopping part is h and whose added part is y.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Placement {
     /// C h + y.
@@ -59,7 +95,13 @@ pub struct Hop<'a> {
     pub dagger: bool,
     /// A factor, and the columns that are added.
     pub added: Option<(f64, &'a [Field])>,
-    pub clover: Option<(&'a Field, Placement)>,
+    pub diagonal: Option<(Diagonal<&'a Field>, Placement)>,
+}
+
+impl<'a> Hop<'a> {
+    fn blocks(&self) -> Option<&'a Field> {
+        self.diagonal?.0.blocks()
+    }
 }
 
 /// H on one gauge field, in one precision.
@@ -104,7 +146,7 @@ struct Launch<'a> {
     only: Option<usize>,
     added_factor: f64,
     links: Address,
-    clover: Option<(Address, Placement)>,
+    diagonal: Option<(Diagonal<Address>, Placement)>,
     /// For each hop, the half spinors that go to the neighbouring rank and those that come from it.
     sent: [Address; 8],
     halo: [Address; 8],
@@ -195,7 +237,7 @@ impl Hopping {
         let input = open(terms.hopped.map(|(_, fields)| fields))?;
         let added = open(terms.added.map(|(_, fields)| fields))?;
         let links = open(terms.hopped.map(|_| std::slice::from_ref(&self.links[parity as usize])))?;
-        let clover = open(terms.clover.map(|(field, _)| std::slice::from_ref(field)))?;
+        let blocks = open(terms.blocks().map(std::slice::from_ref))?.first().copied().unwrap_or(0);
         let mut launch = Launch {
             lattice,
             options: &self.options,
@@ -208,7 +250,7 @@ impl Hopping {
             only,
             added_factor: terms.added.map_or(0.0, |(factor, _)| factor),
             links: links.first().copied().unwrap_or(0),
-            clover: terms.clover.map(|(_, placement)| (clover[0], placement)),
+            diagonal: terms.diagonal.map(|(diagonal, placement)| (diagonal.at(blocks), placement)),
             sent: [0; 8],
             halo: [0; 8],
             epilogue,
@@ -301,7 +343,7 @@ impl Hopping {
                 && columns(out, parity)
                 && terms.hopped.is_none_or(|(_, fields)| columns(fields, parity.other()))
                 && terms.added.is_none_or(|(_, fields)| columns(fields, parity))
-                && terms.clover.is_none_or(|(field, _)| fits(field, parity, super::CLOVER_REALS)),
+                && terms.blocks().is_none_or(|field| fits(field, parity, super::CLOVER_REALS)),
             "the fields do not fit the operator"
         );
         Some(parity)
@@ -309,6 +351,12 @@ impl Hopping {
 }
 
 impl Launch<'_> {
+    /// Those of its diagonal, if that has any.
+    #[inline(always)]
+    fn blocks(&self) -> Option<Address> {
+        self.diagonal?.0.blocks()
+    }
+
     /// The sites that one column takes in the halo along `mu`: whole blocks of either back end.
     fn face_room(&self, mu: usize) -> usize {
         let sites = self.lattice.half_volume() / self.lattice.geometry().local()[mu];

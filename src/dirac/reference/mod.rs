@@ -45,6 +45,7 @@ pub(crate) struct Reference<'a> {
     boundary: [f64; 4],
     twist: [f64; 4],
     spatial_factor: f64,
+    twisted_mass: f64,
 }
 
 impl<'a> Reference<'a> {
@@ -59,7 +60,12 @@ impl<'a> Reference<'a> {
         spatial_factor: f64,
     ) -> Self {
         assert_eq!(links.len(), 4 * LINK * geometry.local_volume());
-        Self { geometry, comm, links, boundary, twist, spatial_factor }
+        Self { geometry, comm, links, boundary, twist, spatial_factor, twisted_mass: 0.0 }
+    }
+
+    /// The same with A + iμγ₅ in the place of A, and A − iμγ₅ in the adjoints.
+    pub fn with_twisted_mass(self, mu: f64) -> Self {
+        Self { twisted_mass: mu, ..self }
     }
 
     /// Hψ(x) = Σ_μ c_μ [(1 − γ_μ) U_μ(x) ψ(x + μ) + (1 + γ_μ) U_μ(x − μ)† ψ(x − μ)], with c_μ the
@@ -123,7 +129,7 @@ impl<'a> Reference<'a> {
         parity: usize,
         dagger: bool,
     ) -> Vec<f64> {
-        self.solve_on(parity, clover, self.hop_on(parity, psi, dagger))
+        self.solve_on(parity, clover, dagger, self.hop_on(parity, psi, dagger))
     }
 
     /// (1 − κ²A⁻¹HA⁻¹H)ψ, or its adjoint (1 − κ²H†A⁻¹H†A⁻¹)ψ, on the sites of `parity`, and zero
@@ -137,7 +143,7 @@ impl<'a> Reference<'a> {
         dagger: bool,
     ) -> Vec<f64> {
         let there_and_back = if dagger {
-            let here = self.solve_on(parity, clover, psi.to_vec());
+            let here = self.solve_on(parity, clover, true, psi.to_vec());
             self.hop_on(parity, &self.dslash(&here, clover, kappa, 1 - parity, true), true)
         } else {
             let there = self.dslash(psi, clover, kappa, 1 - parity, false);
@@ -155,21 +161,37 @@ impl<'a> Reference<'a> {
         _parity: usize,
         dagger: bool,
     ) -> Vec<f64> {
-        let diagonal = clover.map_or_else(|| psi.to_vec(), |a| apply_clover(a, psi));
+        let mut diagonal = psi.to_vec();
+        each_site(&mut diagonal, SPINOR / 2, |half, psi| {
+            (self.block(clover, half, dagger) * Matrix::<6, 1>::at(psi, 0)).store(psi);
+        });
         subtract(diagonal, kappa, &self.hop(psi, dagger))
     }
 
     /// A⁻¹ψ on the sites of `parity`, and zero on the others. A singular block gives values that
     /// are not finite.
-    fn solve_on(&self, parity: usize, clover: Option<&[f64]>, psi: Vec<f64>) -> Vec<f64> {
+    fn solve_on(
+        &self,
+        parity: usize,
+        clover: Option<&[f64]>,
+        dagger: bool,
+        psi: Vec<f64>,
+    ) -> Vec<f64> {
         let mut psi = self.keep(parity, psi);
-        let Some(packed) = clover else { return psi };
         each_site(&mut psi, SPINOR / 2, |half, psi| {
             if self.parity(half / 2) == parity {
-                Block::unpack(&packed[half * BLOCK..]).solve(Matrix::at(psi, 0)).store(psi);
+                self.block(clover, half, dagger).solve(Matrix::at(psi, 0)).store(psi);
             }
         });
         psi
+    }
+
+    /// The chiral block with this number of A + iμγ₅, or of its adjoint.
+    fn block(&self, clover: Option<&[f64]>, half: usize, dagger: bool) -> Block {
+        let a =
+            clover.map_or_else(Block::identity, |packed| Block::unpack(&packed[half * BLOCK..]));
+        let sign = if half.is_multiple_of(2) == dagger { -1.0 } else { 1.0 };
+        a + Block::identity() * Complex64::new(0.0, sign * self.twisted_mass)
     }
 
     /// ψ on the sites of `parity`, and zero on the others.
@@ -275,16 +297,6 @@ impl<'a> Reference<'a> {
         let (origin, x) = (self.geometry.origin(), coordinates(site, self.geometry.local()));
         std::array::from_fn(|mu| origin[mu] + x[mu])
     }
-}
-
-/// Aψ for a packed clover term A.
-fn apply_clover(packed: &[f64], psi: &[f64]) -> Vec<f64> {
-    assert_eq!(packed.len() * SPINOR, psi.len() * 2 * BLOCK);
-    let mut result = vec![0.0; psi.len()];
-    each_site(&mut result, SPINOR / 2, |half, result| {
-        (Block::unpack(&packed[half * BLOCK..]) * Matrix::<6, 1>::at(psi, half)).store(result);
-    });
-    result
 }
 
 /// x − ay.

@@ -247,3 +247,13 @@ proptest! {
         });
     }
 }
+
+/// Aψ for a packed clover term A.
+fn apply_clover(packed: &[f64], psi: &[f64]) -> Vec<f64> {
+    assert_eq!(packed.len() * SPINOR, psi.len() * 2 * BLOCK);
+    let mut result = vec![0.0; psi.len()];
+    each_site(&mut result, SPINOR / 2, |half, result| {
+        (Block::unpack(&packed[half * BLOCK..]) * Matrix::<6, 1>::at(psi, half)).store(result);
+    });
+    result
+}

@@ -1,7 +1,7 @@
 //! The inverse of a clover term that is not positive.
 
 use crate::dirac::DiracError;
-use crate::dirac::clover::clover_inverse;
+use crate::dirac::clover;
 use crate::lattice::{Field, Parity, Sites};
 use crate::testing::{Split, on_lattices};
 
@@ -21,7 +21,7 @@ fn a_clover_block_needs_pivots_only_to_be_regular() {
                 term.import(|_, to| (0..72).for_each(|i| to[i] = entry(i))).unwrap()
             });
             let mut numbers = vec![0.0; 16 * 72];
-            clover_inverse(&terms)?[0].export(&mut numbers, 0)?;
+            clover::inverse(&terms[0])?.export(&mut numbers, 0)?;
             Ok::<_, DiracError>([6, 34, 70, 0].map(|i| numbers[i]))
         };
         assert_eq!(inverse(4.0).unwrap(), [1.0, 0.25, 0.25, 0.0]);

@@ -24,7 +24,7 @@ fn action() -> Action {
         nu: 1.1,
         boundary: [1.0, 1.0, 1.0, -1.0],
         twist: [0.4, 0.0, 0.0, 0.0],
-        cf: 1.0,
+        ..Action::WILSON
     }
 }
 

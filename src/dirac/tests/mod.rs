@@ -2,6 +2,8 @@
 
 mod clover;
 mod identities;
+pub mod plain;
+mod twisted;
 mod variants;
 
 use num_complex::Complex64;

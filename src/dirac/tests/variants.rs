@@ -5,11 +5,11 @@ use std::sync::Arc;
 use proptest::prelude::*;
 
 use super::{Form, apply, assert_close};
-use crate::dirac::clover::{clover_inverse, clover_term, rounded};
+use crate::dirac::clover::{Term, clover_term, inverse, on_both, rounded};
 use crate::dirac::reference::Reference;
 use crate::dirac::{Blocks, Compression, HopOptions, Hopping, Operator};
 use crate::gauge::Gauge;
-use crate::lattice::{Field, Lattice, Parity, natural};
+use crate::lattice::{Lattice, Parity, natural};
 use crate::math::simd::Level;
 use crate::runtime::Precision;
 use crate::testing::*;
@@ -73,13 +73,11 @@ impl Case {
         let links = rough_links(geometry, 9.0, 1);
         let gauge = Arc::new(Gauge::import(lattice, &links).unwrap());
         let term = self.clover.then(|| clover_term(&gauge, 0.07, 0.11).unwrap());
-        let round = |term: &[Field; 2]| rounded(term, self.precision).unwrap();
-        let operator = Operator {
-            hopping: Hopping::new(&gauge, options).unwrap().into(),
-            kappa: KAPPA,
-            inverse: term.as_ref().map(|term| round(&clover_inverse(term).unwrap())),
-            clover: term.as_ref().map(round),
-        };
+        let round = |term: &Term| rounded(term, self.precision).unwrap();
+        let invert = |term: &Term| on_both(|parity| inverse(&term[parity as usize])).unwrap();
+        let inverse = term.as_ref().map(|term| round(&invert(term)));
+        let hopping = Hopping::new(&gauge, options).unwrap();
+        let operator = Operator::new(hopping, KAPPA, term.as_ref().map(round), inverse);
         let sources: Vec<_> =
             (0..self.columns as u64).map(|seed| noise(geometry, 24, seed)).collect();
         let results = apply(&operator, self.form, self.parity, self.dagger, &sources);
@@ -246,7 +244,7 @@ fn eight_numbers_hold_links_at_the_poles() {
             let hopping =
                 Hopping::new(&gauge, Case { compression, ..all_cases()[0] }.options()).unwrap();
             apply(
-                &Operator { hopping: hopping.into(), kappa: KAPPA, clover: None, inverse: None },
+                &Operator::new(hopping, KAPPA, None, None),
                 Form::Dslash,
                 Parity::Odd,
                 false,

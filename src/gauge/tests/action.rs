@@ -4,7 +4,8 @@ use super::plain::{
     Edge, Plain, PlainGauge, dagger, planes, product, rectangle, scaled, sum, trace,
 };
 use super::{assert_close, on_cpu};
-use crate::gauge::GaugeAction::{self, Iwasaki, Symanzik, Wilson};
+use crate::gauge::GaugeAction::{Dbw2, Iwasaki, Symanzik, Wilson};
+use crate::gauge::GaugeCoefficients;
 use crate::gauge::sweep::colour;
 use crate::lattice::coordinates;
 
@@ -12,15 +13,13 @@ use crate::lattice::coordinates;
 pub struct Loops(Vec<(f64, Vec<Edge>)>);
 
 impl Loops {
-    pub fn new(action: GaugeAction, u: &PlainGauge) -> Self {
-        let shapes: &[(f64, usize, usize)] = match action {
-            Wilson => &[(1.0, 1, 1)],
-            Symanzik => &[(5.0 / 3.0, 1, 1), (-1.0 / 12.0, 2, 1), (-1.0 / 12.0, 1, 2)],
-            Iwasaki => &[(3.648, 1, 1), (-0.331, 2, 1), (-0.331, 1, 2)],
-        };
+    pub fn new(action: impl Into<GaugeCoefficients>, u: &PlainGauge) -> Self {
+        let GaugeCoefficients { c1, cg } = action.into();
+        let shapes = [(1.0 - 8.0 * c1, 1, 1), (c1, 2, 1), (c1, 1, 2)];
+        let shapes = &shapes[..if c1 == 0.0 { 1 } else { 3 }];
         let mut loops = Vec::new();
         for (x, (mu, nu)) in u.sites().flat_map(|x| planes().map(move |plane| (x, plane))) {
-            let weight = if nu < 3 && u.is_on_boundary(x) { 0.5 } else { 1.0 };
+            let weight = if nu < 3 && u.is_on_boundary(x) { 0.5 * cg } else { 1.0 };
             let shape = |&(c, a, b)| (weight * c, u.edges(x, &rectangle((mu, a), (nu, b))));
             loops.extend(shapes.iter().map(shape));
         }
@@ -52,7 +51,12 @@ impl Loops {
 #[test]
 fn staples_give_the_change_of_the_action_under_any_change_of_a_link() {
     let size = [4, 6, 4, 4];
-    for (action, is_open) in [(Wilson, true), (Symanzik, true), (Iwasaki, false)] {
+    let plaquettes = [Wilson, Symanzik, Iwasaki, Dbw2].map(|action| 1.0 - 8.0 * action.c1());
+    assert_close(&plaquettes, &[1.0, 5.0 / 3.0, 3.648, 12.2704], 1e-14);
+    let general = GaugeCoefficients { c1: -0.6, cg: 1.2 };
+    for (action, is_open) in
+        [(Wilson.into(), true), (Symanzik.into(), true), (Iwasaki.into(), false), (general, true)]
+    {
         let u = PlainGauge::rough(size, 0.8, is_open);
         let staples = on_cpu(size, |lattice| {
             let (gauge, mut staples) = (u.on(lattice), u.on(lattice));

@@ -64,7 +64,7 @@ impl Chain<'_> {
             campaign.skip(name);
             return Ok(());
         }
-        let subject = Subject { links, history: Some(history), file_stamp: None, saved };
+        let subject = Subject { links, history: Some(history), file: None, saved };
         if !campaign.claim_and_measure(Some(walk.gauge()), subject)?
             && self.generate.save == Save::None
         {

@@ -87,14 +87,13 @@ impl<'a> Backlog<'a> {
             if let Some((gauge, links)) = loaded {
                 self.repeat = None;
                 let history = history.as_ref();
-                let subject = Subject { links: &links, history, file_stamp: None, saved: None };
+                let subject = Subject { links: &links, history, file: None, saved: None };
                 return campaign.claim_and_measure(Some(&Arc::new(gauge)), subject).map(drop);
             }
             // The history alone makes a result without measurements.
             if let Some(history) = history.as_ref().filter(|_| !chain.job.deck.has_measurements()) {
                 let links = &history.configuration;
-                let subject =
-                    Subject { links, history: Some(history), file_stamp: None, saved: None };
+                let subject = Subject { links, history: Some(history), file: None, saved: None };
                 return campaign.claim_and_measure(None, subject).map(drop);
             }
         }

@@ -20,7 +20,7 @@ use crate::io::{self, Failure, Format, GaugeFile};
 use crate::job::context::Job;
 use crate::job::trajectories::{could_make, hmc};
 use crate::lattice::Lattice;
-use crate::update::hmc::Trajectory;
+use crate::update::hmc::{Trajectory, Tuning};
 
 /// A checkpoint is due when the updates since the last have taken this many times as long as it will.
 /// So checkpoints add 5% to the updates, on any machine and file system.
@@ -37,11 +37,13 @@ pub struct Position {
     pub plaquette: Vec<f64>,
     /// Those updates, if they are the HMC's.
     pub trajectories: Vec<Trajectory>,
+    /// What a chain that tunes itself has chosen, once that is known.
+    pub tuning: Option<Tuning>,
 }
 
 impl Position {
     pub fn towards(number: usize) -> Self {
-        Self { number, plaquette: Vec::new(), trajectories: Vec::new() }
+        Self { number, plaquette: Vec::new(), trajectories: Vec::new(), tuning: None }
     }
 }
 
@@ -82,7 +84,7 @@ impl<'a> Checkpoints<'a> {
         let refusal = |why: String| JobError::Input(unusable(&self.folder.join(STATE), &why));
         if hmc(self.job.deck, lattice.geometry().size()).is_some_and(|hmc| {
             state.trajectories.len() != state.plaquette.len()
-                || !state.trajectories.iter().all(|trajectory| could_make(&hmc, trajectory))
+                || !could_make(&hmc, &state.trajectories, state.tuning.as_ref())
         }) {
             return Err(refusal("its trajectories are not those of this chain".into()));
         }
@@ -96,7 +98,12 @@ impl<'a> Checkpoints<'a> {
         }
         info!("continuing from the checkpoint after update {}", state.update);
         let (plaquette, trajectories) = (state.plaquette.clone(), state.trajectories.clone());
-        let at = Position { number: state.number, plaquette, trajectories };
+        let at = Position {
+            number: state.number,
+            plaquette,
+            trajectories,
+            tuning: state.tuning.clone(),
+        };
         self.state = Some(state);
         Ok((loaded.gauge, at))
     }
@@ -135,6 +142,7 @@ impl<'a> Checkpoints<'a> {
             number: at.number,
             plaquette: at.plaquette.clone(),
             trajectories: at.trajectories.clone(),
+            tuning: at.tuning.clone(),
         };
         job.output.write_json(&self.folder.join(STATE), &state)?;
         if job.comm.rank() == 0 {

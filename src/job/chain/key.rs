@@ -7,7 +7,7 @@
 use sha2::{Digest, Sha256};
 
 use crate::deck::{Deck, Links};
-use crate::quarks::Quark;
+use crate::quarks::{CloverTerm, Factor, Quark};
 
 /// The key of a deck's chain on a lattice of this size. A start from a file has its `fingerprint`.
 pub fn of(deck: &Deck, size: [usize; 4], fingerprint: Option<&str>) -> String {
@@ -22,23 +22,36 @@ pub fn of(deck: &Deck, size: [usize; 4], fingerprint: Option<&str>) -> String {
         .map(|(name, flavours)| sea_quark(&deck.quarks[name], flavours))
         .collect();
     sea.sort();
-    let description = serde_json::json!([
-        chain.name,
-        start,
-        size,
-        deck.lattice.time_boundary,
-        chain.action,
-        chain.beta,
-        sea
-    ]);
-    let hash = Sha256::digest(description.to_string());
+    let mut description = vec![
+        serde_json::json!([
+            chain.name,
+            start,
+            size,
+            deck.lattice.time_boundary,
+            chain.action,
+            chain.beta,
+            sea
+        ])
+        .to_string(),
+    ];
+    // What release 0.1.0 did not have is absent unless it is used, so its chains keep their keys.
+    let factors = deck.factors().into_iter().filter(|&(_, factor)| factor != Factor::Sign);
+    description.extend(factors.map(|(_, factor)| format!("{}", serde_json::json!(factor))));
+    description.extend(
+        [("c1", chain.c1), ("cg", chain.cg)]
+            .iter()
+            .filter_map(|(key, x)| Some(format!("{key} {}", (*x)?))),
+    );
+    let hash = Sha256::digest(description.concat());
     format!("{:032x}", u128::from_be_bytes(hash.as_chunks().0[0]))
 }
 
 fn sea_quark(quark: &Quark, flavours: usize) -> String {
-    let Quark { csw, boundary, twist, cf, anisotropy, links, .. } = quark;
-    serde_json::json!([flavours, quark.m0(), csw, boundary, twist, cf, anisotropy, links])
-        .to_string()
+    let Quark { csw, boundary, twist, cf, anisotropy, links, mu, epsilon, clover, .. } = quark;
+    let wilson =
+        serde_json::json!([flavours, quark.m0(), csw, boundary, twist, cf, anisotropy, links]);
+    let is_plain = !quark.is_twisted() && *clover == CloverTerm::Linear;
+    (if is_plain { wilson } else { serde_json::json!([wilson, mu, epsilon, clover]) }).to_string()
 }
 
 #[cfg(test)]
@@ -86,6 +99,10 @@ mod tests {
             "generate.hmc.sea.0.flavours=1",
             "quark.l.kappa=0.11",
             "quark.l.csw=1",
+            "quark.l.clover=exponential",
+            "quark.l={kappa=0.1,action='twisted_mass',mu=0.1}",
+            "generate.c1=-0.2",
+            "generate.hmc.sea.0.regulator={kind=2,mu=0.01}",
             "quark.l.links={type='stout',rho=0.1}",
         ] {
             assert_ne!(key(&[other]), key(&[]), "{other}");

@@ -29,7 +29,8 @@ pub fn save(chain: &Chain, name: &str, gauge: &Gauge) -> Result<Option<PathBuf>>
     let Some(format) = chain.generate.save.format() else { return Ok(None) };
     let path = path(chain, name);
     if !exists(chain, &path) {
-        let write = || Ok(io::write_gauge(&path, format, gauge)?);
+        let weights = chain.job.deck.weights_to_state();
+        let write = || Ok(io::write_weighted_gauge(&path, format, gauge, weights.as_deref())?);
         timed(&chain.job.device, &format!("saving {name}"), write)?;
         return Ok(Some(path));
     }

@@ -10,6 +10,7 @@ use crate::error::{JobError, Result};
 use crate::export::stored::{self, FORMAT};
 use crate::folder::configuration::Configuration;
 use crate::folder::history::{History, Run};
+use crate::folder::output::from_rank_0;
 use crate::gauge::Gauge;
 use crate::job::trajectories::Trajectories;
 use crate::math::random::Key;
@@ -34,8 +35,12 @@ impl<'a> Walk<'a> {
         at: Position,
         checkpoints: Checkpoints<'a>,
     ) -> Self {
-        let size = chain.lattice.geometry().size();
-        let hmc = Trajectories::new(chain.job.deck, size, chain.key(), chain.shares_staples());
+        let hmc = Trajectories::new(
+            chain.job,
+            chain.lattice.geometry(),
+            chain.key(),
+            chain.shares_staples(),
+        );
         Self { chain, gauge: Arc::new(gauge), at, checkpoints, hmc, has_moved: false }
     }
 
@@ -50,7 +55,8 @@ impl<'a> Walk<'a> {
 
     /// Leaves the configuration that it has reached.
     pub fn turn_to_next(&mut self) {
-        self.at = Position::towards(self.at.number + 1);
+        self.at =
+            Position { tuning: self.at.tuning.take(), ..Position::towards(self.at.number + 1) };
     }
 
     /// Makes the updates that remain before the next configuration.
@@ -61,6 +67,7 @@ impl<'a> Walk<'a> {
         if done == count {
             return Ok(());
         }
+        self.recall_tuning()?;
         let stage = format!("updating to {}", generate.name_of(self.at.number));
         // The HMC logs every update.
         let mut progress = self.hmc.is_none().then(|| Progress::new(stage.clone(), count));
@@ -89,10 +96,28 @@ impl<'a> Walk<'a> {
         timed(&job.device, &stage, walk).map(drop)
     }
 
+    /// Takes the tuning from the history, if the walk has begun at saved links.
+    fn recall_tuning(&mut self) -> Result<()> {
+        let (chain, passed) = (self.chain, 1..self.at.number);
+        let is_due = self.at.tuning.is_none() && !passed.is_empty();
+        let Some(hmc) = self.hmc.as_ref().filter(|hmc| is_due && hmc.tunes_itself()) else {
+            return Ok(());
+        };
+        let of =
+            |number| History::read(chain.output(), &chain.generate.name_of(number))?.chain.tuning;
+        self.at.tuning = from_rank_0(&**chain.job.comm, || {
+            passed.rev().filter_map(of).find(|tuning| hmc.fits(tuning))
+        });
+        let why = "the chain has tuned itself, but neither its checkpoint nor its history says how; go on from its \
+                   last configuration under another generate.name";
+        self.at.tuning.as_ref().map(drop).ok_or_else(|| JobError::Input(why.into()))
+    }
+
     /// Makes the update of this number, and returns the plaquette after it.
     fn update(&mut self, update: u32) -> Result<f64> {
         let (Chain { job, generate, .. }, start) = (self.chain, Instant::now());
-        let Generate { action, beta, overrelaxation, .. } = **generate;
+        let Generate { beta, overrelaxation, .. } = **generate;
+        let action = generate.coefficients();
         let Some(hmc) = &mut self.hmc else {
             let key = Key::new(job.deck.run.seed, "heatbath", self.chain.key());
             let gauge = Arc::get_mut(&mut self.gauge).expect("no operator outlives its use");
@@ -106,11 +131,25 @@ impl<'a> Walk<'a> {
         };
         // A signal may break off a job's first trajectory, but the wall time may not.
         job.stop.insist();
-        match hmc.advance(job, generate, &mut self.gauge, update, &self.at.trajectories) {
+        match hmc.advance(
+            job,
+            generate,
+            &mut self.gauge,
+            update,
+            (&self.at.trajectories, self.at.tuning.as_ref()),
+        ) {
             Ok(trajectory) => {
                 let plaquette = self.gauge.plaquette()?.total;
-                hmc.log(update, &trajectory, plaquette, start.elapsed().as_secs_f64());
+                hmc.log(
+                    update,
+                    (&trajectory, self.at.tuning.as_ref()),
+                    plaquette,
+                    start.elapsed().as_secs_f64(),
+                );
                 self.at.trajectories.push(trajectory);
+                if hmc.tunes_itself() && update as usize == generate.thermalize {
+                    self.at.tuning = Some(hmc.freeze(generate, &self.at.trajectories));
+                }
                 Ok(plaquette)
             }
             // All ranks have come here, and the links before the trajectory are worth keeping.
@@ -127,7 +166,7 @@ impl<'a> Walk<'a> {
         let plaquette = self.at.plaquette.clone();
         let mut chain = stored::Chain { update, plaquette, ..stored::Chain::default() };
         let cost = self.hmc.as_mut().map(|hmc| {
-            hmc.record(&self.at.trajectories, &mut chain);
+            hmc.record(&self.at.trajectories, self.at.tuning.as_ref(), &mut chain);
             serde_json::json!(std::mem::take(&mut hmc.cost))
         });
         let run = Run { origin: self.chain.origin.clone(), hmc: cost };

@@ -2,7 +2,6 @@
 
 use super::stage::Stage;
 use crate::deck::Deck;
-use crate::gauge::GaugeAction;
 use crate::io::write_buffer_bytes;
 use crate::lattice::Geometry;
 use crate::lattice::sitemap::SiteMap;
@@ -49,7 +48,7 @@ impl Sites {
 }
 
 fn has_rectangles(deck: &Deck) -> bool {
-    deck.generate.as_ref().is_some_and(|chain| chain.action != GaugeAction::Wilson)
+    deck.generate.as_ref().is_some_and(|chain| chain.coefficients().has_rectangles())
 }
 
 /// The links, and the tables of sites, which last as long as the job.

@@ -3,22 +3,24 @@
 use super::campaign::Sites;
 use super::stage::Stage;
 use crate::dirac::{Compression, Derivative, Dirac};
-use crate::gauge::{GaugeAction, rectangles};
+use crate::gauge::rectangles;
 use crate::lattice::Geometry;
 use crate::runtime::MAX_COLUMNS;
 use crate::solver::Method;
 use crate::solver::multigrid::Bytes;
 use crate::solver::multishift::MultiShift;
 use crate::tasks::{LINKS, SPINOR, TANGENT};
-use crate::update::hmc::{Flavours, Hmc, SeaQuark};
+use crate::update::hmc::{Flavours, Hmc, SeaQuark, Splitting};
 
 pub fn trajectory(hmc: &Hmc, geometry: &Geometry, on_gpu: bool) -> Stage {
     let sites = Sites::of(geometry);
-    let (halo, of_rectangles) = match hmc.action {
-        GaugeAction::Wilson => (sites.halo_1, 0),
-        _ => (sites.halo_2, rectangles::WORK_BYTES * sites.halo_1),
+    let hmc = &if hmc.tuner.is_some() { hmc.tuned(&hmc.largest_tuning()) } else { hmc.clone() };
+    let (halo, of_rectangles) = match hmc.action.has_rectangles() {
+        false => (sites.halo_1, 0),
+        true => (sites.halo_2, rectangles::WORK_BYTES * sites.halo_1),
     };
-    let pseudofermions: usize = hmc.sea.iter().map(|quark| quark.levels.len()).sum();
+    let pseudofermions: usize =
+        hmc.sea.iter().map(|quark| quark.levels.len() * quark.flavours_of_field()).sum();
     let lasting = LINKS * halo + (TANGENT + pseudofermions * SPINOR / 2) * sites.own;
     // Fields of different sizes do not take over each other's memory, but those of the quarks do.
     let parts = hmc.sea.iter().map(|quark| force(quark, geometry, on_gpu));
@@ -46,7 +48,8 @@ fn force(quark: &SeaQuark, geometry: &Geometry, on_gpu: bool) -> [usize; 4] {
     let (masses, solver) = match quark.flavours {
         Flavours::Two => {
             // The solver's figure includes a propagator, and a force has two solutions.
-            let solver = quark.solver.bytes_per_site(on_gpu, quark.action.sizes(), 1);
+            let settings = quark.solver.without_multigrid(quark.action.mu == 0.0);
+            let solver = settings.bytes_per_site(on_gpu, quark.action.sizes(), 1);
             let multigrid = multigrid(quark, geometry, on_gpu).map_or(0, |bytes| {
                 bytes.subspaces
                     + bytes.operators
@@ -56,15 +59,27 @@ fn force(quark: &SeaQuark, geometry: &Geometry, on_gpu: bool) -> [usize; 4] {
             });
             (quark.levels.len(), solver + multigrid - (MAX_COLUMNS - 2) * SPINOR)
         }
-        Flavours::One { .. } => (
-            1,
-            MultiShift::bytes_per_site(&quark.solver, on_gpu, quark.action.sizes(), quark.poles()),
-        ),
+        Flavours::Root(_) => {
+            let solver = MultiShift::bytes_per_site(
+                &quark.solver,
+                on_gpu,
+                quark.action.sizes(),
+                quark.poles(),
+            );
+            // A doublet's flavours are parted into fields of another size.
+            (1, solver + (quark.flavours_of_field() - 1) * 3 * Derivative::MAX_TERMS * SPINOR)
+        }
     };
     let smeared = quark.stout.map_or(0, |stout| (stout.steps + 1) * LINKS * sites.halo_1);
+    // A twisted mass changes only the inverse on the even sites.
+    let share = if quark.splitting == Splitting::Mass { 1 } else { 4 };
     let operators = Dirac::bytes_per_site(Compression::TwoRows, has_clover)
-        + (masses - 1) * Dirac::heavier_bytes_per_site(has_clover);
+        + (masses - 1) * Dirac::heavier_bytes_per_site(has_clover) / share
+        + usize::from(quark.regulator.is_some()) * Dirac::heavier_bytes_per_site(has_clover) / 4;
     let [own, with_halo] = Derivative::bytes_per_site(has_clover, quark.terms_at_once());
+    // These forces make a term again, with its field strength or its square.
+    let again = if quark.action.is_exponential || quark.action.mu != 0.0 { 2 * LINKS } else { 0 };
+    let own = own + usize::from(has_clover) * again;
     [smeared, operators * sites.own, solver * sites.own, own * sites.own + with_halo * sites.halo_1]
 }
 

@@ -61,7 +61,7 @@ impl Workload<'_> {
                 };
                 let sizing =
                     Sizing::new(&deck.definitions(), geometry, target.gpu, with_auto, is_whole);
-                self.stages(geometry, target, &schedule, &Sizing { columns, ..sizing })
+                self.stages(geometry, target, &schedule, &Sizing { columns, ..sizing }, with_auto)
             })
         });
         (plain, (more != plain).then_some(more))
@@ -98,6 +98,7 @@ impl Workload<'_> {
         target: Target,
         schedule: &Schedule,
         sizing: &Sizing,
+        with_auto: bool,
     ) -> Vec<Stage> {
         let sites = campaign::Sites::of(geometry);
         let lasting = campaign::lasting(self.deck, sites);
@@ -106,7 +107,7 @@ impl Workload<'_> {
         stages.extend(selftests::of_runtime(self.deck, target));
         stages.extend(campaign::configurations(self.deck, schedule, sizing, sites));
         let trajectory = |hmc| hmc::trajectory(&hmc, geometry, target.gpu);
-        stages.extend(super::trajectories::hmc(self.deck, geometry.size()).map(trajectory));
+        stages.extend(super::trajectories::hmc_on(self.deck, geometry, with_auto).map(trajectory));
         let with_links = |stage: Stage| Stage {
             operands: stage.operands.max(lasting.operands),
             ..stage + lasting

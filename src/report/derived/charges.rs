@@ -51,6 +51,10 @@ pub struct VectorFactor {
 /// The charge that a ratio tends to, and the factor that it comes with: the trace of the operator with the
 /// sink's projector.
 fn charge_of(label: &Label) -> Option<(&'static str, Complex64)> {
+    // A twist turns both the operator and the hadron into others.
+    if label.hadron.is_twisted {
+        return None;
+    }
     let is_at_rest = label.to.is_none() && [label.momentum, label.transfer] == [[0; 3]; 2];
     let (_, gamma) = gammas().find(|&(name, _)| is_at_rest && name == label.operator)?;
     let charge = match gamma.index {

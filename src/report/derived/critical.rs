@@ -34,6 +34,7 @@ pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Vec<CriticalKappa> {
         let from = match entry.key.channel.as_str() {
             PCAC => PCAC,
             IMPROVED_PCAC => IMPROVED_PCAC,
+            _ if entry.nature.is_twisted() => return None,
             _ if entry.nature.hadron.as_deref() == Some(PSEUDOSCALAR) => "pion_squared",
             _ => return None,
         };

@@ -42,7 +42,16 @@ fn of_entry(analysis: &Analysis, entry: &Entry) -> Option<DecayConstant> {
         return None;
     }
     let (mass, amplitude) = (analysis.mass(entry)?, local_amplitude(analysis, entry)?);
-    let (bare, factor) = if gamma == PSEUDOSCALAR_DENSITY {
+    let (bare, factor) = if nature.is_charged_pion() {
+        // The vector Ward identity needs no renormalisation. At maximal twist, that current is the axial one.
+        let mu: f64 = nature.quarks.iter().filter_map(|quark| quark.mu).map(f64::abs).sum();
+        (
+            Quantity::of([&mass, &amplitude], |[m, a]| mu * (2.0 * a / m).sqrt() / m.sinh())?,
+            Some(1.0),
+        )
+    } else if nature.is_twisted() {
+        return None;
+    } else if gamma == PSEUDOSCALAR_DENSITY {
         let channel = if options.c_a.is_some() { IMPROVED_PCAC } else { PCAC };
         let is_its_own = |other: &&&Entry| {
             other.key.channel == channel
@@ -62,7 +71,7 @@ fn of_entry(analysis: &Analysis, entry: &Entry) -> Option<DecayConstant> {
     Some(DecayConstant {
         key: entry.key.clone(),
         constant: analysis.units.energy(&Quantity::of([&bare], |[f]| f * factor.unwrap_or(1.0))?),
-        improved: gamma == PSEUDOSCALAR_DENSITY && options.c_a.is_some(),
+        improved: gamma == PSEUDOSCALAR_DENSITY && options.c_a.is_some() && !nature.is_twisted(),
         renormalised: factor.is_some(),
     })
 }

@@ -99,8 +99,9 @@ pub fn splittings(analysis: &Analysis, chosen: &[&Entry]) -> Vec<Splitting> {
         let by_flavour =
             BY_FLAVOUR.iter().any(|(first, others)| name(b) == *first && others.contains(&name(a)));
         // The lighter baryon is made of the other's lightest quark.
-        let lightest =
-            |entry: &Entry| entry.nature.quarks.iter().map(|quark| quark.m0()).reduce(f64::min);
+        let lightest = |entry: &Entry| {
+            entry.nature.quarks.iter().map(|quark| quark.heaviness()).reduce(f64::min)
+        };
         let shares_quarks =
             if name(a) == "omega" { lightest(b) < lightest(a) } else { lightest(b) == lightest(a) };
         (by_spin && a.key.quarks == b.key.quarks) || (by_flavour && shares_quarks)

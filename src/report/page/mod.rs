@@ -39,11 +39,24 @@ impl Report {
             element("h1", title),
             element("p", &about),
             around("ul", &notes),
+            self.weight_section(),
             self.chain_section(),
             self.sections().map(|(chain, figures)| sections(chain, figures)).collect(),
             around("details", &deck),
         ]
         .concat()
+    }
+
+    fn weight_section(&self) -> String {
+        let Some(weights) = &self.weights else { return String::new() };
+        let each = Vec::from_iter(weights.history.iter().copied().map(Some));
+        let about = format!("All means but those of the trajectories are {}.", weights.sentence());
+        element("h2", "Weights")
+            + &element("p", &about)
+            + &around(
+                "section",
+                &history("Weight of each configuration", "weight over the mean", &each, None),
+            )
     }
 
     fn chain_section(&self) -> String {

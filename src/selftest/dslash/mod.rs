@@ -12,10 +12,11 @@ use host::{HostArray, HostLinks, make_temporal};
 
 use super::{Bench, Row};
 use crate::deck::{self, Clover, DslashCase, HostPrecision};
-use crate::dirac::clover::{clover_inverse, clover_term, rounded};
+use crate::dirac::clover::{Term, clover_term, on_both, rounded};
 use crate::dirac::reference::Reference;
 use crate::dirac::{
     Blocks, CLOVER_REALS, Compression, DiracError, HopOptions, Hopping, Operator, SPINOR_REALS,
+    twisted,
 };
 use crate::gauge::Gauge;
 use crate::lattice::{Field, Lattice, Parity, Sites};
@@ -88,23 +89,16 @@ impl Test {
                     noise.iter().enumerate().map(|(i, x)| 0.25 * x + f64::from(i % 36 < 6));
                 let packed = array(near_one.collect());
                 let [even, odd] = Parity::BOTH.map(|parity| packed.upload(lattice, parity));
-                (Some([even?, odd?]), Some(packed.natural()))
+                (Some([even?.into(), odd?.into()]), Some(packed.natural()))
             }
         };
         let options = options(&case);
-        let round = |term: &[Field; 2]| rounded(term, options.precision);
-        let operator = Operator {
-            hopping: Hopping::new(&gauge, options)?.into(),
-            kappa: case.kappa,
-            clover: term.as_ref().map(round).transpose()?,
-            inverse: term
-                .as_ref()
-                .map(clover_inverse)
-                .transpose()?
-                .as_ref()
-                .map(round)
-                .transpose()?,
-        };
+        let round = |term: &Term| rounded(term, options.precision);
+        let invert = |term: &Term| on_both(|p| twisted::inverse(&term[p as usize], case.mu));
+        let inverse = term.as_ref().map(invert).transpose()?;
+        let [term, inverse] = [term, inverse].map(|term| term.as_ref().map(round).transpose());
+        let operator = Operator::new(Hopping::new(&gauge, options)?, case.kappa, term?, inverse?);
+        let operator = Operator { mu: [case.mu; 2], ..operator };
 
         let result = if case.parity == deck::Parity::Even { Parity::Even } else { Parity::Odd };
         let input = if case.operator == deck::Operator::Dslash { result.other() } else { result };
@@ -167,7 +161,8 @@ impl Test {
             boundary,
             [0.0; 4],
             1.0 / case.anisotropy,
-        );
+        )
+        .with_twisted_mass(case.mu);
         let from_links = (case.clover == Clover::Links)
             .then(|| reference.clover(case.kappa / case.anisotropy, case.kappa));
         let clover = from_links.as_deref().or(self.random_clover.as_deref());

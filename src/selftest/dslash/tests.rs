@@ -38,3 +38,12 @@ fn a_link_that_cannot_be_compressed_fails_and_is_counted() {
         assert_eq!(row.details["errors_above"]["1e-4"], 8);
     }
 }
+
+#[test]
+fn a_twisted_mass_enters_every_operator_and_its_adjoint() {
+    let table = "operator = ['dslash', 'matpc', 'mat']\nclover = [false, true]\nmu = -0.3\n\
+                 dagger = [false, true]\nprecision = 'double'";
+    for row in rows(table, |_| ()) {
+        assert!(row.passed && row.error > 0.0, "{row:?}");
+    }
+}

@@ -12,7 +12,7 @@ use crate::solver::{Fermion, Linear, SolveError, Workspace};
 /// An operator A (1 − T) that a multigrid can coarsen. As a [`Linear`], it is M = 1 − T T.
 ///
 /// The first half of a site's reals has one chirality and the second half the other, and each is
-/// a multiple of four. The operator is γ₅-Hermitian, and T reaches only nearest neighbours.
+/// a multiple of four. The hops A T are γ₅-Hermitian, and reach only nearest neighbours.
 ///
 /// Every method that takes fields is collective, and takes up to twelve columns of one parity.
 /// They are in the smoother's precision, but at least in single; only `hop` also gets 16 bits.

@@ -52,6 +52,11 @@ type Poll<'a> = &'a mut dyn FnMut() -> Result<(), SolveError>;
 #[derive(Clone)]
 pub struct Subspaces(Vec<Arc<Transfer>>);
 
+/// The near-null vectors of the finest level themselves, which can follow links that move. There are
+/// none at first.
+#[derive(Default)]
+pub struct NearNull(Vec<Vec<Field>>);
+
 /// The multigrid of one quark's operator, of which it holds a copy.
 pub struct Multigrid {
     fine: Fine,
@@ -70,20 +75,54 @@ impl Multigrid {
         settings: &Settings,
         progress: Progress,
     ) -> Result<Self, SolveError> {
+        Self::from_sources(fermion, plan, settings, progress, |_, _| {
+            Ok(match known {
+                Some(Subspaces(transfers)) => {
+                    transfers.iter().cloned().map(Source::Known).collect()
+                }
+                None => plan.0.iter().copied().map(Source::Adapted).collect(),
+            })
+        })
+    }
+
+    /// The same from the `vectors` of earlier links, which it brings up to date at about half the cost of
+    /// finding them. Collective.
+    pub fn following(
+        fermion: &dyn Fermion,
+        plan: &Plan,
+        vectors: &mut NearNull,
+        settings: &Settings,
+        progress: Progress,
+    ) -> Result<Self, SolveError> {
+        Self::from_sources(fermion, plan, settings, progress, |fine, poll| {
+            let mut sources = Vec::from_iter(plan.0.iter().copied().map(Source::Adapted));
+            if let Some(&first) = plan.0.first() {
+                sources[0] =
+                    Source::Known(setup::follow(fine, DEGREE, first, &mut vectors.0, poll)?);
+            }
+            Ok(sources)
+        })
+    }
+
+    fn from_sources(
+        fermion: &dyn Fermion,
+        plan: &Plan,
+        settings: &Settings,
+        progress: Progress,
+        sources: impl FnOnce(&Fine, Poll) -> Result<Vec<Source>, SolveError>,
+    ) -> Result<Self, SolveError> {
         let lattice = fermion.lattice();
         assert!(plan.cut_axis(lattice.geometry()).is_none(), "the ranks cut the first blocks");
         let on_gpu = lattice.device().is_gpu();
         let smoother = settings.precision_of(Method::Multigrid, on_gpu);
         let fine = Fine::new(fermion, smoother)?;
         let bytes = Bytes::of(plan, lattice.geometry(), smoother, on_gpu, fermion.sizes());
-        let sources: Vec<_> = match known {
-            Some(Subspaces(transfers)) => transfers.iter().cloned().map(Source::Known).collect(),
-            None => plan.0.iter().copied().map(Source::Adapted).collect(),
-        };
         let poll = &mut || progress(0, 1.0).continue_value().ok_or(SolveError::Interrupted);
         let room = MAX_COLUMNS * bytes.pooled * lattice.geometry().local_volume();
-        let cycle =
-            lattice.device().cycling(room, || setup::cycle(&fine, DEGREE, &sources, poll))?;
+        let cycle = lattice.device().cycling(room, || {
+            let sources = sources(&fine, poll)?;
+            setup::cycle(&fine, DEGREE, &sources, poll)
+        })?;
         Ok(Self { fine, cycle, bytes })
     }
 

@@ -49,14 +49,14 @@ pub fn cycle<L: Level>(
     sources: &[Source],
     poll: Poll,
 ) -> Result<Cycle, SolveError> {
-    // A kernel is tuned for the columns of its first launch.
-    level.applied(&level.zero(Parity::Even, MAX_COLUMNS))?;
-    let smoother = Polynomial::fit(level, level.noise(0..SAMPLES)?, degree)?;
+    let smoother = smoother(level, degree)?;
     let Some((source, rest)) = sources.split_first() else {
         return Ok(Cycle { smoother, below: None });
     };
     let transfer = match source {
-        Source::Adapted(coarsening) => adapt(level, &smoother, *coarsening, poll)?,
+        Source::Adapted(coarsening) => {
+            updated(level, &smoother, *coarsening, &mut Vec::new(), poll)?
+        }
         Source::Known(transfer) => transfer.clone(),
     };
     let effort = if rest.is_empty() { COARSEST } else { MIDDLE };
@@ -79,14 +79,30 @@ fn below<L: Level>(
     }))
 }
 
-fn adapt<L: Level>(
+/// The transfer of the finest level from its `vectors` on earlier links, which it brings up to date, or
+/// finds if there are none. Collective.
+pub fn follow<L: Level>(
     level: &L,
-    smoother: &Polynomial,
+    degree: usize,
     coarsening: Coarsening,
+    vectors: &mut Vec<L::Columns>,
     poll: Poll,
 ) -> Result<Arc<Transfer>, SolveError> {
-    let blocks = Arc::new(Blocks::new(level, coarsening.block)?);
-    let count = coarsening.vectors;
+    updated(level, &smoother(level, degree)?, coarsening, vectors, poll)
+}
+
+fn smoother<L: Level>(level: &L, degree: usize) -> Result<Polynomial> {
+    // A kernel is tuned for the columns of its first launch.
+    level.applied(&level.zero(Parity::Even, MAX_COLUMNS))?;
+    Polynomial::fit(level, level.noise(0..SAMPLES)?, degree)
+}
+
+fn smoothed_noise<L: Level>(
+    level: &L,
+    smoother: &Polynomial,
+    count: usize,
+    poll: Poll,
+) -> Result<Vec<L::Columns>, SolveError> {
     let mut vectors = Vec::new();
     for first in (0..count).step_by(MAX_COLUMNS) {
         let mut batch = level.noise(first..count.min(first + MAX_COLUMNS))?;
@@ -99,13 +115,29 @@ fn adapt<L: Level>(
         batch.set(&[(all(1.0), &v)])?;
         vectors.push(batch);
     }
-    for _ in 0..ROUNDS {
-        let transfer = Arc::new(Transfer::new(level, &blocks, &vectors, 1)?);
+    Ok(vectors)
+}
+
+/// Refines batches of `vectors` once, or finds them if there are none.
+fn updated<L: Level>(
+    level: &L,
+    smoother: &Polynomial,
+    coarsening: Coarsening,
+    vectors: &mut Vec<L::Columns>,
+    poll: Poll,
+) -> Result<Arc<Transfer>, SolveError> {
+    let blocks = Arc::new(Blocks::new(level, coarsening.block)?);
+    let rounds = if vectors.is_empty() { ROUNDS } else { 1 };
+    if vectors.is_empty() {
+        *vectors = smoothed_noise(level, smoother, coarsening.vectors, poll)?;
+    }
+    for _ in 0..rounds {
+        let transfer = Arc::new(Transfer::new(level, &blocks, vectors, 1)?);
         let cycle = Cycle {
             smoother: smoother.clone(),
             below: Some(below(level, transfer, REFINING, &[], poll)?),
         };
-        for v in &mut vectors {
+        for v in vectors.iter_mut() {
             let r = normalised(v)?;
             let mut fields = cycle.fields(level, r.count());
             cycle.apply(
@@ -118,7 +150,7 @@ fn adapt<L: Level>(
             poll()?;
         }
     }
-    Ok(Arc::new(Transfer::new(level, &blocks, &vectors, 2)?))
+    Ok(Arc::new(Transfer::new(level, &blocks, vectors, 2)?))
 }
 
 fn normalised<C: Columns>(v: &C) -> Result<C> {

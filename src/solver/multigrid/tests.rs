@@ -29,7 +29,7 @@ const ACTION: Action = Action {
     nu: 1.1,
     boundary: [1.0, 0.0, 1.0, -1.0],
     twist: [0.3, 0.0, 0.0, 0.1],
-    cf: 1.0,
+    ..Action::WILSON
 };
 
 /// Blocks that leave even extents; odd extents and one of 1; and that have an odd volume.

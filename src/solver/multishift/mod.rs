@@ -161,6 +161,9 @@ impl<'a> MultiShift<'a> {
         b: &Field,
         progress: Progress,
     ) -> Result<(Vec<Field>, Report), SolveError> {
+        if shifts.is_empty() {
+            return Ok((Vec::new(), Report { method: Method::Cg, iterations: 0, residual: 0.0 }));
+        }
         let tolerance = self.settings.tolerance;
         let mut budget = self.budget(progress);
         let norm = b.norm2()?.sqrt();

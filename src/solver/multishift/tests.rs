@@ -4,7 +4,7 @@ use std::slice::from_mut;
 use std::sync::Arc;
 
 use super::*;
-use crate::dirac::{Dirac, gamma5, gaussian_spinor};
+use crate::dirac::{Dirac, SeaOperator, gamma5, gaussian_spinor};
 use crate::gauge::Gauge;
 use crate::math::random::Key;
 use crate::solver::tests::{DEFAULT, action, unbroken};
@@ -21,7 +21,7 @@ fn with_dirac(work: impl Fn(&Dirac) + Sync) {
 fn every_shift_meets_the_tolerance_with_its_true_residual_or_the_solve_fails() {
     let shifts: Vec<f64> = (0..15).map(|k| 1e-4 * 3f64.powi(k)).collect();
     with_dirac(|dirac| {
-        let b = gaussian_spinor(dirac.exact().hopping.gauge(), Key::new(1, "", ""), 0).unwrap();
+        let b = gaussian_spinor(dirac.exact().hopping.gauge(), 1, Key::new(1, "", ""), 0).unwrap();
         // Q from the whole operator, which the solver does not use.
         let q = |x: &Field| {
             let (odd, mut out) = (dirac.odd_parts(from_ref(x)).unwrap().remove(0), x.zeros_like());
@@ -58,7 +58,7 @@ fn every_shift_meets_the_tolerance_with_its_true_residual_or_the_solve_fails() {
 fn a_spectrum_that_runs_out_of_iterations_is_an_error() {
     with_dirac(|dirac| {
         let gauge = dirac.exact().hopping.gauge();
-        let noise = gaussian_spinor(gauge, Key::new(1, "", ""), 0).unwrap();
+        let noise = gaussian_spinor(gauge, 1, Key::new(1, "", ""), 0).unwrap();
         let [few, enough] = [5, 5000].map(|max_iterations| {
             let solver = MultiShift::new(
                 &|p| dirac.schur_operator(p),

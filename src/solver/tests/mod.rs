@@ -32,7 +32,7 @@ pub fn unbroken(_: usize, _: f64) -> ControlFlow<()> {
 
 pub fn action(mass: f64, csw: f64) -> Action {
     let (boundary, twist) = (BOUNDARY, [0.0; 4]);
-    Action { mass, csw, csw_t: csw, xi0: 1.0, nu: 1.0, boundary, twist, cf: 1.0 }
+    Action { mass, csw, csw_t: csw, boundary, twist, ..Action::WILSON }
 }
 
 /// Noise, an even and an odd point source, zero, and noise too small for single precision.

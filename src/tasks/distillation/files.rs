@@ -10,6 +10,7 @@ use super::products::{FindVectors, MakeElementals, MakePerambulator};
 use crate::comm::on_rank_0;
 use crate::error::{JobError, Result};
 use crate::io::write_atomically;
+use crate::params::in_file_name;
 use crate::tasks::definitions::Definitions;
 use crate::tasks::footprint::{Bytes, COLOUR_VECTOR, Footprint, Sizing};
 use crate::tasks::rows::{RowId, Rows, Saved, Section};
@@ -49,7 +50,7 @@ impl File<'_> {
     }
 
     fn name(&self) -> String {
-        let quark = self.quark.map(String::from);
+        let quark = self.quark.map(in_file_name);
         let time = self.time.map(|t| format!("t{t}"));
         let momentum = self.momentum.map(|[x, y, z]| format!("p{x}_{y}_{z}"));
         Vec::from_iter(

@@ -23,7 +23,7 @@ use super::task::{Product, Task, Tasks};
 use crate::error::Result;
 use crate::gauge::LinkSmearing;
 use crate::lattice::MAX_EXTENT;
-use crate::params::{As, Checked, Count, Each, Name, OneOrMore, keep_distinct};
+use crate::params::{As, Checked, Count, Each, OneOrMore, QuarkName, keep_distinct};
 use crate::quarks::{Channel, Channels, Distillation};
 use crate::solver::eigen::MAX_EIGENPAIRS;
 
@@ -38,7 +38,7 @@ pub struct DistillationTable {
     #[serde(with = "As::<Count<1, MAX_EIGENPAIRS>>")]
     pub vectors: usize,
     /// Two names, of which the second is conjugated, or a list of such pairs; without them, nothing is solved.
-    #[serde(default, with = "As::<Option<Each<[Name; 2]>>>")]
+    #[serde(default, with = "As::<Option<Each<[QuarkName; 2]>>>")]
     quarks: Option<Vec<[String; 2]>>,
     /// Smears the links of the Laplacian.
     pub links: Option<LinkSmearing>,

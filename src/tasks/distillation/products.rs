@@ -122,9 +122,9 @@ impl Task for MakePerambulator {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let (operator, stage) =
-            (BuildOperator(self.quark.clone()).get(store), self.stage().unwrap_or_default());
+            (BuildOperator::inverter(&self.quark, store), self.stage().unwrap_or_default());
         let perambulator =
-            self.basis.get(store).solve(&operator.0, self.time, &stage, store.context.poll)?;
+            self.basis.get(store).solve(&operator, self.time, &stage, store.context.poll)?;
         self.put(store, perambulator);
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::quarks::{Ingredients, Sequence};
 use crate::tasks::definitions::{Definitions, Member};
 use crate::tasks::footprint::{Bytes, DENSITIES, Footprint, PROPAGATOR, SPINOR, Sizing};
 use crate::tasks::links::SmearLinks;
-use crate::tasks::operator::{BuildOperator, solver_bytes};
+use crate::tasks::operator::{BuildOperator, nearby_multigrid_bytes, solver_bytes};
 use crate::tasks::rows::{RowId, Section};
 use crate::tasks::solve::Solve;
 use crate::tasks::store::Store;
@@ -156,14 +156,14 @@ impl Task for Insert {
             to_point.insert(line.quark, self.propagators[line.quark].unsmeared().get(store));
             to_sink
                 .extend(line.spectators().map(|quark| (quark, self.propagators[quark].get(store))));
-            operator.insert(line.quark, BuildOperator(self.solved_quark(&line).clone()).get(store));
+            operator.insert(line.quark, BuildOperator::inverter(self.solved_quark(&line), store));
         }
         let smear = store.definitions.sink(sink).smear;
         let smeared_links = SmearLinks::links(smear.and_then(|smear| smear.links), store);
         let with = Ingredients {
             to_point: &|quark| &*to_point[&quark],
             to_sink: &|quark| &*to_sink[&quark],
-            inverter: &|quark| &operator[&quark].0,
+            inverter: &|quark| &operator[&quark],
             smear: smear.map(|smear| (smear, &*smeared_links)),
             links: &SmearLinks::links(*links, store),
         };
@@ -217,8 +217,11 @@ impl Task for Insert {
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
         let lines = self.lines();
-        let solving =
-            lines.iter().map(|line| solver_bytes(self.solved_quark(line), definitions, sizing));
+        let solving = lines.iter().map(|line| self.solved_quark(line)).map(|name| {
+            let is_twisted = definitions.quarks[name].is_twisted();
+            solver_bytes(name, definitions, sizing)
+                + if is_twisted { nearby_multigrid_bytes(name, sizing) } else { 0 }
+        });
         let is_local = self.table.operators.iter().all(|operator| operator.bilinear.is_local());
         let inserting = PROPAGATOR + DENSITIES + if is_local { 0 } else { PROPAGATOR };
         Footprint {

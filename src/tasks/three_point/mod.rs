@@ -17,7 +17,9 @@ use super::task::Tasks;
 use crate::gauge::LinkSmearing;
 use crate::lattice::MAX_EXTENT;
 use crate::measure::{Diquark, Insertion};
-use crate::params::{As, Checked, Count, Each, Fault, Name, OneOrMore, Plain, keep_distinct};
+use crate::params::{
+    As, Checked, Count, Each, Fault, Name, OneOrMore, Plain, QuarkName, keep_distinct,
+};
 use crate::quarks::{Operator, Operators, Position, Sequence};
 
 /// Three-point functions of mesons and nucleons. Each combination of a source, a sink, a separation, a
@@ -25,7 +27,7 @@ use crate::quarks::{Operator, Operators, Position, Sequence};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ThreePoint {
     /// Two names for a meson, or three for a nucleon.
-    #[serde(with = "As::<OneOrMore<Name>>")]
+    #[serde(with = "As::<OneOrMore<QuarkName>>")]
     quarks: Vec<String>,
     /// The name of a source, or a list.
     #[serde(with = "As::<Each<Name>>")]
@@ -51,7 +53,7 @@ pub struct ThreePoint {
     /// Of a nucleon; without it, "full".
     diquark: Option<Diquark>,
     /// Another quark for the line between the operator and the sink.
-    #[serde(default, with = "As::<Option<Name>>")]
+    #[serde(default, with = "As::<Option<QuarkName>>")]
     to: Option<String>,
     /// Such as "local" for all sixteen, "gzg5", "conserved", "gt D_x" or "gt W_z-4..4".
     #[serde(default = "Operator::local", with = "As::<Operators>")]

@@ -23,6 +23,11 @@ impl Integrator {
         self.first_half().len() - 1
     }
 
+    /// The power of the step with which ΔH falls.
+    pub fn order(self) -> i32 {
+        if self == Self::Omf4 { 4 } else { 2 }
+    }
+
     /// The shares of a step, kick and drift in turn, from the first kick to the middle.
     fn first_half(self) -> &'static [f64] {
         const LAMBDA: f64 = 0.193_183_327_503_783_6;
@@ -44,7 +49,7 @@ impl Integrator {
 }
 
 /// One of the nested levels of the integration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Level {
     /// The scheme of its steps.
     pub integrator: Integrator,

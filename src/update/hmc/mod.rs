@@ -17,6 +17,7 @@ mod sea;
 mod statistics;
 #[cfg(test)]
 mod tests;
+mod tuning;
 mod two_flavours;
 
 use std::rc::Rc;
@@ -27,12 +28,13 @@ pub use integrator::{Integrator, Level};
 use monomial::{GaugeMonomial, Monomial};
 use operators::Operators;
 use pseudofermion::Pseudofermion;
-pub use sea::{Flavours, SeaQuark, Stout};
+pub use sea::{Flavours, Regulator, SeaQuark, Splitting, Stout, TwistedMass};
 use serde::{Deserialize, Serialize};
 use statistics::Statistics;
 pub use statistics::{Poll, Seconds, TermRecord};
+pub use tuning::{FEWEST_TO_TUNE, Trial, Tuner, Tuning};
 
-use crate::gauge::{Gauge, GaugeAction, Tangent};
+use crate::gauge::{Gauge, GaugeCoefficients, Tangent};
 use crate::math::random::Key;
 use crate::math::rational::WIDEST;
 use crate::runtime::{self, Precision};
@@ -71,8 +73,8 @@ pub enum HmcError {
 /// A chain's action and integrator.
 #[derive(Clone, Debug)]
 pub struct Hmc {
-    /// The lattice must be wide enough for it: see [`GaugeAction::smallest_extent`].
-    pub action: GaugeAction,
+    /// The lattice must be wide enough for it: see [`GaugeCoefficients::smallest_extent`].
+    pub action: GaugeCoefficients,
     /// Its coupling.
     pub beta: f64,
     /// The molecular-dynamics time of a trajectory.
@@ -88,6 +90,8 @@ pub struct Hmc {
     /// Whether the force of rectangles shares their products, which is faster and rounds differently.
     /// A chain must keep its choice to repeat its trajectories.
     pub shares_staples: bool,
+    /// If thermalisation is to choose the levels, the shifts and the ranges.
+    pub tuner: Option<Tuner>,
 }
 
 /// What became of a trajectory. It is the same on any ranks.
@@ -104,8 +108,11 @@ pub struct Trajectory {
     pub steps: usize,
     /// In the order of [`Hmc::term_names`].
     pub terms: Vec<TermRecord>,
-    /// For each sea quark of one flavour, the extreme singular values of D̂ afterwards.
+    /// For each sea quark with a rational function, the extreme singular values of D̂ afterwards.
     pub spectra: Vec<[f64; 2]>,
+    /// What it has tried, if it was one of those that tune the chain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
 }
 
 impl Hmc {
@@ -201,7 +208,10 @@ impl Hmc {
             *gauge = system.gauge;
         }
         let steps = levels[0].steps;
-        Ok((Trajectory { delta_h, accepted, ran_away, steps, terms, spectra }, seconds))
+        Ok((
+            Trajectory { delta_h, accepted, ran_away, steps, terms, spectra, trial: None },
+            seconds,
+        ))
     }
 
     /// A copy of the links with fresh momenta, and as yet no pseudofermions.
@@ -223,13 +233,13 @@ impl Hmc {
         system.refresh(&|monomial| self.key(&format!("pseudofermion {monomial}")), number)
     }
 
-    /// The checked spectrum of each sea quark of one flavour.
+    /// The checked spectrum of each sea quark with a rational function.
     fn spectra(&self, system: &mut MolecularDynamics) -> Result<Vec<[f64; 2]>, HmcError> {
         let mut spectra = Vec::new();
         for quark in &self.sea {
-            let Flavours::One { range, .. } = quark.flavours else { continue };
+            let Some(approximation) = quark.approximation() else { continue };
             let on = Operators::new(Rc::new(quark.clone()), &system.gauge, &mut system.statistics)?;
-            spectra.push(on.spectrum(range, &mut system.statistics)?);
+            spectra.push(on.spectrum(approximation, &mut system.statistics)?);
         }
         Ok(spectra)
     }

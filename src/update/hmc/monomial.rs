@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::HmcError;
 use super::statistics::Statistics;
-use crate::gauge::{Gauge, GaugeAction, Tangent};
+use crate::gauge::{Gauge, GaugeCoefficients, Tangent};
 use crate::math::random::Key;
 
 /// One term of the action, which lives for one trajectory. Methods are collective.
@@ -80,7 +80,7 @@ impl<'a> Background<'a> {
 
 /// The gauge action.
 pub struct GaugeMonomial {
-    pub action: GaugeAction,
+    pub action: GaugeCoefficients,
     pub beta: f64,
     pub shares_staples: bool,
     pub level: usize,
@@ -106,8 +106,11 @@ impl Monomial for GaugeMonomial {
     }
 
     fn force(&mut self, links: &mut Background, _: &mut Statistics) -> Result<Tangent, HmcError> {
-        let force =
-            if self.shares_staples { GaugeAction::force } else { GaugeAction::force_link_by_link };
+        let force = if self.shares_staples {
+            GaugeCoefficients::force
+        } else {
+            GaugeCoefficients::force_link_by_link
+        };
         Ok(force(self.action, links.gauge, self.beta)?)
     }
 

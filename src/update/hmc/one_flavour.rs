@@ -1,4 +1,4 @@
-//! One flavour: |det D̂| as 1 / det R(Q²), with Q = γ₅D̂ and a rational R(x) ∝ 1/√x.
+//! One flavour or a doublet: |det D̂| as 1 / det R(Q²), with the Hermitian Q̂ and a rational R(x) ∝ 1/√x.
 //!
 //! A factor has some of R's poles and zeros, and S = φ† Π (Q² + ν²) / (Q² + μ²) φ. The heatbath
 //! φ = Π (Q + iμ) / (Q + iν) η is exact for it (Lüscher and Schaefer, 2013), so the accuracy of R is
@@ -10,17 +10,13 @@ use super::HmcError;
 use super::operators::Operators;
 use super::pseudofermion::Factor;
 use super::statistics::Statistics;
-use crate::dirac::{Derivative, Term, gamma5};
+use crate::dirac::Derivative;
 use crate::lattice::Field;
-use crate::math::rational::{Rational, residues};
+use crate::math::rational::{Rational, residues, squares};
 use crate::solver::Settings;
 
 /// A factor, by its poles and zeros.
 pub struct Poles(pub Rational);
-
-fn squares(roots: &[f64]) -> Vec<f64> {
-    roots.iter().map(|root| root * root).collect()
-}
 
 /// (Q² + s²)⁻¹ b for each s of `roots`.
 fn solve(
@@ -33,7 +29,7 @@ fn solve(
     let solver = on.multi_shift(settings, statistics)?;
     let (solutions, report) =
         statistics.solve(&on.quark.name, |progress| solver.solve(&squares(roots), b, progress))?;
-    statistics.record_solve(report);
+    statistics.record_solve(report.iterations, report.iterations);
     Ok(solutions)
 }
 
@@ -59,7 +55,7 @@ impl Factor for Poles {
             phi.add_multiple(sigma * nu, x)?;
             sum.add_multiple(sigma, x)?;
         }
-        phi.add_multiple(Complex64::I, &gamma5(&on.dirac(0, statistics)?.schur(&sum)?)?)?;
+        phi.add_multiple(Complex64::I, &on.whole(statistics)?.hermitian_schur(&sum)?)?;
         phi.add_multiple(1.0, eta)?;
         Ok(phi)
     }
@@ -87,21 +83,7 @@ impl Factor for Poles {
     ) -> Result<(), HmcError> {
         // δS = −2 Σ r Re (Qx)† δQ x, with x = (Q² + μ²)⁻¹ φ.
         let solutions = solve(on, on.quark.force_solver(), &self.0.mu, phi, statistics)?;
-        let dirac = on.dirac(0, statistics)?;
-        let residues = self.residues();
-        for (x, residues) in
-            solutions.chunks(Derivative::MAX_TERMS).zip(residues.chunks(Derivative::MAX_TERMS))
-        {
-            let x_odd = dirac.odd_parts(x)?;
-            let z = dirac.hermitian_schur(x, &x_odd)?;
-            let z_odd = dirac.odd_parts(&z)?;
-            let term = |k: usize| Term {
-                weight: -2.0 * residues[k],
-                z: [&z[k], &z_odd[k]],
-                x: [&x[k], &x_odd[k]],
-            };
-            sum.add(&(0..x.len()).map(term).collect::<Vec<_>>())?;
-        }
-        Ok(())
+        let weights = Vec::from_iter(self.residues().iter().map(|residue| -2.0 * residue));
+        Ok(on.whole(statistics)?.vary_squares(&solutions, &weights, sum)?)
     }
 }

@@ -1,17 +1,16 @@
 //! A sea quark on one gauge field: its smeared links and operators, and the forces through them.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::HmcError;
-use super::sea::{Flavours, SeaQuark, Stout};
+use super::sea::{Flavours, SeaQuark, Shift, Stout};
 use super::statistics::{Activity, Statistics};
-use crate::dirac::clover::log_determinant;
-use crate::dirac::{Derivative, Dirac, DiracError, gaussian_spinor};
+use crate::dirac::{Derivative, Dirac, DiracError, QuarkOperator, SeaOperator, gaussian_spinor};
 use crate::gauge::{Gauge, LinkSmearing, Scheme, Tangent};
 use crate::math::random::Key;
-use crate::math::rational::WIDEST;
+use crate::math::rational::{Approximation, Degree, WIDEST};
 use crate::runtime;
 use crate::solver::Settings;
 use crate::solver::multishift::MultiShift;
@@ -21,8 +20,9 @@ pub struct Operators {
     pub quark: Rc<SeaQuark>,
     /// The links, and those after each step of smearing.
     links: Vec<Arc<Gauge>>,
-    /// For the quark's own mass and each shifted one, made when first needed.
-    diracs: Vec<OnceCell<Dirac>>,
+    /// Made when first needed, as are the others.
+    own: OnceCell<QuarkOperator>,
+    shifted: RefCell<Vec<(Shift, Dirac)>>,
 }
 
 impl Operators {
@@ -41,28 +41,48 @@ impl Operators {
                 Ok(())
             })?;
         }
-        let diracs = quark.levels.iter().map(|_| OnceCell::new()).collect();
-        Ok(Self { quark, links, diracs })
+        Ok(Self { quark, links, own: OnceCell::new(), shifted: RefCell::default() })
     }
 
-    /// The operator of the quark's own mass, which is number 0, or of a shifted one.
-    pub fn dirac(&self, mass: usize, statistics: &mut Statistics) -> Result<&Dirac, HmcError> {
-        if let Some(dirac) = self.diracs[mass].get() {
-            return Ok(dirac);
+    fn own(&self, statistics: &mut Statistics) -> Result<&QuarkOperator, HmcError> {
+        if let Some(operator) = self.own.get() {
+            return Ok(operator);
         }
-        let SeaQuark { name, action, shifts, .. } = &*self.quark;
-        let own = (mass > 0).then(|| self.dirac(0, statistics)).transpose()?;
+        let build =
+            |_: &mut Statistics| self.built(QuarkOperator::new(self.smeared(), &self.quark.action));
+        let operator = statistics.timed(Activity::Operators, build)?;
+        Ok(self.own.get_or_init(|| operator))
+    }
+
+    /// The quark's own operator, of one flavour or of a doublet.
+    pub fn whole(&self, statistics: &mut Statistics) -> Result<&dyn SeaOperator, HmcError> {
+        Ok(self.own(statistics)?.in_the_sea())
+    }
+
+    /// An operator of a quark that is no doublet.
+    pub fn dirac(&self, shift: Shift, statistics: &mut Statistics) -> Result<Dirac, HmcError> {
+        if let Some((_, dirac)) = self.shifted.borrow().iter().find(|(known, _)| *known == shift) {
+            return Ok(dirac.clone());
+        }
+        let own = self.own(statistics)?.single().expect("a doublet has a rational function");
         let dirac = statistics.timed(Activity::Operators, |_| {
-            let dirac = match own {
-                Some(own) => own.heavier(shifts[mass - 1]),
-                None => Dirac::new(self.smeared().clone(), action),
-            };
-            dirac.map_err(|error| match error {
-                DiracError::Runtime(error) => error.into(),
-                error => HmcError::Operator { quark: name.clone(), cause: error.to_string() },
+            self.built(match shift {
+                Shift::None => Ok(own.clone()),
+                Shift::Mass(shift) => own.heavier(shift),
+                Shift::Twist(shift) => own.twisted_on_even_sites(shift),
             })
         })?;
-        Ok(self.diracs[mass].get_or_init(|| dirac))
+        self.shifted.borrow_mut().push((shift, dirac.clone()));
+        Ok(dirac)
+    }
+
+    fn built<T>(&self, outcome: Result<T, DiracError>) -> Result<T, HmcError> {
+        outcome.map_err(|error| match error {
+            DiracError::Runtime(error) => error.into(),
+            error => {
+                HmcError::Operator { quark: self.quark.name.clone(), cause: error.to_string() }
+            }
+        })
     }
 
     /// The multi-shift solver of the quark's own mass.
@@ -71,20 +91,16 @@ impl Operators {
         settings: Settings,
         statistics: &mut Statistics,
     ) -> Result<MultiShift<'_>, HmcError> {
-        let dirac = self.dirac(0, statistics)?;
+        let whole = self.whole(statistics)?;
         let on_gpu = self.smeared().lattice().device().is_gpu();
-        let operator_in = |precision| dirac.schur_operator(precision);
+        let operator_in = |precision| whole.schur_operator(precision);
         statistics
             .timed(Activity::Operators, |_| Ok(MultiShift::new(&operator_in, settings, on_gpu)?))
     }
 
     /// The action of the odd sites' determinant.
     pub fn determinant(&self, statistics: &mut Statistics) -> Result<f64, HmcError> {
-        if !self.quark.action.has_clover() {
-            return Ok(0.0);
-        }
-        let term = self.dirac(0, statistics)?.exact().clover.as_ref().expect("the action has one");
-        Ok(self.determinant_weight() * log_determinant(term)?)
+        Ok(self.determinant_weight() * self.whole(statistics)?.log_determinant()?)
     }
 
     /// An empty sum of variations of the smeared links.
@@ -98,10 +114,7 @@ impl Operators {
         sum: &mut Derivative,
         statistics: &mut Statistics,
     ) -> Result<(), HmcError> {
-        if self.quark.action.has_clover() {
-            sum.add_determinant(self.determinant_weight(), self.dirac(0, statistics)?)?;
-        }
-        Ok(())
+        self.built(self.whole(statistics)?.vary_determinant(self.determinant_weight(), sum))
     }
 
     /// The force of `sum` on the unsmeared links.
@@ -115,17 +128,25 @@ impl Operators {
         Ok(force)
     }
 
-    /// The smallest and the largest singular value of D̂. It is an error if they are outside `range`.
+    /// The smallest and the largest singular value of D̂.
+    pub fn singular_range(&self, statistics: &mut Statistics) -> Result<[f64; 2], HmcError> {
+        let solver = self.multi_shift(self.quark.solver, statistics)?;
+        let key = Key::new(0, "spectral range", "");
+        let noise = gaussian_spinor(self.smeared(), self.quark.flavours_of_field(), key, 0)?;
+        statistics.solve(&self.quark.name, |progress| solver.singular_range(&noise, progress))
+    }
+
+    /// The same. It is an error if the `approximation` is to be accurate and does not cover them; one of
+    /// a fixed degree is corrected by weights, wherever they lie.
     pub fn spectrum(
         &self,
-        range: [f64; 2],
+        approximation: Approximation,
         statistics: &mut Statistics,
     ) -> Result<[f64; 2], HmcError> {
-        let name = &self.quark.name;
-        let solver = self.multi_shift(self.quark.solver, statistics)?;
-        let noise = gaussian_spinor(self.smeared(), Key::new(0, "spectral range", ""), 0)?;
-        let measured =
-            statistics.solve(name, |progress| solver.singular_range(&noise, progress))?;
+        let (name, measured) = (&self.quark.name, self.singular_range(statistics)?);
+        let Approximation { range, degree: Degree::Accuracy(_) } = approximation else {
+            return Ok(measured);
+        };
         if measured[0] < WIDEST[0] {
             let cause = format!(
                 "it has a zero mode, which no rational approximation covers: its smallest singular \
@@ -140,9 +161,12 @@ impl Operators {
         Ok(measured)
     }
 
-    /// The weight of ln |det D_oo| in the action.
+    /// The weight of one flavour's ln |det D_oo| in the action.
     fn determinant_weight(&self) -> f64 {
-        if matches!(self.quark.flavours, Flavours::Two) { -2.0 } else { -1.0 }
+        match self.quark.flavours {
+            Flavours::Two => -2.0,
+            Flavours::Root(_) => -(self.quark.flavours_of_field() as f64),
+        }
     }
 
     fn smeared(&self) -> &Arc<Gauge> {

@@ -102,7 +102,7 @@ impl Monomial for Pseudofermion {
         statistics: &mut Statistics,
     ) -> Result<Vec<f64>, HmcError> {
         let on = self.operators(links, statistics)?;
-        let eta = gaussian_spinor(links.gauge, key, update)?;
+        let eta = gaussian_spinor(links.gauge, self.quark.flavours_of_field(), key, update)?;
         self.phi = Some(self.factor.heatbath(&on, &eta, statistics)?);
         self.parts(eta.norm2()?, &on, statistics)
     }

@@ -8,7 +8,7 @@ use super::HmcError;
 use crate::gauge::ForceSize;
 use crate::lattice::Lattice;
 use crate::runtime::driver::Stamp;
-use crate::solver::{Progress, Report, SolveError};
+use crate::solver::{Progress, SolveError};
 
 /// The iterations of a solver between two polls, each of which all ranks wait for.
 const POLL_INTERVAL: usize = 16;
@@ -25,6 +25,9 @@ pub struct TermRecord {
     pub max_force: f64,
     /// Of all its solves together.
     pub iterations: usize,
+    /// Their cost in iterations of a Krylov method, which is more where they take multigrid.
+    #[serde(default)]
+    pub cost: usize,
 }
 
 /// Where the time of trajectories went.
@@ -66,6 +69,7 @@ struct Tally {
     mean_squares: f64,
     max_force: f64,
     iterations: usize,
+    cost: usize,
 }
 
 /// The forces, the iterations and the time of a trajectory. Since every solve passes through it, it
@@ -128,8 +132,9 @@ impl<'a> Statistics<'a> {
         })
     }
 
-    pub fn record_solve(&mut self, report: Report) {
-        self.tallies[self.monomial].iterations += report.iterations;
+    pub fn record_solve(&mut self, iterations: usize, cost: usize) {
+        self.tallies[self.monomial].iterations += iterations;
+        self.tallies[self.monomial].cost += cost;
     }
 
     /// It is an error if the force is not finite.
@@ -152,6 +157,7 @@ impl<'a> Statistics<'a> {
             force: (tally.mean_squares / tally.forces.max(1) as f64).sqrt(),
             max_force: tally.max_force,
             iterations: tally.iterations,
+            cost: tally.cost,
         };
         let mut seconds = Seconds::default();
         for ((activity, start), (_, end)) in self.activities.iter().zip(&self.activities[1..]) {

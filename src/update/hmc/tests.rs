@@ -6,23 +6,30 @@ use std::ops::ControlFlow;
 use super::integrator::{Dynamics, integrate};
 use super::*;
 use crate::dirac::Action;
+use crate::gauge::GaugeAction;
 use crate::gauge::tests::action::Loops;
 use crate::gauge::tests::plain::PlainGauge;
 use crate::gauge::tests::{same_field_in, setups_with_gpu};
 use crate::lattice::Lattice;
+use crate::math::rational::{Approximation, Degree};
 use crate::solver::{Method, Settings};
 use crate::testing::{Backend, Split, on_lattice, rough_links};
 
 const GO_ON: Poll = &|| ControlFlow::Continue(());
 const SIZE: [usize; 4] = [4; 4];
-const ONE_FLAVOUR: Flavours = Flavours::One { range: [0.05, 12.0], accuracy: 1e-6 };
+const ONE_FLAVOUR: Flavours = root([0.05, 12.0]);
 const OMF4: Level = Level { integrator: Integrator::Omf4, steps: 1 };
 
-fn quark(flavours: Flavours, csw: f64, shifts: &[f64]) -> SeaQuark {
-    let (boundary, twist) = ([1.0, 1.0, 1.0, -1.0], [0.0; 4]);
+const fn root(range: [f64; 2]) -> Flavours {
+    Flavours::Root(Approximation { range, degree: Degree::Accuracy(1e-6) })
+}
+
+pub(super) fn quark(flavours: Flavours, csw: f64, shifts: &[f64]) -> SeaQuark {
     SeaQuark {
         name: "light".into(),
-        action: Action { mass: -0.1, csw, csw_t: csw, xi0: 1.0, nu: 1.0, boundary, twist, cf: 1.0 },
+        action: Action { mass: -0.1, csw, csw_t: csw, ..Action::WILSON },
+        regulator: None,
+        splitting: Splitting::Mass,
         stout: None,
         flavours,
         shifts: shifts.into(),
@@ -59,9 +66,10 @@ fn ornate(flavours: Flavours, spatial: bool, cf: f64) -> SeaQuark {
     }
 }
 
-fn chain(action: GaugeAction, sea: Vec<SeaQuark>) -> Hmc {
+pub(super) fn chain(action: impl Into<GaugeCoefficients>, sea: Vec<SeaQuark>) -> Hmc {
     Hmc {
-        action,
+        tuner: None,
+        action: action.into(),
         beta: 5.5,
         length: 0.2,
         levels: vec![OMF4; 2],
@@ -90,7 +98,7 @@ fn start(hmc: &Hmc, gauge: &Gauge) -> (MolecularDynamics<'static>, Vec<f64>) {
 
 /// Holds each term's force to the derivative of its action along the momenta. With at most one sea
 /// quark, each term gets a level to itself.
-fn check_forces(action: GaugeAction, mut sea: Option<SeaQuark>, is_open: bool) {
+fn check_forces(action: impl Into<GaugeCoefficients>, mut sea: Option<SeaQuark>, is_open: bool) {
     sea.iter_mut().for_each(|quark| quark.levels = (0..quark.levels.len()).collect());
     let factors = sea.as_ref().map_or(0, |quark| quark.levels.len());
     let hmc = Hmc { levels: vec![OMF4; factors + 1], ..chain(action, Vec::from_iter(sea)) };
@@ -127,6 +135,9 @@ fn gauge_forces_match_finite_differences() {
     for action in [GaugeAction::Wilson, GaugeAction::Symanzik, GaugeAction::Iwasaki] {
         [false, true].into_iter().for_each(|is_open| check_forces(action, None, is_open));
     }
+    for c1 in [0.0, -0.2] {
+        check_forces(GaugeCoefficients { c1, cg: 1.3 }, None, true);
+    }
 }
 
 #[test]
@@ -146,10 +157,56 @@ fn forces_of_one_flavour_match_finite_differences() {
     check_forces(GaugeAction::Wilson, Some(ornate(ONE_FLAVOUR, true, 0.9)), true);
 }
 
+/// A quark with this change to its action.
+fn with(mut quark: SeaQuark, change: impl FnOnce(&mut Action)) -> SeaQuark {
+    change(&mut quark.action);
+    quark
+}
+
+/// Two flavours with a regulator of this kind, split by twisted masses.
+fn regulated(quark: SeaQuark, kind: usize) -> SeaQuark {
+    let (regulator, levels) =
+        (Some(Regulator { kind, mu: 0.2 }), vec![0; quark.shifts.len() + kind]);
+    SeaQuark { regulator, splitting: Splitting::TwistedMass, levels, ..quark }
+}
+
+fn doublet(action: &mut Action) {
+    (action.mu, action.epsilon) = (0.3, Some(0.35));
+}
+
+#[test]
+fn forces_of_twisted_quarks_match_finite_differences() {
+    let by_twist = |quark| SeaQuark { splitting: Splitting::TwistedMass, ..quark };
+    for (csw, mu) in [(0.0, 0.15), (1.5, -0.15)] {
+        let pair = with(quark(Flavours::Two, csw, &[0.4]), |action| action.mu = mu);
+        check_forces(GaugeAction::Wilson, Some(by_twist(pair)), false);
+        check_forces(GaugeAction::Wilson, Some(with(quark(ONE_FLAVOUR, csw, &[]), doublet)), false);
+    }
+    let pair = with(ornate(Flavours::Two, false, 1.3), |action| action.mu = 0.2);
+    check_forces(GaugeAction::Wilson, Some(pair), true);
+    check_forces(GaugeAction::Wilson, Some(with(ornate(ONE_FLAVOUR, true, 0.9), doublet)), true);
+}
+
+#[test]
+fn forces_with_a_regulator_match_finite_differences() {
+    check_forces(GaugeAction::Wilson, Some(regulated(quark(Flavours::Two, 0.0, &[]), 1)), false);
+    check_forces(GaugeAction::Wilson, Some(regulated(ornate(Flavours::Two, false, 1.2), 2)), true);
+}
+
+#[test]
+fn forces_of_the_exponentiated_clover_term_match_finite_differences() {
+    let exponential = |quark| Some(with(quark, |action| action.is_exponential = true));
+    check_forces(GaugeAction::Wilson, exponential(quark(Flavours::Two, 2.0, &[0.3])), false);
+    check_forces(GaugeAction::Wilson, exponential(ornate(ONE_FLAVOUR, false, 1.3)), true);
+    let twisted = with(quark(Flavours::Two, 1.7, &[]), |action| action.mu = 0.3);
+    check_forces(GaugeAction::Wilson, exponential(twisted), false);
+}
+
 #[test]
 fn gauge_actions_change_as_the_sums_over_their_loops_do() {
     let size = [4, 6, 4, 6];
-    for action in [GaugeAction::Wilson, GaugeAction::Symanzik, GaugeAction::Iwasaki] {
+    for (c1, cg) in [(0.0, 1.0), (-1.0 / 12.0, 1.0), (-0.331, 0.8)] {
+        let action = GaugeCoefficients { c1, cg };
         for is_open in [false, true] {
             let [[a, plain_a], [b, plain_b]] = [0.2, 0.6].map(|amplitude| {
                 let u = PlainGauge::rough(size, amplitude, is_open);
@@ -188,10 +245,20 @@ fn nested() -> Hmc {
     hmc
 }
 
+/// The same with a regulated pair on an exponentiated clover term, a twisted pair and a doublet.
+fn twisted() -> Hmc {
+    let regulated = with(regulated(quark(Flavours::Two, 1.1, &[0.6]), 2), |action| {
+        action.is_exponential = true
+    });
+    let pair = with(quark(Flavours::Two, 1.1, &[]), |action| action.mu = 0.3);
+    Hmc { sea: vec![regulated, pair, with(quark(ONE_FLAVOUR, 1.1, &[]), doublet)], ..nested() }
+}
+
 #[test]
 fn a_trajectory_with_reversed_momenta_returns() {
-    for (is_open, tolerance) in [(false, 1e-12), (true, 1e-8)] {
-        let mut hmc = nested();
+    for (mut hmc, is_open, tolerance) in
+        [(nested(), false, 1e-12), (nested(), true, 1e-8), (twisted(), true, 1e-11)]
+    {
         hmc.levels[0].steps = 2;
         hmc.sea.iter_mut().for_each(|quark| quark.force_tolerance = tolerance);
         on_one_rank(SIZE, |lattice| {
@@ -236,7 +303,16 @@ fn the_energy_error_falls_with_the_order_of_the_integrator() {
 
 #[test]
 fn a_trajectory_has_the_same_bits_on_any_ranks() {
-    let (size, mut hmc) = ([4, 4, 4, 6], Hmc { length: 0.02, ..nested() });
+    check_bits(nested());
+}
+
+#[test]
+fn a_trajectory_of_twisted_quarks_has_the_same_bits_on_any_ranks() {
+    check_bits(twisted());
+}
+
+fn check_bits(hmc: Hmc) {
+    let (size, mut hmc) = ([4, 4, 4, 6], Hmc { length: 0.02, ..hmc });
     hmc.levels[0].integrator = Integrator::Leapfrog;
     for quark in &mut hmc.sea {
         (quark.action.twist, quark.action.mass, quark.action.cf) = ([0.3, 0.0, 0.0, 0.1], 0.6, 1.1);
@@ -275,10 +351,7 @@ fn the_measured_spectrum_is_that_of_free_quarks_and_must_lie_in_the_range() {
     let exact = singular.fold([f64::MAX, 0.0], |[low, high], s| [s.min(low), s.max(high)]);
     for factors in [[0.99, 1.01], [1.01, 1.01], [4.0, 1.01], [0.99, 0.99]] {
         let range = [0, 1].map(|end| factors[end] * exact[end]);
-        let hmc = chain(
-            GaugeAction::Wilson,
-            vec![quark(Flavours::One { range, accuracy: 1e-6 }, 0.0, &[])],
-        );
+        let hmc = chain(GaugeAction::Wilson, vec![quark(root(range), 0.0, &[])]);
         let outcome = on_one_rank(size, |lattice| {
             hmc.spectra(&mut hmc.start(&Gauge::cold(lattice).unwrap(), 1, GO_ON).unwrap())
         });

@@ -1,28 +1,37 @@
-//! Two flavours: |det D̂|², split into ratios between heavier masses (Hasenbusch, 2001).
+//! Two flavours: |det D̂|², split into ratios between heavier operators (Hasenbusch, 2001).
 //!
-//! With D̂′ of the next mass, or 1 for the last factor, S = |D̂⁻¹ D̂′ φ|². If x = D̂⁻¹ D̂′ φ and
-//! z = D̂⁻¹ γ₅ x, then δS = 2 Re z†γ₅ (δD̂′ φ − δD̂ x). The two masses are close, so x is
+//! With D̂′ of the next mass or twisted mass, or 1 for the last factor, S = |D̂⁻¹ D̂′ φ|². If x = D̂⁻¹ D̂′ φ and
+//! z = γ₅ D̂⁻† x, then δS = 2 Re z†γ₅ (δD̂′ φ − δD̂ x). The two operators are close, so x is
 //! solved for from φ. No solve starts from an earlier one, so a force depends on nothing but the links
 //! and φ, as reversibility needs.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::slice::from_ref;
 
 use super::HmcError;
-use super::inverse::SolverHistory;
+use super::inverse::{Inverse, SolverHistory};
 use super::operators::Operators;
 use super::pseudofermion::Factor;
+use super::sea::Shift;
 use super::statistics::Statistics;
 use crate::dirac::{Derivative, Term, gamma5};
 use crate::lattice::Field;
+use crate::solver::Settings;
 
-/// A factor, by the numbers of its masses.
-pub struct Masses {
-    pub light: usize,
-    pub heavy: Option<usize>,
-    pub history: SolverHistory,
+/// A factor, by its two operators.
+pub struct Ratio {
+    pub light: Shift,
+    pub heavy: Option<Shift>,
+    /// All factors of the quark share it.
+    pub history: Rc<RefCell<SolverHistory>>,
 }
 
-impl Masses {
+impl Ratio {
+    fn inverse<'a>(&'a self, on: &'a Operators, shift: Shift, settings: Settings) -> Inverse<'a> {
+        Inverse { on, shift, settings, history: &self.history }
+    }
+
     /// What x is solved for from.
     fn guess<'f>(&self, phi: &'f Field) -> Option<&'f Field> {
         self.heavy.map(|_| phi)
@@ -42,7 +51,7 @@ impl Masses {
     }
 }
 
-impl Factor for Masses {
+impl Factor for Ratio {
     fn heatbath(
         &mut self,
         on: &Operators,
@@ -51,13 +60,8 @@ impl Factor for Masses {
     ) -> Result<Field, HmcError> {
         let product = on.dirac(self.light, statistics)?.schur(eta)?;
         let Some(heavy) = self.heavy else { return Ok(product) };
-        let [phi, _] = self.history.with_inverse(
-            on,
-            heavy,
-            on.quark.solver,
-            statistics,
-            |inverse, statistics| inverse.of(product, Some(eta), statistics),
-        )?;
+        let [phi, _] =
+            self.inverse(on, heavy, on.quark.solver).of(product, Some(eta), statistics)?;
         Ok(phi)
     }
 
@@ -67,13 +71,11 @@ impl Factor for Masses {
         phi: &Field,
         statistics: &mut Statistics,
     ) -> Result<f64, HmcError> {
-        let (source, guess) = (self.source(on, phi, statistics)?, self.guess(phi));
-        let [x, _] = self.history.with_inverse(
-            on,
-            self.light,
-            on.quark.solver,
+        let source = self.source(on, phi, statistics)?;
+        let [x, _] = self.inverse(on, self.light, on.quark.solver).of(
+            source,
+            self.guess(phi),
             statistics,
-            |inverse, statistics| inverse.of(source, guess, statistics),
         )?;
         Ok(x.norm2()?)
     }
@@ -85,22 +87,14 @@ impl Factor for Masses {
         sum: &mut Derivative,
         statistics: &mut Statistics,
     ) -> Result<(), HmcError> {
-        let (source, guess) = (self.source(on, phi, statistics)?, self.guess(phi));
-        let settings = on.quark.force_solver();
-        let (z, x) = self.history.with_inverse(
-            on,
-            self.light,
-            settings,
-            statistics,
-            |inverse, statistics| {
-                let x = inverse.of(source, guess, statistics)?;
-                Ok((inverse.of(gamma5(&x[0])?, None, statistics)?, x))
-            },
-        )?;
+        let source = self.source(on, phi, statistics)?;
+        let inverse = self.inverse(on, self.light, on.quark.force_solver());
+        let [x, z] = inverse.then_conjugate(source, self.guess(phi), gamma5, statistics)?;
         let of_light = Term { weight: -2.0, z: z.each_ref(), x: x.each_ref() };
         let Some(heavy) = self.heavy else { return Ok(sum.add(&[of_light])?) };
         let heavy = on.dirac(heavy, statistics)?;
-        let (z_odd, phi_odd) = (heavy.odd_parts(from_ref(&z[0]))?, heavy.odd_parts(from_ref(phi))?);
+        let z_odd = heavy.conjugate().odd_parts(from_ref(&z[0]))?;
+        let phi_odd = heavy.odd_parts(from_ref(phi))?;
         Ok(sum
             .add(&[of_light, Term { weight: 2.0, z: [&z[0], &z_odd[0]], x: [phi, &phi_odd[0]] }])?)
     }

@@ -135,6 +135,18 @@ fn ward_identities_hold_between_open_boundaries() {
     ));
 }
 
+#[test]
+fn ward_identities_hold_for_twisted_masses_and_an_exponentiated_clover_term() {
+    let settings = [
+        "quark.l.action=twisted_mass",
+        "quark.l.mu=0.2",
+        "quark.l.clover=exponential",
+        "quark.h={action='twisted_mass',kappa=0.1,mu=-0.4,solver.tolerance=1e-13}",
+    ];
+    let deck = [ROUGH, CURRENTS].concat();
+    check_ward_identities(&Scratch::new().measure([1, 1, 3, 1], &deck, &settings, "hot"));
+}
+
 /// Fixing a gauge is a rotation that is far from 1 everywhere.
 #[test]
 fn structure_is_gauge_invariant() {

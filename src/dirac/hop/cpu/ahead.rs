@@ -50,7 +50,7 @@ impl<'a> Ahead<'a> {
     ) -> Self {
         let (precision, links) =
             (launch.options.precision, 8 * launch.options.compression as usize);
-        let clover = launch.clover.map_or(0, |_| precision.site_bytes(CLOVER_REALS));
+        let clover = launch.blocks().map_or(0, |_| precision.site_bytes(CLOVER_REALS));
         let bytes = [precision.site_bytes(SPINOR_REALS), links * precision.bytes(), clover]
             .map(|site| site * stencil.lanes);
         let spinors = launch.input.len() + launch.added.len() + launch.out.len();
@@ -98,7 +98,7 @@ impl<'a> Ahead<'a> {
         // The next links come with the first column, and the clover term in parts with the last.
         let group = later(1).group as usize;
         self.links = (column == 0).then_some(launch.links + group * links);
-        if let Some((field, _)) = launch.clover {
+        if let Some(field) = launch.blocks() {
             let mut offset = (columns - 1 - column) * run;
             while offset < clover {
                 request(field + group * clover + offset, 1);

@@ -2,7 +2,7 @@
 
 use crate::dirac::clover::packed_position;
 use crate::dirac::links::TINY;
-use crate::math::simd::complex::{Pair, multiply, multiply_add};
+use crate::math::simd::complex::{Pair, conjugate, multiply, multiply_add};
 use crate::math::simd::{Lanes, each, reload, unroll};
 
 /// The point of a sphere that belongs to a point of the unit ball, and one plus its first coordinate.
@@ -84,4 +84,59 @@ pub fn multiply_clover<V: Lanes>(block: &[V; 36], psi: &[V; 12]) -> [V; 12] {
     let mut product = [z[0][0]; 12];
     unroll!(i in [0, 1, 2, 3, 4, 5] { [product[2 * i], product[2 * i + 1]] = z[i] });
     product
+}
+
+/// (A + iμ)⁻¹ or its adjoint times two spins, given its factors; see `dirac::twisted`.
+#[inline(always)]
+pub fn multiply_factors<V: Lanes>(
+    block: &[V; 36],
+    mu: V,
+    is_adjoint: bool,
+    psi: &[V; 12],
+) -> [V; 12] {
+    let psi: &[Pair<V>] = psi.as_chunks().0;
+    let (mu, mut z) = (if is_adjoint { -mu } else { mu }, [[V::splat(0.0); 2]; 6]);
+    let twice = mu + mu;
+    for step in 0..6 {
+        each!(K in [0, 1, 2, 3, 4, 5] {
+            if K == if is_adjoint { 5 - step } else { step } {
+                add_factor::<V, K>(&mut z, block, [mu, twice], psi);
+            }
+        });
+    }
+    let mut product = [z[0][0]; 12];
+    unroll!(i in [0, 1, 2, 3, 4, 5] { [product[2 * i], product[2 * i + 1]] = z[i] });
+    product
+}
+
+/// Adds l l† (ψ − 2iμ z) / (p + iμ l†l) to z, for the column l and the pivot p of number `K`.
+#[inline(always)]
+fn add_factor<V: Lanes, const K: usize>(
+    z: &mut [Pair<V>; 6],
+    block: &[V; 36],
+    [mu, twice]: [V; 2],
+    psi: &[Pair<V>],
+) {
+    let mut length = V::splat(1.0);
+    let mut dot = reflected(psi[K], twice, z[K]);
+    for j in K + 1..6 {
+        let at = packed_position(j, K);
+        let l = [block[at], block[at + 1]];
+        length = l[1].mul_add(l[1], l[0].mul_add(l[0], length));
+        dot = multiply_add(conjugate(l), reflected(psi[j], twice, z[j]), dot);
+    }
+    let (p, q) = (block[K], mu * length);
+    let inverse = V::splat(1.0) / q.mul_add(q, p * p);
+    let share = multiply([p * inverse, -(q * inverse)], dot);
+    z[K] = [z[K][0] + share[0], z[K][1] + share[1]];
+    for j in K + 1..6 {
+        let at = packed_position(j, K);
+        z[j] = multiply_add([block[at], block[at + 1]], share, z[j]);
+    }
+}
+
+/// ψ − 2iμ z, given 2μ.
+#[inline(always)]
+fn reflected<V: Lanes>(psi: Pair<V>, twice: V, z: Pair<V>) -> Pair<V> {
+    [twice.mul_add(z[1], psi[0]), twice.mul_add(-z[0], psi[1])]
 }

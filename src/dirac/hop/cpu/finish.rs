@@ -1,7 +1,8 @@
-//! What follows the hops: the clover term, the added column, and the store.
+//! What follows the hops: the term on the site, the added column, and the store.
 
-use super::algebra::multiply_clover;
-use crate::dirac::hop::{Launch, Placement};
+use super::algebra::{multiply_clover, multiply_factors};
+use crate::dirac::hop::{Diagonal, Launch, Placement};
+use crate::math::simd::complex::multiply;
 use crate::math::simd::{Element, Lanes, unroll};
 use crate::runtime::precision::Block;
 
@@ -19,7 +20,7 @@ impl<V: Lanes> Finish<V> {
     #[inline(always)]
     pub fn new<T: Element>(launch: &Launch, streams: bool) -> Self {
         let (zero, scaled) = (V::splat(0.0), Block::<T, 24>::SCALED);
-        let direct = !streams && !scaled && launch.clover.is_none() && launch.added.is_empty();
+        let direct = !streams && !scaled && launch.diagonal.is_none() && launch.added.is_empty();
         let decoded = if scaled { Some(([zero; 24], [zero; 72])) } else { None };
         Self { direct, streams, sum: [zero; 24], decoded }
     }
@@ -63,17 +64,21 @@ impl<V: Lanes> Finish<V> {
                     None => &*block.number(0).cast(),
                 });
             }
-            if let Some((field, placement)) = launch.clover {
-                let block = Block::<T, 72>::new(field, V::WIDTH, group, 0);
-                let clover: &[V; 72] = match decoded_clover {
-                    Some(decoded) => {
-                        if column == 0 {
-                            block.load(decoded);
+            if let Some((diagonal, placement)) = launch.diagonal {
+                let mut blocks: &[[V; 36]] = &[];
+                if let Some(field) = diagonal.blocks() {
+                    let block = Block::<T, 72>::new(field, V::WIDTH, group, 0);
+                    let both: &[V; 72] = match decoded_clover {
+                        Some(decoded) => {
+                            if column == 0 {
+                                block.load(decoded);
+                            }
+                            decoded
                         }
-                        decoded
-                    }
-                    None => &*block.number(0).cast(),
-                };
+                        None => &*block.number(0).cast(),
+                    };
+                    blocks = both.as_chunks().0;
+                }
                 if placement == Placement::Sum
                     && let Some(added) = added.take()
                 {
@@ -82,9 +87,9 @@ impl<V: Lanes> Finish<V> {
                     }
                 }
                 let on_added = placement == Placement::Added;
-                for (chirality, block) in clover.as_chunks().0.iter().enumerate() {
+                for chirality in 0..2 {
                     let Some(psi) = (if on_added { added } else { Some(&self.sum) }) else { break };
-                    let product = multiply_clover(block, &psi.as_chunks().0[chirality]);
+                    let product = times(diagonal, blocks, chirality, &psi.as_chunks().0[chirality]);
                     let sum: &mut [V; 12] = &mut self.sum.as_chunks_mut().0[chirality];
                     if on_added {
                         unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11] {
@@ -104,6 +109,40 @@ impl<V: Lanes> Finish<V> {
                 }
             }
             out.store(&self.sum, self.streams);
+        }
+    }
+}
+
+/// A diagonal with these `blocks`, times the two spins of one chirality.
+#[inline(always)]
+fn times<V: Lanes>(
+    diagonal: Diagonal<usize>,
+    blocks: &[[V; 36]],
+    chirality: usize,
+    psi: &[V; 12],
+) -> [V; 12] {
+    let gamma5 = if chirality == 0 { 1.0 } else { -1.0 };
+    match diagonal {
+        Diagonal::Hermitian(_) | Diagonal::Twisted(..) => {
+            let mut product = multiply_clover(&blocks[chirality], psi);
+            if let Diagonal::Twisted(_, mu) = diagonal {
+                let mu = V::splat(gamma5 * mu);
+                for i in (0..12).step_by(2) {
+                    product[i] = mu.mul_add(-psi[i + 1], product[i]);
+                    product[i + 1] = mu.mul_add(psi[i], product[i + 1]);
+                }
+            }
+            product
+        }
+        Diagonal::Factors { mu, is_adjoint, .. } => {
+            multiply_factors(&blocks[chirality], V::splat(gamma5 * mu), is_adjoint, psi)
+        }
+        Diagonal::Number(z) => {
+            let (z, mut product) = ([V::splat(z.re), V::splat(gamma5 * z.im)], *psi);
+            for pair in product.as_chunks_mut().0 {
+                *pair = multiply(z, *pair);
+            }
+            product
         }
     }
 }
