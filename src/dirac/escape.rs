@@ -20,6 +20,10 @@ const TRUSTED: f64 = 0.6;
 /// After this many steps, following the spectrum is quicker.
 const MOST_STEPS: usize = 60;
 
+/// It is quicker at once if the smallest is below this share of the largest, and grows by less than this factor.
+const SMALL: f64 = 0.005;
+const GROWTH: f64 = 1.1;
+
 /// Only its iterations and its precision count.
 const LANCZOS: Settings = Settings {
     method: Method::Cg,
@@ -70,7 +74,8 @@ impl Dirac {
                 Err(SolveError::NotConverged { .. }) => return Ok(None),
                 range => range?,
             };
-            if smallest == 0.0 || covered + TRUSTED * smallest < step {
+            let crawls = smallest < SMALL * largest && smallest < GROWTH * step;
+            if smallest == 0.0 || crawls || covered + TRUSTED * smallest < step {
                 return Ok(None);
             }
             if shift > 1.1 * *norm.get_or_insert(largest) {

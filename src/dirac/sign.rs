@@ -35,6 +35,9 @@ const TRIALS: u32 = 32;
 /// Where this many eigensolves do not arrive, the spectrum is too dense.
 const MOST_STATIONS: usize = 2000;
 
+/// With an eigenvalue nearer to zero, a try to escape would be slow and mostly in vain.
+const CLEAR: f64 = 0.03;
+
 /// Why the sign is not known.
 #[derive(Debug, thiserror::Error)]
 pub enum SignError {
@@ -165,6 +168,9 @@ impl Dirac {
             if let Some(counts) = meeting {
                 changes += counts;
                 here = next;
+                if here.values.iter().any(|value| value.abs() < CLEAR) {
+                    continue;
+                }
                 let heavier = self.heavier(here.shift)?;
                 if let (Some(count), Some(sign)) =
                     (here.negatives(here.shift), heavier.sign_without_crossings(progress)?)
