@@ -2,14 +2,14 @@
 //!
 //! A Krylov method sees an operator as a [`Linear`], and [`cg`] solves with any that is positive.
 //! A [`Solver`] solves D x = b for a [`Fermion`]. `system` reduces that problem to the even sites.
-//! `reliable` drives a Krylov method on it in low precision (`bicgstab`, `cgnr`, `positive`, or `gcr` with the
-//! `multigrid`), and keeps the solution and its residual right in double. A column counts as
-//! converged only on the true residual of the full operator. For a propagator, `slices` then
-//! corrects the time slices that miss their `accuracy`, as a heavy quark's tail does. Single sea
-//! quarks have a solver of their own, `multishift`. `eigen` finds the lowest modes of any Hermitian
-//! operator, and with those of M†M, `deflation` speeds up CG.
+//! `reliable` drives a Krylov method on it in low precision (`bicgstab`, `cgnr`, `positive`, or `gcr`
+//! with the `multigrid`), and keeps each `right_hand_side` and its residual right in double. A column
+//! counts as converged only on the true residual of the full operator. For a propagator, `slices`
+//! then corrects the time slices that miss their `accuracy`, as a heavy quark's tail does.
+//! `multishift` solves for many shifts of one operator at once. `eigen` finds the lowest modes of any
+//! Hermitian operator, and with those of M†M, `deflation` speeds up CG.
 //!
-//! Each column has its own scalars, restarts and stop, so its bits do not depend on its company.
+//! Each column has its own scalars, restarts and stop, so its bits do not depend on the other columns.
 
 mod accuracy;
 mod bicgstab;
@@ -30,6 +30,7 @@ mod outcome;
 mod positive;
 mod quark_field;
 mod reliable;
+mod right_hand_side;
 mod settings;
 mod slices;
 mod system;
@@ -51,7 +52,8 @@ use multigrid::{Multigrid, OuterGcr};
 pub use outcome::{Progress, Report, SolveError};
 use positive::PositiveCg;
 pub use quark_field::QuarkField;
-use reliable::{Iteration, Limits, RightHandSide};
+use reliable::{Iteration, Limits};
+use right_hand_side::RightHandSide;
 pub use settings::{Method, Settings};
 pub use slices::{Resolved, Sources};
 use system::EvenOdd;
@@ -81,25 +83,30 @@ impl<'a> Solver<'a> {
     /// The `multigrid` is that of this operator, and `Auto` then starts with it. Collective.
     ///
     /// # Panics
-    /// If the method is `Multigrid`, and there is none.
+    /// If the method is `MultiShift`, or is `Multigrid` and there is none.
     pub fn new(
         fermion: &'a dyn Fermion,
         settings: Settings,
         multigrid: Option<&'a Multigrid>,
     ) -> Result<Self> {
+        let is_wanted = |method| settings.method == Method::Auto || settings.method == method;
+        let krylov = settings.without_multigrid(fermion.suits_bicgstab());
+        let krylov_stage = |method| {
+            let precision = settings.precision_of(method, fermion.lattice().device().is_gpu());
+            Stage { method, precision, operator: OnceCell::new() }
+        };
         let mut stages = Vec::new();
-        if let Some(multigrid) = multigrid {
+        if let Some(multigrid) = multigrid.filter(|_| is_wanted(Method::Multigrid)) {
             let operator: Box<dyn Linear + 'a> = Box::new(multigrid.operator());
             let precision = multigrid.outer_precision();
             stages.push(Stage { method: Method::Multigrid, precision, operator: operator.into() });
         }
-        for method in [Method::BiCgStab, Method::Cg] {
-            let precision = settings.precision_of(method, fermion.lattice().device().is_gpu());
-            stages.push(Stage { method, precision, operator: OnceCell::new() });
+        if krylov.method == Method::BiCgStab {
+            stages.push(krylov_stage(Method::BiCgStab));
         }
-        stages.retain(|stage| [Method::Auto, stage.method].contains(&settings.method));
-        let krylov = settings.without_multigrid(fermion.suits_bicgstab());
-        stages.retain(|stage| stage.method != Method::BiCgStab || krylov.method != Method::Cg);
+        if is_wanted(Method::Cg) {
+            stages.push(krylov_stage(Method::Cg));
+        }
         let columns = columns_that_fit(fermion, &krylov, multigrid);
         let solver = Self { fermion, settings, multigrid, deflation: None, stages, columns };
         solver.operator(solver.stages.first().expect("the multigrid was set up"))?;
@@ -138,9 +145,8 @@ impl<'a> Solver<'a> {
         guess: Option<Field>,
         progress: Progress,
     ) -> Result<(QuarkField, Report), SolveError> {
-        let column =
-            RightHandSide::new(EvenOdd::on_even_sites(self.fermion, b)?, self.settings.tolerance)?;
-        let mut column = guess.into_iter().fold(column, RightHandSide::with_guess);
+        let system = EvenOdd::on_even_sites(self.fermion, b)?;
+        let mut column = RightHandSide::new(system, self.settings.tolerance)?.with_guess(guess);
         let report = self.converge(std::slice::from_mut(&mut column), progress)?[0];
         Ok((column.into_solution()?, report))
     }
@@ -160,7 +166,7 @@ impl<'a> Solver<'a> {
         columns: &mut [RightHandSide],
         progress: Progress,
     ) -> Result<Vec<Report>, SolveError> {
-        let Settings { tolerance, max_iterations, .. } = self.settings;
+        let max_iterations = self.settings.max_iterations;
         let mut method = self.stages[0].method;
         for stage in &self.stages {
             let mut open: Vec<_> =
@@ -177,20 +183,35 @@ impl<'a> Solver<'a> {
                 );
             }
             method = stage.method;
-            let deflation = self.deflation.filter(|_| method == Method::Cg);
-            while !open.is_empty() {
-                if let Some(deflation) = deflation {
-                    self.deflate(deflation, &mut open)?;
-                }
-                self.iteration(stage, open.len())?.run(
-                    self.operator(stage)?,
-                    &mut open,
-                    progress,
-                )?;
-                open.retain(|column| column.is_paused() && column.is_open(max_iterations));
-            }
+            self.run_stage(stage, &mut open, progress)?;
         }
+        self.judge(columns, method)
+    }
 
+    /// Iterates until every column has converged or is given up. With deflation, the iteration pauses
+    /// now and then for the low modes to be taken out again. Collective.
+    fn run_stage(
+        &self,
+        stage: &Stage<'a>,
+        open: &mut Vec<&mut RightHandSide>,
+        progress: Progress,
+    ) -> Result<(), SolveError> {
+        let deflation = self.deflation.filter(|_| stage.method == Method::Cg);
+        while !open.is_empty() {
+            if let Some(deflation) = deflation {
+                self.deflate(deflation, open)?;
+            }
+            self.iteration(stage, open.len())?.run(self.operator(stage)?, open, progress)?;
+            open.retain(|column| {
+                column.is_paused() && column.is_open(self.settings.max_iterations)
+            });
+        }
+        Ok(())
+    }
+
+    /// The report of each column after the last `method`, or an error if any misses its tolerance. Collective.
+    fn judge(&self, columns: &[RightHandSide], method: Method) -> Result<Vec<Report>, SolveError> {
+        let Settings { tolerance, max_iterations, .. } = self.settings;
         let mut reports = Vec::new();
         let mut missed = false;
         let mut exhausted = false;
@@ -210,7 +231,7 @@ impl<'a> Solver<'a> {
         }
     }
 
-    /// Solves for the modes' part of what each column lacks, and says when it is to come back. Collective.
+    /// Solves for the modes' part of what each column lacks, and sets its next pause. Collective.
     fn deflate(&self, deflation: &Deflation, columns: &mut [&mut RightHandSide]) -> Result<()> {
         let residuals =
             columns.iter().map(|column| column.even_residual()).collect::<Result<_>>()?;

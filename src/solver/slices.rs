@@ -10,7 +10,7 @@
 
 use super::accuracy::Accuracy;
 use super::quark_field::even_slice_norms;
-use super::reliable::RightHandSide;
+use super::right_hand_side::RightHandSide;
 use super::system::EvenOdd;
 use super::{Progress, QuarkField, Report, SolveError, Solver};
 use crate::lattice::{Field, Parity};
@@ -44,7 +44,7 @@ struct Unresolved {
     /// The even part of its solution.
     x: Field,
     report: Report,
-    /// That of its first solve's `Leftover`.
+    /// The `Leftover::gain` of its first solve.
     gain: f64,
     /// The norm of the residual that its latest correction solves for.
     defect: f64,
@@ -64,10 +64,10 @@ impl<'a> Solver<'a> {
         progress: Progress,
     ) -> Result<Vec<Resolved>, SolveError> {
         let accuracy = Accuracy::of(&self.settings, self.fermion.stiffness());
-        let (mut solves, mut guesses) = (Vec::new(), guesses.into_iter());
+        let mut guesses = guesses.into_iter();
+        let mut solves = Vec::new();
         for column in columns.clone() {
-            let solve = self.column(sources(column)?)?.with_leftover();
-            solves.push(guesses.next().into_iter().fold(solve, RightHandSide::with_guess));
+            solves.push(self.column(sources(column)?)?.with_leftover().with_guess(guesses.next()));
         }
         let reports = self.converge(&mut solves, progress)?;
 
@@ -151,7 +151,9 @@ impl<'a> Solver<'a> {
     /// No quark lives on an open boundary. What a multigrid leaves there reaches no other slice, and
     /// can never be small beside the solution.
     fn ignore_open_boundaries(&self, residuals: &mut [f64]) {
-        if let (true, [first, .., last]) = (self.fermion.is_open_in_time(), residuals) {
+        if self.fermion.is_open_in_time()
+            && let [first, .., last] = residuals
+        {
             (*first, *last) = (0.0, 0.0);
         }
     }
