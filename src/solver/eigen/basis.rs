@@ -11,7 +11,7 @@ use crate::solver::SolveError;
 const SHIFT: f64 = 1e-12;
 
 /// Columns whose products miss those of an orthonormal set by less than this need only one more pass.
-const NEARLY: f64 = 0.5;
+const NEARLY_ORTHONORMAL: f64 = 0.5;
 
 /// A pass raises the smallest singular value by a factor 10⁶.
 const MOST_PASSES: usize = 8;
@@ -31,7 +31,7 @@ pub fn orthonormalise(
             None => vec![Dense::zeros(0, count); own.len()],
         };
         let miss = |d: usize| (&own[d] - Dense::identity(count, count)).norm() + overlaps[d].norm();
-        let is_last = (0..own.len()).all(|d| miss(d) < NEARLY);
+        let is_last = (0..own.len()).all(|d| miss(d) < NEARLY_ORTHONORMAL);
         let shift = if is_last { 0.0 } else { SHIFT };
         let factors = domain.each(&lattice, |d| factors(&own[d], &overlaps[d], shift));
         if !factors.iter().all(is_finite) {
@@ -88,17 +88,14 @@ pub fn rayleigh_ritz(
     domain: Domain,
 ) -> Result<Vec<Vec<f64>>, SolveError> {
     let (size, kept) = (basis.len(), kept.min(basis.len()));
-    // The values travel as a last row.
-    let found =
-        domain.each(basis.lattice(), |d| {
-            let (values, vectors) = hermitian_eigen(&projected(d));
-            Dense::from_fn(size + 1, kept, |i, j| {
-                if i < size { vectors[(i, j)] } else { values[j].into() }
-            })
-        });
-    basis.rotate(
-        &Vec::from_iter(found.iter().map(|matrix| matrix.rows(0, size).into_owned())),
-        domain,
-    )?;
+    // The values travel between the ranks as a last row of the vectors.
+    let diagonalise = |d| {
+        let (values, vectors) = hermitian_eigen(&projected(d));
+        let entry = |i: usize, j: usize| if i < size { vectors[(i, j)] } else { values[j].into() };
+        Dense::from_fn(size + 1, kept, entry)
+    };
+    let found = domain.each(basis.lattice(), diagonalise);
+    let rotations = Vec::from_iter(found.iter().map(|matrix| matrix.rows(0, size).into_owned()));
+    basis.rotate(&rotations, domain)?;
     Ok(found.iter().map(|matrix| matrix.row(size).iter().map(|z| z.re).collect()).collect())
 }

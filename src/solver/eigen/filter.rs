@@ -14,15 +14,16 @@ use crate::solver::SolveError;
 /// The logarithm of the factor by which a filter raises the highest wanted vector above the unwanted ones.
 const GAIN: f64 = 4.0;
 
-/// Those of the most that it may raise one wanted vector above another, and any vector at all. Both follow
-/// from single precision.
+/// The logarithms of the most that it may raise one wanted vector above another, and any vector at all.
+/// Both follow from single precision.
 const LARGEST_SPREAD: f64 = 10.0;
 const LARGEST_GAIN: f64 = 40.0;
 
 /// The rest of an iteration costs about as much as this many degrees, so a filter gets them on top.
 const OVERHEAD: f64 = 14.0;
 
-const DEGREES: [usize; 2] = [2, 10_000];
+const LEAST_DEGREE: usize = 2;
+const MOST_DEGREE: usize = 10_000;
 
 /// The ratio of the spectrum's width to the gap up to which single precision resolves the gap.
 const SINGLE_REACH: f64 = 1e6;
@@ -48,6 +49,7 @@ impl Filter {
         let (centre, radius) = ((top + cut) / 2.0, (top - cut) / 2.0);
         // Just below the interval, the polynomial grows by this logarithm with each degree.
         let rate = |value: f64| (2.0 * (cut - value) / radius).sqrt();
+        // About ln(shortfall), and a margin.
         let needed = 2.0 + 0.7 * f64::from(shortfall.log2() as i32);
         let limits = [
             needed / rate(highest),
@@ -55,7 +57,7 @@ impl Filter {
             LARGEST_GAIN / rate(bottom.min(lowest)),
         ];
         let degree = limits.into_iter().fold(GAIN / rate(highest) + OVERHEAD, f64::min);
-        let degree = (degree.ceil() as usize).clamp(DEGREES[0], DEGREES[1]);
+        let degree = (degree.ceil() as usize).clamp(LEAST_DEGREE, MOST_DEGREE);
         Self { centre, radius, degree, needs_double: top - lowest > SINGLE_REACH * (cut - highest) }
     }
 
@@ -70,11 +72,8 @@ impl Filter {
     ) -> Result<Block, SolveError> {
         let Self { centre, radius, .. } = *self;
         let is_single = a.has_single_precision() && !self.needs_double;
-        let r = residuals.into_precision(if is_single {
-            Precision::Single
-        } else {
-            Precision::Double
-        })?;
+        let precision = if is_single { Precision::Single } else { Precision::Double };
+        let r = residuals.into_precision(precision)?;
         let [mut now, mut before, mut product, mut between] =
             [(); 4].map(|()| r.zeros(r.len(), r.precision()));
         let xi = Vec::from_iter(values.iter().map(|value| (centre - value) / radius));

@@ -8,19 +8,19 @@
 
 mod basis;
 mod filter;
+mod linear;
 #[cfg(test)]
 mod tests;
-
-use std::cell::RefCell;
 
 use tracing::debug;
 
 pub use basis::orthonormalise;
 use basis::{projection, rayleigh_ritz};
 use filter::{Filter, ends_of_spectrum};
+pub use linear::{Eigenpairs, eigenpairs};
 
-use super::{Linear, Progress, SolveError, Workspace};
-use crate::lattice::{Block, Domain, Field};
+use super::{Progress, SolveError};
+use crate::lattice::{Block, Domain};
 use crate::math::dense::diagonal;
 use crate::math::random::Key;
 use crate::runtime::{MAX_COLUMNS, Precision, Result};
@@ -32,7 +32,7 @@ pub const MAX_EIGENPAIRS: usize = 1024;
 const PATIENCE: usize = 15;
 
 /// The size of the noise that is added to residuals, so that even those that vanish give new directions.
-const STIRRING: f64 = 1e-24;
+const PERTURBATION: f64 = 1e-24;
 
 /// An operator A = A†. Every method that computes is collective.
 pub trait Hermitian {
@@ -109,7 +109,7 @@ pub fn lowest(
     let mut search = Search::start(a, count)?;
     let (mut best, mut best_at) = (f64::INFINITY, 0);
     for iteration in 0.. {
-        let (mut residuals, norms) = search.residuals()?;
+        let (residuals, norms) = search.residuals()?;
         let target = tolerance(mean(&search.values, count - 1));
         let worst = (0..count).map(|n| largest(&norms, n)).fold(0.0, f64::max);
         if worst <= target {
@@ -126,23 +126,13 @@ pub fn lowest(
         debug!(
             "eigenpairs, iteration {iteration}: residual {worst:.1e} for {target:.1e}, {filter:?}"
         );
-        let mut open = Vec::new();
-        let mut directions = residuals.zeros(0, Precision::Double);
-        for n in 0..search.sizes.block {
-            let mut residual = residuals.take_front(1);
-            if n >= count || largest(&norms, n) > 0.5 * target {
-                residual.add_multiples(|_| STIRRING, &search.noise()?)?;
-                directions.append(residual);
-                open.push(mean(&search.values, n));
-            }
-        }
-        for values in open.chunks(MAX_COLUMNS) {
+        let is_open = |n: usize| n >= count || largest(&norms, n) > 0.5 * target;
+        let (mut directions, open_values) = search.select(residuals, is_open)?;
+        // The filtered columns go to the back, so all end up in their old order.
+        for values in open_values.chunks(MAX_COLUMNS) {
             let mut step = || {
                 search.products += values.len();
-                progress(search.products, worst)
-                    .is_continue()
-                    .then_some(())
-                    .ok_or(SolveError::Interrupted)
+                progress(search.products, worst).continue_value().ok_or(SolveError::Interrupted)
             };
             let filtered =
                 filter.apply(a, directions.take_front(values.len()), values, &mut step)?;
@@ -153,11 +143,12 @@ pub fn lowest(
     unreachable!("the iterations end by returning")
 }
 
-/// Over the domains.
+/// Entry `n` of a table `[domain][n]`, averaged over the domains.
 fn mean(table: &[Vec<f64>], n: usize) -> f64 {
     table.iter().map(|row| row[n]).sum::<f64>() / table.len() as f64
 }
 
+/// Its largest value on any domain.
 fn largest(table: &[Vec<f64>], n: usize) -> f64 {
     table.iter().map(|row| row[n]).fold(f64::NEG_INFINITY, f64::max)
 }
@@ -169,10 +160,11 @@ struct Search<'a> {
     /// Ritz vectors, and their values as `[domain][n]`.
     basis: Block,
     values: Vec<Vec<f64>>,
-    /// Those of the spectrum, once a filter has needed them.
+    /// The bottom and the top of the spectrum, once a filter has needed them.
     ends: Option<[f64; 2]>,
-    /// The random columns that have been drawn, and those that filters have applied A to.
+    /// The number of the last random column. The first is 0, and 1 is kept for the `ends`.
     draws: u32,
+    /// The columns that filters have applied A to.
     products: usize,
 }
 
@@ -211,6 +203,7 @@ impl<'a> Search<'a> {
         for columns in columns.chunks(MAX_COLUMNS) {
             let mut v = self.basis.copied(columns, Precision::Double)?;
             let mut residuals = self.a.times(&mut v)?;
+            // (v, A v) times (−λ, 1)ᵀ is the residual.
             let shifted = |values: &Vec<f64>| {
                 let mut factors = -diagonal(&values[columns[0]..][..columns.len()]);
                 factors.resize_vertically_mut(2 * columns.len(), 0.0.into());
@@ -225,15 +218,34 @@ impl<'a> Search<'a> {
         is_finite.then_some((all, norms)).ok_or(SolveError::NotFiniteOperator)
     }
 
+    /// The `residuals` of the vectors that are to be filtered, with a little noise, and their Ritz values.
+    fn select(
+        &mut self,
+        mut residuals: Block,
+        is_open: impl Fn(usize) -> bool,
+    ) -> Result<(Block, Vec<f64>)> {
+        let mut selected = residuals.zeros(0, Precision::Double);
+        let mut values = Vec::new();
+        for n in 0..self.sizes.block {
+            let mut residual = residuals.take_front(1);
+            if is_open(n) {
+                residual.add_multiples(|_| PERTURBATION, &self.noise()?)?;
+                selected.append(residual);
+                values.push(mean(&self.values, n));
+            }
+        }
+        Ok((selected, values))
+    }
+
     /// The filter for Ritz vectors with these residuals, which must still fall by a factor `shortfall`.
     fn filter(&mut self, residuals: &[Vec<f64>], shortfall: f64) -> Result<Filter, SolveError> {
         let [bottom, top] = match self.ends {
             Some(ends) => ends,
             None => *self.ends.insert(ends_of_spectrum(self.a, self.a.noise(Self::key(), 1)?)?),
         };
-        let (values, last) = (&self.values, self.sizes.block - 1);
+        let values = &self.values;
         // While residuals are large, the Ritz values say little of the gap.
-        let above_block = largest(values, last) + mean(residuals, self.count - 1);
+        let above_block = largest(values, self.sizes.block - 1) + mean(residuals, self.count - 1);
         let cut = mean(values, self.basis.len() - 1).max(above_block);
         Ok(Filter::new(
             [mean(values, 0), mean(values, self.count - 1)],
@@ -262,70 +274,5 @@ impl<'a> Search<'a> {
         self.basis.truncate(self.count);
         self.values.iter_mut().chain(&mut residuals).for_each(|row| row.truncate(self.count));
         Spectrum { values: self.values, residuals, vectors: self.basis }
-    }
-}
-
-/// Eigenvalues, and for each its normalised vector v and the norm of A v − λ v.
-pub struct Eigenpairs<V> {
-    /// λ.
-    pub values: Vec<f64>,
-    /// Computed anew from the vectors.
-    pub residuals: Vec<f64>,
-    /// Orthogonal to each other.
-    pub vectors: Vec<V>,
-}
-
-/// The `count` lowest eigenpairs of A = A†, in rising order and with residuals of at most `tolerance`.
-/// Collective.
-///
-/// Its vectors are of the kind of `like`, in double precision. If that has a halo, the fields that A is
-/// applied to have theirs exchanged.
-pub fn eigenpairs(
-    a: &dyn Linear,
-    like: &Field,
-    count: usize,
-    tolerance: f64,
-) -> Result<Eigenpairs<Field>, SolveError> {
-    let operator = Plain { a, like, work: RefCell::default() };
-    let most = operator.dimension().min(MAX_EIGENPAIRS);
-    if !like.components().is_multiple_of(2) {
-        return Err(SolveError::NotComplex);
-    } else if !(1..=most).contains(&count) {
-        return Err(SolveError::EigenpairCount { count, most });
-    }
-    let go_on = &mut |_, _| std::ops::ControlFlow::Continue(());
-    let Spectrum { mut values, mut residuals, mut vectors } =
-        lowest(&operator, count, &|_| tolerance, go_on)?;
-    Ok(Eigenpairs {
-        values: values.remove(0),
-        residuals: residuals.remove(0),
-        vectors: vectors.0.remove(0),
-    })
-}
-
-/// An operator of the caller's own.
-struct Plain<'a> {
-    a: &'a dyn Linear,
-    like: &'a Field,
-    work: RefCell<Workspace>,
-}
-
-impl Hermitian for Plain<'_> {
-    fn dimension(&self) -> usize {
-        self.like.dimension()
-    }
-
-    fn noise(&self, key: Key, number: u32) -> Result<Block> {
-        let mut field = self.like.zeros_in(Precision::Double);
-        field.fill_with_noise(key, number).map(|()| Block::of([[field]]))
-    }
-
-    fn has_single_precision(&self) -> bool {
-        false
-    }
-
-    fn apply(&self, out: &mut Block, x: &mut Block, _: &mut Block) -> Result<()> {
-        x.0[0].iter_mut().try_for_each(Field::exchange)?;
-        self.a.apply(&mut out.0[0], &x.0[0], false, &mut self.work.borrow_mut())
     }
 }

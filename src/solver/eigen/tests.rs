@@ -1,8 +1,9 @@
 use std::f64::consts::TAU;
 
 use super::*;
-use crate::lattice::{Lattice, Sites, coordinates};
+use crate::lattice::{Field, Lattice, Sites, coordinates};
 use crate::runtime::trace::{Complex, Real};
+use crate::solver::{Linear, Workspace};
 use crate::testing::{Backend, Split, on_lattice};
 
 /// The free Laplacian on one complex number a site, less a shift. Its eigenvalues are highly degenerate.

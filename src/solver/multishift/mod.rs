@@ -7,6 +7,7 @@
 //! misses the tolerance gets a `correction`.
 
 mod correction;
+mod memory;
 mod recursion;
 mod shifted;
 mod spectrum;
@@ -15,11 +16,11 @@ mod tests;
 
 use std::slice::from_ref;
 
-use correction::{CORRECTION_FIELDS, Inexact, Normal, add_corrections};
+use correction::{Inexact, Normal, add_corrections};
 use recursion::{BLOCK, Coefficients, Recursion};
 use shifted::Shifted;
 
-use super::{Linear, Method, OperatorSizes, Progress, Report, Settings, SolveError};
+use super::{Linear, Method, Progress, Report, Settings, SolveError};
 use crate::lattice::Field;
 use crate::runtime::fused::Fused;
 use crate::runtime::{MAX_COLUMNS, Precision, Result};
@@ -42,10 +43,9 @@ const FIRST_CONDITION: f64 = 20.0;
 
 /// The shifts whose true residuals are computed together, in about the room that the iterations took.
 fn checked_together(shifts: usize) -> usize {
-    shifts
-        .div_ceil(shifts.div_ceil(MAX_COLUMNS).max(2))
-        .min((shifts + Recursion::FIELDS) / Normal::FIELDS)
-        .max(1)
+    let groups = shifts.div_ceil(MAX_COLUMNS).max(2);
+    let room = (shifts + Recursion::FIELDS) / Normal::FIELDS;
+    shifts.div_ceil(groups).min(room).max(1)
 }
 
 /// A, and the precision of the fields that it takes.
@@ -85,44 +85,6 @@ pub struct MultiShift<'a> {
 }
 
 impl<'a> MultiShift<'a> {
-    /// The bytes on each site that a solve on one parity takes, with its solutions. The fields of each
-    /// precision count, since they stay in the pool for the next solve.
-    pub fn bytes_per_site(
-        settings: &Settings,
-        on_gpu: bool,
-        sizes: OperatorSizes,
-        shifts: usize,
-    ) -> usize {
-        let lower = lower_precisions(settings, on_gpu);
-        let correcting = if lower.is_empty() { CORRECTION_FIELDS } else { 0 };
-        let checking = shifts + checked_together(shifts) * (Normal::FIELDS + correcting);
-        let in_double = if starts_in_single(settings) { 0 } else { Recursion::FIELDS };
-        let doubles = (2 * shifts + in_double).max(checking) * sizes.half_field(Precision::Double);
-        // The directions and the gains of the shifts go no lower than single precision.
-        let fields = |precision| {
-            Recursion::FIELDS + if precision == Precision::Single { 2 * shifts } else { 0 }
-        };
-        let rounded = |&precision: &Precision| {
-            let operator = sizes.preconditioned(precision) + sizes.diagonal(precision);
-            operator + fields(precision) * sizes.half_field(precision)
-        };
-        let borrowed =
-            (sizes.work_fields - 1) * checked_together(shifts).min(sizes.columns_together());
-        doubles
-            + borrowed * sizes.half_field(Precision::Double)
-            + lower.iter().map(rounded).sum::<usize>()
-    }
-
-    /// The bytes on each site of the operands of its largest kernel.
-    pub fn operands_per_site(sizes: OperatorSizes, shifts: usize) -> usize {
-        let double = sizes.half_field(Precision::Double);
-        let moving = (2 * shifts.min(MAX_COLUMNS) + BLOCK) * double;
-        // A hop reads two fields and writes a third, with the operator's part on one parity.
-        let hopping =
-            3 * checked_together(shifts) * double + sizes.preconditioned(Precision::Double) / 2;
-        if shifts == 0 { 0 } else { moving.max(hopping) }
-    }
-
     /// `operator_in` gives A in a precision. Of the settings, only the tolerance, the precision and
     /// the most iterations count.
     pub fn new(
@@ -152,13 +114,19 @@ impl<'a> MultiShift<'a> {
         Some(InPrecision { operator: &**operator, precision: *precision })
     }
 
-    /// That of corrections.
+    /// The operator of corrections.
     fn inner(&self) -> InPrecision<'_> {
         self.below(Precision::Double).unwrap_or(self.exact())
     }
 
+    /// The operator of the first iterations.
     fn first(&self) -> InPrecision<'_> {
         if starts_in_single(&self.settings) { self.inner() } else { self.exact() }
+    }
+
+    /// The shifts of A†A itself.
+    fn with_floor(&self, shifts: &[f64]) -> Vec<f64> {
+        shifts.iter().map(|shift| shift + self.floor).collect()
     }
 
     fn budget<'p>(&self, progress: Progress<'p>) -> Budget<'p> {
@@ -178,7 +146,7 @@ impl<'a> MultiShift<'a> {
         let (tolerance, norm) = (self.settings.tolerance, b.norm2()?.sqrt());
         let (mut solutions, Report { iterations, .. }) = self.approach(shifts, b, progress)?;
         let mut budget = Budget { used: iterations, ..self.budget(progress) };
-        let shifts = Vec::from_iter(shifts.iter().map(|shift| shift + self.floor));
+        let shifts = self.with_floor(shifts);
         let (mut worst, together) = (0.0f64, checked_together(shifts.len()));
         for (shifts, x) in shifts.chunks(together).zip(solutions.chunks_mut(together)) {
             worst = worst.max(self.correct(shifts, x, b, tolerance * norm, &mut budget)?);
@@ -200,7 +168,7 @@ impl<'a> MultiShift<'a> {
         b: &Field,
         progress: Progress,
     ) -> Result<(Vec<Field>, Report), SolveError> {
-        let shifts = Vec::from_iter(shifts.iter().map(|shift| shift + self.floor));
+        let shifts = self.with_floor(shifts);
         let (mut budget, square) = (self.budget(progress), b.norm2()?);
         if !square.is_finite() {
             return Err(SolveError::NotFinite);
@@ -244,25 +212,22 @@ impl<'a> MultiShift<'a> {
             }
             history.extend_from_slice(&block);
             let before = std::mem::replace(&mut last, block[block.len() - 1]);
-            // The last block is as long as the convergence so far suggests.
-            let blocks_left = (target / last.rr).ln() / (last.rr / before.rr).ln();
-            let needed = blocks_left * block.len() as f64 + 1.5;
-            count = if blocks_left > 0.0 { (needed as usize).min(BLOCK) } else { BLOCK };
+            count = next_block_length(before.rr, last.rr, target, block.len());
 
             let Some(shifted) = &mut shifted else { continue };
             shifted.follow(before, &block, recursion.residuals(), target)?;
             if self.rounded.is_empty() || last.rr <= target {
                 continue;
             }
-            // The first iterations see little of the spectrum, and more each time.
+            // Each block sees more of the spectrum, so the estimate is taken to grow once more as it just has.
             let seen = spectrum::condition_number(&history);
-            let condition = seen * seen / std::mem::replace(&mut seen_before, seen);
-            let is_negligible = |gap: f64| (gap * condition).powi(2) * last.rr <= target;
-            let gap = |a: &InPrecision| {
-                if a.precision == Precision::Half { HALF_GAP } else { SINGLE_GAP }
+            let condition = seen * seen / seen_before;
+            seen_before = seen;
+            let suffices = |lower: &InPrecision| {
+                let gap = if lower.precision == Precision::Half { HALF_GAP } else { SINGLE_GAP };
+                (gap * condition).powi(2) * last.rr <= target
             };
-            if let Some(lower) = self.below(recursion.a.precision).filter(|a| is_negligible(gap(a)))
-            {
+            if let Some(lower) = self.below(recursion.a.precision).filter(suffices) {
                 tracing::debug!(
                     "multi-shift CG goes on in {:?} after {} iterations",
                     lower.precision,
@@ -328,14 +293,20 @@ impl<'a> MultiShift<'a> {
         let square = pass.norm2(r);
         let sums = pass.run()?;
         let norms = (0..x.len()).map(|c| sums.norm2(square, c).sqrt());
-        Ok((
-            normal.product,
-            norms.map(|norm| if norm.is_nan() { f64::INFINITY } else { norm }).collect(),
-        ))
+        let norms = norms.map(|norm| if norm.is_nan() { f64::INFINITY } else { norm });
+        Ok((normal.product, norms.collect()))
     }
 }
 
-/// A CPU gains nothing from 16 bits.
+/// The iterations of the next block, after one of this `length` took |r|² from `before` to `after`. The
+/// last block is only as long as that rate suggests.
+fn next_block_length(before: f64, after: f64, target: f64, length: usize) -> usize {
+    let blocks_left = (target / after).ln() / (after / before).ln();
+    let needed = blocks_left * length as f64 + 1.5;
+    if blocks_left > 0.0 { (needed as usize).min(BLOCK) } else { BLOCK }
+}
+
+/// The precisions below double that a solve may go through. A CPU gains nothing from 16 bits.
 fn lower_precisions(settings: &Settings, on_gpu: bool) -> &'static [Precision] {
     match settings.precision {
         Some(Precision::Double) => &[],
@@ -344,7 +315,7 @@ fn lower_precisions(settings: &Settings, on_gpu: bool) -> &'static [Precision] {
     }
 }
 
-/// Sixteen bits could not carry the recurrences between the shifts.
+/// Also where `half` is asked for, since 16 bits could not carry the recurrences between the shifts.
 fn starts_in_single(settings: &Settings) -> bool {
     matches!(settings.precision, Some(Precision::Single | Precision::Half))
 }

@@ -61,7 +61,7 @@ impl<'a> Recursion<'a> {
         }
         let r = b.converted(a.precision)?;
         let (s, w) = (r.zeros_like(), a.operator.zero_image(&r));
-        let mut recursion = Self::from(a, [r, s, w], scalars);
+        let mut recursion = Self::assemble(a, [r, s, w], scalars);
         let w_w = recursion.apply_to_residual(0)?;
         recursion.scalars.advance(Some(b.lattice().comm()), "first_alpha", |row| {
             let curvature = row.real(SHIFT).mul_add(row.real(R_R), row.norm2(w_w));
@@ -76,10 +76,10 @@ impl<'a> Recursion<'a> {
         let r = residuals.swap_remove(latest);
         drop(residuals);
         let [r, s, w] = [r, s, w].map(|field| field.converted(a.precision));
-        Ok(Self::from(a, [r?, s?, w?], scalars))
+        Ok(Self::assemble(a, [r?, s?, w?], scalars))
     }
 
-    fn from(a: InPrecision<'a>, [r, s, w]: [Field; 3], scalars: Scalars) -> Self {
+    fn assemble(a: InPrecision<'a>, [r, s, w]: [Field; 3], scalars: Scalars) -> Self {
         let residuals = [r].into_iter().chain((0..BLOCK).map(|_| s.zeros_like())).collect();
         Self { a, residuals, latest: 0, s, w, work: Workspace::default(), scalars }
     }

@@ -15,19 +15,19 @@ struct System {
     /// Its shift, less the first.
     excess: f64,
     zeta: f64,
-    /// Of ζ to the one before.
+    /// ζ over that of the iteration before.
     ratio: f64,
 }
 
 /// What a block adds to x, and makes of p, as factors of the old p and of each new residual.
-struct Move {
+struct BlockUpdate {
     x: [f64; BLOCK + 1],
     p: [f64; BLOCK + 1],
 }
 
 impl System {
     /// Follows iterations of the first system, after the one that came `last`.
-    fn follow(&mut self, mut last: Coefficients, block: &[Coefficients]) -> Move {
+    fn follow(&mut self, mut last: Coefficients, block: &[Coefficients]) -> BlockUpdate {
         let [mut x, mut p] = [[0.0; BLOCK + 1]; 2];
         p[0] = 1.0;
         for (k, &now) in block.iter().enumerate() {
@@ -42,7 +42,7 @@ impl System {
             p[k + 1] = self.zeta;
             last = now;
         }
-        Move { x, p }
+        BlockUpdate { x, p }
     }
 }
 
@@ -50,7 +50,7 @@ pub struct Shifted {
     solutions: Vec<Field>,
     /// What each solution has gained in single precision, once the iterations are in that.
     gains: Option<Vec<Field>>,
-    /// These, and the gains, only for the shifts that have not converged.
+    /// Like the gains and the systems, only for the shifts that have not converged.
     directions: Vec<Field>,
     systems: Vec<System>,
 }
@@ -104,25 +104,23 @@ impl Shifted {
         residuals: &[Field],
         target: f64,
     ) -> Result<()> {
-        let moves: Vec<_> =
+        let updates: Vec<_> =
             self.systems.iter_mut().map(|system| system.follow(last, block)).collect();
-        let x = self.gains.as_mut().unwrap_or(&mut self.solutions)[..moves.len()]
-            .chunks_mut(MAX_COLUMNS);
-        for ((x, p), moves) in
-            x.zip(self.directions.chunks_mut(MAX_COLUMNS)).zip(moves.chunks(MAX_COLUMNS))
-        {
-            let mut pass = Fused::new(moves.len());
+        let open = &mut self.gains.as_mut().unwrap_or(&mut self.solutions)[..updates.len()];
+        let fields = open.chunks_mut(MAX_COLUMNS).zip(self.directions.chunks_mut(MAX_COLUMNS));
+        for ((x, p), updates) in fields.zip(updates.chunks(MAX_COLUMNS)) {
+            let mut pass = Fused::new(updates.len());
             let [x, p] = [x, p].map(|columns| pass.update(columns));
             let r: Vec<_> = residuals.iter().map(|r| pass.read(from_ref(r))).collect();
             // x is far larger than its step, so that is added once. It gathers in the place of p,
             // and the next p in that of the last residual, which has no part in the step.
             let (step, next) = (p, r[BLOCK - 1]);
-            pass.scale(next, |c| moves[c].p[BLOCK], next);
-            pass.real_axpy(next, |c| moves[c].p[0], p, next);
-            pass.scale(step, |c| moves[c].x[0], p);
+            pass.scale(next, |c| updates[c].p[BLOCK], next);
+            pass.real_axpy(next, |c| updates[c].p[0], p, next);
+            pass.scale(step, |c| updates[c].x[0], p);
             for k in 1..BLOCK {
-                pass.real_axpy(step, |c| moves[c].x[k], r[k - 1], step);
-                pass.real_axpy(next, |c| moves[c].p[k], r[k - 1], next);
+                pass.real_axpy(step, |c| updates[c].x[k], r[k - 1], step);
+                pass.real_axpy(next, |c| updates[c].p[k], r[k - 1], next);
             }
             pass.real_axpy(x, |_| 1.0, step, x);
             pass.scale(p, |_| 1.0, next);

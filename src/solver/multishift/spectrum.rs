@@ -68,7 +68,7 @@ impl MultiShift<'_> {
     }
 }
 
-/// That of the operator, as far as these iterations have seen it, and to a few digits.
+/// The condition number of the operator, as far as these iterations have seen it, and to a few digits.
 pub fn condition_number(steps: &[Coefficients]) -> f64 {
     let [smallest, largest] = extreme_eigenvalues(steps, BISECTIONS / 2);
     largest / smallest
