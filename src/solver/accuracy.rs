@@ -13,8 +13,10 @@ use super::{Report, Settings, SolveError};
 const FINEST: f64 = 1e-6;
 
 /// Without `time_slice_tolerance`, a solve stands if its slices are right to this many tolerances,
-/// as those of a light quark are. One that needs correcting anyway is taken to the second number.
+/// as those of a light quark are.
 const ACCEPTED_TOLERANCES: f64 = 1e4;
+
+/// One that needs correcting anyway is taken to this many.
 const CORRECTED_TOLERANCES: f64 = 1e2;
 
 /// A slice's residual is not asked to be nearer to its rounding errors than this, unless the
@@ -24,8 +26,8 @@ const ROUNDING: f64 = 1e-14;
 /// Smaller residuals count as zero, since their squares would soon underflow.
 const NEGLIGIBLE: f64 = 1e-150;
 
-/// A slice that is this much smaller than both of its neighbours vanishes by a symmetry, as the middle one of free
-/// staggered quarks does. It holds only their rounding errors.
+/// A slice that is this much smaller than both of its neighbours vanishes by a symmetry, as the middle one
+/// can on free links. It holds only their rounding errors.
 const CANCELLED: f64 = 1e-9;
 
 /// What a solve leaves unsolved.
@@ -83,9 +85,13 @@ impl Accuracy {
     /// The norm of c (b − D x) that each slice may keep, given those of the solution, and the
     /// [`Leftover::gain`].
     pub fn allowed_residuals(self, solution: &[f64], gain: f64) -> Vec<f64> {
-        let (Self { goal, stiffness, .. }, slices) = (self, solution.len());
-        let floor = (goal * stiffness).min(ROUNDING * (0.1 * stiffness * stiffness).max(1.0));
-        let share = (goal / gain.max(slices as f64 / stiffness).max(1.0)).max(floor);
+        let Self { goal, stiffness, .. } = self;
+        let slices = solution.len();
+        let rounding = ROUNDING * (0.1 * stiffness * stiffness).max(1.0);
+        let floor = (goal * stiffness).min(rounding);
+        // The error over ρ: amplified where it is, or inherited from all slices.
+        let growth = gain.max(slices as f64 / stiffness).max(1.0);
+        let share = (goal / growth).max(floor);
         let size = |t: usize| {
             let beside = solution[(t + 1) % slices].min(solution[(t + slices - 1) % slices]);
             if solution[t] < CANCELLED * beside { beside } else { solution[t] }

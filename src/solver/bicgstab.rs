@@ -133,7 +133,7 @@ impl BiCgStab {
             let [rho, sigma, f_r] =
                 [(hat, new), (f, direction), (f, new)].map(|(x, y)| pass.dot(x, y));
             pass.run()?;
-            scalars.advance(Some(shadow.lattice().comm()), "first_alpha", |row| {
+            scalars.advance(shadow.lattice().comm(), "first_alpha", |row| {
                 row.set(MINUS_NEXT_ALPHA, -quotient(row.dot(rho), row.dot(sigma)));
                 row.set(F_R, row.dot(f_r));
             })
@@ -160,7 +160,7 @@ impl BiCgStab {
 
         let products = Products { shadow_v, shadow_s, f_s, f_t, t_s, t_t, s_s };
         let ranks = self.shadow.lattice().comm();
-        self.scalars.advance(Some(ranks), "bicgstab", |row| products.recurrence(row))?;
+        self.scalars.advance(ranks, "bicgstab", |row| products.recurrence(row))?;
 
         let mut pass = Fused::with(&mut self.scalars);
         let [s, t] = [&self.s, &self.t].map(|x| pass.read(x));

@@ -34,12 +34,17 @@ impl Cgnr {
     }
 
     /// p ← M†r + βp.
-    fn turn(&mut self, m: &dyn Linear, vectors: &mut Vectors, lattice: &Lattice) -> Result<()> {
+    fn update_direction(
+        &mut self,
+        m: &dyn Linear,
+        vectors: &mut Vectors,
+        lattice: &Lattice,
+    ) -> Result<()> {
         let mut pass = Fused::with(&mut self.scalars);
         let z = pass.update(&mut self.product);
         let z_z = pass.norm2(z);
         m.apply_then(&vectors.r, true, &mut vectors.work, pass)?;
-        self.scalars.advance(Some(lattice.comm()), "turn", |row| {
+        self.scalars.advance(lattice.comm(), "direction", |row| {
             row.set(BETA, real_quotient(row.norm2(z_z), row.real(RHO)));
             row.set(RHO, row.norm2(z_z));
         })?;
@@ -60,7 +65,7 @@ impl Cgnr {
         let w_r = pass.dot(w, residual);
         let [w_w, r_r] = [w, residual].map(|x| pass.norm2(x));
         m.apply_then(&self.p, false, work, pass)?;
-        self.scalars.advance(Some(lattice.comm()), "descend", |row| {
+        self.scalars.advance(lattice.comm(), "descend", |row| {
             // This α minimises |r| along p even after rounding, or a new residual, has spoilt ρ.
             let (w_r, r_r) = (row.dot(w_r), row.norm2(r_r));
             let alpha = quotient(w_r, Complex::new(row.norm2(w_w), 0.0));
@@ -94,7 +99,7 @@ impl Krylov for Cgnr {
         let lattice = &self.p[0].lattice().clone();
         let mut replay = std::mem::take(&mut self.replay);
         lattice.iteration(&mut replay, &mut || {
-            self.turn(m, vectors, lattice)?;
+            self.update_direction(m, vectors, lattice)?;
             self.descend(m, vectors, lattice)
         })?;
         self.replay = replay;

@@ -9,7 +9,8 @@ use crate::math::random::Key;
 /// On fewer sites BiCGStab is quick at any mass.
 const SMALLEST_VOLUME: usize = 1 << 16;
 
-/// What the set-up costs, and a propagator to 10⁻¹⁰, with a margin for the memory that they take.
+/// What a multigrid's set-up costs, and its solve of a propagator to 10⁻¹⁰, with a margin for the
+/// memory that they take.
 const SET_UP: f64 = 300.0;
 const SOLVE: f64 = 200.0;
 
@@ -19,7 +20,7 @@ const TRIAL: f64 = 1e-4;
 /// A method, and the reason for it.
 pub struct Choice {
     pub is_multigrid: bool,
-    /// The method otherwise.
+    /// The method to take if multigrid is not.
     pub krylov: Method,
     /// For the log.
     pub reason: String,
@@ -40,11 +41,8 @@ pub fn choose(
     let lattice = fermion.lattice();
     let krylov = settings.without_multigrid(fermion.suits_bicgstab()).method;
     if fermion.coarsenable().is_none() {
-        return Ok(Choice {
-            is_multigrid: false,
-            krylov,
-            reason: SolveError::NoMultigrid.to_string(),
-        });
+        let reason = SolveError::NoMultigrid.to_string();
+        return Ok(Choice { is_multigrid: false, krylov, reason });
     }
     if !considers_multigrid(lattice.geometry().size()) {
         let reason = format!("multigrid does not pay on fewer than {SMALLEST_VOLUME} sites");

@@ -10,10 +10,10 @@ use crate::runtime::{MAX_COLUMNS, Result};
 pub const OPERANDS: usize = 6;
 
 /// A number for each column.
-pub type Scalars = [Complex64; MAX_COLUMNS];
+pub type PerColumn = [Complex64; MAX_COLUMNS];
 
 /// The same number for every column.
-pub fn all(x: f64) -> Scalars {
+pub fn all(x: f64) -> PerColumn {
     [x.into(); MAX_COLUMNS]
 }
 
@@ -24,18 +24,18 @@ pub trait Columns: Sized {
     fn zeros_like(&self) -> Self;
 
     /// x† y for each pair [x, y]. Collective.
-    fn dots(pairs: &[[&Self; 2]]) -> Result<Vec<Scalars>>;
+    fn dots(pairs: &[[&Self; 2]]) -> Result<Vec<PerColumn>>;
 
     /// Sets the columns to the sum of the terms, plus themselves if it `keeps` them. If not, the
     /// first factors are real.
-    fn combine(&mut self, keeps: bool, terms: &[(Scalars, &Self)]) -> Result<()>;
+    fn combine(&mut self, keeps: bool, terms: &[(PerColumn, &Self)]) -> Result<()>;
 
-    fn add(&mut self, terms: &[(Scalars, &Self)]) -> Result<()> {
+    fn add(&mut self, terms: &[(PerColumn, &Self)]) -> Result<()> {
         self.combine(true, terms)
     }
 
     /// Overwrites the columns with the sum of the terms.
-    fn set(&mut self, terms: &[(Scalars, &Self)]) -> Result<()> {
+    fn set(&mut self, terms: &[(PerColumn, &Self)]) -> Result<()> {
         self.combine(false, terms)
     }
 
@@ -43,7 +43,7 @@ pub trait Columns: Sized {
     fn release(&mut self);
 
     /// A number for each of these columns, and zeros after them.
-    fn each(&self, scalar: impl Fn(usize) -> Complex64) -> Scalars {
+    fn each(&self, scalar: impl Fn(usize) -> Complex64) -> PerColumn {
         std::array::from_fn(|c| if c < self.count() { scalar(c) } else { Complex64::ZERO })
     }
 }
@@ -62,7 +62,7 @@ impl Columns for Vec<Field> {
         self.iter_mut().for_each(Field::clear);
     }
 
-    fn dots(pairs: &[[&Self; 2]]) -> Result<Vec<Scalars>> {
+    fn dots(pairs: &[[&Self; 2]]) -> Result<Vec<PerColumn>> {
         let mut dots = Vec::new();
         while dots.len() < pairs.len() {
             dots.extend(dots_of_one_pass(&pairs[dots.len()..])?);
@@ -70,7 +70,7 @@ impl Columns for Vec<Field> {
         Ok(dots)
     }
 
-    fn combine(&mut self, mut keeps: bool, terms: &[(Scalars, &Self)]) -> Result<()> {
+    fn combine(&mut self, mut keeps: bool, terms: &[(PerColumn, &Self)]) -> Result<()> {
         for terms in terms.chunks(OPERANDS - 1) {
             let mut pass = Fused::new(self.len());
             let operands: Vec<_> = terms.iter().map(|(_, x)| pass.read(x)).collect();
@@ -90,7 +90,7 @@ impl Columns for Vec<Field> {
 }
 
 /// The inner products of as many of the first pairs as a pass has room for. It reads each operand once.
-fn dots_of_one_pass(pairs: &[[&Vec<Field>; 2]]) -> Result<Vec<Scalars>> {
+fn dots_of_one_pass(pairs: &[[&Vec<Field>; 2]]) -> Result<Vec<PerColumn>> {
     let model = pairs[0][1];
     let mut pass = Fused::new(model.len());
     let mut operands: Vec<(&Vec<Field>, Slot)> = Vec::new();

@@ -23,6 +23,7 @@ pub struct Deflation {
 }
 
 impl Deflation {
+    /// The fall of the residual after which the modes are taken out again.
     pub(super) const REDUCTION: f64 = 1e-4;
 
     /// Finds `count` modes, at most as many as a field of one parity has complex numbers. Collective.
@@ -68,7 +69,7 @@ impl Deflation {
     }
 }
 
-/// That operator, on the even sites.
+/// The operator that CG works on: M†M, or M itself if that is positive.
 struct Normal<'a> {
     fermion: &'a dyn Fermion,
     double: Box<dyn Linear + 'a>,

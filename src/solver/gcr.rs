@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 
 use num_complex::Complex64;
 
-use super::columns::{Columns, Scalars};
+use super::columns::{Columns, PerColumn};
 use super::krylov::{RESOLVED, finite_or_zero};
 use crate::lattice::Field;
 use crate::runtime::Result;
@@ -115,7 +115,7 @@ impl<C: Columns> Directions<C> {
     /// Makes w orthogonal to the earlier ones, and keeps w = M z.
     fn orthogonalise(&self, z: &mut C, w: &mut C) -> Result<()> {
         let overlaps = C::dots(&self.latest.iter().map(|old| [&old.w, w]).collect::<Vec<_>>())?;
-        let beta = |(old, overlap): (&Direction<C>, &Scalars)| {
+        let beta = |(old, overlap): (&Direction<C>, &PerColumn)| {
             w.each(|c| finite_or_zero(-overlap[c] * old.weights[c]))
         };
         let betas: Vec<_> = self.latest.iter().zip(&overlaps).map(beta).collect();

@@ -90,7 +90,7 @@ pub fn quotient(a: Complex, b: Complex) -> Complex {
     z.norm2().less(f64::from(f32::MAX)).select(z, Complex::zero())
 }
 
-/// The same for reals.
+/// [`quotient`] for reals.
 pub fn real_quotient(a: Real, b: Real) -> Real {
     let x = a / b;
     x.abs().less(f64::from(f32::MAX)).select(x, Real::zero())

@@ -43,8 +43,9 @@ impl Settings {
     pub fn bytes_with(&self, sizes: OperatorSizes, column: usize, columns: usize) -> usize {
         let half_field = sizes.half_field(Precision::Double);
         let columns = columns.min(self.columns).min(sizes.columns_together());
-        let shrunk = (2 * half_field).saturating_sub(sizes.column_bytes);
-        let propagator = MAX_COLUMNS * sizes.column_bytes + columns * shrunk;
+        // A column may be stored in less than both parities in double, but takes those while it is solved.
+        let extra_while_solved = (2 * half_field).saturating_sub(sizes.column_bytes);
+        let propagator = MAX_COLUMNS * sizes.column_bytes + columns * extra_while_solved;
         // A column has its source, but as yet no odd part of its solution. While it is corrected, the
         // residual and the correction, both on the even sites, stand in the place of the source.
         let source = half_field;
@@ -72,6 +73,7 @@ pub fn columns_that_fit(
     };
     let fits = |&n: &usize| fixed + work(n) <= room;
     let most = (1..=settings.columns.min(sizes.columns_together())).rfind(fits).unwrap_or(1);
+    // The least over the ranks.
     let mut negated = [-(most as i64)];
     lattice.comm().max(&mut negated);
     negated[0].unsigned_abs() as usize

@@ -6,9 +6,10 @@
 use std::slice::{from_mut, from_ref};
 
 use super::Linear;
+use super::cgnr::Cgnr;
 use super::columns::Columns;
 use super::krylov::{Krylov, RESOLVED, Vectors, real_quotient};
-use crate::lattice::{Field, Lattice};
+use crate::lattice::Field;
 use crate::runtime::Result;
 use crate::runtime::cuda::Replay;
 use crate::runtime::fused::{Fused, Scalar, Scalars, convert};
@@ -18,7 +19,6 @@ const ALPHA: Scalar = Scalar::real(0);
 const MINUS_ALPHA: Scalar = Scalar::real(1);
 const BETA: Scalar = Scalar::real(2);
 
-/// It has as many fields as CG on the normal equations.
 pub struct PositiveCg {
     p: Vec<Field>,
     /// M p.
@@ -29,8 +29,45 @@ pub struct PositiveCg {
 
 impl PositiveCg {
     pub fn new(vectors: &Vectors) -> Result<Self> {
-        let [p, w] = [(); 2].map(|()| vectors.r.zeros_like());
+        // The memory of a solve is counted alike for both kinds of CG.
+        let [p, w] = [(); Cgnr::FIELDS].map(|()| vectors.r.zeros_like());
         Ok(Self { p, w, scalars: Scalars::new(&vectors.r)?, replay: Replay::default() })
+    }
+
+    fn iterate(&mut self, m: &dyn Linear, vectors: &mut Vectors) -> Result<()> {
+        let Self { p, w, scalars, .. } = self;
+        let Vectors { correction, r, work } = vectors;
+
+        let mut pass = Fused::with(scalars);
+        let (product, direction, residual) = (pass.update(w), pass.read(p), pass.read(r));
+        let [p_w, p_r, w_r, w_w, r_r] = [
+            [direction, product],
+            [direction, residual],
+            [product, residual],
+            [product, product],
+            [residual, residual],
+        ]
+        .map(|[x, y]| pass.real_dot(x, y));
+        m.apply_then(p, false, work, pass)?;
+        scalars.advance(p[0].lattice().comm(), "conjugate", |row| {
+            let [p_w, p_r, w_r, w_w, r_r] = [p_w, p_r, w_r, w_w, r_r].map(|sum| row.norm2(sum));
+            let alpha = real_quotient(p_r, p_w);
+            // w†r after the step.
+            let overlap = w_r - alpha * w_w;
+            row.set(ALPHA, alpha);
+            row.set(MINUS_ALPHA, -alpha);
+            row.set(BETA, -real_quotient(overlap, p_w));
+            let square = (r_r - alpha * (w_r + overlap)).max(r_r * RESOLVED);
+            row.report(&[alpha.equals(0.0).select(Real::from(f64::NAN), square)]);
+        })?;
+
+        let mut pass = Fused::with(scalars);
+        let product = pass.read(w);
+        let [x, r, p] = [correction, r, p].map(|fields| pass.update(fields));
+        pass.axpy_with(x, ALPHA, p, x); // x ← x + αp
+        pass.axpy_with(r, MINUS_ALPHA, product, r); // r ← r − αw
+        pass.axpy_with(p, BETA, p, r); // p ← r + βp
+        pass.run().map(drop)
     }
 }
 
@@ -50,41 +87,11 @@ impl Krylov for PositiveCg {
     }
 
     fn step(&mut self, m: &dyn Linear, vectors: &mut Vectors) -> Result<()> {
-        let lattice: &Lattice = &self.p[0].lattice().clone();
-        let (Self { p, w, scalars, replay }, Vectors { correction, r, work }) = (self, vectors);
-        lattice.iteration(replay, &mut || {
-            let mut pass = Fused::with(scalars);
-            let (product, direction, residual) = (pass.update(w), pass.read(p), pass.read(r));
-            let [p_w, p_r, w_r, w_w, r_r] = [
-                [direction, product],
-                [direction, residual],
-                [product, residual],
-                [product, product],
-                [residual, residual],
-            ]
-            .map(|[x, y]| pass.real_dot(x, y));
-            m.apply_then(p, false, work, pass)?;
-            scalars.advance(Some(lattice.comm()), "conjugate", |row| {
-                let [p_w, p_r, w_r, w_w, r_r] = [p_w, p_r, w_r, w_w, r_r].map(|sum| row.norm2(sum));
-                let alpha = real_quotient(p_r, p_w);
-                // w†r after the step.
-                let overlap = w_r - alpha * w_w;
-                row.set(ALPHA, alpha);
-                row.set(MINUS_ALPHA, -alpha);
-                row.set(BETA, -real_quotient(overlap, p_w));
-                let square = (r_r - alpha * (w_r + overlap)).max(r_r * RESOLVED);
-                row.report(&[alpha.equals(0.0).select(Real::from(f64::NAN), square)]);
-            })?;
-
-            let mut pass = Fused::with(scalars);
-            let product = pass.read(w);
-            let [x, r, p] = [&mut *correction, r, p].map(|fields| pass.update(fields));
-            pass.axpy_with(x, ALPHA, p, x);
-            pass.axpy_with(r, MINUS_ALPHA, product, r);
-            pass.axpy_with(p, BETA, p, r);
-            pass.run().map(drop)
-        })?;
-        scalars.post()
+        let lattice = self.p[0].lattice().clone();
+        let mut replay = std::mem::take(&mut self.replay);
+        lattice.iteration(&mut replay, &mut || self.iterate(m, vectors))?;
+        self.replay = replay;
+        self.scalars.post()
     }
 
     fn squares(&mut self) -> Result<Vec<f64>> {

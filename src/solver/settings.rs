@@ -26,7 +26,7 @@ pub enum Method {
     BiCgStab,
     /// CG, on the normal equations unless the operator is positive.
     Cg,
-    /// For staggered quarks that differ only in their masses: one multi-shift CG for all, and then CG for each.
+    /// For quarks that differ only in their masses, where the action allows it: one multi-shift CG for all, and then CG for each.
     MultiShift,
 }
 

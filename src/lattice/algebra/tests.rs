@@ -119,7 +119,7 @@ fn a_recurrence_gets_the_exact_sums_of_every_column_rounded_once() {
             pass.run().unwrap();
             let report =
                 |row: &Row| row.report(&[row.dot(dot).re, row.dot(dot).im, row.norm2(norm)]);
-            scalars.advance(Some(lattice.comm()), "test", report).unwrap();
+            scalars.advance(lattice.comm(), "test", report).unwrap();
             scalars.post().unwrap();
         }
         let rounds = [(); 2].map(|()| scalars.receive().unwrap());

@@ -81,6 +81,7 @@ fn reversed(grid: &Grid, mu: usize, forward: &Panel, sum: &mut Panel) -> Result<
             let (line, row) = divide(thread, rows);
             let (item, column) = divide(line, columns);
             let (chirality, k) = divide(column, rows);
+            // The backward hop is number 2μ + 1, and each hop has a term for each chirality.
             let source = sources.load_int(item * TERMS as u32 + number(4 * mu + 2) + chirality, 0);
             let transposed =
                 (source * number(columns) + (item & 1) * number(rows) + row) * number(rows) + k;
@@ -88,11 +89,8 @@ fn reversed(grid: &Grid, mu: usize, forward: &Panel, sum: &mut Panel) -> Result<
             let entry = (item & 1).equals(chirality).select(adjoint, -adjoint);
             let at = thread + number(entries(2 * sites.start));
             to.store(at, 0, &entry.reals());
-            sum.store(
-                at,
-                0,
-                &(sum.load::<Complex>(at, 0) + own.load::<Complex>(at, 0) + entry).reals(),
-            );
+            let total = sum.load::<Complex>(at, 0) + own.load::<Complex>(at, 0) + entry;
+            sum.store(at, 0, &total.reals());
         })?;
     }
     Ok(backward)

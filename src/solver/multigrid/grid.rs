@@ -21,7 +21,7 @@ pub const TERMS: usize = 16;
 type Faces = [Range<usize>; 8];
 
 /// The order of the sites in one rank's box.
-pub struct Sites {
+pub struct BoxSites {
     /// The extents of the global lattice and of the box, and where the box starts.
     pub size: [usize; 4],
     pub local: [usize; 4],
@@ -32,7 +32,7 @@ pub struct Sites {
     evens: usize,
 }
 
-impl Sites {
+impl BoxSites {
     /// The box of this rank.
     pub fn new(sharing: &Sharing, rank: usize) -> Self {
         Self::of_box(sharing.size, sharing.local(), sharing.origin(rank))
@@ -159,7 +159,7 @@ pub struct Grid {
     pub sharing: Sharing,
     /// The sites of the finest lattice in one of these.
     pub block: [usize; 4],
-    pub sites: Sites,
+    pub sites: BoxSites,
     /// The number of each item on the global lattice.
     pub labels: Buffer,
     /// For each parity, the item that each term of each of its items reads: one of the other
@@ -177,7 +177,7 @@ impl Grid {
         let device = lattice.device();
         let rank = lattice.comm().rank();
         let sharing = Sharing::new(lattice.geometry(), block);
-        let sites = Sites::new(&sharing, rank);
+        let sites = BoxSites::new(&sharing, rank);
         let faces = sites.faces(|mu| match sharing.is_gathered() {
             true => sharing.boxes[mu] > 1,
             false => lattice.geometry().has_halo(mu),

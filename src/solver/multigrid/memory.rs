@@ -1,7 +1,7 @@
 //! The memory that a multigrid takes.
 
 use super::cycle::SMOOTHER_FIELDS;
-use super::panel::{Matrices, TILE};
+use super::panel::{ENTRY_BYTES, Matrices, TILE};
 use super::sharing::Sharing;
 use super::{KEPT, Plan};
 use crate::lattice::Geometry;
@@ -12,7 +12,7 @@ use crate::solver::gcr;
 use crate::solver::krylov::Vectors;
 
 /// The bytes of a complex number of a panel.
-const COMPLEX: f64 = 8.0;
+const COMPLEX: f64 = ENTRY_BYTES as f64;
 
 /// The panels that a coarse level's solve usually has at its peak, each on the even sites.
 const COARSE_PANELS: f64 = 32.0;

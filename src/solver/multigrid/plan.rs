@@ -90,14 +90,7 @@ impl Plan {
                 return Err(PlanError::Block { mu, block: block[mu], extent: size[mu] });
             }
             let room = rows * block.iter().product::<usize>();
-            let usual = if level > 0 {
-                32
-            } else if room >= FINE_ROWS * 64 {
-                24
-            } else {
-                16
-            };
-            let vectors = vectors.get(level).copied().unwrap_or(usual.min(room / 2).max(1));
+            let vectors = vectors.get(level).copied().unwrap_or(usual_vectors(level, room));
             if vectors > room {
                 return Err(PlanError::Vectors { block, vectors, room });
             }
@@ -153,6 +146,17 @@ fn usual_block(size: [usize; 4], level: usize) -> [usize; 4] {
             _ => [3, 5, 2].into_iter().find(leaves_even(2)).unwrap_or(1),
         }
     })
+}
+
+/// The vectors of a level whose blocks have `room` for this many. Small first blocks get fewer.
+fn usual_vectors(level: usize, room: usize) -> usize {
+    const SMALL_BLOCK: usize = 64;
+    let usual = match level {
+        0 if room < FINE_ROWS * SMALL_BLOCK => 16,
+        0 => 24,
+        _ => 32,
+    };
+    usual.min(room / 2).max(1)
 }
 
 fn divisors(extent: usize) -> Vec<usize> {

@@ -6,8 +6,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::grid::Sites;
-use super::panel::Panel;
+use super::grid::BoxSites;
+use super::panel::{ENTRY_BYTES, Panel};
 use super::sharing::Sharing;
 use crate::comm::{Incoming, Outgoing};
 use crate::lattice::{Parity, coordinates};
@@ -44,7 +44,7 @@ impl Route {
 
     /// Sets all of `to`. Collective.
     pub fn carry(&self, from: &Panel, to: &mut Panel) -> Result<()> {
-        let site_bytes = 2 * 8 * from.columns * from.rows;
+        let site_bytes = 2 * ENTRY_BYTES * from.columns * from.rows;
         let bytes_of = |site: usize| site * site_bytes..(site + 1) * site_bytes;
         let mut packed = Vec::new();
         if !self.sent.is_empty() {
@@ -91,7 +91,7 @@ impl Gathering {
     /// `own` are this rank's sites of the level `above`, and `covered` those in its blocks.
     pub fn new(
         [above, below]: [&Sharing; 2],
-        [own, covered]: [&Sites; 2],
+        [own, covered]: [&BoxSites; 2],
         rank: usize,
         parity: Parity,
     ) -> Self {
@@ -106,7 +106,7 @@ impl Gathering {
             let point = move |n| from_fn(|mu| start[mu] + coordinates(n, extents)[mu]);
             (0..extents.iter().product()).map(point)
         };
-        let message = |other: usize, sites: &Sites, [owner, holder]: [usize; 2]| {
+        let message = |other: usize, sites: &BoxSites, [owner, holder]: [usize; 2]| {
             let sites: Vec<_> =
                 common(owner, holder).filter_map(|x| sites.number_on(parity, x)).collect();
             (!sites.is_empty()).then_some(Message { rank: other, sites })

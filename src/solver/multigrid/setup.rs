@@ -55,7 +55,7 @@ pub fn cycle<L: Level>(
     };
     let transfer = match source {
         Source::Adapted(coarsening) => {
-            updated(level, &smoother, *coarsening, &mut Vec::new(), poll)?
+            refined_transfer(level, &smoother, *coarsening, &mut Vec::new(), poll)?
         }
         Source::Known(transfer) => transfer.clone(),
     };
@@ -88,7 +88,7 @@ pub fn follow<L: Level>(
     vectors: &mut Vec<L::Columns>,
     poll: Poll,
 ) -> Result<Arc<Transfer>, SolveError> {
-    updated(level, &smoother(level, degree)?, coarsening, vectors, poll)
+    refined_transfer(level, &smoother(level, degree)?, coarsening, vectors, poll)
 }
 
 fn smoother<L: Level>(level: &L, degree: usize) -> Result<Polynomial> {
@@ -118,8 +118,8 @@ fn smoothed_noise<L: Level>(
     Ok(vectors)
 }
 
-/// Refines batches of `vectors` once, or finds them if there are none.
-fn updated<L: Level>(
+/// The transfer of these batches of `vectors`, which it refines once, or finds if there are none.
+fn refined_transfer<L: Level>(
     level: &L,
     smoother: &Polynomial,
     coarsening: Coarsening,
@@ -140,13 +140,8 @@ fn updated<L: Level>(
         for v in vectors.iter_mut() {
             let r = normalised(v)?;
             let mut fields = cycle.fields(level, r.count());
-            cycle.apply(
-                level,
-                [v, &mut r.zeros_like()],
-                &r,
-                &mut fields,
-                &mut Default::default(),
-            )?;
+            let mut spare = r.zeros_like();
+            cycle.apply(level, [v, &mut spare], &r, &mut fields, &mut L::Scratch::default())?;
             poll()?;
         }
     }

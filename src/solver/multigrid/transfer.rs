@@ -6,7 +6,7 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use super::grid::{Grid, Sites};
+use super::grid::{BoxSites, Grid};
 use super::level::{Arrangement, Level};
 use super::panel::{Matrices, Panel, Places, TILE, Window};
 use super::route::Gathering;
@@ -52,7 +52,7 @@ impl Blocks {
         let gatherings = covered.map(|covered| {
             let rank = level.lattice().comm().rank();
             let above = Sharing::new(level.lattice().geometry(), block);
-            let own = Sites::new(&above, rank);
+            let own = BoxSites::new(&above, rank);
             Parity::BOTH.map(|parity| {
                 Gathering::new([&above, &grid.sharing], [&own, &covered], rank, parity)
             })

@@ -63,7 +63,7 @@ impl<'a> Recursion<'a> {
         let (s, w) = (r.zeros_like(), a.operator.zero_image(&r));
         let mut recursion = Self::assemble(a, [r, s, w], scalars);
         let w_w = recursion.apply_to_residual(0)?;
-        recursion.scalars.advance(Some(b.lattice().comm()), "first_alpha", |row| {
+        recursion.scalars.advance(b.lattice().comm(), "first_alpha", |row| {
             let curvature = row.real(SHIFT).mul_add(row.real(R_R), row.norm2(w_w));
             row.set(MINUS_ALPHA, -real_quotient(row.real(R_R), curvature));
         })?;
@@ -126,7 +126,7 @@ impl<'a> Recursion<'a> {
         a.operator.apply_then(from_ref(w), true, work, pass)?;
 
         let w_w = self.apply_to_residual(k + 1)?;
-        self.scalars.advance(Some(self.w.lattice().comm()), "cg", |row| {
+        self.scalars.advance(self.w.lattice().comm(), "cg", |row| {
             let (alpha, rr) = (-row.real(MINUS_ALPHA), row.norm2(r_r));
             let beta = real_quotient(rr, row.real(R_R));
             // p†(A†A + σ) p for the next p = r + βp, which is conjugate to the last.

@@ -204,7 +204,7 @@ impl Scalars {
     /// `name`. Collective among `ranks`.
     pub fn advance(
         &mut self,
-        ranks: Option<&dyn Communicator>,
+        ranks: &dyn Communicator,
         name: &'static str,
         recurrence: impl FnOnce(&Row),
     ) -> Result<()> {
@@ -213,7 +213,7 @@ impl Scalars {
             self.recurrences.push((name, routine(recurrence)));
             self.recurrences.len() - 1
         });
-        let ranks = ranks.filter(|ranks| ranks.size() > 1);
+
         let (shape, offset) = (self.shape(), self.offset());
         let sums = std::mem::take(&mut self.sums);
         let terms = std::mem::replace(&mut self.terms, Precision::Single);
@@ -297,14 +297,12 @@ struct Recurrence<'a> {
 impl Recurrence<'_> {
     /// # Safety
     /// The tables are valid host memory.
-    unsafe fn on_cpu(&self, totals: &mut Totals, ranks: Option<&dyn Communicator>) {
+    unsafe fn on_cpu(&self, totals: &mut Totals, ranks: &dyn Communicator) {
         let slots =
             (0..self.columns).flat_map(|column| (0..self.sums).map(move |sum| (column, sum)));
         let take = |(column, sum)| std::mem::take(&mut totals.sums[column * MAX_SUMS + sum]);
-        let mut taken = Totals { sums: slots.clone().map(take).collect(), maxima: Vec::new() };
-        if let Some(ranks) = ranks {
-            taken = taken.over_ranks(ranks);
-        }
+        let own = Totals { sums: slots.clone().map(take).collect(), maxima: Vec::new() };
+        let taken = own.over_ranks(ranks);
         // SAFETY: the caller vouches for the tables, and each thread has its own row and report.
         unsafe {
             for (slot, (column, sum)) in slots.enumerate() {
@@ -319,15 +317,15 @@ impl Recurrence<'_> {
     unsafe fn on_gpu(
         &self,
         gpu: &Gpu,
-        ranks: Option<&dyn Communicator>,
+        ranks: &dyn Communicator,
         words: Address,
         [slots, copies]: [usize; 2],
     ) -> Result<()> {
         let stream = self.stream;
-        let Some(ranks) = ranks else {
+        if ranks.size() == 1 {
             // SAFETY: the caller vouches for the memory.
             return unsafe { self.launch(gpu, words, [slots, copies]) };
-        };
+        }
         // SAFETY: the caller vouches for the accumulators, and only the stream's later work touches
         // the page-locked memory again.
         stream.with_pinned(8 * slots * SLOT_WORDS, |on_host| unsafe {

@@ -163,11 +163,8 @@ impl<V: Lanes<Scalar = f32>> Matrix<V> {
                     self.axpy(-self.dot(i, j), i, j);
                 }
                 let square = self.dot(j, j).re;
-                self.axpy(
-                    if square > NEGLIGIBLE { square.sqrt().recip() } else { 0.0 }.into(),
-                    j,
-                    j,
-                );
+                let factor = if square > NEGLIGIBLE { square.sqrt().recip() } else { 0.0 };
+                self.axpy(factor.into(), j, j);
             }
         }
     }

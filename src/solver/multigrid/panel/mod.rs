@@ -17,6 +17,8 @@ pub use window::{Places, Window};
 
 use std::ops::Deref;
 
+use num_complex::Complex32;
+
 use crate::lattice::Lattice;
 use crate::runtime::driver::Grid;
 use crate::runtime::trace::{Complex, Int, Kernel, Value, divide};
@@ -24,6 +26,9 @@ use crate::runtime::{Access, Buffer, Layout, Result, Storage};
 
 /// Rows come in multiples of this, which fill any register and a tensor core's tile.
 pub const TILE: usize = 8;
+
+/// The bytes of an entry.
+pub const ENTRY_BYTES: usize = size_of::<Complex32>();
 
 const PANEL_CUDA: &str = include_str!("../../../../kernels/panel.cuh");
 
@@ -55,7 +60,7 @@ pub struct Panel {
 impl Panel {
     pub fn zero(holder: &Holder, items: usize, columns: usize, rows: usize) -> Self {
         assert!(rows.is_multiple_of(TILE), "a panel has whole tiles of rows");
-        let buffer = Buffer::new(holder.device(), 8 * items * columns * rows);
+        let buffer = Buffer::new(holder.device(), ENTRY_BYTES * items * columns * rows);
         Self { holder: holder.clone(), items, columns, rows, buffer }
     }
 
@@ -82,7 +87,7 @@ impl Panel {
     /// Sets each entry to a function of its item's word in `labels`, its column and its row.
     pub fn fill(&mut self, labels: &Buffer, entry: impl Fn([Int; 3]) -> Complex) -> Result<()> {
         let Self { holder, items, columns, rows, buffer } = self;
-        let count = buffer.bytes() / 8;
+        let count = buffer.bytes() / ENTRY_BYTES;
         let mut kernel = Kernel::new(holder.stream(), "fill_panel");
         let labels = kernel.read(labels, Layout::flat(Storage::U32, 1), *items);
         let to = kernel.write(buffer, Access::Overwrite, Layout::flat(Storage::F32, 2), count);

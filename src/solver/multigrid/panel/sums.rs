@@ -11,7 +11,7 @@ use crate::runtime::cuda::{EXACT, Gpu};
 use crate::runtime::driver::{Address, Grid, Handle};
 use crate::runtime::reduction::copies_for;
 use crate::runtime::{MAX_COLUMNS, Result, Totals};
-use crate::solver::columns::{Columns, Scalars};
+use crate::solver::columns::{Columns, PerColumn};
 
 const SUMS: &str = include_str!("../../../../kernels/panel_sums.cu");
 
@@ -104,7 +104,7 @@ impl Panel {
 
     /// Sets the open panel at `out`, which is of this shape, to a sum of at most [`MOST`] terms,
     /// plus itself if it `keeps` that.
-    fn combine_into(&self, out: Address, keeps: bool, terms: &[(Scalars, &Self)]) -> Result<()> {
+    fn combine_into(&self, out: Address, keeps: bool, terms: &[(PerColumn, &Self)]) -> Result<()> {
         let &Self { items, columns, rows, .. } = self;
         let device = self.holder.device();
         let single = |z: Complex64| Complex32::new(z.re as f32, z.im as f32);
@@ -146,7 +146,7 @@ impl Columns for Panel {
         self.buffer.clear();
     }
 
-    fn dots(pairs: &[[&Self; 2]]) -> Result<Vec<Scalars>> {
+    fn dots(pairs: &[[&Self; 2]]) -> Result<Vec<PerColumn>> {
         let mut dots = Vec::new();
         for pairs in pairs.chunks(MOST) {
             let model = pairs[0][1];
@@ -166,7 +166,7 @@ impl Columns for Panel {
         Ok(dots)
     }
 
-    fn combine(&mut self, keeps: bool, terms: &[(Scalars, &Self)]) -> Result<()> {
+    fn combine(&mut self, keeps: bool, terms: &[(PerColumn, &Self)]) -> Result<()> {
         // The view borrows this panel, so one without memory lends its shape.
         let model = self.zeros_like();
         let view = match keeps {

@@ -54,7 +54,9 @@ impl<'a> Window<'a> {
         'a: 'k,
     {
         let layout = Layout::flat(Storage::U32, 4);
-        let table = self.places.map(|Places(table)| kernel.read(table, layout, table.bytes() / 16));
+        let table = self
+            .places
+            .map(|Places(table)| kernel.read(table, layout, table.bytes() / layout.bytes(1)));
         let Self { first_site, first_column, face, .. } = self;
         let columns = large.columns;
         let pairs = large.rows / 2;
@@ -74,10 +76,10 @@ impl Panel {
     /// Sets this panel to a window of a larger one.
     pub fn take_from(&mut self, large: &Self, window: Window) -> Result<()> {
         let shape = self.shape();
-        let pairs = self.buffer.bytes() / 16;
+        let pairs = self.pairs();
         let mut kernel = Kernel::new(large.holder.stream(), "take_panel");
         let place = window.open(&mut kernel, large, self.rows);
-        let from = kernel.read(&large.buffer, PAIR, large.buffer.bytes() / 16);
+        let from = kernel.read(&large.buffer, PAIR, large.pairs());
         let to = kernel.write(&mut self.buffer, Access::Overwrite, PAIR, pairs);
         each_pair(kernel, shape, place, |small, large, _| to.store(small, 0, &pair(from, large)))
     }
@@ -86,8 +88,8 @@ impl Panel {
     pub fn put(&mut self, access: Access, window: Window, small: &Self) -> Result<()> {
         let mut kernel = Kernel::new(small.holder.stream(), "put_panel");
         let place = window.open(&mut kernel, self, small.rows);
-        let pairs = self.buffer.bytes() / 16;
-        let from = kernel.read(&small.buffer, PAIR, small.buffer.bytes() / 16);
+        let pairs = self.pairs();
+        let from = kernel.read(&small.buffer, PAIR, small.pairs());
         let to = kernel.write(&mut self.buffer, access, PAIR, pairs);
         each_pair(kernel, small.shape(), place, |small, large, factor| {
             to.store(large, 0, &pair(from, small).map(|x| x * factor));
@@ -102,7 +104,7 @@ impl Panel {
         let Chirality { pairs, stride } = self.chirality_of(&columns[0]);
         let mut kernel = Kernel::new(self.holder.stream(), "take_fields");
         let place = window.open(&mut kernel, self, 2);
-        let from = kernel.read(&self.buffer, PAIR, self.buffer.bytes() / 16);
+        let from = kernel.read(&self.buffer, PAIR, self.pairs());
         let buffers = columns.iter_mut().map(Field::buffer_mut);
         let to = kernel.write_each(buffers, Access::Overwrite, layout, sites);
         let body = |thread| {
@@ -123,7 +125,7 @@ impl Panel {
         let lattice = columns[0].lattice();
         let layout = columns[0].layout();
         let sites = lattice.half_volume();
-        let all_pairs = self.buffer.bytes() / 16;
+        let all_pairs = self.pairs();
         let Chirality { pairs, stride } = self.chirality_of(&columns[0]);
         let mut kernel = Kernel::new(lattice.stream(), "put_fields");
         let place = window.open(&mut kernel, self, 2);
@@ -140,6 +142,11 @@ impl Panel {
             }
         };
         kernel.run(columns.len() * sites, body).map(drop)
+    }
+
+    /// The number of its items of the layout [`PAIR`].
+    fn pairs(&self) -> usize {
+        self.buffer.bytes() / PAIR.bytes(1)
     }
 
     fn chirality_of(&self, field: &Field) -> Chirality {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use num_complex::Complex32;
 
-use super::{Launch, Packing, Shape};
+use super::{Dimensions, Launch, Packing};
 use crate::math::simd::{Lanes, Simd, Vectorised, prefetch};
 use crate::solver::multigrid::panel::TILE;
 use crate::solver::multigrid::panel::lanes::Interleaved;
@@ -13,8 +13,8 @@ use crate::solver::multigrid::panel::lanes::Interleaved;
 ///
 /// # Safety
 /// The buffers are open and fit the shape, and no other thread has this group.
-pub(super) unsafe fn pack(packing: &Packing, shape: Shape, group: usize) {
-    let Shape { rows, depth, terms, tiles } = shape;
+pub(super) unsafe fn pack(packing: &Packing, shape: Dimensions, group: usize) {
+    let Dimensions { rows, depth, terms, tiles } = shape;
     let height = tiles * TILE;
     let width = packing.terms * depth;
     let top = group % shape.groups() * height;
@@ -37,7 +37,7 @@ pub(super) unsafe fn pack(packing: &Packing, shape: Shape, group: usize) {
 /// One thread's groups of rows.
 pub(super) struct Part<'a> {
     pub launch: &'a Launch,
-    pub shape: Shape,
+    pub shape: Dimensions,
     pub groups: Range<usize>,
 }
 
@@ -64,7 +64,7 @@ impl Part<'_> {
     /// Takes `R` registers of rows and `C` columns at a time.
     #[inline(always)]
     unsafe fn sweep<V: Lanes<Scalar = f32>, const R: usize, const C: usize>(self) {
-        let Shape { rows, depth, terms, .. } = self.shape;
+        let Dimensions { rows, depth, terms, .. } = self.shape;
         let columns = self.launch.columns;
         let height = R * TILE;
         let complex = Interleaved::<V>::new();
@@ -79,24 +79,30 @@ impl Part<'_> {
                         let matrix = (self.launch.matrices as *const f32)
                             .add(2 * (group * terms * depth * height + row));
                         let sums = self.tile::<V, R, C>(item, matrix, first);
+                        let at = 2 * ((item * columns + first) * rows + top + row);
                         for c in 0..C.min(columns - first) {
                             for r in 0..R {
-                                let at = 2 * ((item * columns + first + c) * rows + top + row)
-                                    + r * V::WIDTH;
-                                let mut sum =
-                                    factor * (sums[c][r][0] + complex.times_i(sums[c][r][1]));
-                                if self.launch.added != 0 {
-                                    sum = added_factor.mul_add(
-                                        V::load((self.launch.added as *const f32).add(at)),
-                                        sum,
-                                    );
-                                }
-                                sum.store((self.launch.out as *mut f32).add(at));
+                                let [re, im] = sums[c][r];
+                                let sum = factor * (re + complex.times_i(im));
+                                self.store(at + 2 * c * rows + r * V::WIDTH, sum, added_factor);
                             }
                         }
                     }
                 }
             }
+        }
+    }
+
+    /// Sets the register of the result at the real `at` to `sum`, plus the multiple of what is added.
+    #[inline(always)]
+    unsafe fn store<V: Lanes<Scalar = f32>>(&self, at: usize, mut sum: V, added_factor: V) {
+        // SAFETY: the caller vouches for the launch and the place.
+        unsafe {
+            if self.launch.added != 0 {
+                let added = V::load((self.launch.added as *const f32).add(at));
+                sum = added_factor.mul_add(added, sum);
+            }
+            sum.store((self.launch.out as *mut f32).add(at));
         }
     }
 
@@ -109,7 +115,7 @@ impl Part<'_> {
         matrix: *const f32,
         first: usize,
     ) -> [[[V; 2]; R]; C] {
-        let Shape { depth, terms, .. } = self.shape;
+        let Dimensions { depth, terms, .. } = self.shape;
         let &Launch { columns, own, .. } = self.launch;
         let mut sums = [[[V::splat(0.0); 2]; R]; C];
         // Each pass over a group fetches its share of the next.

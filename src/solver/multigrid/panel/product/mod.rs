@@ -18,7 +18,7 @@ const PRODUCT: &str = include_str!("../../../../../kernels/panel_product.cu");
 
 /// Each item has `terms` matrices of `rows` × `depth` numbers.
 #[derive(Clone, Copy, Hash)]
-struct Shape {
+struct Dimensions {
     rows: usize,
     depth: usize,
     terms: usize,
@@ -28,7 +28,7 @@ struct Shape {
 
 pub struct Matrices {
     holder: Holder,
-    shape: Shape,
+    shape: Dimensions,
     items: usize,
     buffer: Buffer,
 }
@@ -65,7 +65,7 @@ struct Launch {
     added: Address,
     matrices: Address,
     sources: Address,
-    /// Those of the result, and those of the input without its halo.
+    /// The items of the result, and those of the input without its halo.
     items: usize,
     own: usize,
     columns: usize,
@@ -97,7 +97,7 @@ impl Matrices {
         let mut fitting = (1..=if on_gpu { 4 } else { 3 }).rev();
         let tiles = fitting.find(|tiles| rows.is_multiple_of(tiles * TILE)).expect("1 fits");
         let bytes = items * terms * rows * depth * Self::entry_bytes(on_gpu);
-        let shape = Shape { rows, depth, terms, tiles };
+        let shape = Dimensions { rows, depth, terms, tiles };
         let buffer = Buffer::new(holder.device(), bytes);
         Self { holder: holder.clone(), shape, items, buffer }
     }
@@ -120,7 +120,7 @@ impl Matrices {
 
     /// Sets the terms from the `first` on, as many as the items of `from`, or their adjoints, fill.
     pub fn set(&mut self, first: usize, from: &Panel, adjoint: bool) -> Result<()> {
-        let Shape { rows, depth, terms, .. } = self.shape;
+        let Dimensions { rows, depth, terms, .. } = self.shape;
         let [height, width] =
             if adjoint { [from.columns, from.rows] } else { [from.rows, from.columns] };
         let fits = width.is_multiple_of(depth) && first + width / depth <= terms;
@@ -242,7 +242,7 @@ impl Matrices {
     }
 }
 
-impl Shape {
+impl Dimensions {
     /// The groups of rows of an item.
     fn groups(self) -> usize {
         self.rows / (self.tiles * TILE)
