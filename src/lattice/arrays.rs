@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::field::HostField;
+use super::host::HostField;
 use super::{Field, Lattice, Site, SiteKernel};
 use crate::runtime::trace::{Complex, Int, Value, number};
 use crate::runtime::{Buffer, Result};

@@ -1,17 +1,17 @@
 //! One rank's part of the lattice, with its device, its ranks and its tables of sites.
 
 use std::any::{Any, TypeId};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::sitemap::{ALIGNMENT, NO_SITE, SiteMap, USUAL_DEPTH};
+use super::sitemap::{SiteMap, USUAL_DEPTH};
+use super::tables::{Tables, parts_of_box};
 use super::{Geometry, GeometryError, SiteKernel, Transports};
 use crate::comm::{Comm, Communicator, Ranks};
 use crate::runtime::cuda::Replay;
 use crate::runtime::trace::{Int, Kernel, number};
-use crate::runtime::{Buffer, Device, Error, HostView, Layout, Result, Storage, Stream, lock};
+use crate::runtime::{Device, Error, HostView, Layout, Result, Storage, Stream, lock};
 
 /// Why a [`Lattice`] could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -39,19 +39,6 @@ struct Shared {
     tables: Tables,
     /// What others have made of the geometry, by its type and a number of their choice.
     derived: Mutex<FxHashMap<(TypeId, usize), Arc<dyn Any + Send + Sync>>>,
-}
-
-/// What site kernels look up, for every index of a [`SiteMap`].
-pub(super) struct Tables {
-    pub map: SiteMap,
-    /// Eight arrays of indices: forward and backward along x, then along y, and so on.
-    pub neighbours: Buffer,
-    /// Global coordinates in 16 bits each: x and y in one word, z and t in the next.
-    pub coordinates: Buffer,
-    /// For each index of the halo, the one from which the neighbouring rank takes it.
-    pub sources: Buffer,
-    /// Those for a deeper halo, once a field has needed them.
-    deeper: OnceLock<Box<Tables>>,
 }
 
 impl Lattice {
@@ -191,71 +178,6 @@ impl Lattice {
 
     /// Tables that reach at least `depth` sites beyond the box. They last as long as the lattice.
     pub(super) fn tables(&self, depth: usize) -> Result<&Tables> {
-        let has_halo = (0..4).any(|mu| self.geometry().has_halo(mu));
-        let mut tables = &self.0.tables;
-        while has_halo && tables.map.depth() < depth {
-            tables = match tables.deeper.get() {
-                Some(deeper) => deeper,
-                None => {
-                    let deeper = Tables::new(self.geometry(), self.device(), depth)?;
-                    tables.deeper.get_or_init(|| Box::new(deeper))
-                }
-            };
-        }
-        Ok(tables)
-    }
-}
-
-/// The parts that a box is cut into, if its extents allow: one for each lane of a register.
-fn parts_of_box(device: &Device) -> usize {
-    if device.is_gpu() { 1 } else { Layout::blocked(device, Storage::F32, 1).lanes }
-}
-
-impl Tables {
-    fn new(geometry: &Geometry, device: &Device, depth: usize) -> Result<Self> {
-        let map = SiteMap::new(geometry, parts_of_box(device), depth);
-        let count = map.len();
-        let size = geometry.size();
-        let origin = geometry.origin();
-        // `fill` is given the number of a group of words, and the group.
-        let table = |words: usize, group: usize, fill: &(dyn Fn(usize, &mut [u32]) + Sync)| {
-            let mut buffer = Buffer::new(device, 4 * words);
-            let mut view = buffer.host_overwrite()?;
-            let groups = bytemuck::cast_slice_mut(&mut view).par_chunks_mut(group).enumerate();
-            device.install(|| groups.for_each(|(number, words)| fill(number, words)));
-            drop(view);
-            Ok(buffer)
-        };
-        let neighbours = table(8 * count, ALIGNMENT, &|group, words| {
-            let (direction, first) = (group * ALIGNMENT / count, group * ALIGNMENT % count);
-            map.neighbours(first, direction / 2, direction % 2 == 0, words);
-        })?;
-        let packed = |x: [isize; 4]| {
-            // Only the halo wraps around, and the box is spared the division.
-            let global = |mu: usize| match (origin[mu] as isize + x[mu], size[mu] as isize) {
-                (along, extent) if (0..extent).contains(&along) => along as u32,
-                (along, extent) => along.rem_euclid(extent) as u32,
-            };
-            [global(0) | global(1) << 16, global(2) | global(3) << 16]
-        };
-        let coordinates = table(2 * count, 2 * ALIGNMENT, &|group, words| {
-            let mut pairs = words.as_chunks_mut().0.iter_mut();
-            map.positions(group * ALIGNMENT, |x| {
-                *pairs.next().expect("a pair for each index") = x.map_or([NO_SITE; 2], packed);
-            });
-        })?;
-        let source = |index: usize| {
-            let region = map.regions().iter().find(|region| region.sites.contains(&index))?;
-            let extent = geometry.local()[region.axis] as isize;
-            Some(map.step(
-                map.position(index)?,
-                region.axis,
-                if region.forward { -extent } else { extent },
-            ))
-        };
-        let sources = table(count - map.count(0), 1, &|i, word| {
-            word[0] = source(map.count(0) + i).unwrap_or(NO_SITE);
-        })?;
-        Ok(Self { map, neighbours, coordinates, sources, deeper: OnceLock::new() })
+        self.0.tables.reaching(depth, self.geometry(), self.device())
     }
 }

@@ -85,6 +85,7 @@ impl Geometry {
             })?,
         };
         let geometry = Self { size, grid, position: coordinates(rank, grid), forced: [false; 4] };
+        // With the usual halo, of two sites, at both ends of every axis.
         let padded: u64 = geometry.local().iter().map(|&n| n as u64 + 4).product();
         if padded > MAX_LOCAL_SITES {
             return Err(GeometryError::TooLarge { sites: geometry.local_volume() as u64 });
@@ -133,6 +134,10 @@ impl Geometry {
         self.grid[mu] > 1 || self.forced[mu]
     }
 
+    pub(super) fn has_any_halo(&self) -> bool {
+        (0..4).any(|mu| self.has_halo(mu))
+    }
+
     /// Whether the box with a halo of this depth keeps within the limit of a rank's sites.
     pub(crate) fn has_room_for_halo(&self, depth: usize) -> bool {
         let margin = |mu| if self.has_halo(mu) { (depth as u64).saturating_mul(2) } else { 0 };
@@ -171,7 +176,9 @@ fn check_grid(
         return Err(GeometryError::RankCount { grid, ranks });
     }
     for mu in 0..4 {
-        let (axis, extent, ranks) = (AXES[mu], size[mu], grid[mu]);
+        let axis = AXES[mu];
+        let extent = size[mu];
+        let ranks = grid[mu];
         if !extent.is_multiple_of(ranks) {
             return Err(GeometryError::Indivisible { axis, extent, ranks });
         }

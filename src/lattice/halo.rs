@@ -2,8 +2,8 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use super::distributed::Tables;
 use super::sitemap::HaloRegion;
+use super::tables::Tables;
 use super::{Encoding, Field, Geometry, Lattice, Sites};
 use crate::comm::{Communicator, Incoming, Outgoing};
 use crate::runtime::driver::Address;

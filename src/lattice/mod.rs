@@ -8,6 +8,7 @@ mod field;
 mod field_ref;
 mod geometry;
 mod halo;
+mod host;
 mod kernel;
 mod layers;
 mod noise;
@@ -15,6 +16,7 @@ mod site;
 pub(crate) mod sitemap;
 mod slices;
 pub(crate) mod stencil;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod transport;

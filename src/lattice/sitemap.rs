@@ -9,6 +9,7 @@
 //! the edges and corners of the earlier axes, so exchanging the regions in order fills the corners
 //! too. A deeper map only appends shells, so a site has the same index in all maps of a lattice.
 
+use std::cmp::{Ordering, Reverse};
 use std::ops::Range;
 
 use super::{Geometry, coordinates, natural};
@@ -96,7 +97,7 @@ impl SiteMap {
             depth * across.map(|mu| geometry.local()[mu] + margin(mu)).product::<usize>()
         };
         let mut count = 2 * (geometry.local_volume() / 2).next_multiple_of(ALIGNMENT);
-        if !(0..4).any(|mu| geometry.has_halo(mu)) {
+        if !geometry.has_any_halo() {
             return count;
         }
         for shell in 1..=depth {
@@ -162,9 +163,9 @@ impl SiteMap {
         let span = |mu: usize| {
             let (start, end) = (self.margin[mu], self.margin[mu] + self.local[mu]);
             match (mu.cmp(&axis), forward) {
-                (std::cmp::Ordering::Less, _) if start > 0 => start - depth..end + depth,
-                (std::cmp::Ordering::Equal, true) => end..end + depth,
-                (std::cmp::Ordering::Equal, false) => start - depth..start,
+                (Ordering::Less, _) if start > 0 => start - depth..end + depth,
+                (Ordering::Equal, true) => end..end + depth,
+                (Ordering::Equal, false) => start - depth..start,
                 _ => start..end,
             }
         };
@@ -299,7 +300,7 @@ fn cuts(geometry: &Geometry, lanes: usize) -> Vec<(usize, usize)> {
     while parts.iter().product::<usize>() < lanes {
         // A cut along an axis with a halo mixes local and remote neighbours in a register, and one
         // along t doubles the time slice that must stay in the cache.
-        let cost = |&mu: &usize| (geometry.has_halo(mu), parts[mu], mu == 3, !local[mu]);
+        let cost = |&mu: &usize| (geometry.has_halo(mu), parts[mu], mu == 3, Reverse(local[mu]));
         let possible = (0..4).filter(|&mu| local[mu].is_multiple_of(4 * parts[mu]));
         let Some(axis) = possible.min_by_key(cost) else { break };
         parts[axis] *= 2;
@@ -307,7 +308,7 @@ fn cuts(geometry: &Geometry, lanes: usize) -> Vec<(usize, usize)> {
     // A double-precision register holds half of the lanes: let a single cut separate the halves.
     let mut cuts: Vec<_> =
         (0..4).map(|mu| (mu, parts[mu])).filter(|&(_, parts)| parts > 1).collect();
-    cuts.sort_by_key(|&(mu, parts)| (geometry.has_halo(mu), !parts));
+    cuts.sort_by_key(|&(mu, parts)| (geometry.has_halo(mu), Reverse(parts)));
     cuts
 }
 
