@@ -117,10 +117,6 @@ impl Packing {
             let place = |k| first + number((self.place)(n, k));
             body(x, &(0..field.components() / 2).map(place).collect::<Vec<_>>());
         };
-        match field.parity() {
-            Some(parity) => kernel.run_on(parity, with_places),
-            None => kernel.run(with_places),
-        }
-        .map(drop)
+        kernel.run_on_sites(field.parity(), with_places).map(drop)
     }
 }

@@ -4,7 +4,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::sitemap::HaloRegion;
 use super::tables::Tables;
-use super::{Encoding, Field, Geometry, Lattice, Sites};
+use super::{Encoding, Field, Lattice, Sites};
 use crate::comm::{Communicator, Incoming, Outgoing};
 use crate::runtime::driver::Address;
 use crate::runtime::trace::{Kernel, Real, number};
@@ -53,7 +53,7 @@ impl Lattice {
             pack(self.stream())?;
             let mut result = Ok(());
             // SAFETY: the CPU's device memory is host memory.
-            unsafe { exchange(self.geometry(), self.comm(), shifts, &mut || result = meanwhile()) };
+            unsafe { self.exchange(shifts, &mut || result = meanwhile()) };
             return result.and_then(|()| unpack(self.stream()));
         }
         let stream = self.halo_stream();
@@ -69,24 +69,35 @@ impl Lattice {
     pub(crate) fn packs_in_place(&self, axis: usize) -> bool {
         self.transports().is_within_the_card(self.geometry(), axis)
     }
+
+    /// [`exchange`] with this rank's neighbours. Collective.
+    ///
+    /// # Safety
+    /// As for that.
+    pub(super) unsafe fn exchange(&self, shifts: &[Shift], meanwhile: &mut dyn FnMut()) {
+        let neighbour = |axis, forward| self.geometry().neighbour_rank(axis, forward);
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { exchange(self.comm(), neighbour, shifts, meanwhile) }
+    }
 }
 
-/// Hands the shifts to the communicator as they are. Collective.
+/// Hands the shifts to the communicator as they are. `neighbour` gives the rank along an axis, forward
+/// or not. Collective.
 ///
 /// # Safety
-/// The ranges are disjoint, and nothing else uses them. They are host memory, unless the
-/// communicator is GPU-aware and so only passes their addresses on.
+/// Nothing else uses the ranges, and those that receive overlap no other. They are host memory, unless
+/// the communicator is GPU-aware and so only passes their addresses on.
 pub(super) unsafe fn exchange(
-    geometry: &Geometry,
     comm: &dyn Communicator,
+    neighbour: impl Fn(usize, bool) -> usize,
     shifts: &[Shift],
     meanwhile: &mut dyn FnMut(),
 ) {
     let (mut outgoing, mut incoming) = (Vec::new(), Vec::new());
     for &Shift { axis, from_forward, send, receive, bytes } in shifts {
         let tag = 2 * axis as u16 + u16::from(from_forward);
-        let [to, from] =
-            [!from_forward, from_forward].map(|forward| geometry.neighbour_rank(axis, forward));
+        let to = neighbour(axis, !from_forward);
+        let from = neighbour(axis, from_forward);
         // SAFETY: the caller vouches for the ranges.
         unsafe {
             outgoing.push(Outgoing { to, tag, bytes: from_raw_parts(send as _, bytes) });

@@ -131,6 +131,18 @@ impl<'a> SiteKernel<'a> {
         self.launch(half, Box::new(|thread, site| body(site(index(thread)))))
     }
 
+    /// Runs `body` on the sites of a field: those of its [parity](Field::parity), or all. Collective.
+    pub(crate) fn run_on_sites(
+        self,
+        parity: Option<Parity>,
+        body: impl FnOnce(Site),
+    ) -> Result<Totals> {
+        match parity {
+            Some(parity) => self.run_on(parity, body),
+            None => self.run(body),
+        }
+    }
+
     /// Runs `body` on the sites whose indices stand at these `places` of `list`, which names none
     /// twice. Collective.
     pub(crate) fn run_on_list(
@@ -172,6 +184,7 @@ impl<'a> SiteKernel<'a> {
     ) -> Result<Totals> {
         let lattice = self.lattice;
         let (half, stride) = (lattice.half_volume(), lattice.map().parity_stride());
+        // A warp for each parity and direction.
         self.kernel.shape.block = 2 * 32 * directions as usize;
         // Left alone, the compiler takes so many registers that too few warps hide the loads.
         self.kernel.shape.resident = Some(2);
@@ -184,13 +197,7 @@ impl<'a> SiteKernel<'a> {
             let mu = group - rest * directions;
             let mut place = (rest >> 1 << bits) + lane;
             if lattice.device().is_gpu() {
-                let slices = lattice.geometry().local()[3];
-                let slice = half / slices;
-                let mut slabs = (32..=SLAB).rev().step_by(32);
-                let slab = slabs.find(|&slab| slice.is_multiple_of(slab)).unwrap_or(slice);
-                let (turn, within) = divide(place, slab);
-                let (column, t) = divide(turn, slices);
-                place = t * number(slice) + column * number(slab) + within;
+                place = slab_by_slab(lattice, place);
             }
             (place + (rest & 1) * number(stride), mu)
         };
@@ -219,10 +226,10 @@ impl<'a> SiteKernel<'a> {
         &mut self,
         fields: Vec<&'a mut Field>,
         access: Access,
-        shared: bool,
+        reads_neighbours: bool,
     ) -> FieldRefs {
         let mut kind = Kind::of(self.lattice, fields.iter().map(|field| &**field));
-        kind.has_neighbours &= shared;
+        kind.has_neighbours &= reads_neighbours;
         self.halo = self.halo.max(kind.sites.halo());
         self.overwrites_all |=
             access == Access::Overwrite && matches!(kind.sites, Sites::All { .. });
@@ -230,4 +237,16 @@ impl<'a> SiteKernel<'a> {
         let numbers = self.kernel.write_each(buffers, access, kind.layout, kind.items);
         FieldRefs::new(&mut self.kernel, self.lattice, kind, numbers)
     }
+}
+
+/// The place within a parity that comes at this `turn`, if each [slab](SLAB) goes through all time slices
+/// before the next begins.
+fn slab_by_slab(lattice: &Lattice, turn: Int) -> Int {
+    let slices = lattice.geometry().local()[3];
+    let slice = lattice.half_volume() / slices;
+    let mut slabs = (32..=SLAB).rev().step_by(32);
+    let slab = slabs.find(|&slab| slice.is_multiple_of(slab)).unwrap_or(slice);
+    let (slabs_before, within) = divide(turn, slab);
+    let (column, t) = divide(slabs_before, slices);
+    t * number(slice) + column * number(slab) + within
 }

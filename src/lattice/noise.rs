@@ -1,6 +1,6 @@
 //! Fields of random numbers.
 
-use super::{Field, Site, Sites};
+use super::{Field, Site};
 use crate::math::random::Key;
 use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real};
@@ -16,8 +16,9 @@ impl Field {
 
     /// Sets each pair of reals on a site to what `pair` makes of its number there.
     pub(crate) fn fill_with_draws(&mut self, pair: impl Fn(Site, Int) -> [Real; 2]) -> Result<()> {
-        let (lattice, sites, components) =
-            (self.lattice().clone(), self.sites(), self.components());
+        let lattice = self.lattice().clone();
+        let parity = self.parity();
+        let components = self.components();
         let mut kernel = lattice.kernel("noise");
         let (to, pairs) = (kernel.overwrite(self), components.div_ceil(2) as u32);
         let body = |x: Site| {
@@ -26,10 +27,6 @@ impl Field {
                 to.layer(layer).store_from(x, 0, &reals[..components]);
             });
         };
-        match sites {
-            Sites::Only(parity) => kernel.run_on(parity, body),
-            Sites::All { .. } => kernel.run(body),
-        }
-        .map(drop)
+        kernel.run_on_sites(parity, body).map(drop)
     }
 }

@@ -18,7 +18,7 @@ pub struct Cells {
     /// `[row][slice][cell]`. The first rows hold the indices of the sites. Three more count the cell
     /// along x, y and z: from [`CELL`] on, and each after the last of the axis before.
     pub table: Buffer,
-    /// Those of one slice of this rank.
+    /// The cells in one slice of this rank.
     pub each: usize,
 }
 

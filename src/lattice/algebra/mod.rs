@@ -15,8 +15,8 @@ use crate::runtime::{Buffer, Precision, Result, Stream};
 impl Column for Field {
     fn format(&self) -> ColumnFormat {
         assert_ne!(self.encoding(), Encoding::Fixed, "links are no column");
-        let (sites, run_stride) =
-            (self.lattice().half_volume(), self.lattice().map().parity_stride());
+        let sites = self.lattice().half_volume();
+        let run_stride = self.lattice().map().parity_stride();
         let (precision, reals) = (self.precision(), self.components());
         let (runs, sites) = match self.sites() {
             Sites::All { .. } => (2, sites),

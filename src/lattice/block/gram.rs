@@ -10,7 +10,7 @@ use num_complex::Complex64;
 
 use super::{Block, Domain};
 use crate::lattice::slices::CELL;
-use crate::lattice::{Field, Lattice, Site};
+use crate::lattice::{Field, Lattice};
 use crate::math::dense::Dense;
 use crate::runtime::trace::{Arrays, Complex, Int, Kernel, Real, Value, divide, number, repeat};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
@@ -21,9 +21,6 @@ const TILE: [usize; 2] = [4, 3];
 /// The fields of either side that one launch takes.
 pub(super) const PANEL: usize = 24;
 
-/// The fields whose norms one launch takes.
-const NORMS_AT_ONCE: usize = 6;
-
 /// The neighbouring threads that share a tile, and take neighbouring cells.
 const LANES: usize = 32;
 
@@ -31,31 +28,15 @@ const LANES: usize = 32;
 type Sum = [Real; 4];
 type Tile = [[Sum; TILE[1]]; TILE[0]];
 
-impl Block {
-    /// The norm of each column on each domain, as `[domain][column]`. Collective.
-    pub fn norms(&self, domain: Domain) -> Result<Vec<Vec<f64>>> {
-        let mut squares = vec![vec![0.0; self.len()]; domain.count(self.lattice())];
-        for part in &self.0 {
-            for (n, fields) in part.chunks(NORMS_AT_ONCE).enumerate() {
-                add_squares(&mut squares, n * NORMS_AT_ONCE, fields, domain)?;
-            }
-        }
-        squares.iter_mut().flatten().for_each(|square| *square = square.sqrt());
-        Ok(squares)
-    }
+/// A tile's sums over one cell, before they are rounded.
+type Products = [[Complex; TILE[1]]; TILE[0]];
 
+impl Block {
     /// `self`† `other` on each domain. A column that is not finite there gives NaN. Collective.
     pub fn gram(&self, other: &Self, domain: Domain) -> Result<Vec<Dense>> {
         let lattice = self.lattice();
-        let scales = |block: &Self| -> Result<Vec<Vec<f64>>> {
-            Ok(block
-                .norms(domain)?
-                .iter()
-                .map(|norms| norms.iter().copied().map(scale).collect())
-                .collect())
-        };
-        let left = scales(self)?;
-        let right = if std::ptr::eq(self, other) { left.clone() } else { scales(other)? };
+        let left = self.scales(domain)?;
+        let right = if std::ptr::eq(self, other) { left.clone() } else { other.scales(domain)? };
         let mut grams = vec![Dense::zeros(self.len(), other.len()); left.len()];
         // The cells of a domain, each with half of a low unit, must stay below 2⁵².
         let layers = self.0[0][0].layers();
@@ -66,13 +47,7 @@ impl Block {
         for top in (0..self.len()).step_by(PANEL) {
             for first in (0..other.len()).step_by(PANEL) {
                 let shape = [PANEL.min(self.len() - top), PANEL.min(other.len() - first)];
-                let mut own_scales = Vec::new();
-                for d in domain.own(lattice) {
-                    own_scales.extend((top..top + PANEL).map(|i| left[d].get(i).unwrap_or(&0.0)));
-                    own_scales
-                        .extend((first..first + PANEL).map(|j| right[d].get(j).unwrap_or(&0.0)));
-                }
-                let scales = Buffer::with::<f64>(lattice.device(), &own_scales)?;
+                let scales = own_scales(lattice, domain, [(&left[..], top), (&right[..], first)])?;
                 let panel = Panel { lattice, domain, shape, scales, low_unit };
                 let mut sums = vec![[0; 4]; grams.len() * shape[0] * shape[1]];
                 for (a, b) in self.0.iter().zip(&other.0) {
@@ -93,9 +68,31 @@ impl Block {
         }
         Ok(grams)
     }
+
+    /// The [`scale`] of each column on each domain, as `[domain][column]`. Collective.
+    fn scales(&self, domain: Domain) -> Result<Vec<Vec<f64>>> {
+        let mut table = self.norms(domain)?;
+        table.iter_mut().flatten().for_each(|norm| *norm = scale(*norm));
+        Ok(table)
+    }
 }
 
-/// The threads that share the cells of each of a rank's `domains`, which have these `sites` in all.
+/// [`Panel::scales`], given the scales of all columns of each side and the first that the panel has.
+fn own_scales(
+    lattice: &Lattice,
+    domain: Domain,
+    sides: [(&[Vec<f64>], usize); 2],
+) -> Result<Buffer> {
+    let mut table: Vec<f64> = Vec::new();
+    for d in domain.own(lattice) {
+        for (scales, first) in sides {
+            table.extend((first..first + PANEL).map(|n| scales[d].get(n).unwrap_or(&0.0)));
+        }
+    }
+    Buffer::with(lattice.device(), &table)
+}
+
+/// The *strands*: threads that share the cells of each of a rank's `domains`, which have these `sites` in all.
 fn strands(sites: usize, domains: usize, on_gpu: bool) -> usize {
     let enough = if on_gpu { 2048 } else { 128 };
     (enough / domains).clamp(1, sites / CELL / domains).next_multiple_of(LANES)
@@ -109,38 +106,18 @@ pub(super) fn scratch_bytes(columns: usize, sites: usize, domains: usize, on_gpu
 
 /// The power of two that brings a norm just below 2²⁵.
 fn scale(norm: f64) -> f64 {
+    // Smaller norms count as 2⁻⁴⁸⁰, so that the product of two scales is finite.
     let exponent = ((norm.to_bits() >> 52) as i64 - 1023).max(-480);
     if norm.is_finite() { f64::from_bits(((24 - exponent + 1023) as u64) << 52) } else { f64::NAN }
 }
 
-/// Adds the squares of some fields on each domain to those of the columns from `first` on.
-fn add_squares(
-    squares: &mut [Vec<f64>],
-    first: usize,
-    fields: &[Field],
-    domain: Domain,
-) -> Result<()> {
-    let mut kernel = fields[0].lattice().kernel("column_norms");
-    let from = kernel.read_each(fields.iter().cycle().take(NORMS_AT_ONCE));
-    let sums = kernel.reductions(squares.len() * NORMS_AT_ONCE);
-    let body = |x: Site| {
-        let slice = x.coordinates()[3] * number(usize::from(domain == Domain::Slice));
-        repeat(NORMS_AT_ONCE as u32, (), |n, ()| {
-            from.at(n).each_layer(|layer| {
-                let reals = from.at(n).layer(layer).load_reals(x, 0..fields[0].components());
-                let square = reals.into_iter().fold(Real::zero(), |sum, x| x.mul_add(x, sum));
-                sums.add(slice * NORMS_AT_ONCE as u32 + n, square);
-            });
-        });
-    };
-    let totals = match fields[0].parity() {
-        Some(parity) => kernel.run_on(parity, body)?,
-        None => kernel.run(body)?,
-    };
-    for (d, squares) in squares.iter_mut().enumerate() {
-        (0..fields.len()).for_each(|n| squares[first + n] += totals.sum(d * NORMS_AT_ONCE + n));
-    }
-    Ok(())
+/// `sum` plus a scaled `term`, of which the low integer counts fractions of 1 / `low_unit`.
+fn add_rounded(sum: Sum, term: Complex, low_unit: Real) -> Sum {
+    let [re, im] = [term.re, term.im].map(|part| {
+        let high = part.round();
+        [high, ((part - high) * low_unit).round()]
+    });
+    from_fn(|k| sum[k] + [re, im][k / 2][k % 2])
 }
 
 /// The products of up to [`PANEL`] columns with as many.
@@ -212,44 +189,37 @@ impl Panel<'_> {
             let scale = |n: Int| scales.load::<Real>(domain * (2 * PANEL) as u32 + n, 0);
             let low_unit = Real::parameter(self.low_unit);
 
+            // The item of site number `k` of those that the fields have in the cell at this place.
+            let item_of = |place: Int, k: Int| {
+                // Within one parity, the steps along x and y and the slice decide that along z.
+                let site = model.parity().map_or(k, |parity| {
+                    let steps = k + (k >> 1) + place / number(cells.each) + number(parity as usize);
+                    k + (steps & 1) * 4
+                });
+                table.load_int(site * number(all_cells) + place, 0) + number(layer * indices.len())
+                    - number(indices.start)
+            };
+            let add_site = |terms: Products, item: Int| {
+                (0..model.components()).step_by(2).fold(terms, |terms, first| {
+                    let a = rows.map(|i| left.member(i).load::<Complex>(item, first).conj());
+                    let b = columns.map(|j| right.member(j).load::<Complex>(item, first));
+                    from_fn(|i| from_fn(|j| terms[i][j].plus_dot([(a[i], b[j])])))
+                })
+            };
+
             let sums = repeat(each.div_ceil(strands) as u32, Tile::zero(), |round, sums| {
                 // A strand that has run out of cells takes the first again, with the weight 0.
                 let cell = round * number(strands) + strand;
                 let is_there = cell.less(number(each));
                 let place = domain * number(each) + is_there.select(cell, 0.into());
                 let sites = if model.parity().is_some() { CELL / 2 } else { CELL };
-                let terms = repeat(
-                    sites as u32,
-                    Value::zero(),
-                    |k, terms: [[Complex; TILE[1]]; TILE[0]]| {
-                        // Within one parity, the steps along x and y and the slice decide that along z.
-                        let site = model.parity().map_or(k, |parity| {
-                            let steps =
-                                k + (k >> 1) + place / number(cells.each) + number(parity as usize);
-                            k + (steps & 1) * 4
-                        });
-                        let item = table.load_int(site * number(all_cells) + place, 0)
-                            + number(layer * indices.len())
-                            - number(indices.start);
-                        (0..model.components()).step_by(2).fold(terms, |terms, first| {
-                            let a =
-                                rows.map(|i| left.member(i).load::<Complex>(item, first).conj());
-                            let b = columns.map(|j| right.member(j).load::<Complex>(item, first));
-                            from_fn(|i| from_fn(|j| terms[i][j].plus_dot([(a[i], b[j])])))
-                        })
-                    },
-                );
+                let terms = repeat(sites as u32, Products::zero(), |k, terms| {
+                    add_site(terms, item_of(place, k))
+                });
                 let a = rows.map(|i| is_there.select(scale(i), 0.0.into()));
                 let b = columns.map(|j| scale(j + PANEL as u32));
                 from_fn(|i| {
-                    from_fn(|j| {
-                        let term = terms[i][j] * (a[i] * b[j]);
-                        let [re, im] = [term.re, term.im].map(|part| {
-                            let high = part.round();
-                            [high, ((part - high) * low_unit).round()]
-                        });
-                        from_fn(|k| sums[i][j][k] + [re, im][k / 2][k % 2])
-                    })
+                    from_fn(|j| add_rounded(sums[i][j], terms[i][j] * (a[i] * b[j]), low_unit))
                 })
             });
             to.store(thread, 0, &sums.reals());

@@ -5,6 +5,7 @@
 
 mod gram;
 mod mixing;
+mod norms;
 #[cfg(test)]
 mod tests;
 
@@ -32,7 +33,7 @@ impl Domain {
         if self == Self::Slice { lattice.geometry().size()[3] } else { 1 }
     }
 
-    /// Those on which this rank has sites.
+    /// The domains on which this rank has sites.
     fn own(self, lattice: &Lattice) -> Range<usize> {
         let (first, slices) = (lattice.geometry().origin()[3], lattice.geometry().local()[3]);
         if self == Self::Slice { first..first + slices } else { 0..1 }
@@ -102,13 +103,10 @@ impl Block {
         local: [usize; 4],
         on_gpu: bool,
     ) -> usize {
-        let (sites, domains) =
-            (local.iter().product(), if domain == Domain::Slice { local[3] } else { 1 });
-        gram::scratch_bytes(columns, sites, domains, on_gpu).max(mixing::scratch_bytes(
-            columns,
-            sites / parts,
-            reals,
-        ))
+        let sites = local.iter().product();
+        let domains = if domain == Domain::Slice { local[3] } else { 1 };
+        let of_gram = gram::scratch_bytes(columns, sites, domains, on_gpu);
+        of_gram.max(mixing::scratch_bytes(columns, sites / parts, reals))
     }
 
     pub fn len(&self) -> usize {

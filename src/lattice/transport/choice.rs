@@ -11,7 +11,7 @@ use crate::runtime::{Device, Stream, lock};
 pub struct Survey {
     /// Within a node. `None` if no node has two ranks.
     pub ipc: Option<Result<(), String>>,
-    /// Whether `auto` takes `mpi` between nodes.
+    /// `Ok` if `auto` takes `mpi` between nodes, and else why not.
     pub mpi: Result<(), String>,
 }
 

@@ -77,8 +77,9 @@ impl Peers {
             outbox.offset = outbox.half - outbox.offset;
             // SAFETY: the half is large enough, and its reader has finished with it.
             unsafe { stream.copy(outbox.memory.address + outbox.offset, shift.send, shift.bytes)? };
-            Ok([Token { process: *PROCESS, signal, outbox: outbox.memory, offset: outbox.offset };
-                2])
+            let token =
+                Token { process: *PROCESS, signal, outbox: outbox.memory, offset: outbox.offset };
+            Ok([token; 2])
         };
         let tokens = shifts.iter().map(post).collect::<Result<_>>()?;
         stream.raise(&signal).map(|()| tokens)

@@ -16,7 +16,6 @@ use std::fmt;
 use std::sync::Mutex;
 
 use self::ipc::Peers;
-use super::halo::exchange;
 use super::{AXES, Geometry, Lattice, Shift};
 use crate::runtime::{Result, lock};
 
@@ -118,7 +117,7 @@ impl Transports {
                 stream.synchronize()?;
             }
             let messages = [&ipc::messages(&shared, &mut tokens)[..], &on_host, &direct].concat();
-            exchange(lattice.geometry(), lattice.comm(), &messages, &mut || ());
+            lattice.exchange(&messages, &mut || ());
             peers.pull(stream, &shared, &tokens)?;
             staged::upload(stream, &on_host, &staged)
         })

@@ -3,12 +3,10 @@
 //! In a trial each rank passes its number to both neighbours. Everything here is collective, and
 //! all ranks get the same answer.
 
-use std::slice::{from_raw_parts, from_raw_parts_mut};
-
 use super::ipc::{self, Peers};
 use super::tripwire::host_touches;
-use crate::comm::{Communicator, Incoming, Outgoing, agree};
-use crate::lattice::{AXES, Geometry, Shift};
+use crate::comm::{Communicator, agree};
+use crate::lattice::{AXES, Geometry, Shift, halo};
 use crate::runtime::driver::{Allocation, Space};
 use crate::runtime::{Error, Stream};
 
@@ -143,25 +141,11 @@ impl<'a> Ring<'a> {
     }
 
     /// # Safety
-    /// Nothing else uses the ranges, and those that receive overlap no other.
+    /// As for [`halo::exchange`].
     unsafe fn exchange(&self, neighbours: [usize; 2], shifts: &[Shift]) {
-        let mut outgoing = Vec::new();
-        let mut incoming = Vec::new();
-        for &Shift { from_forward, send, receive, bytes, .. } in shifts {
-            let tag = u16::from(from_forward);
-            let to = neighbours[usize::from(!from_forward)];
-            let from = neighbours[usize::from(from_forward)];
-            // SAFETY: the caller vouches for the ranges.
-            unsafe {
-                outgoing.push(Outgoing { to, tag, bytes: from_raw_parts(send as _, bytes) });
-                incoming.push(Incoming {
-                    from,
-                    tag,
-                    bytes: from_raw_parts_mut(receive as _, bytes),
-                });
-            }
-        }
-        self.comm.exchange(&outgoing, &mut incoming, &mut || ());
+        let neighbour = |_, forward| neighbours[usize::from(forward)];
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { halo::exchange(self.comm, neighbour, shifts, &mut || ()) }
     }
 
     fn on_all<T>(&self, result: Result<T, Error>) -> Result<T, String> {
