@@ -74,7 +74,7 @@ pub trait Communicator: Send + Sync {
         false
     }
 
-    /// Says why not, unless the library claims that `exchange` takes addresses on a GPU.
+    /// `Ok` if the library claims that `exchange` takes addresses on a GPU, and else why not.
     fn check_gpu_aware(&self) -> Result<(), String> {
         Err("MPI runs only under a launcher such as mpirun".into())
     }

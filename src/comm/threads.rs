@@ -12,16 +12,16 @@ const COLLECTIVE: u16 = u16::MAX;
 ///
 /// A rank that waits for one that has ended panics, and the first panic becomes the caller's.
 pub fn on_threads<T: Send>(ranks: usize, work: impl Fn(Comm) -> T + Sync) -> Vec<T> {
-    let state = State { letters: Vec::new(), ended: vec![false; ranks] };
-    let post = Arc::new(Post { state: Mutex::new(state), changed: Condvar::new() });
+    let state = State { in_transit: Vec::new(), ended: vec![false; ranks] };
+    let network = Arc::new(Network { state: Mutex::new(state), changed: Condvar::new() });
     let first_panic = Mutex::new(None);
     let run = |rank| {
-        let comm = Arc::new(ThreadRank { rank, size: ranks, post: post.clone() });
+        let comm = Arc::new(ThreadRank { rank, size: ranks, network: network.clone() });
         let result = catch_unwind(AssertUnwindSafe(|| work(comm)));
         let result = result.map_err(|panic| {
             first_panic.lock().unwrap().get_or_insert(panic);
         });
-        post.update(|state| state.ended[rank] = true);
+        network.update(|state| state.ended[rank] = true);
         result
     };
     let results: Vec<_> = std::thread::scope(|scope| {
@@ -37,7 +37,7 @@ pub fn on_threads<T: Send>(ranks: usize, work: impl Fn(Comm) -> T + Sync) -> Vec
     results.into_iter().map(Result::unwrap).collect()
 }
 
-struct Letter {
+struct Message {
     from: usize,
     to: usize,
     tag: u16,
@@ -46,16 +46,16 @@ struct Letter {
 
 struct State {
     /// Sent and not yet received, oldest first.
-    letters: Vec<Letter>,
+    in_transit: Vec<Message>,
     ended: Vec<bool>,
 }
 
-struct Post {
+struct Network {
     state: Mutex<State>,
     changed: Condvar,
 }
 
-impl Post {
+impl Network {
     fn update(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock().unwrap());
         self.changed.notify_all();
@@ -65,30 +65,30 @@ impl Post {
 struct ThreadRank {
     rank: usize,
     size: usize,
-    post: Arc<Post>,
+    network: Arc<Network>,
 }
 
 impl ThreadRank {
     fn send(&self, to: usize, tag: u16, bytes: &[u8]) {
         assert!(to < self.size, "there is no rank {to}");
-        let letter = Letter { from: self.rank, to, tag, bytes: bytes.to_vec() };
-        self.post.update(|state| state.letters.push(letter));
+        let message = Message { from: self.rank, to, tag, bytes: bytes.to_vec() };
+        self.network.update(|state| state.in_transit.push(message));
     }
 
     fn receive(&self, from: usize, tag: u16) -> Vec<u8> {
         assert!(from < self.size, "there is no rank {from}");
         let wanted =
-            |letter: &Letter| (letter.from, letter.to, letter.tag) == (from, self.rank, tag);
-        let mut state = self.post.state.lock().unwrap();
+            |message: &Message| (message.from, message.to, message.tag) == (from, self.rank, tag);
+        let mut state = self.network.state.lock().unwrap();
         loop {
-            if let Some(first) = state.letters.iter().position(wanted) {
-                return state.letters.remove(first).bytes;
+            if let Some(first) = state.in_transit.iter().position(wanted) {
+                return state.in_transit.remove(first).bytes;
             }
             if state.ended[from] || from == self.rank {
                 drop(state);
                 panic!("rank {} waits for a message that rank {from} will never send", self.rank);
             }
-            state = self.post.changed.wait(state).unwrap();
+            state = self.network.changed.wait(state).unwrap();
         }
     }
 

@@ -41,36 +41,52 @@ impl Approximation {
     /// # Panics
     /// Unless 10⁻¹⁰ `high` ≤ `low` < `high`, and the accuracy is 10⁻¹² or more.
     pub fn rational(self) -> Rational {
-        let ([low, high], is_root) = (self.range, self.power == 0.5);
-        let of_degree = |degree| match is_root {
-            true => Rational::zolotarev(low / high, high, degree),
-            false => Rational::interpolating(self.power, low / high, high, degree),
-        };
         let accuracy = match self.degree {
             Degree::Accuracy(accuracy) => accuracy,
-            Degree::Poles(poles) => return of_degree(poles),
+            Degree::Poles(poles) => return self.with_poles(poles),
         };
-        let is_accurate = |r: &Rational| {
-            // Zolotarev's error alternates between equal extremes, the first and the last at the ends. Others
-            // have theirs near his.
-            let last = if is_root { 1 } else { 8 * r.mu.len() + 4 };
-            let roots = (1..last).map(|n| high * dn(n as f64 / last as f64, low / high));
-            let values = [low, high].into_iter().chain(roots).map(|root| self.ratio(r, root));
-            let (a, b) = values.fold((0.0, f64::MAX), |(a, b), x| (x.max(a), x.min(b)));
-            a - b <= accuracy * (a + b) * if is_root { 1.0 } else { 0.9 }
+        // No power needs fewer poles than the square root, less one.
+        let fewest = if self.is_square_root() {
+            1
+        } else {
+            Self { power: 0.5, ..self }.rational().mu.len().max(2) - 1
         };
-        // No power is easier by more than a pole.
-        let least =
-            if is_root { 1 } else { Self { power: 0.5, ..self }.rational().mu.len().max(2) - 1 };
-        (least..=100)
-            .map(of_degree)
-            .find(is_accurate)
+        (fewest..=100)
+            .map(|poles| self.with_poles(poles))
+            .find(|rational| self.is_met_by(rational, accuracy))
             .expect("the range and the accuracy are within the limits")
+    }
+
+    fn is_square_root(self) -> bool {
+        self.power == 0.5
+    }
+
+    fn with_poles(self, poles: usize) -> Rational {
+        let [low, high] = self.range;
+        if self.is_square_root() {
+            Rational::zolotarev(low / high, high, poles)
+        } else {
+            Rational::interpolating(self.power, low / high, high, poles)
+        }
+    }
+
+    /// Whether the relative error of `r`, at its best normalisation, is within `accuracy` on the range.
+    fn is_met_by(self, r: &Rational, accuracy: f64) -> bool {
+        let [low, high] = self.range;
+        // Zolotarev's error alternates between equal extremes, the first and the last at the ends. Other powers
+        // have theirs near his, so they are sampled four times as densely, and keep a margin.
+        let (intervals, margin) =
+            if self.is_square_root() { (1, 1.0) } else { (4 * (2 * r.mu.len() + 1), 0.9) };
+        let inner = (1..intervals).map(|n| high * dn(n as f64 / intervals as f64, low / high));
+        let ratios = [low, high].into_iter().chain(inner).map(|root| self.ratio(r, root));
+        let (most, least) =
+            ratios.fold((0.0, f64::MAX), |(most, least), x| (x.max(most), x.min(least)));
+        most - least <= accuracy * (most + least) * margin
     }
 
     /// r(x) over x^−`power`, given √x.
     fn ratio(self, r: &Rational, root: f64) -> f64 {
-        (if self.power == 0.5 { root } else { root.powf(2.0 * self.power) }) * r.at(root * root)
+        (if self.is_square_root() { root } else { root.powf(2.0 * self.power) }) * r.at(root * root)
     }
 
     /// The constant that brings its rational function nearest to the power.
@@ -113,6 +129,7 @@ impl Rational {
             tails.filter(|&tail| tail < 0.0).count()
         };
         let root = |number: usize, first: usize| {
+            // Bisection in the logarithm, which 70 steps take to the last bit.
             let halve = |[low, high]: [f64; 2], _| {
                 let middle = (low * high).sqrt();
                 if zeros_above(middle, first) > number { [low, middle] } else { [middle, high] }

@@ -16,8 +16,8 @@ use crate::comm::ending::{Failure, STOPPED, set_deadline};
 /// How long a failed rank waits for the others to end by themselves.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Far longer than a short message travels.
-const ECHO: Duration = Duration::from_millis(400);
-const NAP: Duration = Duration::from_micros(200);
+const DELIVERY: Duration = Duration::from_millis(400);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 /// See [`crate::comm::Communicator::conclude`].
 pub fn conclude(ranks: &SimpleCommunicator, failure: Option<&Failure>) -> u8 {
@@ -35,7 +35,7 @@ pub fn conclude(ranks: &SimpleCommunicator, failure: Option<&Failure>) -> u8 {
             request = pending;
             match error {
                 Some(error) if start.elapsed() > PATIENCE => abort(Some(ranks), error),
-                _ => sleep(NAP),
+                _ => sleep(POLL_INTERVAL),
             }
         }
     });
@@ -48,38 +48,39 @@ pub fn conclude(ranks: &SimpleCommunicator, failure: Option<&Failure>) -> u8 {
 }
 
 /// Ends every rank. Of those that call this at about the same time, one reports its failure.
-/// Without `ranks`, which another thread may be using, this one does so unasked.
+/// Without `ranks`, which another thread may be using, this one reports without asking the others.
 pub fn abort(ranks: Option<&SimpleCommunicator>, failure: &Failure) -> ! {
     set_deadline();
     let world = SimpleCommunicator::world();
-    if ranks.is_none_or(wins_the_word) {
+    if ranks.is_none_or(is_to_report) {
         failure.on_rank(world.rank() as usize, world.size() as usize).report();
     } else {
-        // The winner ends this rank long before.
-        sleep(PATIENCE + 4 * ECHO);
+        // The rank that reports ends this rank long before.
+        sleep(PATIENCE + 4 * DELIVERY);
     }
     world.abort(failure.status.into())
 }
 
-/// A rank claims the word unless another has. Where claims cross, the lowest rank's holds.
-fn wins_the_word(ranks: &SimpleCommunicator) -> bool {
+/// Whether this rank reports for all. It claims that right by a message to every other rank, unless it
+/// has received such a claim. Where claims cross, the lowest rank's holds.
+fn is_to_report(ranks: &SimpleCommunicator) -> bool {
     let lowest_claim = |listening| {
         let (start, mut claims) = (Instant::now(), Vec::new());
         while start.elapsed() < listening {
             match ranks.any_process().immediate_matched_probe() {
                 Some((claim, _)) => claims.push(claim.matched_receive::<u8>().1.source_rank()),
-                None => sleep(NAP),
+                None => sleep(POLL_INTERVAL),
             }
         }
         claims.into_iter().min()
     };
     // Rank 0's head start keeps thousands of ranks that fail alike from all sending to all.
-    if lowest_claim(if ranks.rank() == 0 { ECHO / 10 } else { ECHO }).is_some() {
+    if lowest_claim(if ranks.rank() == 0 { DELIVERY / 10 } else { DELIVERY }).is_some() {
         return false;
     }
     for other in (0..ranks.size()).filter(|&other| other != ranks.rank()) {
         // Ranks that have not failed never receive it.
         std::mem::forget(ranks.process_at_rank(other).immediate_send(StaticScope, &0u8));
     }
-    lowest_claim(ECHO).is_none_or(|other| other > ranks.rank())
+    lowest_claim(DELIVERY).is_none_or(|other| other > ranks.rank())
 }

@@ -93,7 +93,7 @@ impl Session {
         if threading < Threading::Serialized {
             return Err(StartError::Threads { library: library_version() });
         }
-        // No message of ours can then be taken for one of the program around us.
+        // On a duplicate, no message of ours can be taken for one of the program around us.
         let world = SimpleCommunicator::world().duplicate();
         let node = world.split_shared(world.rank());
         let (rank, size) = (world.rank() as usize, world.size() as usize);
