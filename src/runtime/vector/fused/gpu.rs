@@ -52,15 +52,12 @@ fn source(program: &Program, taken: &[Option<usize>]) -> String {
     let mut stores = String::new();
     for (slot, &(precision, access)) in program.slots.iter().enumerate() {
         let precision = precision.cuda_name();
-        let register =
-            taken.iter().position(|&taken| taken == Some(slot)).map(|k| ["product", "added"][k]);
-        match access {
-            _ if register.is_some() => {
-                loads += &format!("TAKE({slot}, {}) ", register.unwrap_or_default())
-            }
-            Access::Read => loads += &format!("LOAD({slot}, {precision}, REUSED) "),
-            Access::Write => loads += &format!("LOAD({slot}, {precision}, UPDATED) "),
-            Access::Overwrite => {}
+        let register = taken.iter().position(|&taken| taken == Some(slot));
+        match (register, access) {
+            (Some(k), _) => loads += &format!("TAKE({slot}, {}) ", ["product", "added"][k]),
+            (None, Access::Read) => loads += &format!("LOAD({slot}, {precision}, REUSED) "),
+            (None, Access::Write) => loads += &format!("LOAD({slot}, {precision}, UPDATED) "),
+            (None, Access::Overwrite) => {}
         }
         if access != Access::Read {
             stores += &format!("STORE({slot}, {precision}) ");
@@ -86,7 +83,8 @@ fn source(program: &Program, taken: &[Option<usize>]) -> String {
     let steps: String = steps.collect();
     let real = if program.arithmetic() == Precision::Double { "double" } else { "float" };
     let Program { reals, sums, given, first_sum, .. } = *program;
-    let (slots, given) = (program.slots.len(), given.max(1));
+    let slots = program.slots.len();
+    let given = given.max(1);
     let (first_sum, per_column) = first_sum.map_or((0, sums), |first| (first, MAX_SUMS));
     format!(
         "{EXACT}namespace pass {{\ntypedef {real} Real;\n\

@@ -8,66 +8,29 @@
 //! its own factors and sums. Operands may differ in precision; the arithmetic is double if any of
 //! them is. A site's inner products are taken in a fixed order, and the sites are added exactly.
 
+mod column;
 mod cpu;
 mod gpu;
+mod program;
+mod recurrence;
 mod scalars;
 
 use num_complex::Complex64;
 
+pub use self::column::{Column, ColumnFormat};
 pub(crate) use self::gpu::Epilogue;
-use self::scalars::{Accumulators, MAX_SUMS, ROW};
+use self::program::{Factor, Launch, Program, Step};
+use self::scalars::{Accumulators, MAX_SUMS};
 pub(crate) use self::scalars::{MAX_REPORTS, Row, Scalar, Scalars};
 use super::Precision;
-use crate::comm::Communicator;
 use crate::runtime::cuda::Gpu;
-use crate::runtime::driver::Address;
-use crate::runtime::{Access, Buffer, Result, Stream, Totals};
+use crate::runtime::{Access, Buffer, Result, Totals};
 
 /// The most columns that a kernel takes at once.
 pub const MAX_COLUMNS: usize = 12;
 
 /// The most operands of a pass.
 pub const MAX_SLOTS: usize = 14;
-
-/// What a pass needs to know of the numbers that it works on.
-pub trait Column {
-    /// How the numbers lie in the buffer.
-    fn format(&self) -> ColumnFormat;
-
-    /// Whether the two have the same sites, on the same device and ranks.
-    fn has_sites_of(&self, other: &Self) -> bool;
-
-    /// Where the work is queued.
-    fn stream(&self) -> &Stream;
-
-    /// The ranks over which sums run, unless they are this rank's alone.
-    fn comm(&self) -> Option<&dyn Communicator>;
-
-    fn buffer(&self) -> &Buffer;
-
-    fn buffer_mut(&mut self) -> &mut Buffer;
-}
-
-/// A column's buffer, in the layout of `Layout::blocked`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ColumnFormat {
-    pub precision: Precision,
-    /// On each site.
-    pub reals: usize,
-    /// The sites lie in runs, as those of the two parities or of several layers do.
-    pub runs: usize,
-    /// In each run.
-    pub sites: usize,
-    /// The sites from the start of one run to the next: a whole number of blocks.
-    pub run_stride: usize,
-}
-
-impl ColumnFormat {
-    /// Where a run starts in the buffer.
-    fn offset(self, run: usize) -> usize {
-        run * self.run_stride * self.precision.site_bytes(self.reals)
-    }
-}
 
 /// An operand of a pass. Any may be changed; only those opened for writing are stored.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -80,48 +43,6 @@ pub struct Dot(usize);
 /// A squared norm of a pass.
 #[derive(Clone, Copy)]
 pub struct Norm2(usize);
-
-/// A real for each column.
-#[derive(Clone, Copy, Debug, Hash)]
-enum Factor {
-    /// The row of this number among those that the pass was given.
-    Given(usize),
-    /// At this place of the [`Scalars`].
-    Stored(usize),
-}
-
-#[derive(Clone, Copy, Debug, Hash)]
-enum Step {
-    /// z = (re + i im) x + y.
-    Axpy { z: usize, re: Factor, im: Factor, x: usize, y: usize },
-    /// z = factor · x + y.
-    RealAxpy { z: usize, factor: Factor, x: usize, y: usize },
-    /// z = factor · x.
-    Scale { z: usize, factor: Factor, x: usize },
-    /// The real part of x† y, and if it `is_complex`, the imaginary one as the next sum.
-    Dot { sum: usize, is_complex: bool, x: usize, y: usize },
-}
-
-/// All that decides a pass's code.
-#[derive(Default, Hash)]
-struct Program {
-    /// On each site of every operand.
-    reals: usize,
-    slots: Vec<(Precision, Access)>,
-    steps: Vec<Step>,
-    /// The rows of given factors.
-    given: usize,
-    sums: usize,
-    /// If its sums go to [`Scalars`], the number of the first of them there.
-    first_sum: Option<usize>,
-}
-
-impl Program {
-    fn arithmetic(&self) -> Precision {
-        let any_double = self.slots.iter().any(|&(precision, _)| precision == Precision::Double);
-        if any_double { Precision::Double } else { Precision::Single }
-    }
-}
 
 enum Operand<'a, C> {
     Read(&'a [C]),
@@ -147,20 +68,6 @@ pub struct Fused<'a, C> {
     program: Program,
     given: Vec<[f64; MAX_COLUMNS]>,
     scalars: Option<&'a mut Scalars>,
-}
-
-/// A pass over one run of sites, with its operands open on the device.
-struct Launch<'a> {
-    stream: &'a Stream,
-    program: &'a Program,
-    columns: usize,
-    sites: usize,
-    /// For each slot and column, where the run starts.
-    fields: Vec<[Address; MAX_COLUMNS]>,
-    given: &'a [[f64; MAX_COLUMNS]],
-    /// The rows of the [`Scalars`], if it has them, and on a GPU their accumulators.
-    scalars: Address,
-    accumulators: Option<[u64; 2]>,
 }
 
 impl<'a, C: Column> Fused<'a, C> {
@@ -231,7 +138,7 @@ impl<'a, C: Column> Fused<'a, C> {
         self.program.steps.push(Step::RealAxpy { z: z.0, factor, x: x.0, y: y.0 });
     }
 
-    /// The same for one of the pass's scalars.
+    /// z ← a x + y, with `a` one of the pass's scalars.
     pub(crate) fn axpy_with(&mut self, z: Slot, a: Scalar, x: Slot, y: Slot) {
         assert!(self.scalars.is_some(), "the pass has no scalars");
         let [re, im] = [a.index, a.index + 1].map(Factor::Stored);
@@ -274,7 +181,11 @@ impl<'a, C: Column> Fused<'a, C> {
                     all.sums[slot / per_column * MAX_SUMS + first + slot % per_column] = sum;
                 }
             }
-            _ => totals = self.model().comm().into_iter().fold(totals, Totals::over_ranks),
+            _ => {
+                if let Some(comm) = self.model().comm() {
+                    totals = totals.over_ranks(comm);
+                }
+            }
         }
         Ok(Sums { totals, per_column })
     }
@@ -397,35 +308,6 @@ impl<'a, C: Column> Fused<'a, C> {
         self.program.steps.push(Step::Dot { sum, is_complex, x: x.0, y: y.0 });
         self.program.sums += 1 + usize::from(is_complex);
         self.program.first_sum.unwrap_or(0) + sum
-    }
-}
-
-impl Launch<'_> {
-    /// # Safety
-    /// The scalars, if it has any, are open in host memory.
-    #[inline(always)]
-    unsafe fn factor(&self, factor: Factor, column: usize) -> f64 {
-        match factor {
-            Factor::Given(row) => self.given[row][column],
-            // SAFETY: the caller vouches for the rows, and a scalar's place is within one.
-            Factor::Stored(index) => unsafe {
-                *(self.scalars as *const f64).add(column * ROW + index)
-            },
-        }
-    }
-
-    /// This rank's totals.
-    ///
-    /// # Safety
-    /// The fields are open, and hold whole blocks of the sites in the program's precisions.
-    unsafe fn run(&self) -> Result<Totals> {
-        // SAFETY: the caller vouches for the fields.
-        unsafe {
-            match self.stream.device().cuda() {
-                Some(gpu) => gpu::run(gpu, self),
-                None => Ok(cpu::run(self)),
-            }
-        }
     }
 }
 
