@@ -6,6 +6,8 @@ use super::{Result, Stream};
 use crate::comm::Communicator;
 use crate::math::exact::{ExactSum, WORDS};
 
+const FOLD: &str = include_str!("../../kernels/fold.cu");
+
 /// A slot on the device: an exact sum, then a maximum.
 pub(super) const SLOT_WORDS: usize = WORDS + 1;
 
@@ -94,6 +96,13 @@ pub(crate) fn scratch_bytes(slots: usize) -> usize {
     8 * SLOT_WORDS * slots * copies_for(slots)
 }
 
+/// The `Arguments` of `kernels/fold.cu`.
+#[repr(C)]
+struct FoldArguments {
+    from: [u64; 2],
+    to: Address,
+}
+
 impl Gpu {
     /// The `Accumulators` of `kernels/exact.cuh`.
     pub(super) fn accumulators(address: Address, [slots, copies]: [usize; 2]) -> [u64; 2] {
@@ -108,15 +117,14 @@ impl Gpu {
         &self,
         stream: &Stream,
         from: Address,
-        shape: [usize; 2],
+        [slots, copies]: [usize; 2],
         to: Address,
     ) -> Result<()> {
-        let fold = self
-            .kernel("fold", &(), || format!("{EXACT}{}", include_str!("../../kernels/fold.cu")));
-        let [from, packed] = Self::accumulators(from, shape);
-        let grid = Grid::new((shape[0] * SLOT_WORDS).div_ceil(64), 64);
+        let kernel = self.kernel("fold", &(), || format!("{EXACT}{FOLD}"));
+        let arguments = FoldArguments { from: Self::accumulators(from, [slots, copies]), to };
+        let grid = Grid::new((slots * SLOT_WORDS).div_ceil(64), 64);
         // SAFETY: these are the kernel's arguments, and the caller vouches for the memory.
-        unsafe { self.launch(stream, fold, grid, &[from, packed, to as u64]) }
+        unsafe { self.launch_with(stream, kernel, grid, &arguments) }
     }
 
     /// Runs a kernel that reduces into `copies` of `slots` accumulators in the stream's scratch,

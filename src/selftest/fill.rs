@@ -3,7 +3,7 @@
 
 use super::{Bench, Row};
 use crate::deck::FillCase;
-use crate::runtime::driver::Grid;
+use crate::runtime::driver::{Address, Grid};
 use crate::runtime::{Buffer, Device, Mapping, Result, Side, Slice, Stream, View, ViewError};
 
 /// The extents of each rank, as powers of n.
@@ -65,6 +65,14 @@ pub fn fill_test(case: &FillCase, bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
+/// The `Arguments` of `kernels/raw_store.cu`.
+#[repr(C)]
+struct RawStoreArguments {
+    to: Address,
+    count: usize,
+    value: f64,
+}
+
 /// The baseline: a flat parallel store through a raw pointer.
 fn store(buffer: &mut Buffer, stream: &Stream) -> Result<()> {
     let (device, count) = (stream.device(), buffer.bytes() / 8);
@@ -80,8 +88,9 @@ fn store(buffer: &mut Buffer, stream: &Stream) -> Result<()> {
     };
     let kernel = gpu.kernel("raw_store", &(), || include_str!("../../kernels/raw_store.cu").into());
     let grid = Grid::new(count.div_ceil(512), 512);
+    let arguments = RawStoreArguments { to, count, value: TIMED_VALUE };
     // SAFETY: these are the kernel's arguments, and the buffer is open and holds `count` doubles.
-    unsafe { gpu.launch(stream, kernel, grid, &[to as u64, count as u64, TIMED_VALUE.to_bits()]) }
+    unsafe { gpu.launch_with(stream, kernel, grid, &arguments) }
 }
 
 /// A contiguous layout, with arithmetic of its own.

@@ -6,9 +6,13 @@ use crate::runtime::driver::{Address, Grid};
 use crate::runtime::workers::Workers;
 use crate::runtime::{Result, Stream};
 
+const FILL: &str = include_str!("../../../kernels/fill.cu");
+const STRIDED: &str = include_str!("../../../kernels/strided.cu");
+
 /// The elements that are worth waking a thread for.
 const GRAIN: usize = 1 << 15;
 
+/// The threads of a block on a GPU.
 const BLOCK: usize = 256;
 
 /// What is stored.
@@ -25,6 +29,64 @@ struct Loop {
     extent: usize,
     to: usize,
     from: usize,
+}
+
+impl Loop {
+    /// Makes `count` steps on the host.
+    ///
+    /// # Safety
+    /// The elements that they reach are valid, and no other thread has those of the destination.
+    #[inline]
+    unsafe fn run(self, to: *mut f64, source: Source, count: usize) {
+        // SAFETY: the caller vouches for the elements.
+        unsafe {
+            match source {
+                Source::Value(x) if self.to == 1 => {
+                    std::slice::from_raw_parts_mut(to, count).fill(x)
+                }
+                Source::Value(x) => (0..count).for_each(|i| *to.add(i * self.to) = x),
+                Source::Elements(from) if [self.to, self.from] == [1, 1] => {
+                    to.copy_from_nonoverlapping(from as *const f64, count)
+                }
+                Source::Elements(from) => {
+                    let from = from as *const f64;
+                    (0..count).for_each(|i| *to.add(i * self.to) = *from.add(i * self.from));
+                }
+            }
+        }
+    }
+}
+
+/// The `Arguments` of `kernels/fill.cu`.
+#[repr(C)]
+struct FillArguments {
+    to: Address,
+    count: usize,
+    value: f64,
+}
+
+/// The `Arguments` of `kernels/strided.cu`.
+#[repr(C)]
+struct StridedArguments {
+    to: Address,
+    /// 0 for a fill.
+    from: Address,
+    value: f64,
+    count: usize,
+    depth: usize,
+    /// 1 or 0.
+    wide: usize,
+    loops: [StridedLoop; MAX_RANK],
+}
+
+/// Its `Loop`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct StridedLoop {
+    extent: usize,
+    to: usize,
+    from: usize,
+    reciprocal: u64,
 }
 
 /// Loops over the indices of two mappings of equal extents, in the destination's order.
@@ -90,27 +152,27 @@ impl Nest {
     /// As for [`Nest::on_device`].
     unsafe fn on_gpu(&self, gpu: &Gpu, stream: &Stream, to: Address, source: Source) -> Result<()> {
         let (from, value) = match source {
-            Source::Value(value) => (0, value.to_bits()),
-            Source::Elements(from) => (from as u64, 0),
+            Source::Value(value) => (0, value),
+            Source::Elements(from) => (from, 0.0),
         };
-        let count = self.count as u64;
-        let (kernel, threads, arguments) = if self.is_flat() && from == 0 {
-            let kernel =
-                gpu.kernel("fill", &(), || include_str!("../../../kernels/fill.cu").into());
-            (kernel, self.count.div_ceil(2), vec![to as u64, count, value])
-        } else {
-            let source = || include_str!("../../../kernels/strided.cu").into();
-            let depth = self.loops.len() as u64;
-            let mut arguments = vec![to as u64, from, value, count, depth, self.wide.into()];
-            for &Loop { extent, to, from } in &self.loops {
-                arguments.extend([extent as u64, to as u64, from as u64, reciprocal(extent)]);
-            }
-            arguments.resize(6 + 4 * MAX_RANK, 0);
-            (gpu.kernel("strided", &(), source), self.count, arguments)
-        };
-        let grid = Grid::new(threads.div_ceil(BLOCK), BLOCK);
+        let count = self.count;
+        let grid = |threads: usize| Grid::new(threads.div_ceil(BLOCK), BLOCK);
+        if self.is_flat() && from == 0 {
+            let kernel = gpu.kernel("fill", &(), || FILL.into());
+            let arguments = FillArguments { to, count, value };
+            // SAFETY: the arguments are the kernel's, and the caller vouches for the elements.
+            return unsafe { gpu.launch_with(stream, kernel, grid(count.div_ceil(2)), &arguments) };
+        }
+        let mut loops = [StridedLoop::default(); MAX_RANK];
+        for (strided, &Loop { extent, to, from }) in loops.iter_mut().zip(&self.loops) {
+            *strided = StridedLoop { extent, to, from, reciprocal: reciprocal(extent) };
+        }
+        let depth = self.loops.len();
+        let arguments =
+            StridedArguments { to, from, value, count, depth, wide: self.wide.into(), loops };
+        let kernel = gpu.kernel("strided", &(), || STRIDED.into());
         // SAFETY: the arguments are the kernel's, and the caller vouches for the elements.
-        unsafe { gpu.launch(stream, kernel, grid, &arguments) }
+        unsafe { gpu.launch_with(stream, kernel, grid(count), &arguments) }
     }
 
     /// Runs the loops on CPU threads.
@@ -124,26 +186,14 @@ impl Nest {
             while next < part.end {
                 let [to_offset, from_offset] = self.offsets(next);
                 let run = (inner.extent - next % inner.extent).min(part.end - next);
-                // SAFETY: the run lies in both mappings, and no other thread has its indices.
-                unsafe {
-                    let to = (to as *mut f64).add(to_offset);
-                    match source {
-                        Source::Value(x) if inner.to == 1 => {
-                            std::slice::from_raw_parts_mut(to, run).fill(x);
-                        }
-                        Source::Value(x) => (0..run).for_each(|i| *to.add(i * inner.to) = x),
-                        Source::Elements(from) => {
-                            let from = (from as *const f64).add(from_offset);
-                            if [inner.to, inner.from] == [1, 1] {
-                                to.copy_from_nonoverlapping(from, run);
-                            } else {
-                                (0..run).for_each(|i| {
-                                    *to.add(i * inner.to) = *from.add(i * inner.from)
-                                });
-                            }
-                        }
+                let source = match source {
+                    Source::Value(_) => source,
+                    Source::Elements(from) => {
+                        Source::Elements(from + size_of::<f64>() * from_offset)
                     }
-                }
+                };
+                // SAFETY: the run lies in both mappings, and no other thread has its indices.
+                unsafe { inner.run((to as *mut f64).add(to_offset), source, run) };
                 next += run;
             }
         });
