@@ -14,10 +14,10 @@ use std::time::{Duration, Instant};
 
 use super::lock;
 
-/// A thread that waits keeps its core for so long, which spans the gap between two kernels.
+/// A thread that waits keeps its core for this long, which spans the gap between two kernels.
 const SPINNING: Duration = Duration::from_micros(4);
 
-/// It then offers the core to other threads between its looks, and after so long it sleeps.
+/// It then offers the core to other threads between its checks, and after this long it sleeps.
 const YIELDING: Duration = Duration::from_micros(200);
 
 /// What a [`Post`] holds, if not the address of a [`Loop`] that awaits its helper.

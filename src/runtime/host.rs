@@ -24,6 +24,7 @@ impl Pages {
         // Large fields are walked side by side. If all began on a huge page they would compete for
         // the same cache sets, so each starts at another offset.
         static COUNT: AtomicUsize = AtomicUsize::new(0);
+        // 67 cache lines are a page and three lines.
         let stagger = if bytes < 1 << 20 { 0 } else { 67 * 64 };
         let offset = COUNT.fetch_add(1, Ordering::Relaxed) % 16 * stagger;
         let mut map = MmapMut::map_anon(bytes.saturating_add(offset)).map_err(|cause| {
@@ -116,7 +117,8 @@ impl HostDriver {
         std::thread::scope(|scope| {
             for part in 0..parts {
                 scope.spawn(move || {
-                    self.workers.sit_with(threads * part / parts..threads * (part + 1) / parts);
+                    self.workers
+                        .move_to_cores_of(threads * part / parts..threads * (part + 1) / parts);
                     work(start(part), start(part + 1) - start(part));
                 });
             }

@@ -158,6 +158,7 @@ impl TeamKernel {
 fn slots(device: &Device, league: League, stride: usize) -> usize {
     let running = match device.cuda() {
         Some(_) if stride == 0 => MAX_BLOCKS,
+        // A multiprocessor holds up to 2048 threads, in up to 32 blocks.
         Some(gpu) => gpu.multiprocessors() * (2048 / league.team_size).min(32),
         None => device.threads(),
     };
@@ -198,6 +199,7 @@ impl<'a> GpuLeague<'a> {
         source: impl FnOnce() -> String,
     ) -> Result<Handle> {
         let League { teams, team_size, shared_words, scratch_words } = self.league;
+        // The `Arguments` of `team.cuh`, whose last array has a length of its own in each kernel.
         let head =
             [teams, shared_words, scratch_words, self.stride, self.scratch, self.addresses.len()];
         let mut arguments: Vec<_> = head.iter().chain(&self.addresses).map(|&n| n as u64).collect();
@@ -286,12 +288,11 @@ impl Launch<'_> {
         // The device's threads would run the launches of several streams in turn.
         std::thread::scope(|scope| {
             for slot in 1..self.slots {
-                std::thread::Builder::new().spawn_scoped(scope, move || run(slot)).map_err(
-                    |cause| Error::Host {
-                        what: "a thread for a team".into(),
-                        cause: cause.to_string(),
-                    },
-                )?;
+                let thread = std::thread::Builder::new().spawn_scoped(scope, move || run(slot));
+                thread.map_err(|cause| Error::Host {
+                    what: "a thread for a team".into(),
+                    cause: cause.to_string(),
+                })?;
             }
             run(0);
             Ok(())

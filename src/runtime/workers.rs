@@ -7,7 +7,17 @@ use std::sync::{Mutex, OnceLock};
 use super::crew::Crew;
 use super::{Error, Result, lock};
 
+/// For kernels and for NVRTC, which recurses deeply.
 const STACK_BYTES: usize = 16 << 20;
+
+pub fn thread_pool(threads: usize) -> Result<rayon::ThreadPool> {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
+    builder.build().map_err(|cause| no_threads(threads, cause))
+}
+
+fn no_threads(threads: usize, cause: impl std::fmt::Display) -> Error {
+    Error::Host { what: format!("{threads} threads"), cause: cause.to_string() }
+}
 
 /// Threads that split loops statically, so that a thread keeps meeting the same memory.
 pub struct Workers {
@@ -20,11 +30,9 @@ pub struct Workers {
 
 impl Workers {
     pub fn new(threads: usize) -> Result<Self> {
-        let failed = |cause: String| Error::Host { what: format!("{threads} threads"), cause };
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
-        let pool = builder.build().map_err(|cause| failed(cause.to_string()))?;
+        let pool = thread_pool(threads)?;
         let crew = Crew::new(pool.current_num_threads(), STACK_BYTES)
-            .map_err(|cause| failed(cause.to_string()))?;
+            .map_err(|cause| no_threads(threads, cause))?;
         Ok(Self { crew, pool, cores: OnceLock::new() })
     }
 
@@ -32,12 +40,12 @@ impl Workers {
     pub fn pin(&self, cores: Vec<usize>) {
         assert_eq!(cores.len(), self.count(), "each thread has a core");
         self.cores.set(cores).expect("threads are pinned once");
-        self.pool.broadcast(|thread| self.sit_with(thread.index()..thread.index() + 1));
-        self.crew.on_each_helper(&|part| self.sit_with(part..part + 1));
+        self.pool.broadcast(|thread| self.move_to_cores_of(thread.index()..thread.index() + 1));
+        self.crew.on_each_helper(&|part| self.move_to_cores_of(part..part + 1));
     }
 
     /// Moves the calling thread to the cores of these threads, if they are pinned.
-    pub fn sit_with(&self, threads: Range<usize>) {
+    pub fn move_to_cores_of(&self, threads: Range<usize>) {
         #[cfg(target_os = "linux")]
         if let Some(cores) = self.cores.get() {
             // SAFETY: a set of zeros is valid, and the call is told its size. If it fails, the
@@ -64,7 +72,7 @@ impl Workers {
         let work = Mutex::new(Some(work));
         let mut results = self.pool.broadcast(|thread| {
             let work = (thread.index() == 0).then(|| lock(&work).take())??;
-            self.sit_with(0..self.count());
+            self.move_to_cores_of(0..self.count());
             Some(work())
         });
         results.swap_remove(0).expect("the first thread does the work")
@@ -108,7 +116,7 @@ impl Workers {
 /// The pieces that a long part is cut into.
 const PIECES: usize = 64;
 
-/// The start and the end of what is left of a part, alone in their cache line.
+/// What is left of a part: its start in the upper 32 bits and its end in the lower. Alone in its cache line.
 #[repr(align(128))]
 struct Rest(AtomicU64);
 
@@ -117,8 +125,12 @@ pub struct Pieces<'a> {
     /// The items of an even share.
     pub share: usize,
     rests: &'a [Rest],
+    /// The number of this thread's part.
     own: usize,
+    /// The items of the shortest piece, unless a part has fewer left.
     size: u64,
+    /// 0 while it takes from the front of its own part, then 1 and 2 for the ends of the next and of
+    /// the previous one.
     turn: usize,
 }
 

@@ -16,6 +16,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::graph::{Work, nodes};
 use crate::runtime::driver::{Address, Driver, Export, Graph, Grid, Handle, Launcher, Mark, Space};
+use crate::runtime::workers::thread_pool;
 use crate::runtime::{DeviceOptions, Error, Result, lock};
 
 /// When this many are kept, all are forgotten. A solve uses a few.
@@ -25,12 +26,9 @@ const MOST_SEEN: usize = 4096;
 /// Work that has piled up to this length waits for its kernels.
 const MOST_HELD: usize = 4096;
 
-/// NVRTC recurses deeply.
-const STACK_BYTES: usize = 16 << 20;
-
 type Image = OnceLock<Result<Vec<u8>>>;
 
-/// Those of all dispatchers that may not be ready.
+/// The images, of all dispatchers, that may still be compiling.
 static COMPILING: Mutex<Vec<Arc<Image>>> = Mutex::new(Vec::new());
 
 /// Waits for the kernels that are being compiled, since NVRTC crashes a process that exits while it is at
@@ -78,10 +76,7 @@ impl Dispatcher {
         launcher: Arc<dyn Launcher>,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        let threads = options.threads.max(1);
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
-        let failed = |cause: String| Error::Host { what: format!("{threads} threads"), cause };
-        let compilers = builder.build().map_err(|cause| failed(cause.to_string()))?;
+        let compilers = thread_pool(options.threads.max(1))?;
         Ok(Self {
             state: Mutex::default(),
             driver,
@@ -152,7 +147,8 @@ impl Dispatcher {
             return queued.map(|()| None);
         }
         let is_whole = queued.is_ok() && state.failure.is_none() && before == Some(state.flushes);
-        let Some(graph) = is_whole.then(|| self.graph(state, stream)).transpose()?.flatten() else {
+        let graph = if is_whole { self.graph(state, stream)? } else { None };
+        let Some(graph) = graph else {
             return queued.and(self.issue_if_compiled(state)).map(|()| None);
         };
         state.held.clear();
@@ -188,7 +184,10 @@ impl Dispatcher {
     }
 
     fn issue_if_compiled(&self, state: &mut State) -> Result<()> {
-        let is_compiling = |work: &Work| matches!(work, Work::Launch { kernel, .. } if state.kernels[kernel.0].image.get().is_none());
+        let is_compiling = |work: &Work| match work {
+            Work::Launch { kernel, .. } => state.kernels[kernel.0].image.get().is_none(),
+            Work::Wait { .. } | Work::Zero { .. } => false,
+        };
         if state.held.len() < MOST_HELD && state.held.iter().any(is_compiling) {
             return Ok(());
         }
@@ -210,12 +209,8 @@ impl Dispatcher {
             unsafe {
                 match work {
                     Work::Launch { stream, kernel, grid, arguments } => {
-                        self.launcher.launch(
-                            stream,
-                            self.loaded(state, kernel)?,
-                            grid,
-                            &arguments,
-                        )?;
+                        let kernel = self.loaded(state, kernel)?;
+                        self.launcher.launch(stream, kernel, grid, &arguments)?;
                     }
                     Work::Wait { stream, other } => self.driver.wait(stream, other)?,
                     Work::Zero { stream, to, bytes } => self.driver.zero(stream, to, bytes)?,

@@ -33,17 +33,15 @@ pub fn nodes<'a>(
             }
             Work::Wait { stream, other } => {
                 let mut last = streams[place(&streams, other)?].1.clone();
-                last.extend(
-                    place(&streams, stream).map(|own| streams.remove(own).1).unwrap_or_default(),
-                );
+                if let Some(own) = place(&streams, stream) {
+                    last.extend(streams.remove(own).1);
+                }
                 last.sort_unstable();
                 last.dedup();
                 let is_implied =
                     |&node: &usize| last.iter().any(|&later| follows(&nodes, later, node));
-                streams.push((
-                    stream,
-                    last.iter().copied().filter(|node| !is_implied(node)).collect(),
-                ));
+                let needed = last.iter().copied().filter(|node| !is_implied(node)).collect();
+                streams.push((stream, needed));
             }
             Work::Zero { .. } => return None,
         }

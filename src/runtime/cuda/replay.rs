@@ -1,4 +1,4 @@
-//! Iterations that the host need not even go through.
+//! Repeating an iteration's graph without running its code on the host.
 
 use std::sync::Arc;
 

@@ -15,7 +15,7 @@ const BATCHES: usize = 3;
 pub struct Candidates<'a> {
     /// The source of each, with a label for the log.
     pub sources: Vec<(String, String)>,
-    /// What else than the sources and the card the timings depend on.
+    /// What the timings depend on, beside the sources and the card.
     pub circumstances: String,
     /// Queues the candidate of this number. Doing so again must change nothing.
     pub launch: &'a dyn Fn(usize, Handle) -> Result<()>,
@@ -58,7 +58,9 @@ impl Gpu {
                 seconds = seconds.min(stream.time(batch)? / LAUNCHES as f64);
             }
             tracing::debug!("tuning {name}: {:.1} µs with {}", 1e6 * seconds, sources[number].0);
-            best = if seconds < best.0 { (seconds, number) } else { best };
+            if seconds < best.0 {
+                best = (seconds, number);
+            }
         }
         *lock(&self.tuning) += start.elapsed();
         Ok(best.1)

@@ -68,8 +68,8 @@ struct Entry {
 struct Table {
     entries: FxHashMap<u64, Entry>,
     /// The buffers with a device copy of its own and no device view, the next victim first.
-    queue: BTreeMap<i64, u64>,
-    /// The bytes in the queue.
+    eviction_queue: BTreeMap<i64, u64>,
+    /// The bytes in that queue.
     evictable: usize,
     /// Numbers both buffers and closings.
     clock: u64,
@@ -91,7 +91,7 @@ impl Manager {
     pub fn new(queue: Arc<Queue>, capacity: Option<usize>) -> Self {
         let table = Table {
             entries: FxHashMap::default(),
-            queue: BTreeMap::new(),
+            eviction_queue: BTreeMap::new(),
             evictable: 0,
             clock: 0,
             calls: 0,
@@ -105,6 +105,7 @@ impl Manager {
         self.capacity
     }
 
+    /// Locks the table for one of the [`Manager::calls`].
     fn touch(&self) -> MutexGuard<'_, Table> {
         let mut table = lock(&self.table);
         table.calls += 1;
@@ -223,7 +224,7 @@ impl Manager {
     #[cfg(test)]
     pub(super) fn inspect(&self, id: u64) -> (State, Vec<u64>) {
         let table = lock(&self.table);
-        (table.entries[&id].state, table.queue.values().copied().collect())
+        (table.entries[&id].state, table.eviction_queue.values().copied().collect())
     }
 
     /// Checks the manager's books at a moment when no view should be open.
@@ -237,7 +238,7 @@ impl Manager {
             if entry.state != State::Host && entry.device.is_none() {
                 return Err(format!("buffer {id} is valid on the device but has no memory there"));
             }
-            let in_queue = entry.age.is_some_and(|age| table.queue.get(&age) == Some(id));
+            let in_queue = entry.age.is_some_and(|age| table.eviction_queue.get(&age) == Some(id));
             if in_queue != (entry.device.is_some() && !entry.unified) {
                 return Err(format!("the eviction queue and the table disagree on buffer {id}"));
             }
@@ -248,7 +249,7 @@ impl Manager {
         let totals = [
             ("resident bytes", table.arena.used, resident),
             ("evictable bytes", table.evictable, evictable),
-            ("queued buffers", table.queue.len(), queued),
+            ("queued buffers", table.eviction_queue.len(), queued),
         ];
         match totals.into_iter().find(|(_, total, sum)| total != sum) {
             Some((what, total, sum)) => Err(format!("{total} {what} on the books, {sum} in fact")),
@@ -298,7 +299,11 @@ impl Table {
         let entry = entries.get_mut(&id).expect("a buffer has an entry until it is dropped");
         let block = entry.device.as_mut().expect("allocated above");
         let stale = entry.state == State::Host && access != Access::Overwrite;
-        if stale || access != Access::Read { block.write_on(queue) } else { block.read_on(queue) }?;
+        if stale || access != Access::Read {
+            block.write_on(queue)?;
+        } else {
+            block.read_on(queue)?;
+        }
         match &entry.host {
             Some(host) if stale => {
                 // SAFETY: both copies hold `bytes`, and the copy ends before the host's can change.
@@ -341,7 +346,8 @@ impl Table {
     fn make_room(&mut self, bytes: usize, capacity: usize) -> Result<()> {
         let mut needed = self.arena.used.saturating_add(bytes);
         let mut victims = Vec::new();
-        let mut candidates = self.queue.values().filter(|id| self.entries[id].host_views == 0);
+        let mut candidates =
+            self.eviction_queue.values().filter(|id| self.entries[id].host_views == 0);
         while needed > capacity {
             let &id = candidates.next().ok_or(Error::Capacity { needed, capacity })?;
             needed -= self.entries[&id].bytes;
@@ -369,9 +375,11 @@ impl Table {
         self.clock += 1;
         let now = self.clock as i64;
         let entry = self.entry(id);
-        let (age, bytes) = (if entry.infrequent { -now } else { now }, entry.bytes);
+        // A negative age puts a buffer before all that are in regular use.
+        let age = if entry.infrequent { -now } else { now };
+        let bytes = entry.bytes;
         entry.age = Some(age);
-        self.queue.insert(age, id);
+        self.eviction_queue.insert(age, id);
         self.evictable += bytes;
     }
 
@@ -379,7 +387,7 @@ impl Table {
         let entry = self.entry(id);
         if let Some(age) = entry.age.take() {
             self.evictable -= entry.bytes;
-            self.queue.remove(&age);
+            self.eviction_queue.remove(&age);
         }
     }
 }

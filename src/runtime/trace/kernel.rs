@@ -26,7 +26,7 @@ pub struct Plans {
     interprets: bool,
     cpu: FxHashMap<Program, Arc<Schedule>>,
     gpu: FxHashMap<(Program, Form), Handle>,
-    /// Those of [fixed](Kernel::fix) kernels, with their parameters.
+    /// The [fixed](Kernel::fix) kernels, with their parameters.
     fixed: FxHashMap<Fixed, Arc<(Compiled, Vec<u64>)>>,
 }
 
@@ -53,7 +53,7 @@ impl Plans {
 
 /// How a GPU runs a kernel. No shape changes a result, and the CPU ignores it.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
+pub struct LaunchShape {
     /// The threads of a block, a multiple of 32.
     pub block: usize,
     /// With a number, that many blocks stride over the items; without, each item has a thread.
@@ -64,7 +64,7 @@ pub struct Shape {
     pub resident: Option<usize>,
 }
 
-impl Default for Shape {
+impl Default for LaunchShape {
     fn default() -> Self {
         Self { block: 128, blocks: None, copies: None, resident: None }
     }
@@ -74,7 +74,7 @@ impl Default for Shape {
 pub struct Kernel<'a> {
     stream: &'a Stream,
     name: &'static str,
-    pub shape: Shape,
+    pub shape: LaunchShape,
     recorder: Recorder,
     /// Each buffer, and the parameter that receives its address.
     buffers: Vec<(&'a Buffer, Access, usize)>,
@@ -91,8 +91,15 @@ impl<'a> Kernel<'a> {
             is_identifier,
             "a kernel's name holds ASCII letters, digits and _, unlike {name:?}"
         );
-        let (shape, recorder) = (Shape::default(), Recorder::new());
-        Self { stream, name, shape, recorder, buffers: Vec::new(), slots: 0, variant: None }
+        Self {
+            stream,
+            name,
+            shape: LaunchShape::default(),
+            recorder: Recorder::new(),
+            buffers: Vec::new(),
+            slots: 0,
+            variant: None,
+        }
     }
 
     pub fn read(&mut self, buffer: &'a Buffer, layout: Layout, items: usize) -> Array {
@@ -225,7 +232,7 @@ impl<'a> Kernel<'a> {
     fn compile(&self, program: Program, parameters: &[u64], threads: usize) -> Compiled {
         let device = self.stream.device();
         if let Some(gpu) = device.cuda() {
-            let Shape { block, blocks, resident, .. } = self.shape;
+            let LaunchShape { block, blocks, resident, .. } = self.shape;
             let takes_maxima = program.ops.iter().any(|op| op.code == Code::Maximum);
             let key = (program, Form { block, resident, striding: blocks.is_some() });
             let compile = |key: &(Program, Form)| {
@@ -277,7 +284,7 @@ impl<'a> Kernel<'a> {
             Compiled::Gpu { kernel, takes_maxima } => (kernel, takes_maxima),
         };
         let gpu = device.cuda().expect("the kernel was compiled for it");
-        let Shape { block, blocks, copies, .. } = self.shape;
+        let LaunchShape { block, blocks, copies, .. } = self.shape;
         let blocks = threads.div_ceil(block).min(blocks.unwrap_or(usize::MAX));
         let copies = copies.unwrap_or(copies_for(self.slots)).min(blocks).max(1);
         let mut totals = gpu.reduce(self.stream, self.slots, copies, |[address, shape]| {

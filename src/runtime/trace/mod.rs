@@ -30,7 +30,7 @@ pub(crate) use access::{Array, Arrays};
 pub use complex::Complex;
 pub use control::{State, Value, repeat, repeat_until};
 pub(super) use kernel::Plans;
-pub(crate) use kernel::{Kernel, Shape};
+pub(crate) use kernel::{Kernel, LaunchShape};
 pub(crate) use program::Id;
 pub(super) use routine::Routine;
 pub use scalar::{Flag, Int, Real};

@@ -78,8 +78,14 @@ fn type_name(kind: Kind) -> &'static str {
 
 impl<'a> Printer<'a> {
     fn new(program: &'a Program, striding: bool) -> Self {
-        let (constants, (sums, maxima)) = (program.constants(), Default::default());
-        Self { program, used: program.live().1, constants, striding, sums, maxima }
+        Self {
+            program,
+            used: program.live().1,
+            constants: program.constants(),
+            striding,
+            sums: BTreeSet::new(),
+            maxima: BTreeSet::new(),
+        }
     }
 
     fn invariants_and_body(&mut self) -> (String, String) {

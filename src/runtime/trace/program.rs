@@ -117,7 +117,7 @@ pub enum Code {
     Variable(Kind),
     /// Variable and new value.
     Assign(Kind),
-    /// Runs to the matching `End` as often as its input says; the output counts from 0.
+    /// Runs to the matching `End` this many times; the output counts from 0.
     Loop(u32),
     /// Leaves the innermost loop, at the earliest when this thread's flag is set.
     ExitIf,

@@ -38,9 +38,9 @@ pub struct Schedule {
     pub takes_maxima: bool,
     /// Roughly the operations that one thread does.
     pub cost: usize,
-    /// That of the steps that are runs.
+    /// The code of the steps that are runs.
     pub machine_code: Option<MachineCode>,
-    /// Those of each run, with their places in registers.
+    /// The transfers of each run, with their places in registers.
     pub transfers: Vec<Vec<Transfer>>,
 }
 
@@ -74,14 +74,12 @@ impl Schedule {
     fn of(program: &Program, statements: &[Statement], kinds: &[Kind]) -> (Self, Vec<usize>) {
         let (invariants, statements): (Vec<&Statement>, Vec<&Statement>) =
             statements.iter().partition(|statement| statement.code.is_invariant());
-        let mut register_of = vec![DISCARD; kinds.len()];
-        let mut register_count = DISCARD + 1;
-        let mut fill_once = |statement: &&Statement| {
-            register_of[statement.outputs[0]] = register_count;
-            register_count += 1;
-            (register_count - 1, kinds[statement.outputs[0]], statement.code)
+        let mut file = RegisterFile::new(kinds.len());
+        let fill_once = |statement: &Statement| {
+            let value = statement.outputs[0];
+            (file.assign(value), kinds[value], statement.code)
         };
-        let invariants = invariants.iter().map(&mut fill_once).collect();
+        let invariants = invariants.into_iter().map(fill_once).collect();
 
         let (links, constants) = (loop_links(&statements), program.constants());
         let last_uses = last_uses(kinds.len(), &statements, &links);
@@ -89,24 +87,20 @@ impl Schedule {
         for (value, position) in last_uses.iter().enumerate() {
             position.iter().for_each(|&position| expiring[position].push(value));
         }
-        let (mut steps, mut registers, mut free) = (Vec::new(), Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut registers = Vec::new();
         let mut binned = Vec::new();
         let thread = statements.iter().find(|s| s.code == Code::Thread).map(|s| s.outputs[0]);
         for (position, &Statement { code, inputs, outputs }) in statements.iter().enumerate() {
             let start = registers.len();
-            let in_register =
-                |id: &Id| Id::new(register_of[id.index()]).negated_if(id.is_negated());
+            let in_register = |id: &Id| Id::new(file.of[id.index()]).negated_if(id.is_negated());
             registers.extend(inputs.iter().map(in_register));
             for &value in outputs {
-                if last_uses[value].is_some() {
-                    register_of[value] = free.pop().unwrap_or_else(|| {
-                        register_count += 1;
-                        register_count - 1
-                    });
-                }
-                registers.push(Id::new(register_of[value]));
+                let register =
+                    if last_uses[value].is_some() { file.assign(value) } else { file.of[value] };
+                registers.push(Id::new(register));
             }
-            free.extend(expiring[position].iter().map(|&value| register_of[value]));
+            expiring[position].iter().for_each(|&value| file.release(value));
             let mut link = links[position];
             if *code == Code::Sum
                 && let Some(&slot) = constants.get(&inputs[0].index())
@@ -129,13 +123,39 @@ impl Schedule {
             operands: program.operands.clone(),
             steps,
             registers,
-            register_count,
+            register_count: file.count,
             invariants,
             binned,
             machine_code: None,
             transfers: Vec::new(),
         };
-        (schedule, register_of)
+        (schedule, file.of)
+    }
+}
+
+/// Deals out the interpreter's registers.
+struct RegisterFile {
+    /// The register of each value.
+    of: Vec<usize>,
+    count: usize,
+    free: Vec<usize>,
+}
+
+impl RegisterFile {
+    fn new(values: usize) -> Self {
+        Self { of: vec![DISCARD; values], count: DISCARD + 1, free: Vec::new() }
+    }
+
+    /// Gives a value the register that was released last, or else a new one.
+    fn assign(&mut self, value: usize) -> usize {
+        let register = self.free.pop().unwrap_or(self.count);
+        self.count = self.count.max(register + 1);
+        self.of[value] = register;
+        register
+    }
+
+    fn release(&mut self, value: usize) {
+        self.free.push(self.of[value]);
     }
 }
 

@@ -153,7 +153,7 @@ fn reductions_are_exact_in_every_shape() {
         let (input, stream) = (Buffer::with(&device, &x).unwrap(), device.stream());
         for (blocks, copies) in [(None, None), (Some(3), Some(1))] {
             let mut kernel = Kernel::new(&stream, "reduce");
-            kernel.shape = Shape { block: 64, blocks, copies, resident: None };
+            kernel.shape = LaunchShape { block: 64, blocks, copies, resident: None };
             let (from, totals) = (kernel.read(&input, FLAT, x.len()), kernel.reductions(6));
             let body = |i: Int| {
                 let x: Real = from.load(i, 0);

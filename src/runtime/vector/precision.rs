@@ -160,7 +160,7 @@ impl<T: Element, const N: usize> Block<T, N> {
             partial[i % 4] = from[i].abs().max(partial[i % 4]);
         }
         let largest = partial[0].max(partial[1]).max(partial[2].max(partial[3]));
-        // Veltkamp's split leaves the factor 22 bits, as on the GPU.
+        // Veltkamp's split leaves the factor 22 bits, as on the GPU: by 2² + 1 of 24 bits, or 2³¹ + 1 of 53.
         let exact = largest * V::splat(1.0 / FIXED_ONE);
         let split = exact * V::splat(if single { 5.0 } else { 2_147_483_649.0 });
         let factor = split - (split - exact);

@@ -115,7 +115,8 @@ pub(super) fn squares(pairs: &[[&Vector; 2]], mask: Option<&Vector>) -> Result<T
 }
 
 fn largest(magnitudes: Totals) -> f64 {
-    Some(magnitudes.maximum(0)).filter(|&x| x != f64::NEG_INFINITY).unwrap_or(0.0)
+    let maximum = magnitudes.maximum(0);
+    if maximum == f64::NEG_INFINITY { 0.0 } else { maximum }
 }
 
 fn least_quotient(quotients: Totals) -> f64 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Vector, require};
 use crate::comm::Ranks;
-use crate::runtime::trace::Shape;
+use crate::runtime::trace::LaunchShape;
 use crate::runtime::{Device, Memory, Result, Stream, Totals};
 
 /// The most elements on one rank: a kernel's indices have 32 bits.
@@ -47,8 +47,12 @@ pub struct VectorOptions {
 
 impl Default for VectorOptions {
     fn default() -> Self {
-        let (policy, threads_per_block, memory) = Default::default();
-        Self { policy, threads_per_block, memory, fused: true }
+        Self {
+            policy: Policy::Default,
+            threads_per_block: None,
+            memory: Memory::Separate,
+            fused: true,
+        }
     }
 }
 
@@ -167,7 +171,7 @@ impl VectorSpace {
         }
     }
 
-    pub(super) fn shape(&self, reduces: bool) -> Shape {
+    pub(super) fn shape(&self, reduces: bool) -> LaunchShape {
         let VectorOptions { policy, threads_per_block, .. } = *self.options();
         let block = threads_per_block.unwrap_or(if reduces { 256 } else { 512 });
         let multiprocessors = self.device().cuda().map_or(1, |gpu| gpu.multiprocessors());
@@ -179,6 +183,6 @@ impl VectorSpace {
             Policy::OwnStream => (Some(grid), Some(1)),
             Policy::BlockPartials => (Some(grid), Some(grid)),
         };
-        Shape { block, blocks, copies, resident: None }
+        LaunchShape { block, blocks, copies, resident: None }
     }
 }

@@ -40,7 +40,7 @@ pub unsafe fn own_items<V: Lanes<Scalar = f64>>(
 /// A load or, with `STORES`, a store. Panics if a member or an item is out of bounds.
 ///
 /// Whoever runs it vouches that the operand's addresses are valid for its length.
-pub struct Transfer<'a, const STORES: bool> {
+pub struct LoadOrStore<'a, const STORES: bool> {
     pub registers: Registers<'a>,
     pub operand: &'a Operand,
     pub parameters: &'a [u64],
@@ -52,7 +52,7 @@ pub struct Transfer<'a, const STORES: bool> {
     pub active: usize,
 }
 
-impl<const STORES: bool> Vectorised for &Transfer<'_, STORES> {
+impl<const STORES: bool> Vectorised for &LoadOrStore<'_, STORES> {
     type Output = ();
 
     #[inline(always)]
@@ -136,7 +136,7 @@ impl<'a> Places<'a> {
     }
 }
 
-impl<const STORES: bool> Transfer<'_, STORES> {
+impl<const STORES: bool> LoadOrStore<'_, STORES> {
     #[inline(always)]
     fn places(&self) -> Places<'_> {
         Places::checked(self.registers, self.operand, self.parameters, [self.ids[0], self.ids[1]])

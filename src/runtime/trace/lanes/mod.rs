@@ -9,7 +9,7 @@ mod runs;
 
 use std::ops::Range;
 
-use memory::{Transfer, own_items};
+use memory::{LoadOrStore, own_items};
 use registers::{BATCH, ComplexDot, Philox, Register, Registers};
 use runs::{Call, Scratch};
 
@@ -35,6 +35,7 @@ pub unsafe fn run(
     threads: usize,
     slots: usize,
 ) -> Totals {
+    // A thread is woken for about 4096 steps on whole batches.
     let grain = (4096 / schedule.cost.max(1)).max(1);
     Totals::merged(device.workers().split(threads.div_ceil(BATCH), grain, &|batches| {
         let threads = batches.start * BATCH..threads.min(batches.end * BATCH);
@@ -217,7 +218,7 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                 Code::Load { operand, first } | Code::Store { operand, first } => {
                     let (registers, operand, ids) = (r, &operands[operand], &ids[start..end]);
                     if o.is_empty() {
-                        S::apart(&Transfer::<true> {
+                        S::apart(&LoadOrStore::<true> {
                             registers,
                             operand,
                             parameters,
@@ -226,7 +227,7 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                             active,
                         });
                     } else {
-                        S::apart(&Transfer::<false> {
+                        S::apart(&LoadOrStore::<false> {
                             registers,
                             operand,
                             parameters,
@@ -279,6 +280,7 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
     }
 }
 
+/// Raises each lane's slot to its candidate. Mostly all lanes have one slot.
 #[inline(always)]
 fn raise(maxima: &mut [u64], slots: [u32; BATCH], candidates: [f64; BATCH]) {
     let (mut highest, mut spread) = (0, 0);
@@ -286,8 +288,13 @@ fn raise(maxima: &mut [u64], slots: [u32; BATCH], candidates: [f64; BATCH]) {
         highest = ordered(candidates[lane]).max(highest);
         spread |= slots[lane] ^ slots[0];
     }
-    for lane in 0..if spread == 0 { 1 } else { BATCH } {
+    if spread == 0 {
+        let maximum = &mut maxima[slots[0] as usize];
+        *maximum = highest.max(*maximum);
+        return;
+    }
+    for lane in 0..BATCH {
         let maximum = &mut maxima[slots[lane] as usize];
-        *maximum = if spread == 0 { highest } else { ordered(candidates[lane]) }.max(*maximum);
+        *maximum = ordered(candidates[lane]).max(*maximum);
     }
 }
