@@ -106,6 +106,6 @@ impl Bench {
             });
             Ok(())
         })?;
-        Ok((24 * length, seconds))
+        Ok((arrays.len() * size_of::<f64>() * length, seconds))
     }
 }

@@ -25,6 +25,7 @@ struct Workload {
 }
 
 impl Workload {
+    /// One access to a random field: by a vector operation, on the host, or by a kernel. A write adds `z`.
     fn step(&mut self, bits: u64, z: f64) -> Result<()> {
         let k = (bits >> 32) as usize % self.fields.len();
         let ((a, shadow), writes) = (&mut self.fields[k], bits & 1 == 1);

@@ -28,7 +28,8 @@ pub fn fill_test(case: &FillCase, bench: &Bench) -> Result<Vec<Row>> {
     let (device, stream, count) = (&bench.device, bench.device.stream(), case.n.pow(8));
     let mut rows = Vec::new();
     for (powers, left) in POWERS.into_iter().flat_map(|powers| [(powers, true), (powers, false)]) {
-        let shape = |n: usize| Shape { extents: powers.iter().map(|&p| n.pow(p)).collect(), left };
+        let shape =
+            |n: usize| Contiguous { extents: powers.iter().map(|&p| n.pow(p)).collect(), left };
         let evictions = device.traffic().evictions;
 
         let mut raw = Buffer::new(device, 8 * count);
@@ -94,12 +95,12 @@ fn store(buffer: &mut Buffer, stream: &Stream) -> Result<()> {
 }
 
 /// A contiguous layout, with arithmetic of its own.
-struct Shape {
+struct Contiguous {
     extents: Vec<usize>,
     left: bool,
 }
 
-impl Shape {
+impl Contiguous {
     fn view(&self, device: &Device, side: Side) -> View {
         let mapping = if self.left { Mapping::left } else { Mapping::right }(&self.extents);
         View::new(device, side, mapping.expect("the deck limits n"))

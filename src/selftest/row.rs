@@ -42,7 +42,8 @@ impl Row {
 
     /// Records the error, and passes if it is within the tolerance.
     pub fn judge(&mut self, error: f64, tolerance: f64) {
-        (self.error, self.passed) = (error, error <= tolerance);
+        self.error = error;
+        self.passed = error <= tolerance;
     }
 
     /// Records the time of a call that moves `bytes` on all ranks together, beside the machine's
@@ -60,7 +61,8 @@ impl Row {
         let mut evictions = [self.evictions as i64];
         comm.max(&mut worst);
         comm.sum(&mut evictions);
-        (self.passed, self.error) = (worst[0] == 0, f64::from_bits(worst[1] as u64));
+        self.passed = worst[0] == 0;
+        self.error = f64::from_bits(worst[1] as u64);
         self.evictions = evictions[0] as u64;
     }
 

@@ -14,7 +14,7 @@ const LAUNCHES: usize = 15;
 /// The multiples of its size to which each stream's scratch grows behind the queued work.
 const GROWTH: [usize; 2] = [2, 3];
 
-// SAFETY: `Lane::launch` gives the body its two parameters, three counts and a word of level 0 for
+// SAFETY: `Counter::launch` gives the body its two parameters, three counts and a word of level 0 for
 // each member. No barrier is under a condition.
 const COUNT: TeamKernel =
     unsafe { TeamKernel::new("count", include_str!("../../kernels/scratch_test.cu"), count) };
@@ -46,7 +46,7 @@ fn count(team: Team<'_>) {
 }
 
 /// A stream, with counts of its own so that no buffer orders it after another.
-struct Lane {
+struct Counter {
     number: usize,
     stream: Stream,
     /// The entries checked, the wrong ones, and the wrong words of level 0.
@@ -55,9 +55,10 @@ struct Lane {
     entries: usize,
 }
 
-impl Lane {
+impl Counter {
     fn launch(&mut self, case: &ScratchCase, growth: usize, iterations: usize) -> Result<()> {
         let ScratchCase { streams, teams, team_size, size, .. } = *case;
+        // No two streams ask for the same size.
         let scratch_words = growth * (size + 5 * self.number);
         let league = League { teams, team_size, shared_words: team_size, scratch_words };
         // No two members of the whole test leave the same mark in level 0.
@@ -75,15 +76,19 @@ impl Lane {
     }
 }
 
-/// Runs `work` on each lane, from a thread of its own.
-fn side_by_side(lanes: &mut [Lane], work: impl Fn(&mut Lane) -> Result<()> + Sync) -> Result<()> {
-    let (start, work) = (&Barrier::new(lanes.len()), &work);
+/// Runs `work` on each counter, from a thread of its own.
+fn side_by_side(
+    counters: &mut [Counter],
+    work: impl Fn(&mut Counter) -> Result<()> + Sync,
+) -> Result<()> {
+    let (start, work) = (&Barrier::new(counters.len()), &work);
     std::thread::scope(|scope| {
-        let run = move |lane| {
+        let run = move |counter| {
             start.wait();
-            work(lane)
+            work(counter)
         };
-        let threads: Vec<_> = lanes.iter_mut().map(|lane| scope.spawn(move || run(lane))).collect();
+        let threads: Vec<_> =
+            counters.iter_mut().map(|counter| scope.spawn(move || run(counter))).collect();
         threads.into_iter().try_for_each(|thread| thread.join().expect("a launch does not panic"))
     })
 }
@@ -92,25 +97,28 @@ fn side_by_side(lanes: &mut [Lane], work: impl Fn(&mut Lane) -> Result<()> + Syn
 pub fn scratch_test(case: &ScratchCase, bench: &Bench, give_up: GiveUp) -> Result<Row> {
     let (device, start) = (&bench.device, Instant::now());
     let evictions = device.traffic().evictions;
-    let lane = |number| {
-        let (stream, counts) = (Stream::new(device)?, Buffer::new(device, 24));
-        Ok(Lane { number, stream, counts, launches: 0, entries: 0 })
+    let counter = |number| {
+        let (stream, counts) = (Stream::new(device)?, Buffer::new(device, size_of::<[u64; 3]>()));
+        Ok(Counter { number, stream, counts, launches: 0, entries: 0 })
     };
-    let mut lanes = (0..case.streams).map(lane).collect::<Result<Vec<_>>>()?;
+    let mut counters = (0..case.streams).map(counter).collect::<Result<Vec<_>>>()?;
 
     // There is no fence until the counts are read.
-    side_by_side(&mut lanes, |lane| lane.run_phase(case, give_up))?;
-    lanes.iter_mut().rev().try_for_each(|lane| lane.run_phase(case, give_up))?;
-    let briefly = case.iterations.div_ceil(16);
-    side_by_side(&mut lanes, |lane| {
-        GROWTH.iter().take_while(|_| !give_up()).try_for_each(|&by| lane.launch(case, by, briefly))
+    side_by_side(&mut counters, |counter| counter.run_phase(case, give_up))?;
+    counters.iter_mut().rev().try_for_each(|counter| counter.run_phase(case, give_up))?;
+    let few_iterations = case.iterations.div_ceil(16);
+    side_by_side(&mut counters, |counter| {
+        GROWTH
+            .iter()
+            .take_while(|_| !give_up())
+            .try_for_each(|&by| counter.launch(case, by, few_iterations))
     })?;
 
     let mut totals = [0; 4];
-    for lane in &lanes {
+    for counter in &counters {
         let [checked, level_1, level_0]: [i64; 3] =
-            bytemuck::pod_read_unaligned(&lane.counts.host()?);
-        let counts = [checked, (lane.entries as i64 - checked).abs(), level_1, level_0];
+            bytemuck::pod_read_unaligned(&counter.counts.host()?);
+        let counts = [checked, (counter.entries as i64 - checked).abs(), level_1, level_0];
         totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
     }
     bench.comm.sum(&mut totals);
@@ -122,7 +130,7 @@ pub fn scratch_test(case: &ScratchCase, bench: &Bench, give_up: GiveUp) -> Resul
     row.detail("entries", checked);
     row.detail("wrong_level_1", level_1);
     row.detail("wrong_level_0", level_0);
-    row.seconds = Some(bench.seconds_since(start) / (case.streams * lanes[0].launches) as f64);
+    row.seconds = Some(bench.seconds_since(start) / (case.streams * counters[0].launches) as f64);
     row.agree(&*bench.comm);
     Ok(row)
 }

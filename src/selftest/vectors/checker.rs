@@ -39,18 +39,17 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(space: &VectorSpace, comm: &Comm) -> Self {
-        let (worst, failing, hash) = Default::default();
         Self {
             space: space.clone(),
             data: Data::Constant,
-            worst,
+            worst: 0.0,
             comm: comm.clone(),
-            failing,
-            hash,
+            failing: BTreeSet::new(),
+            hash: Sha256::new(),
         }
     }
 
-    /// The same for one label on any number of ranks.
+    /// The sample of this label, which is the same on any number of ranks.
     pub fn sample(&self, label: f64) -> Result<Sample> {
         self.sample_as(label, |x| x)
     }
@@ -110,7 +109,7 @@ impl Checker {
         self.holds(name, found == known);
     }
 
-    /// Counts as an error of 1 if it does not.
+    /// Counts as an error of 1 if the `condition` does not hold.
     pub fn holds(&mut self, name: &'static str, condition: bool) {
         self.compare(name, f64::from(condition), 1.0);
     }

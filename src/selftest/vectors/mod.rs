@@ -67,31 +67,17 @@ fn options(case: &VectorCase, allocator: &Arc<Counting>) -> VectorOptions {
 /// Collective.
 pub fn vector_test(case: &VectorCase, bench: &Bench) -> Result<Row> {
     let Bench { device, comm, .. } = bench;
-    let (inner, lent, returned) = (device.allocator(), 0.into(), 0.into());
-    let allocator = Arc::new(Counting { inner, lent, returned });
+    let allocator =
+        Arc::new(Counting { inner: device.allocator(), lent: 0.into(), returned: 0.into() });
     let ranks = Ranks(comm.clone());
     let space =
         |length| VectorSpace::distributed(device, &ranks, length, options(case, &allocator));
     let (whole, checked) = (space(case.length)?, space(case.length.min(CHECKED_LENGTH))?);
-    let (stream, before) = (bench.stream_bandwidth()?, device.traffic().evictions);
+    let bandwidth = bench.stream_bandwidth()?;
+    let evictions = device.traffic().evictions;
 
     let mut checker = Checker::new(&checked, comm);
-    let spoilt = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].map(Data::Spoilt);
-    for data in [Data::Constant, Data::Random].into_iter().chain(spoilt) {
-        checker.data = data;
-        single::elementwise(&mut checker)?;
-        single::verdicts(&mut checker)?;
-        single::reductions(&mut checker)?;
-    }
-    for data in [Data::Constant, Data::Random] {
-        checker.data = data;
-        lists::all(&mut checker)?;
-        passes::on_vectors(&mut checker)?;
-    }
-    passes::on_sites(&mut checker)?;
-    checker.data = Data::Exact;
-    edges::verdicts(&mut checker)?;
-    edges::storage(&mut checker)?;
+    check_every_operation(&mut checker)?;
     checker.space = whole;
     edges::exact_sums(&mut checker)?;
     checker.data = Data::Random;
@@ -102,30 +88,59 @@ pub fn vector_test(case: &VectorCase, bench: &Bench) -> Result<Row> {
 
     let mut row = Row::new("vector_test", case);
     row.judge(checker.worst, TOLERANCE);
-    row.evictions = device.traffic().evictions - before;
-    let mut operations = Map::new();
-    for (name, vectors, seconds) in timings {
-        let bytes = (8 * vectors * case.length) as f64;
-        let rate = 1e-9 * bytes / seconds;
-        operations.insert(name.into(), json!({"seconds": seconds, "gbytes_per_second": rate}));
-        match row.seconds {
-            None => row.timed(seconds, bytes, stream),
-            Some(_) => row.detail(&format!("{name}_of_stream"), rate / stream),
-        }
-    }
-    row.detail("operations", operations);
+    row.evictions = device.traffic().evictions - evictions;
+    report_timings(&mut row, &timings, case.length, bandwidth);
     row.detail("checked_length", checked.length());
     checker.report(&mut row);
     row.agree(&**comm);
     Ok(row)
 }
 
-/// The name of each main operation, the vectors that it moves, and its seconds.
-fn timed(
-    c: &mut Checker,
-    bench: &Bench,
-    repeats: usize,
-) -> Result<[(&'static str, usize, f64); 4]> {
+/// Collective.
+fn check_every_operation(checker: &mut Checker) -> Result<()> {
+    let spoilt = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].map(Data::Spoilt);
+    for data in [Data::Constant, Data::Random].into_iter().chain(spoilt) {
+        checker.data = data;
+        single::elementwise(checker)?;
+        single::verdicts(checker)?;
+        single::reductions(checker)?;
+    }
+    for data in [Data::Constant, Data::Random] {
+        checker.data = data;
+        lists::all(checker)?;
+        passes::on_vectors(checker)?;
+    }
+    passes::on_sites(checker)?;
+    checker.data = Data::Exact;
+    edges::verdicts(checker)?;
+    edges::storage(checker)?;
+    Ok(())
+}
+
+struct Timing {
+    name: &'static str,
+    /// The vectors that the operation reads or writes.
+    vectors: usize,
+    seconds: f64,
+}
+
+/// The first operation's timing is the row's own, and the others are shares of the `bandwidth`.
+fn report_timings(row: &mut Row, timings: &[Timing], length: usize, bandwidth: f64) {
+    let mut operations = Map::new();
+    for &Timing { name, vectors, seconds } in timings {
+        let bytes = (size_of::<f64>() * vectors * length) as f64;
+        let rate = 1e-9 * bytes / seconds;
+        operations.insert(name.into(), json!({"seconds": seconds, "gbytes_per_second": rate}));
+        match row.seconds {
+            None => row.timed(seconds, bytes, bandwidth),
+            Some(_) => row.detail(&format!("{name}_of_stream"), rate / bandwidth),
+        }
+    }
+    row.detail("operations", operations);
+}
+
+/// Times the main operations, and checks their results. Collective.
+fn timed(c: &mut Checker, bench: &Bench, repeats: usize) -> Result<[Timing; 4]> {
     let ((x, xs), (y, ys), mut z) = (c.sample(-2.0)?, c.sample(0.5)?, Vector::new(&c.space));
     let stream = c.space.stream().clone();
 
@@ -140,9 +155,9 @@ fn timed(
     let plain = c.total(compensated(xs.iter().zip(&ys).map(|(x, y)| x * y)));
     c.global("dot", x.dot(&y)?, plain, plain);
     Ok([
-        ("linear_sum", 3, linear_sum),
-        ("scale", 2, scale),
-        ("product", 3, product),
-        ("dot", 2, dot),
+        Timing { name: "linear_sum", vectors: 3, seconds: linear_sum },
+        Timing { name: "scale", vectors: 2, seconds: scale },
+        Timing { name: "product", vectors: 3, seconds: product },
+        Timing { name: "dot", vectors: 2, seconds: dot },
     ])
 }
