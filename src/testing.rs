@@ -95,7 +95,8 @@ pub fn on_lattices<T: Send>(
 
 /// The global coordinates of this rank's sites, in natural order.
 pub fn global_sites(geometry: &Geometry) -> Vec<[usize; 4]> {
-    let (local, origin) = (geometry.local(), geometry.origin());
+    let local = geometry.local();
+    let origin = geometry.origin();
     let global = |x: [usize; 4]| std::array::from_fn(|mu| origin[mu] + x[mu]);
     (0..geometry.local_volume()).map(|site| global(coordinates(site, local))).collect()
 }

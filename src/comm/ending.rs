@@ -49,7 +49,8 @@ pub fn end_on_panic(comm: Comm) {
                 std::thread::park();
             }
         }
-        let (mut message, stack) = (panic.to_string(), Backtrace::capture());
+        let mut message = panic.to_string();
+        let stack = Backtrace::capture();
         if stack.status() == BacktraceStatus::Captured {
             message += &format!("\n{stack}");
         }

@@ -49,7 +49,8 @@ impl Packing {
 
     /// Fills an array on the host.
     pub fn pack_on_host(self, fields: &[&Field], array: &mut [f64]) -> Result<()> {
-        let (lattice, sites) = (fields[0].lattice(), self.on_host(fields)?);
+        let lattice = fields[0].lattice();
+        let sites = self.on_host(fields)?;
         let array = array.par_chunks_mut(2 * self.room).enumerate();
         lattice.device().install(|| array.for_each(|(site, reals)| sites.copy(site, reals)));
         Ok(())
@@ -109,7 +110,8 @@ impl Packing {
         body: impl FnOnce(Site, &[Int]),
     ) -> Result<()> {
         let geometry = field.lattice().geometry();
-        let (origin, local) = (geometry.origin(), geometry.local());
+        let origin = geometry.origin();
+        let local = geometry.local();
         let with_places = |x: Site| {
             let along = |mu: usize| x.coordinates()[mu] - number(origin[mu]);
             let site = (0..3).rev().fold(along(3), |site, mu| site * number(local[mu]) + along(mu));

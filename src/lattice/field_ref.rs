@@ -26,7 +26,8 @@ impl Kind {
     pub fn of<'a>(lattice: &Lattice, fields: impl Iterator<Item = &'a Field>) -> Self {
         let mut kinds = fields.map(|field| {
             assert!(field.lattice().is(lattice), "a kernel's fields live on its lattice");
-            let (sites, indices) = (field.sites(), field.indices());
+            let sites = field.sites();
+            let indices = field.indices();
             Self {
                 sites,
                 encoding: field.encoding(),

@@ -69,7 +69,8 @@ impl Field {
     }
 
     pub(super) fn on_host(&self) -> Result<HostField<'_>> {
-        let (view, offsets) = (self.buffer().host()?, self.component_offsets());
+        let view = self.buffer().host()?;
+        let offsets = self.component_offsets();
         Ok(HostField { field: self, indices: self.indices(), view, offsets })
     }
 
@@ -95,8 +96,8 @@ pub(super) struct HostField<'a> {
 impl HostField<'_> {
     /// The components of the site with this number in natural order, if the field has it.
     pub fn site(&self, site: usize) -> Option<impl Iterator<Item = f64>> {
-        let (index, layout) =
-            (self.field.lattice().map().index_of_natural(site), self.field.layout());
+        let index = self.field.lattice().map().index_of_natural(site);
+        let layout = self.field.layout();
         let item = self.indices.contains(&index).then(|| index - self.indices.start)?;
         let item = &self.view[layout.item_offset(item)..];
         Some(self.offsets.iter().map(move |&offset| match layout.storage {

@@ -114,7 +114,8 @@ impl<'a> SiteKernel<'a> {
 
     /// Runs `body` on every site, and returns the totals of all ranks. Collective.
     pub fn run(self, body: impl FnOnce(Site)) -> Result<Totals> {
-        let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
+        let half = self.lattice.half_volume();
+        let stride = self.lattice.map().parity_stride();
         let index = |thread: Int| {
             let odd = thread + number(stride - half);
             thread.less(number(half)).select(thread, odd)
@@ -126,7 +127,8 @@ impl<'a> SiteKernel<'a> {
     pub fn run_on(mut self, parity: Parity, body: impl FnOnce(Site)) -> Result<Totals> {
         assert!(!self.overwrites_all, "a kernel on one parity cannot overwrite both");
         self.kernel.vary([parity as usize]);
-        let (half, stride) = (self.lattice.half_volume(), self.lattice.map().parity_stride());
+        let half = self.lattice.half_volume();
+        let stride = self.lattice.map().parity_stride();
         let index = |thread: Int| thread + number(parity as usize * stride);
         self.launch(half, Box::new(|thread, site| body(site(index(thread)))))
     }
@@ -183,7 +185,8 @@ impl<'a> SiteKernel<'a> {
         body: impl FnOnce(Site, Int),
     ) -> Result<Totals> {
         let lattice = self.lattice;
-        let (half, stride) = (lattice.half_volume(), lattice.map().parity_stride());
+        let half = lattice.half_volume();
+        let stride = lattice.map().parity_stride();
         // A warp for each parity and direction.
         self.kernel.shape.block = 2 * 32 * directions as usize;
         // Left alone, the compiler takes so many registers that too few warps hide the loads.

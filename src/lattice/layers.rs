@@ -8,7 +8,8 @@ impl Field {
     pub fn stacked(layers: &[Self]) -> Result<Self> {
         let kind = |field: &Self| (field.sites(), field.layout(), field.layers());
         let mut stack = layers[0].zeros_like().with_layers(layers.len());
-        let (stream, bytes) = (layers[0].lattice().stream(), layers[0].layer_bytes());
+        let stream = layers[0].lattice().stream();
+        let bytes = layers[0].layer_bytes();
         let expected = (stack.sites(), stack.layout(), 1);
         let to = stack.buffer_mut().device_overwrite(stream)?;
         for (n, layer) in layers.iter().enumerate() {
@@ -25,7 +26,8 @@ impl Field {
     pub fn layer(&self, number: usize) -> Result<Self> {
         assert!(number < self.layers(), "the field has no layer {number}");
         let mut layer = self.zeros_like().with_layers(1);
-        let (stream, bytes) = (self.lattice().stream(), self.layer_bytes());
+        let stream = self.lattice().stream();
+        let bytes = self.layer_bytes();
         let from = self.buffer().device(stream)?;
         let to = layer.buffer_mut().device_overwrite(stream)?;
         // SAFETY: both are open, and have these bytes there.

@@ -20,7 +20,8 @@ impl Field {
         let parity = self.parity();
         let components = self.components();
         let mut kernel = lattice.kernel("noise");
-        let (to, pairs) = (kernel.overwrite(self), components.div_ceil(2) as u32);
+        let to = kernel.overwrite(self);
+        let pairs = components.div_ceil(2) as u32;
         let body = |x: Site| {
             to.each_layer(|layer| {
                 let reals = Vec::from_iter((0..pairs).flat_map(|n| pair(x, layer * pairs + n)));

@@ -148,8 +148,8 @@ impl SiteMap {
         let [nx, ny, nz, nt] = self.part;
         let mut rows: Vec<_> = (0..ny * nz * nt).collect();
         rows.sort_by_cached_key(|row| (row / ny % nz / edge, row % ny / edge));
-        let (length, mut groups) =
-            (nx / 2 * self.parts(), Vec::with_capacity(self.ends[0] / width));
+        let length = nx / 2 * self.parts();
+        let mut groups = Vec::with_capacity(self.ends[0] / width);
         let group = |index: usize| index.div_ceil(width) as u32;
         for row in rows {
             for start in [row * length, row * length + self.parity_stride()] {
@@ -261,7 +261,8 @@ impl SiteMap {
     /// multiple of that.
     pub fn neighbours(&self, first: usize, mu: usize, forward: bool, indices: &mut [u32]) {
         let stride = self.padded[..mu].iter().product::<usize>() as u32;
-        let (extent, margin) = (self.padded[mu] as u32, self.margin[mu] as u32);
+        let extent = self.padded[mu] as u32;
+        let margin = self.margin[mu] as u32;
         let next = |point: u32| {
             let at_edge = point / stride % extent == if forward { extent - 1 } else { 0 };
             match (forward, at_edge) {
@@ -296,7 +297,8 @@ impl SiteMap {
 /// How to cut the box into at most `lanes` parts with even extents: each axis that is cut and its
 /// number of parts, from the fastest lanes to the slowest.
 fn cuts(geometry: &Geometry, lanes: usize) -> Vec<(usize, usize)> {
-    let (local, mut parts) = (geometry.local(), [1; 4]);
+    let local = geometry.local();
+    let mut parts = [1; 4];
     while parts.iter().product::<usize>() < lanes {
         // A cut along an axis with a halo mixes local and remote neighbours in a register, and one
         // along t doubles the time slice that must stay in the cache.

@@ -31,7 +31,8 @@ pub(super) struct SliceOfIndex(pub Buffer);
 impl Lattice {
     /// A slice's cells are in the order of memory, so that neighbouring threads load neighbouring sites.
     pub(crate) fn cells(&self) -> Result<Arc<Cells>> {
-        let (map, local) = (self.map(), self.geometry().local());
+        let map = self.map();
+        let local = self.geometry().local();
         let extents = [local[0] / 2, local[1] / 2, local[2] / 2, local[3]];
         let cell = |n: usize| -> [u32; CELL + 3] {
             let [x, y, z, t] = coordinates(n, extents);

@@ -111,7 +111,8 @@ impl<V: Lanes<Scalar = f64>> Bins<V> {
     /// Adds every lane of `terms`.
     #[inline(always)]
     pub fn add(&mut self, terms: V, overflow: &mut ExactSum) {
-        let (mut bins, mut rest) = (self.0, terms);
+        let mut bins = self.0;
+        let mut rest = terms;
         for bin in &mut bins {
             // Knuth's TwoSum: the new bin plus the new rest is exactly the old pair's sum.
             let sum = *bin + rest;
@@ -130,7 +131,8 @@ impl<V: Lanes<Scalar = f64>> Bins<V> {
     /// The same for terms that were floats, which mostly fit the first bin.
     #[inline(always)]
     pub fn add_floats(&mut self, terms: V, overflow: &mut ExactSum) {
-        let (bin, sum) = (self.0[0], self.0[0] + terms);
+        let bin = self.0[0];
+        let sum = self.0[0] + terms;
         if ((sum - bin - terms).abs() + (sum - terms - bin).abs()).any() {
             return self.add(terms, overflow);
         }

@@ -55,9 +55,10 @@ impl Crew {
     pub fn new(parts: usize, stack_bytes: usize) -> std::io::Result<Self> {
         let mut crew = Self::default();
         for part in 1..parts {
-            let (post, builder) = (Arc::<Post>::default(), thread::Builder::new());
+            let post = Arc::<Post>::default();
             let watched = post.clone();
-            let thread = builder.stack_size(stack_bytes).spawn(move || help(&watched, part))?;
+            let builder = thread::Builder::new().stack_size(stack_bytes);
+            let thread = builder.spawn(move || help(&watched, part))?;
             crew.helpers.push((post, thread));
         }
         Ok(crew)

@@ -54,7 +54,8 @@ impl DeviceSlice<'_> {
 
     /// A copy. It is complete on return.
     pub(crate) fn to_buffer(self, device: &Device) -> Result<Buffer> {
-        let (stream, bytes) = (device.stream(), 8 * self.length);
+        let stream = device.stream();
+        let bytes = 8 * self.length;
         let mut buffer = Buffer::new(device, bytes);
         let to = buffer.device_overwrite(&stream)?;
         // SAFETY: the slice's maker vouches for it, and both ranges outlive the wait.

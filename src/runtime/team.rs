@@ -182,7 +182,8 @@ pub(super) struct GpuLeague<'a> {
 impl<'a> GpuLeague<'a> {
     /// A few teams of a fixed size, without scratch of level 1.
     pub fn without_buffers(league: League, parameters: &'a [u64]) -> Self {
-        let (slots, addresses) = (league.teams, Vec::new());
+        let slots = league.teams;
+        let addresses = Vec::new();
         Self { league, slots, scratch: 0, stride: 0, addresses, parameters, is_fixed: true }
     }
 

@@ -23,8 +23,12 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(device: &Device, comm: &Comm) -> Self {
-        let (device, comm) = (device.clone(), comm.clone());
-        Self { device, comm, triad_length: TRIAD_LENGTH, bandwidth: OnceLock::new() }
+        Self {
+            device: device.clone(),
+            comm: comm.clone(),
+            triad_length: TRIAD_LENGTH,
+            bandwidth: OnceLock::new(),
+        }
     }
 
     /// A bench whose bandwidth is measured in no time, and means little.
@@ -75,7 +79,8 @@ impl Bench {
 
     /// This rank's bytes, read and written, and their seconds.
     fn copy(&self) -> Result<(usize, f64)> {
-        let (stream, bytes) = (self.device.stream(), 16 * self.triad_length);
+        let stream = self.device.stream();
+        let bytes = 16 * self.triad_length;
         let array = || Allocation::new(&stream, Space::Device, bytes);
         let (to, from) = (array()?, array()?);
         // SAFETY: both arrays hold `bytes`, and wait for the stream before they are freed.
@@ -86,7 +91,8 @@ impl Bench {
     }
 
     fn triad(&self) -> Result<(usize, f64)> {
-        let (stream, length) = (self.device.stream(), self.triad_length / self.comm.node_size());
+        let stream = self.device.stream();
+        let length = self.triad_length / self.comm.node_size();
         let array = || Allocation::new(&stream, Space::Device, 8 * length);
         let arrays = [array()?, array()?, array()?];
         let addresses: [Address; 3] = arrays.each_ref().map(Allocation::address);

@@ -28,7 +28,8 @@ impl Workload {
     /// One access to a random field: by a vector operation, on the host, or by a kernel. A write adds `z`.
     fn step(&mut self, bits: u64, z: f64) -> Result<()> {
         let k = (bits >> 32) as usize % self.fields.len();
-        let ((a, shadow), writes) = (&mut self.fields[k], bits & 1 == 1);
+        let (a, shadow) = &mut self.fields[k];
+        let writes = bits & 1 == 1;
         match ((bits as u32 >> 1) % 3, writes) {
             (0, true) => {
                 *shadow = *shadow + z - *shadow + *shadow;
@@ -42,7 +43,8 @@ impl Workload {
             (1, false) => self.read_on_host(k),
             (_, true) => {
                 *shadow += z;
-                let (stream, flat) = (a.space().stream().clone(), Layout::flat(Storage::F64, 1));
+                let stream = a.space().stream().clone();
+                let flat = Layout::flat(Storage::F64, 1);
                 let mut kernel = Kernel::new(&stream, "add_by_loop");
                 let a = kernel.write(a.buffer_mut(), Access::Write, flat, REALS);
                 let add = |i| a.store(i, 0, &[a.load::<Real>(i, 0) + Real::parameter(z)]);
@@ -74,8 +76,10 @@ impl Workload {
 
 /// Collective.
 pub fn coherency_test(case: &CoherencyCase, bench: &Bench, give_up: GiveUp) -> Result<Row> {
-    let (Bench { device, comm, .. }, start) = (bench, Instant::now());
-    let (space, before) = (VectorSpace::new(device, REALS, Default::default())?, device.traffic());
+    let Bench { device, comm, .. } = bench;
+    let start = Instant::now();
+    let space = VectorSpace::new(device, REALS, Default::default())?;
+    let before = device.traffic();
     let mut work = Workload {
         fields: space.vectors(case.fields).into_iter().map(|field| (field, 0.0)).collect(),
         right: Vector::new(&space),

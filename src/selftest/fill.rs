@@ -25,7 +25,9 @@ const TIMED_VALUE: f64 = 1.1;
 
 /// A row for each rank and layout, whose error is the number of wrong elements. Collective.
 pub fn fill_test(case: &FillCase, bench: &Bench) -> Result<Vec<Row>> {
-    let (device, stream, count) = (&bench.device, bench.device.stream(), case.n.pow(8));
+    let device = &bench.device;
+    let stream = bench.device.stream();
+    let count = case.n.pow(8);
     let mut rows = Vec::new();
     for (powers, left) in POWERS.into_iter().flat_map(|powers| [(powers, true), (powers, false)]) {
         let shape =
@@ -76,7 +78,8 @@ struct RawStoreArguments {
 
 /// The baseline: a flat parallel store through a raw pointer.
 fn store(buffer: &mut Buffer, stream: &Stream) -> Result<()> {
-    let (device, count) = (stream.device(), buffer.bytes() / 8);
+    let device = stream.device();
+    let count = buffer.bytes() / 8;
     let view = buffer.device_overwrite(stream)?;
     let to = view.address();
     let Some(gpu) = device.cuda() else {
@@ -108,7 +111,8 @@ impl Contiguous {
 
     /// The dimensions, the fastest first.
     fn order(&self) -> impl DoubleEndedIterator<Item = usize> {
-        let (rank, left) = (self.extents.len(), self.left);
+        let rank = self.extents.len();
+        let left = self.left;
         (0..rank).map(move |d| if left { d } else { rank - 1 - d })
     }
 
@@ -143,7 +147,8 @@ impl Contiguous {
         let wrong_in_subview = wrong(&view, expected)?;
 
         let other = Self { extents: self.extents.clone(), left: !self.left };
-        let (source, mut wrong_in_copy) = (view.read(<[f64]>::to_vec)?, 0);
+        let source = view.read(<[f64]>::to_vec)?;
+        let mut wrong_in_copy = 0;
         for side in [Side::Device, Side::Host] {
             let mut copy = other.view(device, side);
             copy.copy_from(&view, None)?;

@@ -21,8 +21,8 @@ const COUNT: TeamKernel =
 
 /// The CPU's form of `kernels/scratch_test.cu`, with the members in step.
 fn count(team: Team<'_>) {
-    let (iterations, mark) =
-        (team.parameters[0], team.parameters[1] + (team.rank * team.size) as u64);
+    let iterations = team.parameters[0];
+    let mark = team.parameters[1] + (team.rank * team.size) as u64;
     team.scratch.fill(0);
     team.shared.iter_mut().zip(mark..).for_each(|(word, mark)| *word = mark);
 
@@ -81,7 +81,8 @@ fn side_by_side(
     counters: &mut [Counter],
     work: impl Fn(&mut Counter) -> Result<()> + Sync,
 ) -> Result<()> {
-    let (start, work) = (&Barrier::new(counters.len()), &work);
+    let start = &Barrier::new(counters.len());
+    let work = &work;
     std::thread::scope(|scope| {
         let run = move |counter| {
             start.wait();
@@ -95,10 +96,12 @@ fn side_by_side(
 
 /// A row whose error is the number of wrong or unchecked words. Collective.
 pub fn scratch_test(case: &ScratchCase, bench: &Bench, give_up: GiveUp) -> Result<Row> {
-    let (device, start) = (&bench.device, Instant::now());
+    let device = &bench.device;
+    let start = Instant::now();
     let evictions = device.traffic().evictions;
     let counter = |number| {
-        let (stream, counts) = (Stream::new(device)?, Buffer::new(device, size_of::<[u64; 3]>()));
+        let stream = Stream::new(device)?;
+        let counts = Buffer::new(device, size_of::<[u64; 3]>());
         Ok(Counter { number, stream, counts, launches: 0, entries: 0 })
     };
     let mut counters = (0..case.streams).map(counter).collect::<Result<Vec<_>>>()?;

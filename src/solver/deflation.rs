@@ -83,7 +83,8 @@ impl Hermitian for Normal<'_> {
     }
 
     fn noise(&self, key: Key, number: u32) -> Result<Block> {
-        let (sizes, lattice) = (self.fermion.sizes(), self.fermion.lattice());
+        let sizes = self.fermion.sizes();
+        let lattice = self.fermion.lattice();
         let mut field = sizes.field(lattice, Parity::Even, Precision::Double);
         field.fill_with_noise(key, number).map(|()| Block::of([[field]]))
     }

@@ -39,7 +39,9 @@ impl PositiveCg {
         let Vectors { correction, r, work } = vectors;
 
         let mut pass = Fused::with(scalars);
-        let (product, direction, residual) = (pass.update(w), pass.read(p), pass.read(r));
+        let product = pass.update(w);
+        let direction = pass.read(p);
+        let residual = pass.read(r);
         let [p_w, p_r, w_r, w_w, r_r] = [
             [direction, product],
             [direction, residual],

@@ -21,7 +21,9 @@ const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 /// See [`crate::comm::Communicator::conclude`].
 pub fn conclude(ranks: &SimpleCommunicator, failure: Option<&Failure>) -> u8 {
-    let (rank, size, start) = (ranks.rank() as usize, ranks.size() as usize, Instant::now());
+    let rank = ranks.rank() as usize;
+    let size = ranks.size() as usize;
+    let start = Instant::now();
     // All ranks agree on a stop, and wait for the one that is writing the checkpoint.
     let error = failure.filter(|failure| failure.status != STOPPED);
     // The maximum finds the lowest rank with an error, or else with a stop, and its status.
@@ -65,7 +67,8 @@ pub fn abort(ranks: Option<&SimpleCommunicator>, failure: &Failure) -> ! {
 /// has received such a claim. Where claims cross, the lowest rank's holds.
 fn is_to_report(ranks: &SimpleCommunicator) -> bool {
     let lowest_claim = |listening| {
-        let (start, mut claims) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut claims = Vec::new();
         while start.elapsed() < listening {
             match ranks.any_process().immediate_matched_probe() {
                 Some((claim, _)) => claims.push(claim.matched_receive::<u8>().1.source_rank()),

@@ -182,7 +182,8 @@ impl Mpi {
         incoming: &mut [Incoming<'_>],
     ) -> Vec<ffi::MPI_Request> {
         self.locked(|world| {
-            let (world, byte) = (world.as_raw(), u8::equivalent_datatype().as_raw());
+            let world = world.as_raw();
+            let byte = u8::equivalent_datatype().as_raw();
             let mut requests = Vec::with_capacity(outgoing.len() + incoming.len());
             // SAFETY: a constant of the library, which nothing writes.
             let mut request = unsafe { ffi::RSMPI_REQUEST_NULL };

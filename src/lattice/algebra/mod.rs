@@ -17,7 +17,8 @@ impl Column for Field {
         assert_ne!(self.encoding(), Encoding::Fixed, "links are no column");
         let sites = self.lattice().half_volume();
         let run_stride = self.lattice().map().parity_stride();
-        let (precision, reals) = (self.precision(), self.components());
+        let precision = self.precision();
+        let reals = self.components();
         let (runs, sites) = match self.sites() {
             Sites::All { .. } => (2, sites),
             // Layers without padding between them are one run.

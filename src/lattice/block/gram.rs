@@ -137,13 +137,15 @@ impl Panel<'_> {
 
     /// The threads that share the cells of a domain for each tile.
     fn strands(&self) -> usize {
-        let (lattice, domains) = (self.lattice, self.domain.own(self.lattice).len());
+        let lattice = self.lattice;
+        let domains = self.domain.own(lattice).len();
         strands(lattice.geometry().local_volume(), domains, lattice.device().is_gpu())
     }
 
     /// Adds this rank's integers for one part and layer of the columns to `sums`, which is `[domain][row][column]`.
     fn add_to(&self, sums: &mut [[i64; 4]], fields: [&[Field]; 2], layer: usize) -> Result<()> {
-        let ([rows, columns], tiles) = (self.shape, self.tiles());
+        let [rows, columns] = self.shape;
+        let tiles = self.tiles();
         let own = self.domain.own(self.lattice);
         let totals =
             self.sum_strands(&self.strand_sums(fields, layer)?, own.len() * tiles[0] * tiles[1])?;
@@ -161,11 +163,14 @@ impl Panel<'_> {
 
     /// A [`Tile`] for each thread, as `[own domain][strand / LANES][tile][lane]`.
     fn strand_sums(&self, fields: [&[Field]; 2], layer: usize) -> Result<Buffer> {
-        let (lattice, model) = (self.lattice, &fields[0][0]);
+        let lattice = self.lattice;
+        let model = &fields[0][0];
         let cells = lattice.cells()?;
         let domains = self.domain.own(lattice).len();
         let all_cells = cells.each * lattice.geometry().local()[3];
-        let (tiles, strands, each) = (self.tiles(), self.strands(), all_cells / domains);
+        let tiles = self.tiles();
+        let strands = self.strands();
+        let each = all_cells / domains;
         let threads = domains * strands * tiles[0] * tiles[1];
         let layout = Layout::blocked(lattice.device(), Storage::F64, Tile::REALS);
         let mut partial = Buffer::new(lattice.device(), layout.bytes(threads));
@@ -229,7 +234,8 @@ impl Panel<'_> {
 
     /// Adds up the strands of each of `count` tiles, into a plain array.
     fn sum_strands(&self, partial: &Buffer, count: usize) -> Result<Buffer> {
-        let (device, strands) = (self.lattice.device(), self.strands());
+        let device = self.lattice.device();
+        let strands = self.strands();
         let tiles = self.tiles()[0] * self.tiles()[1];
         let flat = Layout::flat(Storage::F64, Tile::REALS);
         let mut lanes = Buffer::new(device, flat.bytes(count * LANES));
@@ -252,7 +258,8 @@ impl Panel<'_> {
             to.store(thread, 0, &total);
         })?;
 
-        let (reals, each) = (Layout::flat(Storage::F64, 1), Tile::REALS as u32);
+        let reals = Layout::flat(Storage::F64, 1);
+        let each = Tile::REALS as u32;
         let mut totals = Buffer::new(device, flat.bytes(count));
         let mut kernel = Kernel::new(self.lattice.stream(), "gram_lanes");
         let from = kernel.read(&lanes, reals, count * LANES * Tile::REALS);

@@ -82,7 +82,8 @@ struct Mixing {
 
 impl Mixing {
     fn on_slab(&self, others: &[Field], fields: &mut [Field], slab: Range<usize>) -> Result<()> {
-        let (lattice, reals) = (fields[0].lattice().clone(), fields[0].components());
+        let lattice = fields[0].lattice().clone();
+        let reals = fields[0].components();
         let layout = Layout::blocked(lattice.device(), Storage::F64, reals);
         let items = self.count.next_multiple_of(OUTPUTS) * slab.len();
         let mut sums = Buffer::new(lattice.device(), layout.bytes(items));
@@ -98,7 +99,8 @@ impl Mixing {
         }
         for (column, field) in fields[..self.count].iter_mut().enumerate() {
             let mut kernel = Kernel::new(lattice.stream(), "mixed_column");
-            let (from, own) = (kernel.read(&sums, layout, items), field.layout());
+            let from = kernel.read(&sums, layout, items);
+            let own = field.layout();
             let to = kernel.write(field.buffer_mut(), Access::Write, own, slab.end);
             kernel.run(slab.len(), |thread| {
                 let values = from.load_reals(thread + number(column * slab.len()), 0..reals);
@@ -116,8 +118,10 @@ impl Mixing {
         row: usize,
         slab: Range<usize>,
     ) -> Result<()> {
-        let (model, lattice) = (&inputs[0], inputs[0].lattice());
-        let (slices, indices) = (lattice.slice_of_index()?, model.own_indices());
+        let model = &inputs[0];
+        let lattice = inputs[0].lattice();
+        let slices = lattice.slice_of_index()?;
+        let indices = model.own_indices();
         let tiles = self.count.div_ceil(OUTPUTS);
         let mut kernel = Kernel::new(lattice.stream(), "mix_columns");
         let buffers = inputs.iter().cycle().take(width).map(Field::buffer);

@@ -35,13 +35,15 @@ impl Domain {
 
     /// The domains on which this rank has sites.
     fn own(self, lattice: &Lattice) -> Range<usize> {
-        let (first, slices) = (lattice.geometry().origin()[3], lattice.geometry().local()[3]);
+        let first = lattice.geometry().origin()[3];
+        let slices = lattice.geometry().local()[3];
         if self == Self::Slice { first..first + slices } else { 0..1 }
     }
 
     /// The matrix that `make` gives for each. The ranks and their threads share the work. Collective.
     pub fn each(self, lattice: &Lattice, make: impl Fn(usize) -> Dense + Sync) -> Vec<Dense> {
-        let (comm, count) = (lattice.comm(), self.count(lattice));
+        let comm = lattice.comm();
+        let count = self.count(lattice);
         let numbers = Vec::from_iter((comm.rank()..count).step_by(comm.size()));
         let own: Vec<Dense> =
             lattice.device().install(|| numbers.par_iter().map(|&n| make(n)).collect());

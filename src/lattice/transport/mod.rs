@@ -106,7 +106,8 @@ impl Transports {
             let takes_it = |shift: &&Shift| self.axes[shift.axis] == Some(transport);
             shifts.iter().filter(takes_it).copied().collect()
         });
-        let (stream, mut peers) = (lattice.halo_stream(), lock(&self.peers));
+        let stream = lattice.halo_stream();
+        let mut peers = lock(&self.peers);
         // SAFETY: the caller vouches for the ranges. Unless all go by IPC, the stream is idle during
         // the exchange, so the faces are packed and the messages written. The tokens outlive it.
         stream.with_pinned(staged::room(&staged), |pinned| unsafe {

@@ -1,4 +1,4 @@
-//! Hints to the caches, which do nothing but on x86.
+//! Prefetches, and the fence of streaming stores. They do something only on x86.
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]

@@ -72,7 +72,8 @@ impl Permutation {
     /// Lane `i` takes lane `sources[i]`, for lanes of `bytes` each.
     #[inline(always)]
     pub fn new(sources: &[u32], bytes: usize) -> Self {
-        let (words, mut all) = (bytes / 4, [0; MAX_LANES]);
+        let words = bytes / 4;
+        let mut all = [0; MAX_LANES];
         for i in 0..MAX_LANES.min(words * sources.len()) {
             all[i] = sources[i / words] * words as u32 + (i % words) as u32;
         }

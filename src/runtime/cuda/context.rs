@@ -221,7 +221,8 @@ impl Driver for Cuda {
     fn export_signal(&self) -> Result<Export> {
         let flags = CUevent_flags::CU_EVENT_INTERPROCESS as u32
             | CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
-        let (mut event, mut handle) = (null_mut(), sys::CUipcEventHandle { reserved: [0; 64] });
+        let mut event = null_mut();
+        let mut handle = sys::CUipcEventHandle { reserved: [0; 64] };
         self.bind()?;
         call!(cuEventCreate(&mut event, flags))?;
         call!(cuIpcGetEventHandle(&mut handle, event))?;
@@ -264,7 +265,8 @@ impl Driver for Cuda {
     }
 
     fn create_urgent_stream(&self) -> Result<Handle> {
-        let (mut stream, mut least, mut greatest) = (null_mut(), 0, 0);
+        let mut stream = null_mut();
+        let (mut least, mut greatest) = (0, 0);
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         self.bind()?;
         call!(cuCtxGetStreamPriorityRange(&mut least, &mut greatest))?;
@@ -343,9 +345,11 @@ impl Launcher for Cuda {
         arguments: &[u64],
     ) -> Result<()> {
         let blocks = u32::try_from(grid.blocks).expect("a launch has under 2^32 blocks");
-        let (function, threads) = (kernel.0 as sys::CUfunction, grid.threads as u32);
+        let function = kernel.0 as sys::CUfunction;
+        let threads = grid.threads as u32;
         let mut parameters = [arguments.as_ptr() as *mut c_void];
-        let (stream, parameters) = (raw(stream), parameters.as_mut_ptr());
+        let stream = raw(stream);
+        let parameters = parameters.as_mut_ptr();
         self.bind()?;
         call!(cuLaunchKernel(
             function,

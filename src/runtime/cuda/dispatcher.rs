@@ -95,7 +95,8 @@ impl Dispatcher {
         compiling.retain(|image| image.get().is_none());
         compiling.push(image.clone());
         // The thread must not be the one to close the card, when the process may be exiting.
-        let (launcher, name) = (Arc::downgrade(&self.launcher), name.to_owned());
+        let launcher = Arc::downgrade(&self.launcher);
+        let name = name.to_owned();
         self.compilers.spawn_fifo(move || {
             let compiled = launcher.upgrade().map(|launcher| launcher.compile(&name, &source));
             image.get_or_init(|| compiled.expect("a dispatcher outlives its compilations"));

@@ -62,8 +62,8 @@ impl Template {
             kern: null_mut(),
             ctx: null_mut(),
         };
-        let (mut added, first) =
-            (null_mut(), if after.is_empty() { null() } else { after.as_ptr() });
+        let mut added = null_mut();
+        let first = if after.is_empty() { null() } else { after.as_ptr() };
         call!(cuGraphAddKernelNode_v2(&mut added, self.0, first, after.len(), &launch))?;
         Ok(added)
     }

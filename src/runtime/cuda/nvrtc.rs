@@ -114,7 +114,8 @@ impl Nvrtc {
         let mut options = OPTIONS.map(text).to_vec();
         options.push(text(&format!("--gpu-architecture=sm_{architecture}")));
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
-        let (file, source) = (text(&format!("{name}.cu")), text(source));
+        let file = text(&format!("{name}.cu"));
+        let source = text(source);
         let failed = |log| Error::Compile { name: name.into(), log };
         let mut program = null_mut();
         // SAFETY: the strings outlive the program, and each result has the size that it asked for.

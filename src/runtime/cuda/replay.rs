@@ -23,7 +23,8 @@ impl Gpu {
         replay: &mut Replay,
         work: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let (manager, queue) = (stream.device().manager(), stream.queue().handle);
+        let manager = stream.device().manager();
+        let queue = stream.queue().handle;
         if let Some((graph, calls)) = &replay.last {
             // SAFETY: every buffer is where and as the graph's last launch left it, and stays so.
             let launch = || unsafe { graph.launch(queue) };

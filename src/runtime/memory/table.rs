@@ -287,7 +287,8 @@ impl Table {
         capacity: usize,
     ) -> Result<Address> {
         if self.entry(id).device.is_none() {
-            let (bytes, memory) = (self.entry(id).bytes, self.entry(id).memory.clone());
+            let bytes = self.entry(id).bytes;
+            let memory = self.entry(id).memory.clone();
             self.make_room(bytes, capacity)?;
             self.entry(id).device = Some(self.arena.take(bytes, &memory)?);
             if !self.entry(id).unified {
@@ -330,7 +331,8 @@ impl Table {
 
     fn download(&mut self, id: u64) -> Result<()> {
         let entry = self.entry(id);
-        let (host, bytes) = (entry.host_address()?, entry.bytes);
+        let host = entry.host_address()?;
+        let bytes = entry.bytes;
         let block = entry.device.as_ref().expect("a buffer in state Device has a device copy");
         let queue = block.writer();
         // SAFETY: both copies hold `bytes`, and the copy ends before either can be freed.

@@ -41,7 +41,8 @@ impl Flag {
     pub fn select<S: State>(self, mut yes: S, no: S) -> S {
         let mut others = ids(no).into_iter();
         yes.each(&mut |id| {
-            let (other, kind) = (others.next().expect("both have one type"), kind_of(*id));
+            let other = others.next().expect("both have one type");
+            let kind = kind_of(*id);
             if other != *id {
                 *id = emit(Code::Select(kind), &[self.0, *id, other], kind);
             }

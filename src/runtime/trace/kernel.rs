@@ -178,7 +178,8 @@ impl<'a> Kernel<'a> {
         let members = parameters.len() - parameter - 1;
         assert!(members > 0, "an operand has at least one buffer");
         program.operands.push(Operand { layout, members, parameter });
-        let (operand, writable) = (program.operands.len() - 1, access != Access::Read);
+        let operand = program.operands.len() - 1;
+        let writable = access != Access::Read;
         Arrays { kernel: *serial, operand, layout, writable }
     }
 
@@ -199,7 +200,8 @@ impl<'a> Kernel<'a> {
     /// reductions waits for them; any other is only queued.
     pub fn run(mut self, threads: usize, body: impl FnOnce(Int)) -> Result<Totals> {
         assert!(threads <= MAX_THREADS, "a launch has at most 2^31 threads");
-        let (recorder, plans) = (std::mem::take(&mut self.recorder), self.stream.device().plans());
+        let recorder = std::mem::take(&mut self.recorder);
+        let plans = self.stream.device().plans();
         let fixed = self.variant.take().map(|variant| Fixed {
             name: self.name,
             variant,

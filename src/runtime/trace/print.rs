@@ -6,8 +6,8 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 
 use super::program::{Code, Id, IntOp, Kind, Op, Operand, Program};
-use crate::runtime::Storage;
 use crate::runtime::cuda::EXACT;
+use crate::runtime::{Layout, Storage};
 
 /// The part of a launch's shape that enters the source.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -172,7 +172,7 @@ impl<'a> Printer<'a> {
         let address = if layout.is_flat() {
             format!("({chunk}*){base} + {item}")
         } else {
-            let (lanes, block, start) = (layout.lanes, layout.block_bytes, layout.start);
+            let Layout { lanes, block_bytes: block, start, .. } = layout;
             format!(
                 "({chunk}*)({base} + (u64)({item} / {lanes}) * {block} + {start}) + {item} % {lanes}"
             )
@@ -186,7 +186,9 @@ impl<'a> Printer<'a> {
     fn load(&self, op: &Op, operand: usize, first: usize, member: &str, item: &str) -> String {
         let layout = self.program.operands[operand].layout;
         let kind = type_name(self.program.kinds[op.outputs.start]);
-        let (mut declarations, mut loads, mut loaded) = (String::new(), String::new(), None);
+        let mut declarations = String::new();
+        let mut loads = String::new();
+        let mut loaded = None;
         for (value, component) in op.outputs.clone().zip(first..).filter(|(v, _)| self.used[*v]) {
             let (chunk, within) = (component / layout.chunk, component % layout.chunk);
             if loaded.replace(chunk) != Some(chunk) {
@@ -211,7 +213,8 @@ impl<'a> Printer<'a> {
             (Storage::I16, value) => format!("(short)__double2int_rz(rint({value}))"),
             (storage, value) => format!("({}){value}", storage.cuda_type()),
         };
-        let (mut text, mut component) = (self.locate(operand, member, item), first);
+        let mut text = self.locate(operand, member, item);
+        let mut component = first;
         while component < first + values.len() {
             let (at, within) = (component / layout.chunk * layout.lanes, component % layout.chunk);
             if within == 0 && component + layout.chunk <= first + values.len() {

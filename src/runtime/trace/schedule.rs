@@ -81,7 +81,8 @@ impl Schedule {
         };
         let invariants = invariants.into_iter().map(fill_once).collect();
 
-        let (links, constants) = (loop_links(&statements), program.constants());
+        let links = loop_links(&statements);
+        let constants = program.constants();
         let last_uses = last_uses(kinds.len(), &statements, &links);
         let mut expiring = vec![Vec::new(); statements.len()];
         for (value, position) in last_uses.iter().enumerate() {

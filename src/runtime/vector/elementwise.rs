@@ -109,7 +109,8 @@ impl Vector {
 
     fn violations(&mut self, c: Input, x: Input) -> Result<Totals> {
         self.assign_and_test("mark_violations", [c, x], |c, x| {
-            let (signed, zero) = (c.less(0.0).select(-x, x), Real::from(0.0));
+            let signed = c.less(0.0).select(-x, x);
+            let zero = Real::from(0.0);
             let holds = c.abs().less(1.5).select(zero.less_or_equal(signed), zero.less(signed));
             let violated = !(c.abs().less(0.5) | holds);
             (indicator(violated), violated)

@@ -47,10 +47,12 @@ impl<'a> Launch<'a> {
 
         // A GPU moves 16 bytes at a time. The branches of an exact sum keep its compiler from
         // loading ahead, so a thread with few inputs takes an item from each half at once.
-        let (length, is_gpu) = (space.local().len(), space.device().is_gpu());
+        let length = space.local().len();
+        let is_gpu = space.device().is_gpu();
         let width = if is_gpu { 2 } else { 1 };
         let parts = if is_gpu && outputs.is_empty() && inputs.len() <= 3 { 2 } else { 1 };
-        let (layout, items) = (Layout::flat(Storage::F64, width), length.div_ceil(width));
+        let layout = Layout::flat(Storage::F64, width);
+        let items = length.div_ceil(width);
         let threads = if parts == 1 { items } else { items.div_ceil(parts).next_multiple_of(32) };
 
         let mut kernel = Kernel::new(space.stream(), name);

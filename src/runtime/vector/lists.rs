@@ -140,7 +140,8 @@ impl Vector {
         let (x, y) = (x.into().or(z), y.into().or(z));
         let group = check(&[z.len(), x.len(), y.len()], z.iter().chain(x).chain(y))?;
         for ((z, x), y) in z.chunks(group).zip(x.chunks(group)).zip(y.chunks(group)) {
-            let (inputs, n) = (Vec::from_iter(x.iter().chain(y)), z.len());
+            let inputs = Vec::from_iter(x.iter().chain(y));
+            let n = z.len();
             Launch::map("linear_sum", &[a, b], &inputs, &Vec::from_iter(z))
                 .run(|c, x| (0..n).map(|j| c[0] * x[j] + c[1] * x[n + j]).collect())?;
         }

@@ -154,7 +154,8 @@ impl<T: Element, const N: usize> Block<T, N> {
     #[inline(always)]
     unsafe fn store_scaled<V: Lanes>(self, from: &[V]) {
         let single = size_of::<V::Scalar>() == 4;
-        let (zero, smallest) = (V::splat(0.0), V::splat(SMALLEST_SCALED));
+        let zero = V::splat(0.0);
+        let smallest = V::splat(SMALLEST_SCALED);
         let mut partial = [zero; 4];
         for i in 0..Self::count(from) {
             partial[i % 4] = from[i].abs().max(partial[i % 4]);

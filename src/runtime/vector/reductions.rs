@@ -104,7 +104,8 @@ impl Vector {
 pub(super) fn squares(pairs: &[[&Vector; 2]], mask: Option<&Vector>) -> Result<Totals> {
     let inputs = [pairs.as_flattened(), mask.as_slice()].concat();
     Launch::reduction("weighted_squares", &inputs, Reduce::Sums(pairs.len())).run(|_, x| {
-        let ((pairs, mask), zero) = (x.as_chunks(), Real::from(0.0));
+        let (pairs, mask) = x.as_chunks();
+        let zero = Real::from(0.0);
         let square = |&[x, w]: &[Real; 2]| {
             let product = x * w;
             let square = product * product;

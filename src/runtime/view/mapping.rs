@@ -147,7 +147,8 @@ impl Mapping {
 
     /// The contiguous layout of the same extents and order.
     pub(super) fn packed(&self) -> Self {
-        let (order, mut strides) = (self.order(), self.strides.clone());
+        let order = self.order();
+        let mut strides = self.strides.clone();
         let products = running_products(order.iter().map(|&d| &self.extents[d]));
         order.iter().zip(products).for_each(|(&d, stride)| strides[d] = stride);
         Self { extents: self.extents.clone(), strides, offset: 0 }

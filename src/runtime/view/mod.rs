@@ -56,7 +56,8 @@ impl<B: Borrow<Buffer>> View<B> {
 
     /// A part for reading, given by one slice for each dimension.
     pub fn subview(&self, slices: &[Slice]) -> Result<View<&Buffer>, ViewError> {
-        let (device, mapping) = (self.device.clone(), self.mapping.select(slices)?);
+        let device = self.device.clone();
+        let mapping = self.mapping.select(slices)?;
         Ok(View { device, side: self.side, mapping, buffer: self.buffer.borrow() })
     }
 
@@ -67,7 +68,8 @@ impl<B: Borrow<Buffer>> View<B> {
 
     /// Calls `work` with the address of the first element on the view's side.
     fn open<T>(&self, stream: &Stream, work: impl FnOnce(Address) -> Result<T>) -> Result<T> {
-        let (buffer, offset) = (self.buffer.borrow(), size_of::<f64>() * self.mapping.offset());
+        let buffer = self.buffer.borrow();
+        let offset = size_of::<f64>() * self.mapping.offset();
         match self.side {
             Side::Host => work(buffer.host()?.as_ptr() as Address + offset),
             Side::Device => work(buffer.device(stream)?.address() + offset),
@@ -83,7 +85,8 @@ impl<B: Borrow<Buffer>> View<B> {
 impl<B: BorrowMut<Buffer>> View<B> {
     /// A part for changing, given by one slice for each dimension.
     pub fn subview_mut(&mut self, slices: &[Slice]) -> Result<View<&mut Buffer>, ViewError> {
-        let (device, mapping) = (self.device.clone(), self.mapping.select(slices)?);
+        let device = self.device.clone();
+        let mapping = self.mapping.select(slices)?;
         Ok(View { device, side: self.side, mapping, buffer: self.buffer.borrow_mut() })
     }
 
@@ -95,7 +98,8 @@ impl<B: BorrowMut<Buffer>> View<B> {
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: f64, stream: Option<&Stream>) -> Result<(), ViewError> {
         self.queue(stream, |view, stream| {
-            let (nest, side) = (Nest::new(&view.mapping, &view.mapping), view.side);
+            let nest = Nest::new(&view.mapping, &view.mapping);
+            let side = view.side;
             // SAFETY: the view is open on this side, for this caller alone.
             view.open_mut(stream, |to| unsafe {
                 run(&nest, side, stream, to, Source::Value(value))
@@ -136,7 +140,8 @@ impl<B: BorrowMut<Buffer>> View<B> {
             return Err(ViewError::Overlap);
         }
         self.queue(stream, |view, stream| {
-            let (nest, side) = (Nest::new(&target, &source), view.side);
+            let nest = Nest::new(&target, &source);
+            let side = view.side;
             open_buffer(view.buffer.borrow_mut(), side, Access::Write, stream, |start| {
                 let [to, from] = [&target, &source].map(|part| start + 8 * part.offset());
                 // SAFETY: both parts lie in the open buffer, and share no element.
@@ -171,7 +176,8 @@ impl<B: BorrowMut<Buffer>> View<B> {
         from: &View<impl Borrow<Buffer>>,
         stream: &Stream,
     ) -> Result<()> {
-        let (nest, side) = (Nest::new(&self.mapping, &from.mapping), self.side);
+        let nest = Nest::new(&self.mapping, &from.mapping);
+        let side = self.side;
         from.open(stream, |from| {
             // SAFETY: the views are open on this side, and the unique borrow makes them two buffers.
             self.open_mut(stream, |to| unsafe {

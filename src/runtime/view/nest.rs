@@ -131,7 +131,8 @@ impl Nest {
     /// The addresses are those of the mappings' first elements on that device. No element is on
     /// both sides, and all stay valid and unshared with other writers until the stream is done.
     pub unsafe fn on_device(&self, stream: &Stream, to: Address, source: Source) -> Result<()> {
-        let (device, bytes) = (stream.device(), 8 * self.count);
+        let device = stream.device();
+        let bytes = 8 * self.count;
         // SAFETY: the caller vouches for every element that the loops reach.
         unsafe {
             match (source, device.cuda()) {

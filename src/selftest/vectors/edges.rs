@@ -8,8 +8,10 @@ use crate::selftest::noise;
 
 /// One element decides, however many the same thread meets before or after it.
 pub fn verdicts(c: &mut Checker) -> Result<()> {
-    let (space, length) = (c.space.clone(), c.space.length());
-    let (positive, mut z) = (Vector::from_fn(&space, |_| 2.0)?, Vector::new(&space));
+    let space = c.space.clone();
+    let length = c.space.length();
+    let positive = Vector::from_fn(&space, |_| 2.0)?;
+    let mut z = Vector::new(&space);
     for odd_one in [0, length - 1] {
         let is_odd = |i: usize| space.local().start + i == odd_one;
         let x = Vector::from_fn(&space, |i| if i == odd_one { 0.0 } else { 4.0 })?;
@@ -29,10 +31,12 @@ pub fn verdicts(c: &mut Checker) -> Result<()> {
 
 /// Packing, and vectors made from others.
 pub fn storage(c: &mut Checker) -> Result<()> {
-    let (space, first) = (c.space.clone(), c.space.local().start);
+    let space = c.space.clone();
+    let first = c.space.local().start;
     let mut x = Vector::from_fn(&space, |i| i as f64)?;
     x.scale(3.0, Input::Itself)?;
-    let (mut bytes, mut y) = (vec![0; x.local_bytes()], x.zeros_like());
+    let mut bytes = vec![0; x.local_bytes()];
+    let mut y = x.zeros_like();
     x.pack(&mut bytes)?;
     let expected = space.local().flat_map(|i| (3.0 * i as f64).to_ne_bytes());
     c.holds("pack", expected.eq(bytes.iter().copied()));
@@ -52,8 +56,10 @@ pub fn storage(c: &mut Checker) -> Result<()> {
 
 /// Sums that must be right to the last bit.
 pub fn exact_sums(c: &mut Checker) -> Result<()> {
-    let (space, length) = (c.space.clone(), c.space.length());
-    let (mut ones, n) = (Vector::new(&space), length as u128);
+    let space = c.space.clone();
+    let length = c.space.length();
+    let mut ones = Vector::new(&space);
+    let n = length as u128;
     ones.fill(1.0)?;
     let ramp = Vector::from_fn(&space, |i| -((i + 1) as f64))?;
     c.exactly("l1_norm", ramp.l1_norm()?, (n * (n + 1) / 2) as f64);

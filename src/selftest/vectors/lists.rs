@@ -50,7 +50,8 @@ pub fn all(c: &mut Checker) -> Result<()> {
 }
 
 fn elementwise(c: &mut Checker, (x, xs): &List, (y, ys): &List) -> Result<()> {
-    let (mut z, (factors, weighted)) = (c.space.vectors(x.len()), coefficients(x.len()));
+    let mut z = c.space.vectors(x.len());
+    let (factors, weighted) = coefficients(x.len());
     let (shared, shareds) = c.sample(-2.0)?;
     let (other_x, other_y) = (Other(&x[..]), Other(&y[..]));
 
@@ -82,7 +83,9 @@ fn elementwise(c: &mut Checker, (x, xs): &List, (y, ys): &List) -> Result<()> {
 }
 
 fn reductions(c: &mut Checker, (x, xs): &List, (w, ws): &List) -> Result<()> {
-    let ((shared, shareds), (mask, marks), n) = (c.sample(-2.0)?, c.sample(0.5)?, c.n());
+    let (shared, shareds) = c.sample(-2.0)?;
+    let (mask, marks) = c.sample(0.5)?;
+    let n = c.n();
     let (dots, local_dots) = (shared.dots(x)?, shared.local_dots(x)?);
     c.holds("dots", dots.len() == x.len() && local_dots.len() == x.len());
     for (j, (dot, local_dot)) in dots.into_iter().zip(local_dots).enumerate() {
@@ -104,7 +107,8 @@ fn reductions(c: &mut Checker, (x, xs): &List, (w, ws): &List) -> Result<()> {
 
 /// Operations on `lists` lists of `count` vectors. On constant data yₖⱼ = −4(k + 1)(j + 1).
 fn nested(c: &mut Checker, lists: usize, count: usize) -> Result<()> {
-    let ((x, xs), (factors, weighted)) = (list(c, count, 1.0)?, coefficients(lists));
+    let (x, xs) = list(c, count, 1.0)?;
+    let (factors, weighted) = coefficients(lists);
     let (y, ys): (Vec<_>, Vec<_>) =
         (0..lists).map(|k| list(c, count, -4.0 * number(k))).collect::<Result<_>>()?;
     let mut z: Vec<Vec<Vector>> = (0..lists).map(|_| c.space.vectors(count)).collect();

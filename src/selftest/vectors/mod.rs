@@ -141,7 +141,9 @@ fn report_timings(row: &mut Row, timings: &[Timing], length: usize, bandwidth: f
 
 /// Times the main operations, and checks their results. Collective.
 fn timed(c: &mut Checker, bench: &Bench, repeats: usize) -> Result<[Timing; 4]> {
-    let ((x, xs), (y, ys), mut z) = (c.sample(-2.0)?, c.sample(0.5)?, Vector::new(&c.space));
+    let (x, xs) = c.sample(-2.0)?;
+    let (y, ys) = c.sample(0.5)?;
+    let mut z = Vector::new(&c.space);
     let stream = c.space.stream().clone();
 
     let linear_sum =

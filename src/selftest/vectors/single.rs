@@ -23,7 +23,9 @@ pub const COEFFICIENTS: [[f64; 3]; 11] = [
 ];
 
 pub fn elementwise(c: &mut Checker) -> Result<()> {
-    let ((x, xs), (y, ys), mut z) = (c.sample(-2.0)?, c.sample(0.5)?, Vector::new(&c.space));
+    let (x, xs) = c.sample(-2.0)?;
+    let (y, ys) = c.sample(0.5)?;
+    let mut z = Vector::new(&c.space);
     let stale = vec![77.0; xs.len()];
     // Each runs into another vector, into x and into y.
     let mut check = |name, operation: Operation, plain: &dyn Fn(f64, f64) -> f64, closed| {
@@ -57,11 +59,13 @@ pub fn elementwise(c: &mut Checker) -> Result<()> {
 
 /// The operations that write a vector and return a verdict.
 pub fn verdicts(c: &mut Checker) -> Result<()> {
-    let ((x, xs), (mut z, old)) = (c.sample(-2.0)?, c.sample(7.0)?);
+    let (x, xs) = c.sample(-2.0)?;
+    let (mut z, old) = c.sample(7.0)?;
     let everywhere = |c: &Checker, holds: bool| !c.gathered(&[holds.into()]).contains(&0.0);
 
     let inverse = |i: usize| if xs[i] == 0.0 { old[i] } else { 1.0 / xs[i] };
-    let (found, no_zero) = (z.checked_inverse(&x)?, !xs.contains(&0.0));
+    let found = z.checked_inverse(&x)?;
+    let no_zero = !xs.contains(&0.0);
     c.global("checked_inverse", found.into(), everywhere(c, no_zero).into(), 1.0);
     c.elements("checked_inverse", &z, inverse, -0.5)?;
     z.host_overwrite()?.copy_from_slice(&old);
@@ -77,7 +81,8 @@ pub fn verdicts(c: &mut Checker) -> Result<()> {
             -2.0 => xs[i] < 0.0,
             _ => true,
         };
-        let (found, all_hold) = (z.mark_violations(&limits, &x)?, (0..xs.len()).all(holds));
+        let found = z.mark_violations(&limits, &x)?;
+        let all_hold = (0..xs.len()).all(holds);
         c.global("mark_violations", found.into(), everywhere(c, all_hold).into(), 1.0 - closed);
         c.elements("mark_violations", &z, |i| f64::from(!holds(i)), closed)?;
         z.host_overwrite()?.copy_from_slice(&xs);
@@ -88,7 +93,9 @@ pub fn verdicts(c: &mut Checker) -> Result<()> {
 }
 
 pub fn reductions(c: &mut Checker) -> Result<()> {
-    let ((x, xs), (y, ys), n) = (c.sample(-2.0)?, c.sample(0.5)?, c.n());
+    let (x, xs) = c.sample(-2.0)?;
+    let (y, ys) = c.sample(0.5)?;
+    let n = c.n();
     let pairs = || xs.iter().zip(&ys);
 
     let products = compensated(pairs().map(|(x, y)| x * y));

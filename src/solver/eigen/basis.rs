@@ -23,7 +23,8 @@ pub fn orthonormalise(
     basis: Option<&Block>,
     domain: Domain,
 ) -> Result<(), SolveError> {
-    let (lattice, count) = (columns.lattice().clone(), columns.len());
+    let lattice = columns.lattice().clone();
+    let count = columns.len();
     for _ in 0..MOST_PASSES {
         let own = columns.gram(columns, domain)?;
         let overlaps = match basis {
@@ -68,7 +69,8 @@ pub fn projection(
     basis: &mut Block,
     first: usize,
 ) -> Result<Vec<Dense>, SolveError> {
-    let (size, domain) = (basis.len(), a.domain());
+    let size = basis.len();
+    let domain = a.domain();
     let mut matrices = vec![Dense::zeros(size, size - first); domain.count(basis.lattice())];
     for columns in Vec::from_iter(first..size).chunks(MAX_COLUMNS) {
         let products = a.times(&mut basis.copied(columns, Precision::Double)?)?;
@@ -87,7 +89,8 @@ pub fn rayleigh_ritz(
     kept: usize,
     domain: Domain,
 ) -> Result<Vec<Vec<f64>>, SolveError> {
-    let (size, kept) = (basis.len(), kept.min(basis.len()));
+    let size = basis.len();
+    let kept = kept.min(basis.len());
     // The values travel between the ranks as a last row of the vectors.
     let diagonalise = |d| {
         let (values, vectors) = hermitian_eigen(&projected(d));

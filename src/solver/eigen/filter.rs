@@ -111,7 +111,8 @@ pub fn ends_of_spectrum(a: &dyn Hermitian, start: Block) -> Result<[f64; 2], Sol
         scaled.add_multiples(|_| factor, column).map(|()| scaled)
     };
     let mut now = scaled(&start, 1.0 / norm(&start)?)?;
-    let (mut before, mut beta) = (start, 0.0);
+    let mut before = start;
+    let mut beta = 0.0;
     let mut tridiagonal = Dense::zeros(LANCZOS_STEPS + 1, LANCZOS_STEPS + 1);
     let mut steps = 0;
     while steps < LANCZOS_STEPS {

@@ -197,7 +197,8 @@ impl<'a> Search<'a> {
 
     /// A v − λ v for the vectors of the block, and its norms.
     fn residuals(&self) -> Result<(Block, Vec<Vec<f64>>), SolveError> {
-        let (domain, mut all) = (self.a.domain(), self.basis.zeros(0, Precision::Double));
+        let domain = self.a.domain();
+        let mut all = self.basis.zeros(0, Precision::Double);
         let is_whole = self.basis.len() == self.a.dimension();
         let columns = Vec::from_iter(0..if is_whole { self.count } else { self.sizes.block });
         for columns in columns.chunks(MAX_COLUMNS) {
@@ -256,10 +257,13 @@ impl<'a> Search<'a> {
 
     /// Adds these directions to the basis, and restarts with its lowest Ritz vectors.
     fn extend(&mut self, mut directions: Block) -> Result<(), SolveError> {
-        let (domain, old, new) = (self.a.domain(), self.basis.len(), directions.len());
+        let domain = self.a.domain();
+        let old = self.basis.len();
+        let new = directions.len();
         orthonormalise(&mut directions, Some(&self.basis), domain)?;
         self.basis.append(directions);
-        let (columns, values) = (projection(self.a, &mut self.basis, old)?, &self.values);
+        let columns = projection(self.a, &mut self.basis, old)?;
+        let values = &self.values;
         let projected = |d: usize| {
             let mut matrix = diagonal(&values[d]).resize(old + new, old + new, 0.0.into());
             matrix.rows_mut(old, new).copy_from(&columns[d].adjoint());

@@ -63,7 +63,8 @@ impl Sharing {
 
     /// The rank from which `asker` gets the halo that this one of the eight hops reads.
     pub fn neighbour(&self, asker: usize, hop: usize) -> usize {
-        let (mut wanted, mu) = (self.box_of(asker), hop / 2);
+        let mut wanted = self.box_of(asker);
+        let mu = hop / 2;
         let step = if hop.is_multiple_of(2) { 1 } else { self.boxes[mu] - 1 };
         wanted[mu] = (wanted[mu] + step) % self.boxes[mu];
         self.server_of_box(wanted, asker)

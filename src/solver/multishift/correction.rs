@@ -56,7 +56,8 @@ impl<'a> Normal<'a> {
         let squares = |fields: &[Field]| -> Result<Vec<f64>> {
             let mut pass = Fused::new(columns);
             let x = pass.read(fields);
-            let (square, sums) = (pass.norm2(x), pass.run()?);
+            let square = pass.norm2(x);
+            let sums = pass.run()?;
             Ok((0..columns).map(|c| sums.norm2(square, c)).collect())
         };
         let (w_w, p_p) = (squares(&self.half[..columns])?, squares(p)?);

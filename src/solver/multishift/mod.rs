@@ -143,11 +143,13 @@ impl<'a> MultiShift<'a> {
         if shifts.is_empty() {
             return Ok((Vec::new(), Report { method: Method::Cg, iterations: 0, residual: 0.0 }));
         }
-        let (tolerance, norm) = (self.settings.tolerance, b.norm2()?.sqrt());
+        let tolerance = self.settings.tolerance;
+        let norm = b.norm2()?.sqrt();
         let (mut solutions, Report { iterations, .. }) = self.approach(shifts, b, progress)?;
         let mut budget = Budget { used: iterations, ..self.budget(progress) };
         let shifts = self.with_floor(shifts);
-        let (mut worst, together) = (0.0f64, checked_together(shifts.len()));
+        let mut worst = 0.0f64;
+        let together = checked_together(shifts.len());
         for (shifts, x) in shifts.chunks(together).zip(solutions.chunks_mut(together)) {
             worst = worst.max(self.correct(shifts, x, b, tolerance * norm, &mut budget)?);
         }
@@ -169,7 +171,8 @@ impl<'a> MultiShift<'a> {
         progress: Progress,
     ) -> Result<(Vec<Field>, Report), SolveError> {
         let shifts = self.with_floor(shifts);
-        let (mut budget, square) = (self.budget(progress), b.norm2()?);
+        let mut budget = self.budget(progress);
+        let square = b.norm2()?;
         if !square.is_finite() {
             return Err(SolveError::NotFinite);
         }
@@ -201,7 +204,8 @@ impl<'a> MultiShift<'a> {
         let mut recursion = Recursion::new(a, shift, b, start)?;
         let mut history = Vec::new();
         let mut last = Coefficients { rr: start, ..Coefficients::BEFORE_FIRST };
-        let (mut count, mut seen_before) = (BLOCK, FIRST_CONDITION);
+        let mut count = BLOCK;
+        let mut seen_before = FIRST_CONDITION;
         while last.rr > target && last.rr.is_finite() && budget.used < budget.limit {
             let mut block = recursion.block(count.min(budget.limit - budget.used))?;
             // Past an exact solution the scalars mean nothing.

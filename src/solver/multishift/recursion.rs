@@ -60,7 +60,8 @@ impl<'a> Recursion<'a> {
             scalars.set(0, scalar, value)?;
         }
         let r = b.converted(a.precision)?;
-        let (s, w) = (r.zeros_like(), a.operator.zero_image(&r));
+        let s = r.zeros_like();
+        let w = a.operator.zero_image(&r);
         let mut recursion = Self::assemble(a, [r, s, w], scalars);
         let w_w = recursion.apply_to_residual(0)?;
         recursion.scalars.advance(b.lattice().comm(), "first_alpha", |row| {
@@ -127,7 +128,8 @@ impl<'a> Recursion<'a> {
 
         let w_w = self.apply_to_residual(k + 1)?;
         self.scalars.advance(self.w.lattice().comm(), "cg", |row| {
-            let (alpha, rr) = (-row.real(MINUS_ALPHA), row.norm2(r_r));
+            let alpha = -row.real(MINUS_ALPHA);
+            let rr = row.norm2(r_r);
             let beta = real_quotient(rr, row.real(R_R));
             // p†(A†A + σ) p for the next p = r + βp, which is conjugate to the last.
             let of_residual = row.real(SHIFT).mul_add(rr, row.norm2(w_w));

@@ -114,7 +114,8 @@ impl<'a> Places<'a> {
     /// Whether `width` lanes from `first` on have the items of one register, in any order.
     #[inline(always)]
     pub fn share_a_register(&self, first: usize, width: usize) -> bool {
-        let (items, mut spread) = (&self.items[first..][..width], 0);
+        let items = &self.items[first..][..width];
+        let mut spread = 0;
         for lane in 0..width {
             spread |= items[lane] ^ items[0];
         }
@@ -127,7 +128,8 @@ impl<'a> Places<'a> {
         // Two lanes at a time, which is quicker than comparing vectors and gathering the verdicts.
         let (pairs, _) = self.items[first..][..width].as_chunks::<2>();
         let leader = u64::from(pairs[0][0]) & !(width as u64 - 1);
-        let (expected, mut gaps) = (leader << 32 | leader | 1 << 32, 0);
+        let expected = leader << 32 | leader | 1 << 32;
+        let mut gaps = 0;
         for k in 0..width / 2 {
             let pair = u64::from(pairs[k][0]) | u64::from(pairs[k][1]) << 32;
             gaps |= pair ^ (expected + k as u64 * (2 << 32 | 2));
@@ -145,10 +147,12 @@ impl<const STORES: bool> LoadOrStore<'_, STORES> {
     #[inline(always)]
     fn load_ints(&self) {
         assert!(!STORES, "kernels store only reals");
-        let (places, layout) = (self.places(), &self.operand.layout);
+        let places = self.places();
+        let layout = &self.operand.layout;
         assert!(layout.is_flat() && places.one_member, "integers are in plain tables");
         let base = places.bases[places.members[0] as usize] as usize + layout.start;
-        let (table, to) = (base as *const u32, self.registers.address(self.ids[2]).cast::<u32>());
+        let table = base as *const u32;
+        let to = self.registers.address(self.ids[2]).cast::<u32>();
         if places.consecutive && layout.components == 1 {
             let from = table.wrapping_add(places.items[0] as usize);
             prefetch_bytes(from as usize + 4 * BATCH, 4 * BATCH);
@@ -164,12 +168,15 @@ impl<const STORES: bool> LoadOrStore<'_, STORES> {
 
     #[inline(always)]
     fn reals<V: Lanes<Scalar = f64>, T: Element>(&self) {
-        let (places, layout, values) = (self.places(), &self.operand.layout, &self.ids[2..]);
+        let places = self.places();
+        let layout = &self.operand.layout;
+        let values = &self.ids[2..];
         let registers = self.registers;
         // On the CPU an item's components are evenly spaced: a row of lanes apart, or adjacent.
         let stride = if layout.is_flat() { size_of::<T>() } else { layout.lanes * size_of::<T>() };
         assert!(layout.is_flat() || layout.chunk == 1, "this is the layout of a GPU");
-        let (offset, side_by_side) = (self.first * stride, layout.chunk == 1 && places.one_member);
+        let offset = self.first * stride;
+        let side_by_side = layout.chunk == 1 && places.one_member;
         // The next batch most likely wants the items that follow these.
         let ahead = layout.item_offset(BATCH) - layout.start;
         // SAFETY: `places` checked the items, and tracing the components. Idle lanes repeat an
@@ -177,7 +184,8 @@ impl<const STORES: bool> LoadOrStore<'_, STORES> {
         unsafe {
             for k in 0..BATCH / V::WIDTH {
                 let first = k * V::WIDTH;
-                let (items, mut gaps) = (&places.items[first..][..V::WIDTH], 0);
+                let items = &places.items[first..][..V::WIDTH];
+                let mut gaps = 0;
                 for lane in 0..V::WIDTH {
                     gaps |= items[lane] ^ items[0].wrapping_add(lane as u32);
                 }

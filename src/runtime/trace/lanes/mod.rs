@@ -130,7 +130,10 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
     fn batch<S: Simd>(&mut self, first: usize, active: usize) {
         let Schedule { steps, registers: ids, operands, .. } = self.schedule;
         // As locals, these need not be read again after every store.
-        let (steps, ids, r, parameters) = (&steps[..], &ids[..], self.registers, self.parameters);
+        let steps = &steps[..];
+        let ids = &ids[..];
+        let r = self.registers;
+        let parameters = self.parameters;
         let mut position = 0;
         while let Some(step) = steps.get(position) {
             let [start, middle, end] = step.bounds;
@@ -201,7 +204,8 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                     f64::from_bits(u64::from(n.wrapping_add(1023) & 0x7ff) << 52)
                 }),
                 Code::Run(run) => {
-                    let (schedule, scratch) = (self.schedule, &mut self.scratch);
+                    let schedule = self.schedule;
+                    let scratch = &mut self.scratch;
                     S::apart(Call { schedule, run, registers: r, parameters, active, scratch });
                 }
                 Code::ComplexDot => S::apart(ComplexDot(r, &ids[start..end])),
@@ -216,7 +220,9 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                     unsafe { own_items::<V>(r, ids[end - 1], at, o.is_empty()) };
                 }
                 Code::Load { operand, first } | Code::Store { operand, first } => {
-                    let (registers, operand, ids) = (r, &operands[operand], &ids[start..end]);
+                    let registers = r;
+                    let operand = &operands[operand];
+                    let ids = &ids[start..end];
                     if o.is_empty() {
                         S::apart(&LoadOrStore::<true> {
                             registers,
@@ -238,7 +244,8 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
                     }
                 }
                 Code::Sum if link < self.bins.len() && active == BATCH => {
-                    let (terms, mut bins) = (r.reader::<V>(i[1]), self.bins[link]);
+                    let terms = r.reader::<V>(i[1]);
+                    let mut bins = self.bins[link];
                     let sum = &mut self.totals.sums[self.schedule.binned[link]];
                     for k in 0..BATCH / V::WIDTH {
                         bins.add(terms.get(k), sum);
@@ -283,7 +290,8 @@ impl<V: Lanes<Scalar = f64>> Machine<'_, V> {
 /// Raises each lane's slot to its candidate. Mostly all lanes have one slot.
 #[inline(always)]
 fn raise(maxima: &mut [u64], slots: [u32; BATCH], candidates: [f64; BATCH]) {
-    let (mut highest, mut spread) = (0, 0);
+    let mut highest = 0;
+    let mut spread = 0;
     for lane in 0..BATCH {
         highest = ordered(candidates[lane]).max(highest);
         spread |= slots[lane] ^ slots[0];

@@ -86,7 +86,8 @@ impl Registers<'_> {
 
     #[inline(always)]
     pub fn reals<V: Lanes<Scalar = f64>>(&self, id: Id) -> [f64; BATCH] {
-        let (reader, mut reals) = (self.reader::<V>(id), [0.0; BATCH]);
+        let reader = self.reader::<V>(id);
+        let mut reals = [0.0; BATCH];
         for k in 0..BATCH / V::WIDTH {
             // SAFETY: the vector lies within `reals`.
             unsafe { reals.as_mut_ptr().cast::<V>().add(k).write_unaligned(reader.get(k)) };
@@ -114,7 +115,8 @@ impl Registers<'_> {
 
     #[inline(always)]
     pub fn select<V: Lanes<Scalar = f64>>(&self, flag: Id, yes: Id, no: Id, out: Id) {
-        let (flags, mut marks) = (self.ints(flag), [0.0; BATCH]);
+        let flags = self.ints(flag);
+        let mut marks = [0.0; BATCH];
         for lane in 0..BATCH {
             marks[lane] = f64::from(flags[lane] as i32);
         }

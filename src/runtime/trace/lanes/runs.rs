@@ -62,7 +62,8 @@ impl Vectorised for Call<'_> {
         let transfers = &self.schedule.transfers[self.run][..];
         let code = self.schedule.machine_code.as_ref().expect("a run has been compiled");
         let scatters = self.point::<S::F64>(transfers);
-        let (entry, first) = (code.entry(self.run), self.registers.address(Id::new(0)));
+        let entry = code.entry(self.run);
+        let first = self.registers.address(Id::new(0));
         let Scratch { pointers, spills, .. } = &mut *self.scratch;
         for k in 0..BATCH / S::F64::WIDTH {
             // SAFETY: the code was made for this schedule's registers and for this level, and every
@@ -89,7 +90,8 @@ impl<'a> Call<'a> {
     #[inline(always)]
     fn point<V: Lanes<Scalar = f64>>(&mut self, transfers: &[Transfer]) -> bool {
         let mut copy = self.scratch.copies.as_mut_ptr().cast::<V>();
-        let (pointers, mut scatters) = (self.scratch.pointers.as_mut_ptr(), false);
+        let pointers = self.scratch.pointers.as_mut_ptr();
+        let mut scatters = false;
         for (number, transfer) in transfers.iter().enumerate() {
             let places = self.places(transfer);
             let offset = transfer.components.start * size_of::<V>();

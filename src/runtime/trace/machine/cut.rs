@@ -226,7 +226,8 @@ impl Cutter<'_> {
 
     fn store(&mut self, operand: usize, first: usize, place: [Id; 2], values: &[Id]) {
         let new = Transfer { stores: true, ..self.transfer(operand, place, first, values.len()) };
-        let (transfer, is_single) = (self.run.transfers.len(), new.is_single);
+        let transfer = self.run.transfers.len();
+        let is_single = new.is_single;
         self.run.transfers.push(new);
         for (&value, component) in values.iter().zip(first..) {
             let mut inputs = vec![self.signed(value)];
@@ -366,7 +367,8 @@ impl Cut {
 impl Run {
     /// Given the values that are read after it, returns those that enter and leave it.
     fn drop_dead_nodes(&mut self, is_read: &[bool]) -> (Vec<Id>, Vec<usize>) {
-        let (mut needed, mut outputs) = (FxHashSet::default(), Vec::new());
+        let mut needed = FxHashSet::default();
+        let mut outputs = Vec::new();
         self.nodes.reverse();
         self.nodes.retain(|node| {
             let leaves = node.output.filter(|&value| is_read[value]);

@@ -185,7 +185,9 @@ impl MachineCode {
         runs: &[Run],
         home: &dyn Fn(usize) -> Option<usize>,
     ) -> Option<Self> {
-        let (mut bytes, mut starts, mut spills) = (Vec::new(), Vec::new(), 0);
+        let mut bytes = Vec::new();
+        let mut starts = Vec::new();
+        let mut spills = 0;
         for run in runs {
             let (instructions, slots) = allocate::instructions(target, run, home);
             bytes.resize(bytes.len().next_multiple_of(64), 0);

@@ -223,10 +223,12 @@ impl<'a, C: Column> Fused<'a, C> {
             let open = buffers.into_iter().map(|buffer| buffer.open_device(access, &stream));
             views.push(open.collect::<Result<Vec<_>>>()?);
         }
-        let (mut rows, mut words) = (None, None);
+        let mut rows = None;
+        let mut words = None;
         if let Some(scalars) = &mut self.scalars {
             scalars.count(self.program.sums, self.program.arithmetic());
-            let (shape, offset) = (scalars.shape(), scalars.offset());
+            let shape = scalars.shape();
+            let offset = scalars.offset();
             rows = Some((scalars.rows.device(&stream)?, offset));
             if let Accumulators::Gpu(buffer) = &mut scalars.accumulators {
                 words = Some((buffer.device_mut(&stream)?, shape));

@@ -10,7 +10,7 @@ use crate::runtime::{Access, Precision, Result, Stream, Totals};
 pub enum Factor {
     /// The row of this number among those that the pass was given.
     Given(usize),
-    /// At this place of the [`Scalars`].
+    /// At this place of the [`Scalars`](super::Scalars).
     Stored(usize),
 }
 
@@ -36,7 +36,7 @@ pub struct Program {
     /// The rows of given factors.
     pub given: usize,
     pub sums: usize,
-    /// If its sums go to [`Scalars`], the number of the first of them there.
+    /// If its sums go to [`Scalars`](super::Scalars), the number of the first of them there.
     pub first_sum: Option<usize>,
 }
 
@@ -56,7 +56,7 @@ pub struct Launch<'a> {
     /// For each slot and column, where the run starts.
     pub fields: Vec<[Address; MAX_COLUMNS]>,
     pub given: &'a [[f64; MAX_COLUMNS]],
-    /// The rows of the [`Scalars`], if it has them, and on a GPU their accumulators.
+    /// The rows of the [`Scalars`](super::Scalars), if it has them, and on a GPU their accumulators.
     pub scalars: Address,
     pub accumulators: Option<[u64; 2]>,
 }

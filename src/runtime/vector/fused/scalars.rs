@@ -211,7 +211,8 @@ impl Scalars {
             self.recurrences.len() - 1
         });
 
-        let (shape, offset) = (self.shape(), self.offset());
+        let shape = self.shape();
+        let offset = self.offset();
         let sums = std::mem::take(&mut self.sums);
         let terms = std::mem::replace(&mut self.terms, Precision::Single);
         let Self { stream, columns, rows, accumulators, recurrences, reports, .. } = self;

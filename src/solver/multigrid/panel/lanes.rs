@@ -17,7 +17,8 @@ impl<V: Lanes<Scalar = f32>> Interleaved<V> {
 
     #[inline(always)]
     pub fn new() -> Self {
-        let (mut sources, mut signs) = ([0; MAX_LANES], [0.0f32; MAX_LANES]);
+        let mut sources = [0; MAX_LANES];
+        let mut signs = [0.0f32; MAX_LANES];
         for lane in 0..MAX_LANES {
             (sources[lane], signs[lane]) = (lane as u32 ^ 1, [-0.0, 0.0][lane % 2]);
         }
@@ -75,7 +76,8 @@ impl<V: Lanes<Scalar = f32>> Interleaved<V> {
 /// The sums of the lanes of a real and an imaginary part.
 #[inline(always)]
 pub fn total<V: Lanes<Scalar = f32>>([re, im]: [V; 2]) -> Complex32 {
-    let (re, im, mut sum) = (re.to_array(), im.to_array(), [0.0; 2]);
+    let (re, im) = (re.to_array(), im.to_array());
+    let mut sum = [0.0; 2];
     for lane in 0..V::WIDTH {
         sum = [sum[0] + re[lane], sum[1] + im[lane]];
     }

@@ -138,8 +138,8 @@ impl Part<'_> {
                         input[c].add(2 * depth * (source * columns + (first + c).min(columns - 1)));
                 }
                 for k in 0..depth {
-                    let (at, mut a) =
-                        (matrix.add(2 * (term * depth + k) * R * TILE), [V::splat(0.0); R]);
+                    let at = matrix.add(2 * (term * depth + k) * R * TILE);
+                    let mut a = [V::splat(0.0); R];
                     prefetch(at.wrapping_add(ahead).cast());
                     for r in 0..R {
                         a[r] = V::load(at.add(r * V::WIDTH));
