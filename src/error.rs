@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use crate::comm::STOPPED;
+use crate::dirac::DiracError;
 use crate::io::{Failure, ReadError, WriteError};
 use crate::lattice::{GeometryError, Lattice, LatticeError};
-use crate::params::DeckError;
+use crate::params::{DeckError, Fault};
 use crate::runtime;
 
 /// Why a job, or a call of the physics, has failed.
@@ -70,6 +71,22 @@ impl JobError {
 impl From<DeckError> for JobError {
     fn from(error: DeckError) -> Self {
         Self::Input(error.to_string().trim_start_matches("error: ").into())
+    }
+}
+
+/// For a parameter that has no text to underline.
+impl From<Fault> for JobError {
+    fn from(fault: Fault) -> Self {
+        Self::Input(fault.to_string())
+    }
+}
+
+impl From<DiracError> for JobError {
+    fn from(error: DiracError) -> Self {
+        match error {
+            DiracError::Runtime(error) => error.into(),
+            error => Self::Failed(error.to_string()),
+        }
     }
 }
 

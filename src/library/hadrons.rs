@@ -39,7 +39,7 @@ pub struct Hadrons {
 
 impl Default for MesonOptions {
     fn default() -> Self {
-        Self { channels: Channel::named("pion").into_iter().cloned().collect(), momenta: at_rest() }
+        Self { channels: Channel::pion(), momenta: at_rest() }
     }
 }
 

@@ -288,16 +288,12 @@ impl Distillation {
         elementals: &Elementals,
         channels: &[&str],
     ) -> Result<Vec<Vec<Complex64>>> {
-        let channel = |name: &&str| {
-            let channel =
-                Channel::lookup(name).map_err(|why| JobError::Input(why.replace('\n', "; ")))?;
-            channel.require_spins().map_err(|fault| JobError::Input(fault.to_string()))?;
-            Ok(channel.clone())
-        };
-        self.contract(
-            quarks,
-            elementals,
-            &channels.iter().map(channel).collect::<Result<Vec<_>>>()?,
-        )
+        let mut named = Vec::new();
+        for name in channels {
+            let channel = Channel::of_argument(name)?;
+            channel.require_spins()?;
+            named.push(channel.clone());
+        }
+        self.contract(quarks, elementals, &named)
     }
 }

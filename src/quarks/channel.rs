@@ -34,6 +34,11 @@ impl Channel {
         CHANNELS.iter().find(|channel| channel.name == name)
     }
 
+    /// The default of a list of channels.
+    pub fn pion() -> Vec<Self> {
+        Self::named("pion").into_iter().cloned().collect()
+    }
+
     /// Whether it takes domain-wall quarks between their walls.
     pub fn is_midpoint(&self) -> bool {
         self.name == MIDPOINT
@@ -49,49 +54,37 @@ impl Channel {
         STAGGERED.iter().find(|(name, ..)| *name == self.name).map(|&(.., axes)| axes)
     }
 
-    /// Whether any quarks with spin have it.
-    pub fn is_of_spins(&self) -> bool {
-        !self.is_midpoint()
-            && (self.staggered_axes().is_none() || ALIASES.iter().any(|alias| alias.0 == self.name))
-    }
-
     /// Refuses it unless any quarks with spin have it.
     pub fn require_spins(&self) -> Checked<()> {
-        match () {
-            () if self.is_of_spins() => Ok(()),
-            () if self.is_midpoint() => Err(Fault::new(
+        if self.is_midpoint() {
+            return Err(Fault::new(
                 "only the mesons of two solved domain-wall propagators have the channel j5q",
-            )),
-            () => {
-                let pair = CHANNELS
-                    .iter()
-                    .find(|pair| (pair.sink, pair.source) == (self.sink, self.source));
-                Err(Fault::new(format!(
-                    "only the mesons of staggered quarks have the channel {}",
-                    self.name
-                ))
-                .help(format!(
-                    "its matrices are those of \"{}\"",
-                    pair.expect("all pairs are there").name
-                )))
-            }
+            ));
         }
+        if self.staggered_axes().is_none() || ALIASES.iter().any(|alias| alias.0 == self.name) {
+            return Ok(());
+        }
+        let has_its_matrices = |pair: &&Self| (pair.sink, pair.source) == (self.sink, self.source);
+        let pair = CHANNELS.iter().find(has_its_matrices).expect("all pairs are there");
+        let message = format!("only the mesons of staggered quarks have the channel {}", self.name);
+        Err(Fault::new(message).help(format!("its matrices are those of \"{}\"", pair.name)))
     }
 
-    /// Refuses it unless two quarks have it that may be `staggered`, and may have `midpoints`.
-    pub fn check(&self, [are_staggered, have_midpoints]: [bool; 2]) -> Checked<()> {
-        if !are_staggered {
-            return if self.is_midpoint() && have_midpoints {
-                Ok(())
-            } else {
-                self.require_spins()
+    /// Refuses it unless a meson of such quarks has it.
+    pub fn check(&self, are_staggered: bool, have_midpoints: bool) -> Checked<()> {
+        if are_staggered {
+            let refusal = || {
+                Fault::new(format!("staggered quarks have no channel {}", self.name))
+                    .help(format!("theirs are {}", STAGGERED.map(|(name, ..)| name).join(", ")))
             };
+            return self.staggered_axes().map(drop).ok_or_else(refusal);
         }
-        let refusal = || {
-            Fault::new(format!("staggered quarks have no channel {}", self.name))
-                .help(format!("theirs are {}", STAGGERED.map(|(name, ..)| name).join(", ")))
-        };
-        self.staggered_axes().map(drop).ok_or_else(refusal)
+        if self.is_midpoint() && have_midpoints { Ok(()) } else { self.require_spins() }
+    }
+
+    /// The one that a caller of the library names.
+    pub fn of_argument(name: &str) -> Result<&'static Self, JobError> {
+        Self::lookup(name).map_err(|why| JobError::Input(why.replace('\n', "; ")))
     }
 
     /// The same as [`Channel::named`]. The error has a second line with advice.

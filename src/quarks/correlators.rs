@@ -15,15 +15,9 @@ pub fn mesons(
     channel: &str,
     momenta: &[[i32; 3]],
 ) -> Result<Correlators> {
-    let channel =
-        Channel::lookup(channel).map_err(|why| JobError::Input(why.replace('\n', "; ")))?;
-    Ok(contract_mesons(
-        quarks,
-        std::slice::from_ref(channel),
-        momenta,
-        &interruptible(quarks[0].lattice()),
-    )?
-    .remove(0))
+    let channels = std::slice::from_ref(Channel::of_argument(channel)?);
+    let poll = &interruptible(quarks[0].lattice());
+    Ok(contract_mesons(quarks, channels, momenta, poll)?.remove(0))
 }
 
 /// The same for a baryon. Quarks are of one flavour if they are the same propagator.
@@ -32,8 +26,8 @@ pub fn baryons(
     channel: Baryon,
     momenta: &[[i32; 3]],
 ) -> Result<Correlators> {
-    Ok(contract_baryons(quarks, &[channel], momenta, &interruptible(quarks[0].lattice()))?
-        .remove(0))
+    let poll = &interruptible(quarks[0].lattice());
+    Ok(contract_baryons(quarks, &[channel], momenta, poll)?.remove(0))
 }
 
 /// The correlators of each channel.
@@ -44,30 +38,25 @@ pub fn contract_mesons(
     poll: Poll,
 ) -> Result<Vec<Correlators>> {
     let projection = &mut projection(&quarks, momenta)?;
-    let kinds = [quarks[0].is_staggered(), quarks.iter().all(|quark| !quark.midpoint.is_empty())];
-    channels.iter().try_for_each(|channel| channel.check(kinds)).map_err(refusal)?;
+    let have_midpoints = quarks.iter().all(|quark| !quark.midpoint.is_empty());
+    for channel in channels {
+        channel.check(quarks[0].is_staggered(), have_midpoints)?;
+    }
     let columns = quarks.map(Propagator::columns);
     if quarks[0].is_staggered() {
         let axes = Vec::from_iter(channels.iter().filter_map(Channel::staggered_axes));
         return Ok(measure::staggered::mesons(columns, &axes, quarks[0].position, projection)?);
     }
-    let on_walls = channels.iter().filter(|channel| !channel.is_midpoint());
-    let gammas: Vec<_> = on_walls.map(|channel| [channel.sink, channel.source]).collect();
-    let mut found = measure::mesons(columns, &gammas, projection, poll)?;
-    for (place, channel) in channels.iter().enumerate().filter(|(_, channel)| channel.is_midpoint())
-    {
-        let midpoints = quarks.map(|quark| &quark.midpoint[..]);
-        found.insert(
-            place,
-            measure::mesons(midpoints, &[[channel.sink, channel.source]], projection, poll)?
-                .remove(0),
-        );
+    let on_walls = Vec::from_iter(channels.iter().filter_map(Channel::matrices));
+    let mut found = measure::mesons(columns, &on_walls, projection, poll)?;
+    let midpoints = quarks.map(|quark| &quark.midpoint[..]);
+    for (place, channel) in channels.iter().enumerate() {
+        if channel.is_midpoint() {
+            let gammas = [[channel.sink, channel.source]];
+            found.insert(place, measure::mesons(midpoints, &gammas, projection, poll)?.remove(0));
+        }
     }
     Ok(found)
-}
-
-fn refusal(fault: Fault) -> JobError {
-    JobError::Input(fault.to_string())
 }
 
 /// Refuses what staggered quarks do not have, given whether all three are one.
@@ -94,14 +83,9 @@ pub fn contract_baryons(
     let projection = &mut projection(&quarks, momenta)?;
     let mut found = if quarks[0].is_staggered() {
         let is_one_flavour = quarks.iter().all(|&quark| std::ptr::eq(quark, quarks[0]));
-        channels
-            .iter()
-            .try_for_each(|&channel| check_baryon(channel, is_one_flavour))
-            .map_err(refusal)?;
-        vec![
-            measure::staggered::nucleon(&quarks[0].columns, quarks[0].position, projection)?;
-            channels.len()
-        ]
+        channels.iter().try_for_each(|&channel| check_baryon(channel, is_one_flavour))?;
+        let Propagator { columns, position, .. } = quarks[0];
+        vec![measure::staggered::nucleon(columns, *position, projection)?; channels.len()]
     } else {
         measure::baryons(quarks.map(Propagator::columns), channels, projection, poll)?
     };

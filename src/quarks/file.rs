@@ -106,10 +106,10 @@ impl Propagator {
         links: Option<&Gauge>,
     ) -> Result<Vec<String>> {
         let file = checked(&file, |_| Ok(()))?;
-        self.require_lattice(self.lattice())?;
-        self.quark()
-            .map_or(Ok(()), |quark| file.convention.suits(quark))
-            .map_err(|f| JobError::Input(f.to_string()))?;
+        self.require_spin()?;
+        if let Some(quark) = self.quark() {
+            file.convention.suits(quark)?;
+        }
         let is_plain =
             (file.format, file.convention) == (PropagatorFormat::Scidac, Convention::Chroma);
         if self.origin.is_none() && !is_plain {

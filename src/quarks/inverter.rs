@@ -14,7 +14,7 @@ use super::propagator::{Origin, Propagator, SolveStatistics, require_field};
 use super::quark::Quark;
 use super::source::{Source, quark_slices};
 use crate::action::QuarkOperator;
-use crate::dirac::{Dirac, DiracError, HopOptions, Spinor};
+use crate::dirac::{Dirac, HopOptions, Spinor};
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;
 use crate::lattice::Parity;
@@ -266,11 +266,6 @@ impl Inverter {
         Ok(propagators.swap_remove(self.block.map_or(0, |block| block.sink)))
     }
 
-    pub(super) fn require_source(&self, source: &PlacedSource) -> Result<()> {
-        Source::suits(source.kind(), &self.quark)
-            .map_err(|fault| JobError::Input(fault.to_string()))
-    }
-
     /// The same for each flavour at the sink, since one solve gives both of a doublet's. It may go on from an
     /// `approach`.
     pub(crate) fn solve_to_each_flavour(
@@ -281,7 +276,7 @@ impl Inverter {
         stage: &str,
         poll: Poll,
     ) -> Result<Vec<Propagator>> {
-        self.require_source(source)?;
+        Source::suits(source.kind(), &self.quark)?;
         let (device, count) = (self.links.lattice().device(), self.quark.columns());
         let ((field, solver), setup_seconds) =
             timed(device, "setting up the solver", || Ok((field()?, self.solver()?)))?;
@@ -398,13 +393,4 @@ fn require_a_square(b: &Spinor) -> Result<()> {
 /// The operator of a quark on `links` that are smeared already.
 pub fn build_operator(links: &Arc<Gauge>, quark: &Quark) -> Result<QuarkOperator> {
     Ok(QuarkOperator::new(links, &quark.action())?)
-}
-
-impl From<DiracError> for JobError {
-    fn from(error: DiracError) -> Self {
-        match error {
-            DiracError::Runtime(error) => error.into(),
-            error => Self::Failed(error.to_string()),
-        }
-    }
 }

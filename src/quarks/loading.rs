@@ -15,7 +15,7 @@ use super::placed::PlacedSource;
 use super::propagator::{Propagator, SolveStatistics};
 use super::source::quark_slices;
 use crate::dirac::Spinor;
-use crate::error::{JobError, Result, interruptible};
+use crate::error::{Result, interruptible};
 use crate::lattice::Parity;
 use crate::measure::{self, COLUMNS};
 
@@ -56,7 +56,7 @@ impl Inverter {
         convention: Convention,
         verify: bool,
     ) -> Result<Propagator> {
-        convention.suits(self.quark()).map_err(|fault| JobError::Input(fault.to_string()))?;
+        convention.suits(self.quark())?;
         let (start, lattice) = (Instant::now(), self.links().lattice());
         let file = OpenFile::open(path, lattice.comm())?;
         let field = source.field(self.links())?;

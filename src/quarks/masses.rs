@@ -8,6 +8,7 @@ use super::placed::PlacedSource;
 use super::polling::polled;
 use super::propagator::Propagator;
 use super::quark::Quark;
+use super::source::Source;
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::lattice::Field;
 use crate::measure;
@@ -61,7 +62,7 @@ impl Inverter {
                 "only staggered quarks share a solve between masses, not {action} ones"
             )));
         }
-        self.require_source(source)?;
+        Source::suits(source.kind(), self.quark())?;
         let heavier = |&mass: &f64| {
             checked(&Quark { mass: Some(mass), ..self.quark().clone() }, Quark::settle)
         };

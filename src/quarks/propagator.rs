@@ -157,13 +157,17 @@ impl Propagator {
         self.columns.len() != COLUMNS
     }
 
+    pub(super) fn require_spin(&self) -> Result<()> {
+        if self.is_staggered() {
+            let why = "this needs quarks with spin, and a staggered propagator has none";
+            return Err(JobError::Input(why.into()));
+        }
+        Ok(())
+    }
+
     /// Refuses it unless it has spin, and is on this lattice.
     pub(crate) fn require_lattice(&self, lattice: &Lattice) -> Result<()> {
-        if self.is_staggered() {
-            return Err(JobError::Input(
-                "this needs quarks with spin, and a staggered propagator has none".into(),
-            ));
-        }
+        self.require_spin()?;
         require_field(&self.columns[0], lattice, SPINOR_REALS)
     }
 

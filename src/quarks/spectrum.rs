@@ -57,7 +57,7 @@ pub fn lowest_modes(
 
 /// The sign of det D, given the `quark`'s operator.
 pub fn determinant_sign(operator: &QuarkOperator, quark: &Quark, poll: Poll) -> Result<i8> {
-    check_sign(quark).map_err(|fault| JobError::Input(fault.to_string()))?;
+    check_sign(quark)?;
     let dirac: &Dirac = operator.single().expect("a doublet is twisted");
     let sign = polled(poll, &mut |_, _| (), |progress| {
         match dirac.determinant_sign(quark.action().wilson().expect("it has a sign"), progress) {

@@ -28,15 +28,11 @@ pub struct Mesons {
     #[serde(default = "point_sink", with = "As::<Each<Name>>")]
     pub sink: Vec<String>,
     /// Named channels, SINK/SOURCE pairs of gamma matrices, or "all" for the 256 pairs.
-    #[serde(default = "pion", with = "As::<Channels>")]
+    #[serde(default = "Channel::pion", with = "As::<Channels>")]
     pub channels: Vec<Channel>,
     /// In units of 2 pi / L: a list, or { max_squared = N }.
     #[serde(default = "at_rest", with = "As::<Momenta>")]
     pub momenta: Vec<[i32; 3]>,
-}
-
-pub(super) fn pion() -> Vec<Channel> {
-    Channel::named("pion").into_iter().cloned().collect()
 }
 
 impl Mesons {
@@ -60,15 +56,16 @@ impl Measurement for Mesons {
         keep_distinct(&mut self.source);
         keep_distinct(&mut self.sink);
         self.lists().check(definitions)?;
-        self.quarks.iter().try_for_each(|names| {
-            let quarks = names.each_ref().map(|name| &definitions.quarks[name]);
-            let kinds =
-                [quarks[0].is_staggered(), quarks.iter().all(|quark| quark.is_domain_wall())];
-            self.channels
-                .iter()
-                .try_for_each(|channel| channel.check(kinds))
-                .map_err(|f| f.within("channels"))
-        })
+        for names in &self.quarks {
+            let [a, b] = names.each_ref().map(|name| &definitions.quarks[name]);
+            let have_midpoints = a.is_domain_wall() && b.is_domain_wall();
+            for channel in &self.channels {
+                channel
+                    .check(a.is_staggered(), have_midpoints)
+                    .map_err(|f| f.within("channels"))?;
+            }
+        }
+        Ok(())
     }
 
     fn fits_with(&self, definitions: &Definitions, _: [usize; 4]) -> Checked<()> {

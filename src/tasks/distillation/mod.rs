@@ -16,7 +16,6 @@ use super::contraction::{Momenta, at_rest};
 use super::definitions::Definitions;
 use super::footprint::{Footprint, Sizing};
 use super::measurement::Measurement;
-use super::mesons::pion;
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
@@ -46,7 +45,7 @@ pub struct DistillationTable {
     #[serde(default = "first_slice", with = "As::<OneOrMore<Count<0, MAX_EXTENT>>>")]
     times: Vec<usize>,
     /// As for [[mesons]].
-    #[serde(default = "pion", with = "As::<Channels>")]
+    #[serde(default = "Channel::pion", with = "As::<Channels>")]
     channels: Vec<Channel>,
     /// In units of 2 pi / L: a list, or { max_squared = N }.
     #[serde(default = "at_rest", with = "As::<Momenta>")]
