@@ -1,21 +1,19 @@
-//! A quark of any action: its parameters, and its operator on given links.
+//! A quark of any action: its parameters, its `operator` on given links, and the `memory` of that.
 
+pub mod memory;
+mod operator;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::slice::{from_mut, from_ref};
-use std::sync::Arc;
-
-use crate::dirac::{self, Compression, DiracError, Doublet, Hopping, Spectral, Spinor, Wilson};
-use crate::domain_wall::{self, DomainWall};
+pub use self::operator::{QuarkOperator, Shift};
+use crate::dirac::{self, Compression};
 use crate::gauge::Gauge;
-use crate::lattice::{Field, Parity};
-use crate::runtime::{Precision, Result};
-use crate::sea::{SeaOperator, Variation};
-use crate::solver::{Fermion, OperatorSizes, QuarkField, Workspace};
-use crate::staggered::{self, Staggered};
+use crate::sea::Variation;
+use crate::solver::OperatorSizes;
+use crate::{domain_wall, staggered};
 
-/// The parameters of an operator.
+/// The parameters of an operator. Their `Debug` text selects the random numbers of a
+/// [`MarkovChain`](crate::MarkovChain), so it must not change.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Wilson(dirac::Action),
@@ -38,7 +36,7 @@ impl Action {
         if let Self::Wilson(action) = self { Some(action) } else { None }
     }
 
-    /// As [`Fermion::suits_bicgstab`].
+    /// As [`Fermion::suits_bicgstab`](crate::Fermion::suits_bicgstab).
     pub fn suits_bicgstab(&self) -> bool {
         self.wilson().is_some_and(|action| action.mu == 0.0 && action.epsilon.is_none())
     }
@@ -54,13 +52,27 @@ impl Action {
         }
     }
 
+    /// Whether its links take long to make, and serve [any mass](QuarkOperator::with_mass). Masses can then
+    /// share a [solve](QuarkOperator::even_parts_of_masses) too.
+    pub fn shares_links(&self) -> bool {
+        matches!(self, Self::Staggered(_))
+    }
+
+    /// Whether any coefficients of a fifth dimension are the same from either wall.
+    pub fn is_symmetric_in_s(&self) -> bool {
+        if let Self::DomainWall(action) = self { action.is_symmetric() } else { true }
+    }
+
+    /// The flavours that one of its fields holds.
+    pub fn flavours_of_field(&self) -> usize {
+        1 + usize::from(self.wilson().is_some_and(|action| action.epsilon.is_some()))
+    }
+
     /// The flavours whose weight is det K.
     pub fn flavours_of_determinant(&self) -> usize {
         match self {
-            // A doublet's root holds both of its flavours.
-            Self::Wilson(action) if action.epsilon.is_some() => 4,
             Self::Staggered(_) => 4,
-            _ => 2,
+            Self::Wilson(_) | Self::DomainWall(_) => 2 * self.flavours_of_field(),
         }
     }
 
@@ -74,7 +86,7 @@ impl Action {
         match self {
             Self::Staggered(action) => (shift * (2.0 * action.mass + shift)).sqrt(),
             // A shift of the mass moves the low modes of D̂ twice as far.
-            _ => 2.0 * shift,
+            Self::Wilson(_) | Self::DomainWall(_) => 2.0 * shift,
         }
     }
 
@@ -99,6 +111,11 @@ impl Action {
         }
     }
 
+    /// The lower of those bounds, if it holds on any links. The spectrum then comes close to it.
+    pub fn least_singular_value(&self) -> Option<f64> {
+        matches!(self, Self::Staggered(_)).then(|| self.singular_range()[0])
+    }
+
     /// An empty sum of the variations of its operator on these links.
     pub fn variation<'a>(&self, gauge: &'a Gauge) -> Box<dyn Variation + 'a> {
         match self.clone() {
@@ -106,144 +123,5 @@ impl Action {
             Self::Staggered(action) => Box::new(staggered::Derivative::new(gauge, action)),
             Self::DomainWall(action) => Box::new(dirac::Derivative::new(gauge, action.kernel)),
         }
-    }
-}
-
-/// How an operator differs from its quark's own.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shift {
-    None,
-    Mass(f64),
-    /// On the even sites.
-    Twist(f64),
-}
-
-/// Every method that computes is collective. Its copies share all fields.
-#[derive(Clone)]
-pub enum QuarkOperator {
-    Wilson(Wilson),
-    Staggered(Staggered),
-    DomainWall(DomainWall),
-}
-
-impl From<dirac::Dirac> for QuarkOperator {
-    fn from(dirac: dirac::Dirac) -> Self {
-        Self::Wilson(Wilson::Single(dirac))
-    }
-}
-
-impl QuarkOperator {
-    /// That of `action` on these links, which it holds.
-    pub fn new(gauge: &Arc<Gauge>, action: &Action) -> Result<Self, DiracError> {
-        Ok(match action {
-            Action::Wilson(action) => Self::Wilson(Wilson::new(gauge, action)?),
-            Action::Staggered(action) => Self::Staggered(Staggered::new(gauge, action)?),
-            Action::DomainWall(action) => Self::DomainWall(DomainWall::new(gauge, action)?),
-        })
-    }
-
-    pub fn fermion(&self) -> &dyn Fermion {
-        match self {
-            Self::Wilson(wilson) => wilson.fermion(),
-            Self::Staggered(staggered) => staggered,
-            Self::DomainWall(domain_wall) => domain_wall,
-        }
-    }
-
-    pub fn in_the_sea(&self) -> &dyn SeaOperator {
-        match self {
-            Self::Wilson(wilson) => wilson.in_the_sea(),
-            Self::Staggered(staggered) => staggered,
-            Self::DomainWall(domain_wall) => domain_wall,
-        }
-    }
-
-    /// The way to its eigenvalues, if it has one.
-    pub fn spectral(&self) -> Option<&dyn Spectral> {
-        match self {
-            Self::Wilson(wilson) => Some(wilson),
-            Self::Staggered(staggered) => Some(staggered),
-            Self::DomainWall(_) => None,
-        }
-    }
-
-    pub fn staggered(&self) -> Option<&Staggered> {
-        if let Self::Staggered(staggered) = self { Some(staggered) } else { None }
-    }
-
-    pub fn wilson(&self) -> Option<&Wilson> {
-        if let Self::Wilson(wilson) = self { Some(wilson) } else { None }
-    }
-
-    /// The operator of one flavour of Wilson quarks, if this is one.
-    pub fn single(&self) -> Option<&dirac::Dirac> {
-        self.wilson()?.single()
-    }
-
-    /// Wilson's hopping term, if its quarks have spins.
-    pub fn hopping(&self) -> Option<&Hopping> {
-        match self {
-            Self::Wilson(wilson) => Some(wilson.hopping()),
-            Self::Staggered(_) => None,
-            Self::DomainWall(domain_wall) => Some(domain_wall.hopping()),
-        }
-    }
-
-    /// # Panics
-    /// If a doublet is shifted, or anything but one flavour of Wilson quarks is twisted.
-    pub fn shifted(&self, shift: Shift) -> Result<Self, DiracError> {
-        let single = || self.single().expect("this operator has no such shift");
-        Ok(match (self, shift) {
-            (_, Shift::None) => self.clone(),
-            (Self::Staggered(own), Shift::Mass(shift)) => {
-                Self::Staggered(own.with_mass(own.mass + shift))
-            }
-            (Self::DomainWall(own), Shift::Mass(shift)) => Self::DomainWall(own.heavier(shift)?),
-            (_, Shift::Mass(shift)) => single().heavier(shift)?.into(),
-            (_, Shift::Twist(shift)) => single().twisted_on_even_sites(shift)?.into(),
-        })
-    }
-
-    /// γ₅ D† γ₅, if that is another operator of one flavour.
-    pub fn conjugate(&self) -> Option<Self> {
-        match self {
-            Self::DomainWall(own) => Some(Self::DomainWall(own.conjugate())),
-            _ => self
-                .single()
-                .filter(|dirac| dirac.is_twisted())
-                .map(|dirac| dirac.conjugate().into()),
-        }
-    }
-
-    /// A zero field of its solver on one parity.
-    pub fn zero(&self, parity: Parity) -> Field {
-        self.fermion().sizes().field(self.fermion().lattice(), parity, Precision::Double)
-    }
-
-    /// A ψ for the A of the [sea](crate::sea), or A† ψ.
-    pub fn schur(&self, psi: &Field, dagger: bool) -> Result<Field> {
-        let schur = self.in_the_sea().schur_operator(Precision::Double)?;
-        let mut product = schur.zero_image(psi);
-        schur.apply(from_mut(&mut product), from_ref(psi), dagger, &mut Workspace::default())?;
-        Ok(product)
-    }
-
-    /// The solver's right-hand side for a source, which for a doublet has this `flavour`.
-    pub fn at_source(&self, source: Spinor, flavour: usize) -> Result<QuarkField> {
-        match self {
-            Self::Wilson(Wilson::Doublet(_)) => Doublet::embedded(source, flavour),
-            Self::DomainWall(own) => own.source(&source),
-            _ => Ok(source),
-        }
-    }
-
-    /// What a solution gives at the sink: the quark, or each flavour of a doublet. After a domain-wall quark
-    /// comes its value between the walls.
-    pub fn at_sink(&self, solution: QuarkField) -> Result<Vec<Spinor>> {
-        Ok(match self {
-            Self::Wilson(Wilson::Doublet(_)) => Doublet::flavours(solution)?.into(),
-            Self::DomainWall(own) => own.sinks(&solution)?.into(),
-            _ => vec![solution],
-        })
     }
 }

@@ -105,7 +105,7 @@ impl Sea {
                     range: self.range(quark),
                     degree,
                 }),
-                false if quark.is_staggered() => hmc::Flavours::Whole,
+                false if self.flavours == 4 => hmc::Flavours::Whole,
                 false => hmc::Flavours::Two,
             },
             regulator: self.regulator,

@@ -24,6 +24,11 @@ impl Action {
         self.b.len()
     }
 
+    /// Whether its coefficients are the same from either wall.
+    pub fn is_symmetric(&self) -> bool {
+        [&self.b, &self.c].into_iter().all(|list| list.iter().eq(list.iter().rev()))
+    }
+
     /// The diagonal d of D_W.
     fn diagonal(&self) -> f64 {
         self.kernel.hops() + self.kernel.mass

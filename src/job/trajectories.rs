@@ -83,7 +83,7 @@ pub fn describe(hmc: &Hmc) -> Vec<String> {
         }
         Flavours::Root(Approximation { range, power, .. }) => {
             let what = match (power * quark.action.flavours_of_determinant() as f64) as usize {
-                _ if quark.flavours_of_field() == 2 => "the doublet",
+                _ if quark.action.flavours_of_field() == 2 => "the doublet",
                 flavours => {
                     ["one flavour of", "two flavours of", "three flavours of"][flavours - 1]
                 }

@@ -7,14 +7,14 @@ use tracing::warn;
 use super::columns::{Column, ColumnSolver};
 use super::flavours::FlavourBlock;
 use super::masses::Approach;
-use super::multigrid::{auto_takes_multigrid, build_multigrid};
+use super::multigrid::{build_multigrid, choose_multigrid};
 use super::placed::PlacedSource;
 use super::polling::polled;
 use super::propagator::{Origin, Propagator, SolveStatistics, require_field};
 use super::quark::Quark;
 use super::source::{Source, quark_slices};
 use crate::action::QuarkOperator;
-use crate::dirac::{Dirac, HopOptions, Spinor};
+use crate::dirac::{HopOptions, Spinor};
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;
 use crate::lattice::Parity;
@@ -53,11 +53,9 @@ impl Inverter {
         })?;
         let poll = &interruptible(links.lattice());
         let fat = quark.links.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
-        let operator = build_operator(&fat.map_or_else(|| links.clone(), Arc::new), &quark)?;
-        let is_wanted = quark.solver.method != Method::Auto
-            || !quark.is_wilson()
-            || auto_takes_multigrid("the quark", &quark, operator.fermion(), 1, None, poll)?;
-        let plan = quark.multigrid_on(geometry).filter(|_| is_wanted);
+        let operator =
+            QuarkOperator::new(&fat.map_or_else(|| links.clone(), Arc::new), &quark.action())?;
+        let plan = choose_multigrid("the quark", &quark, operator.fermion(), 1, None, poll)?;
         let multigrid =
             plan.map(|plan| build_multigrid(operator.fermion(), &quark, &plan, None, poll));
         let multigrid = multigrid.transpose()?;
@@ -92,37 +90,30 @@ impl Inverter {
         Self { block, ..self.clone() }
     }
 
-    /// That of a staggered `quark` that differs from its own only in the mass.
+    /// That of a `quark` that differs from its own only in the mass, and shares its links.
     pub(super) fn with_mass_of(&self, quark: Quark) -> Self {
-        let own = self.operator.staggered().expect("only they share their links");
-        let operator = QuarkOperator::Staggered(own.with_mass(quark.m0()));
+        let operator = self.operator.with_mass(quark.m0());
         Self { quark, operator, deflation: None, ..self.clone() }
     }
 
     /// The inverter whose solutions are those of γ₅ S† γ₅, where S is this one's.
     pub(super) fn conjugate(&self, poll: Poll) -> Result<Self> {
-        if let QuarkOperator::DomainWall(walls) = &self.operator
-            && !self.quark.is_symmetric_in_s()
-        {
-            let operator = QuarkOperator::DomainWall(walls.reversed()?);
-            return Ok(Self { operator, deflation: None, ..self.clone() });
-        }
-        match self.operator.single().filter(|dirac| dirac.is_twisted()) {
-            Some(dirac) => self.with_nearby(dirac.conjugate(), poll),
+        match self.operator.of_conjugate_propagator(&self.quark.action())? {
+            Some(operator) => self.with_nearby(operator, poll),
             None => Ok(self.with_block(self.block.map(FlavourBlock::conjugate))),
         }
     }
 
     /// That of an operator which is so near to this one that its near-null vectors serve.
-    pub(super) fn with_nearby(&self, dirac: Dirac, poll: Poll) -> Result<Self> {
+    pub(super) fn with_nearby(&self, operator: QuarkOperator, poll: Poll) -> Result<Self> {
         let multigrid = |known: &Arc<Multigrid>| {
             let plan = self.quark.multigrid_on(self.links.lattice().geometry());
             let plan = plan.expect("the quark has a multigrid");
-            build_multigrid(&dirac, &self.quark, &plan, Some(&known.subspaces()), poll)
+            build_multigrid(operator.fermion(), &self.quark, &plan, Some(&known.subspaces()), poll)
                 .map(Arc::new)
         };
         let multigrid = self.multigrid.as_ref().map(multigrid).transpose()?;
-        Ok(Self { operator: dirac.into(), multigrid, deflation: None, ..self.clone() })
+        Ok(Self { operator, multigrid, deflation: None, ..self.clone() })
     }
 
     /// Refuses `what` if it was made on links with another trace.
@@ -388,9 +379,4 @@ fn require_a_square(b: &Spinor) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The operator of a quark on `links` that are smeared already.
-pub fn build_operator(links: &Arc<Gauge>, quark: &Quark) -> Result<QuarkOperator> {
-    Ok(QuarkOperator::new(links, &quark.action())?)
 }

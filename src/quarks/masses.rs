@@ -15,7 +15,6 @@ use crate::measure;
 use crate::params::checked;
 use crate::progress::{Progress, timed};
 use crate::solver::Method;
-use crate::staggered::even_parts;
 
 /// The iterations of CG fall as 1/m, but those of a multi-shift solve are mostly in double precision. So `auto`
 /// takes that if all masses together would need this many times the iterations of the lightest.
@@ -39,11 +38,12 @@ impl Approach {
     }
 }
 
-/// Whether quarks that differ from this one only in these rising `masses` share a solve.
+/// Whether quarks that share their links, and differ from this one only in these rising `masses`, share a
+/// solve too.
 pub fn shares_a_solve(quark: &Quark, masses: &[f64]) -> bool {
     let pays = masses.iter().map(|mass| masses[0] / mass).sum::<f64>() >= BREAK_EVEN;
     match quark.solver.method {
-        Method::Auto => quark.is_staggered() && quark.solver.deflation.is_none() && pays,
+        Method::Auto => quark.solver.deflation.is_none() && pays,
         method => method == Method::MultiShift && masses.len() > 1,
     }
 }
@@ -57,7 +57,7 @@ impl Inverter {
         source: &PlacedSource,
     ) -> Result<Vec<Propagator>> {
         let (action, poll) = (self.quark().action, &interruptible(self.links().lattice()));
-        if !self.quark().is_staggered() {
+        if !self.quark().action().shares_links() {
             return Err(JobError::Input(format!(
                 "only staggered quarks share a solve between masses, not {action} ones"
             )));
@@ -93,8 +93,7 @@ impl Inverter {
         stage: &str,
         poll: Poll,
     ) -> Result<Vec<Approach>> {
-        let (quark, operator) =
-            (self.quark(), self.operator().staggered().expect("only they share a solve"));
+        let quark = self.quark();
         let sources = (0..quark.columns()).map(|n| source.column_of(quark.reals(), n));
         let sources = sources.collect::<Result<Vec<_>, _>>()?;
         let mut progress = Progress::new(stage.into(), sources.len());
@@ -103,7 +102,12 @@ impl Inverter {
         };
         let ((parts, report), seconds) = timed(self.links().lattice().device(), stage, || {
             polled(poll, show, |progress| {
-                even_parts(operator, masses, &sources, quark.solver.settings(), progress)
+                self.operator().even_parts_of_masses(
+                    masses,
+                    &sources,
+                    quark.solver.settings(),
+                    progress,
+                )
             })
         })?;
         let (iterations, seconds) = (report.iterations, seconds / masses.len() as f64);

@@ -6,7 +6,7 @@ use super::polling::polled;
 use super::quark::Quark;
 use crate::error::{Poll, Result};
 use crate::solver::multigrid::{Multigrid, Plan, Subspaces};
-use crate::solver::{Choice, Fermion, choose};
+use crate::solver::{Choice, Fermion, Method, choose};
 
 /// What the log adds where the ranks or the memory change the solver that `auto` takes.
 pub const NOT_THE_SAME_BITS: &str = "results agree to the tolerance, not to the bit,";
@@ -25,16 +25,20 @@ pub fn build_multigrid(
     })
 }
 
-/// Makes and logs the choice of `auto` for a number of `propagators` of the quark called `name`.
-/// A `shortage` says why the memory would not do for multigrid.
-pub fn auto_takes_multigrid(
+/// The plan of the multigrid of the quark called `name`, if it is to have one for this many
+/// `propagators`. A `shortage` says why the memory would not do for that of `auto`.
+pub fn choose_multigrid(
     name: &str,
     quark: &Quark,
     fermion: &dyn Fermion,
     propagators: usize,
     shortage: Option<&str>,
     poll: Poll,
-) -> Result<bool> {
+) -> Result<Option<Plan>> {
+    let plan = quark.multigrid_on(fermion.lattice().geometry());
+    if quark.solver.method != Method::Auto || !quark.is_wilson() {
+        return Ok(plan);
+    }
     let Choice { is_multigrid, krylov, reason } = polled(poll, &mut |_, _| (), |progress| {
         choose(fermion, quark.solver.settings(), propagators, progress)
     })?;
@@ -44,9 +48,9 @@ pub fn auto_takes_multigrid(
             "auto takes {krylov} for {name}, so {NOT_THE_SAME_BITS} with a run that has the memory for \
              multigrid, which would be faster: {shortage}"
         );
-        return Ok(false);
+        return Ok(None);
     }
     let method = if is_multigrid { "multigrid" } else { krylov };
     info!("auto takes {method} for {name}: {reason}");
-    Ok(is_multigrid)
+    Ok(plan.filter(|_| is_multigrid))
 }

@@ -11,7 +11,7 @@ use super::inverter::Inverter;
 use super::polling::polled;
 use super::quark::Quark;
 use super::spectrum;
-use crate::action::QuarkOperator;
+use crate::action::{QuarkOperator, Shift};
 use crate::dirac::{gamma5, gaussian_spinor};
 use crate::error::{JobError, Poll, Result};
 use crate::lattice::{Field, Parity, Sites};
@@ -153,11 +153,10 @@ fn twisted_solve(
     columns: &[Field],
     poll: Poll,
 ) -> Result<Vec<Field>> {
-    let own = inverter.operator().single().expect("a doublet has no regulator");
     let twisted = if mu == 0.0 {
         inverter.clone()
     } else {
-        inverter.with_nearby(own.twisted_on_even_sites(mu)?, poll)?
+        inverter.with_nearby(inverter.operator().shifted(Shift::Twist(mu))?, poll)?
     };
     let source = |n: usize| {
         let odd =
@@ -177,8 +176,8 @@ pub fn of_rational(
     (noise, key): (usize, Key),
     poll: Poll,
 ) -> Result<Weight> {
-    let (gauge, flavours) =
-        (operator.wilson().expect("only they have weights").hopping().gauge(), quark.flavours());
+    let gauge = operator.hopping().expect("only Wilson quarks have weights").gauge();
+    let flavours = quark.flavours();
     let settings =
         Settings { tolerance: quark.solver.tolerance.min(EXACT), ..quark.solver.settings() };
     let solver = operator.in_the_sea().multi_shift(settings, gauge.lattice().device().is_gpu())?;

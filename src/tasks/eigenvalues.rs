@@ -7,16 +7,16 @@ use super::definitions::Definitions;
 use super::footprint::{Bytes, Footprint, SPINOR, Sizing};
 use super::links::SmearLinks;
 use super::measurement::Measurement;
-use super::operator::{dirac_bytes, fattening_bytes};
+use super::operator::{operator_bytes, operator_of};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Task, Tasks};
-use crate::dirac::{Dirac, MODES_OF_SIGN, Modes, SPINOR_REALS, dimension, spinors_needed};
+use crate::dirac::{MODES_OF_SIGN, Modes, SPINOR_REALS, dimension, spinors_needed};
 use crate::error::Result;
 use crate::measure::COLUMNS;
 use crate::params::{As, Checked, Count, Each, Fraction, Name, keep_distinct};
 use crate::progress::timed;
-use crate::quarks::{build_operator, spectrum};
+use crate::quarks::spectrum;
 use crate::solver::eigen::MAX_EIGENPAIRS;
 
 const SPECTRA: Section =
@@ -123,7 +123,7 @@ impl Task for Spectrum {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let (quark, poll) = (&store.definitions.quarks[&self.quark], store.context.poll);
-        let operator = build_operator(&SmearLinks::links(quark.links, store), quark)?;
+        let operator = operator_of(quark, store)?;
         let Modes { values, residuals, .. } =
             spectrum::lowest_modes(&operator, self.count, self.tolerance, poll)?;
         let (device, stage) = (store.links().lattice().device(), "following the spectrum's flow");
@@ -161,17 +161,16 @@ pub(super) fn footprint(
     let (flavours, reals) = (quark.flavours(), quark.flavours() * quark.reals());
     let vectors = spinors_needed(count, dimension(sizing.size, definitions.is_open, reals));
     let spinors = (vectors * reals).div_ceil(SPINOR_REALS);
-    let has_clover = quark.action().wilson().is_some_and(|action| action.has_clover());
-    let heavier = if with_sign { Dirac::heavier_bytes_per_site(has_clover) } else { 0 };
+    let heavier = if with_sign { quark.action().heavier_bytes() } else { 0 };
     // The operator has a copy in single precision.
-    let operator = dirac_bytes(name, definitions, sizing);
+    let operator = operator_bytes(name, definitions, sizing);
     let [_, operands] = sizing.of_spinors(spinors / 2);
     // A rotation of the whole basis finds the operator's blocks of columns gone.
     let [scratch, _] = sizing.of_spinors(flavours * COLUMNS);
     Footprint {
         peak: Bytes::on_sites(operator * 3 / 2 + heavier + spinors * SPINOR)
             + scratch
-            + fattening_bytes(quark),
+            + Bytes::with_halo(quark.action().building_bytes()),
         operands: operands + Bytes::on_sites(operator / 2),
         ..Footprint::default()
     }

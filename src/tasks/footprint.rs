@@ -4,20 +4,15 @@ use std::collections::HashMap;
 use std::ops::{Add, Sub};
 
 use super::definitions::{Definitions, Member};
+pub(crate) use crate::action::memory::{COLOUR_VECTOR, LINKS, MATRIX, SPINOR, TANGENT};
 use crate::dirac::{Compression, SPINOR_REALS};
 use crate::lattice::{Block, Domain, Geometry};
 use crate::quarks::Quark;
 use crate::solver::{Method, OperatorSizes, multigrid};
 
 // Bytes on a site.
-pub(crate) const MATRIX: usize = 8 * 18;
-pub(crate) const LINKS: usize = 4 * MATRIX;
-/// Momenta, a force, or the flow's exponents.
-pub(crate) const TANGENT: usize = 4 * 8 * 8;
-pub(crate) const COLOUR_VECTOR: usize = 8 * 6;
 /// The sixteen complex numbers that a contraction leaves.
 pub(crate) const DENSITIES: usize = 16 * 16;
-pub(crate) const SPINOR: usize = 8 * SPINOR_REALS;
 pub(crate) const PROPAGATOR: usize = crate::measure::COLUMNS * SPINOR;
 
 /// The bytes of some fields for each site, by the depth of their halo: none, 1 or 2.
@@ -166,9 +161,9 @@ impl Sizing {
     }
 }
 
-/// The bytes on a site of a quark's propagator, with the midpoint of a domain-wall quark.
+/// The bytes on a site of a quark's propagator, or of one block of a doublet's.
 pub(super) fn propagator_bytes(quark: &Quark) -> usize {
-    (1 + usize::from(quark.is_domain_wall())) * quark.columns() * 8 * quark.reals()
+    quark.columns() * quark.action().sizes(true).column_bytes / quark.flavours()
 }
 
 /// The memory of making a source's field from the configuration's own links.

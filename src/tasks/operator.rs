@@ -10,25 +10,39 @@ use super::footprint::{Bytes, Footprint, MATRIX, SPINOR, Sizing};
 use super::links::SmearLinks;
 use super::store::{Context, Store};
 use super::task::{Product, Task, Tasks};
-use crate::action::{Action, QuarkOperator};
+use crate::action::QuarkOperator;
 use crate::error::Result;
 use crate::lattice::Domain;
 use crate::measure::COLUMNS;
 use crate::params::table_name;
 use crate::progress::timed;
-use crate::quarks::{
-    FlavourBlock, Inverter, Quark, auto_takes_multigrid, build_multigrid, build_operator,
-};
+use crate::quarks::{FlavourBlock, Inverter, Quark, build_multigrid, choose_multigrid};
 use crate::solver::multigrid::{Multigrid, Subspaces};
-use crate::solver::{Deflation, Fermion, Method};
-use crate::staggered::{self, Staggered};
+use crate::solver::{Deflation, Fermion};
+
+/// The operator of a `quark`, for a task that has its smeared links among its inputs.
+pub fn operator_of(quark: &Quark, store: &Store) -> Result<QuarkOperator> {
+    Ok(QuarkOperator::new(&SmearLinks::links(quark.links, store), &quark.action())?)
+}
 
 /// Sets up the operator of the quark of this name.
 #[derive(Debug)]
 pub struct BuildOperator(String);
 
-/// An inverter, and the seconds of its set-up until a solve has reported them.
-pub struct Built(Inverter, Cell<f64>);
+/// Something that has been set up.
+pub struct Built<T> {
+    value: T,
+    /// The time that it took, until its first user has reported that.
+    seconds: Cell<f64>,
+}
+
+impl<T> Built<T> {
+    /// It waits for the device.
+    fn since(start: Instant, value: T, store: &Store) -> Result<Self> {
+        store.links().lattice().device().stream().synchronize()?;
+        Ok(Self { value, seconds: start.elapsed().as_secs_f64().into() })
+    }
+}
 
 impl BuildOperator {
     /// The inputs of a task that solves with the operator of this quark.
@@ -41,12 +55,12 @@ impl BuildOperator {
 
     /// For a task with those inputs, the inverter of a quark or of a doublet's block.
     pub fn inverter(quark: &str, store: &Store) -> Inverter {
-        Self::of(quark).get(store).0.with_block(FlavourBlock::in_name(quark))
+        Self::of(quark).get(store).value.with_block(FlavourBlock::in_name(quark))
     }
 
     /// The seconds of its set-up, for the first solve that asks.
     pub fn take_seconds(quark: &str, store: &Store) -> f64 {
-        Self::of(quark).get(store).1.take()
+        Self::of(quark).get(store).seconds.take()
     }
 
     /// A doublet's blocks share one.
@@ -58,7 +72,7 @@ impl BuildOperator {
     fn parts(&self, definitions: &Definitions) -> Tasks {
         let mut parts = SmearLinks::inputs_for(definitions.quarks[&self.0].links);
         parts.push(Box::new(self.near_null_vectors(definitions)));
-        parts.extend(StaggeredLinks::of(&self.0, definitions).map(|links| Box::new(links) as _));
+        parts.extend(SharedLinks::of(&self.0, definitions).map(|links| Box::new(links) as _));
         parts
     }
 
@@ -70,32 +84,21 @@ impl BuildOperator {
 
     /// The quark's multigrid, if it is to have one.
     fn multigrid(&self, fermion: &dyn Fermion, store: &Store) -> Result<Option<Multigrid>> {
-        let (name, Definitions { quarks, usage, .. }) = (&self.0, store.definitions);
+        let name = &self.0;
+        let Definitions { quarks, usage, .. } = store.definitions;
         let Context { links, multigrid_shortage: shortage, poll, .. } = store.context;
         let quark = &quarks[name];
-        let propagators = usage.propagators[name];
-        if quark.solver.method == Method::Auto
-            && quark.is_wilson()
-            && !auto_takes_multigrid(name, quark, fermion, propagators, shortage, poll)?
-        {
-            return Ok(None);
-        }
-        let Some(plan) = quark.multigrid_on(links.lattice().geometry()) else { return Ok(None) };
+        let plan = choose_multigrid(name, quark, fermion, usage.propagators[name], shortage, poll)?;
+        let Some(plan) = plan else { return Ok(None) };
         let shared = self.near_null_vectors(&store.definitions);
         let (vectors, lightest) = (shared.get(store), &shared.of);
         if vectors.get().is_none() {
             info!("the multigrid of {lightest} has {plan}");
             let find = || {
-                let build =
-                    || build_operator(&SmearLinks::links(quark.links, store), &quarks[lightest]);
-                let other = (lightest != name).then(build).transpose()?;
-                build_multigrid(
-                    other.as_ref().map_or(fermion, QuarkOperator::fermion),
-                    &quarks[lightest],
-                    &plan,
-                    None,
-                    poll,
-                )
+                let other = (lightest != name).then(|| operator_of(&quarks[lightest], store));
+                let other = other.transpose()?;
+                let fermion = other.as_ref().map_or(fermion, QuarkOperator::fermion);
+                build_multigrid(fermion, &quarks[lightest], &plan, None, poll)
             };
             let stage = format!("finding the near-null vectors of {lightest}");
             let (multigrid, _) = timed(links.lattice().device(), &stage, find)?;
@@ -120,19 +123,18 @@ impl Task for BuildOperator {
     fn run(&self, store: &mut Store) -> Result<()> {
         let mut start = Instant::now();
         let quark = &store.definitions.quarks[&self.0];
-        let operator = match StaggeredLinks::of(&self.0, &store.definitions) {
+        let operator = match SharedLinks::of(&self.0, &store.definitions) {
             Some(links) => {
-                let (shared, seconds) = &*links.get(store);
-                start -= Duration::from_secs_f64(seconds.take());
-                QuarkOperator::Staggered(shared.with_mass(quark.m0()))
+                let shared = links.get(store);
+                start -= Duration::from_secs_f64(shared.seconds.take());
+                shared.value.with_mass(quark.m0())
             }
-            None => build_operator(&SmearLinks::links(quark.links, store), quark)?,
+            None => operator_of(quark, store)?,
         };
         let multigrid = self.multigrid(operator.fermion(), store)?;
         let inverter = Inverter::of_parts(store.links(), quark.clone(), operator, multigrid);
         let inverter = inverter.deflated(store.context.poll)?;
-        store.links().lattice().device().stream().synchronize()?;
-        self.put(store, Built(inverter, start.elapsed().as_secs_f64().into()));
+        self.put(store, Built::since(start, inverter, store)?);
         Ok(())
     }
 
@@ -143,10 +145,10 @@ impl Task for BuildOperator {
         let deflation =
             |count| Deflation::bytes_per_site(count, sizing.of_operator(quark), sizing.volume());
         let [modes, search] = quark.solver.deflation.map_or([0; 2], deflation);
-        let operator = if quark.is_staggered() {
+        let operator = if quark.action().shares_links() {
             0
         } else {
-            dirac_bytes(&self.0, definitions, sizing) + operators
+            operator_bytes(&self.0, definitions, sizing) + operators
         };
         let of_block = |count| match quark.is_staggered() {
             true => sizing.of_colour_vectors(2 * count + COLUMNS, Domain::Lattice),
@@ -163,10 +165,11 @@ impl Task for BuildOperator {
 }
 
 impl Product for BuildOperator {
-    type Output = Built;
+    type Output = Built<Inverter>;
 }
 
-pub fn dirac_bytes(quark: &str, definitions: &Definitions, sizing: &Sizing) -> usize {
+/// The bytes on each site of the operator of the quark of this name.
+pub fn operator_bytes(quark: &str, definitions: &Definitions, sizing: &Sizing) -> usize {
     sizing.of_operator(&definitions.quarks[quark]).exact_bytes
 }
 
@@ -196,31 +199,22 @@ pub fn solver_bytes_for(
     of_twelve - (COLUMNS - count) * sizes.column_bytes
 }
 
-/// What making the fat and long links of a quark takes beside them.
-pub fn fattening_bytes(quark: &Quark) -> Bytes {
-    let Action::Staggered(action) = quark.action() else { return Bytes::default() };
-    Bytes::with_halo(staggered::Derivative::matrices(action.scheme)[0] * MATRIX)
-}
-
-/// Makes the fat and long links that staggered quarks of any masses share.
+/// Makes the links that quarks of any masses share, as the operator of the `first` of them.
 #[derive(Debug)]
-struct StaggeredLinks {
+struct SharedLinks {
     first: String,
     /// All that they depend on.
     family: String,
 }
 
-impl StaggeredLinks {
+impl SharedLinks {
     fn of(name: &str, definitions: &Definitions) -> Option<Self> {
-        let quark = Some(&definitions.quarks[name]).filter(|quark| quark.is_staggered())?;
-        Some(Self {
-            first: name.into(),
-            family: format!("{:?}", (quark.action().massless(), quark.links)),
-        })
+        let quark = &definitions.quarks[name];
+        quark.action().shares_links().then(|| Self { first: name.into(), family: quark.family() })
     }
 }
 
-impl Task for StaggeredLinks {
+impl Task for SharedLinks {
     fn stage(&self) -> Option<String> {
         Some(format!("making the links of {}", self.first))
     }
@@ -234,28 +228,26 @@ impl Task for StaggeredLinks {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (start, quark) = (Instant::now(), &store.definitions.quarks[&self.first]);
-        let operator = build_operator(&SmearLinks::links(quark.links, store), quark)?;
-        store.links().lattice().device().stream().synchronize()?;
-        let staggered = operator.staggered().expect("only they have this task").clone();
-        self.put(store, (staggered, start.elapsed().as_secs_f64().into()));
+        let start = Instant::now();
+        let operator = operator_of(&store.definitions.quarks[&self.first], store)?;
+        self.put(store, Built::since(start, operator, store)?);
         Ok(())
     }
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
-        let links = dirac_bytes(&self.first, definitions, sizing);
+        let links = operator_bytes(&self.first, definitions, sizing);
         let (kept, operands) = (
             Bytes::on_sites(links),
             Bytes::on_sites(links / 2) + Bytes::with_deep_halo(8 * MATRIX),
         );
-        let peak = kept + fattening_bytes(&definitions.quarks[&self.first]);
+        let peak =
+            kept + Bytes::with_halo(definitions.quarks[&self.first].action().building_bytes());
         Footprint { peak, kept, operands, ..Footprint::default() }
     }
 }
 
-impl Product for StaggeredLinks {
-    /// With the seconds that they took, until an operator has reported them.
-    type Output = (Staggered, Cell<f64>);
+impl Product for SharedLinks {
+    type Output = Built<QuarkOperator>;
 }
 
 /// What the multigrid of a nearby operator adds, such as that of the opposite twisted mass.
@@ -287,8 +279,8 @@ impl Task for NearNullVectors {
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
         let Some(bytes) = sizing.multigrids.get(&self.first) else { return Footprint::default() };
-        let diracs = if self.of == self.first { 1 } else { 2 };
-        let operators = diracs * dirac_bytes(&self.first, definitions, sizing) + bytes.operators;
+        let copies = if self.of == self.first { 1 } else { 2 };
+        let operators = copies * operator_bytes(&self.first, definitions, sizing) + bytes.operators;
         let work = bytes.set_up + COLUMNS * bytes.pooled;
         let kept = Bytes::on_sites(bytes.subspaces);
         Footprint { peak: kept + Bytes::on_sites(operators + work), kept, ..Footprint::default() }

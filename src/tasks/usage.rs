@@ -9,7 +9,7 @@ use super::solve::Solve;
 use super::task::Tasks;
 use crate::measure::COLUMNS;
 use crate::params::{Checked, table_name};
-use crate::quarks::{Quark, shares_a_solve};
+use crate::quarks::shares_a_solve;
 
 /// The usage of these tasks and their inputs. It refuses a name that is not defined.
 pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
@@ -67,17 +67,15 @@ fn shared_solves(
     definitions: &Definitions,
 ) -> HashMap<(String, String), Vec<String>> {
     let (quarks, mut families) = (definitions.quarks, HashMap::<_, Vec<String>>::new());
-    for (name, source) in solves.filter(|(name, _)| quarks[name].is_staggered()) {
-        let family = format!("{:?}", Quark { mass: None, ..quarks[&name].clone() });
+    for (name, source) in solves.filter(|(name, _)| quarks[name].action().shares_links()) {
+        let family = format!("{} {:?}", quarks[&name].family(), quarks[&name].solver);
         families.entry((family, source)).or_default().push(name);
     }
     let mut shared = HashMap::new();
     for ((_, source), mut names) in families {
         names.sort_by(|a, b| quarks[a].m0().total_cmp(&quarks[b].m0()).then(a.cmp(b)));
-        if shares_a_solve(
-            &quarks[&names[0]],
-            &Vec::from_iter(names.iter().map(|name| quarks[name].m0())),
-        ) {
+        let masses = Vec::from_iter(names.iter().map(|name| quarks[name].m0()));
+        if shares_a_solve(&quarks[&names[0]], &masses) {
             shared.extend(names.iter().map(|name| ((name.clone(), source.clone()), names.clone())));
         }
     }
@@ -90,8 +88,7 @@ fn lightest_of(usage: &Usage, definitions: &Definitions) -> HashMap<String, Stri
     let quark = |name: &str| &definitions.quarks[name];
     let family = |name: &str| {
         let quark = quark(name);
-        let operator = (quark.action().massless(), quark.links);
-        format!("{operator:?} {:?} {:?}", quark.solver.method, quark.solver.multigrid)
+        format!("{} {:?} {:?}", quark.family(), quark.solver.method, quark.solver.multigrid)
     };
     let mut names = Vec::from_iter(usage.propagators.keys());
     names.sort_by(|a, b| quark(a).heaviness().total_cmp(&quark(b).heaviness()).then(a.cmp(b)));

@@ -7,14 +7,16 @@ use super::eigenvalues;
 use super::footprint::{Bytes, Footprint, PROPAGATOR, SPINOR, Sizing};
 use super::links::SmearLinks;
 use super::measurement::Measurement;
-use super::operator::{BuildOperator, dirac_bytes, nearby_multigrid_bytes, solver_bytes};
+use super::operator::{
+    BuildOperator, nearby_multigrid_bytes, operator_bytes, operator_of, solver_bytes,
+};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Task, Tasks};
 use crate::dirac::CLOVER_REALS;
 use crate::error::Result;
 use crate::params::{Checked, Fault};
-use crate::quarks::{Factor, Weight, WeightOptions, build_operator, weights};
+use crate::quarks::{Factor, Weight, WeightOptions, weights};
 use crate::solver::multishift::MultiShift;
 
 const WEIGHTS: Section = Section {
@@ -154,7 +156,7 @@ impl Task for Weigh {
         let (name, factor, noise) = (self.table.name(), self.table.factor(), self.table.samples());
         let (quark, poll) = (&store.definitions.quarks[name], store.context.poll);
         let key = store.key(&format!("noise of the {} weight of {name}", factor.name()));
-        let operator = || build_operator(&SmearLinks::links(quark.links, store), quark);
+        let operator = || operator_of(quark, store);
         let weight = match factor {
             Factor::TwistedMass { regulator } => {
                 let inverter = BuildOperator::inverter(name, store);
@@ -187,7 +189,7 @@ impl Task for Weigh {
                     sizes,
                     poles.max(EXACT_POLES),
                 );
-                dirac_bytes(name, definitions, sizing) + solver + 3 * SPINOR
+                operator_bytes(name, definitions, sizing) + solver + 3 * SPINOR
             }
             Factor::Sign => return eigenvalues::footprint(name, 0, true, definitions, sizing),
         };

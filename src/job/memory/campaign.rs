@@ -42,7 +42,7 @@ impl Sites {
         (8 + 2) * 4 * self.halo_2
     }
 
-    fn bytes(self, Bytes([on_sites, with_halo, with_deep_halo]): Bytes) -> usize {
+    pub fn bytes(self, Bytes([on_sites, with_halo, with_deep_halo]): Bytes) -> usize {
         on_sites * self.own + with_halo * self.halo_1 + with_deep_halo * self.halo_2
     }
 }

@@ -2,10 +2,10 @@
 
 use super::campaign::Sites;
 use super::stage::{Stage, Target};
+use crate::action::Action;
 use crate::deck::{Clover, Deck, DslashCase, HostPrecision, Memory, Operator, Precision};
-use crate::dirac::{CLOVER_REALS, SPINOR_REALS};
-use crate::quarks::QuarkAction;
-use crate::staggered::COLOUR_REALS;
+use crate::dirac::CLOVER_REALS;
+use crate::quarks::Quark;
 use crate::tasks::LINKS;
 
 /// The three arrays on which a node's CPUs measure their bandwidth.
@@ -31,6 +31,20 @@ pub fn of_operator(deck: &Deck, sites: Sites, target: Target) -> Vec<Stage> {
     stages.collect()
 }
 
+/// One with the sizes of a case's action.
+fn action(case: DslashCase) -> Action {
+    let (b, c) = (Some(vec![1.0]), Some(vec![0.0]));
+    Quark {
+        action: case.action,
+        mass: Some(case.mass),
+        ls: Some(case.ls),
+        b,
+        c,
+        ..Quark::default()
+    }
+    .action()
+}
+
 fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
     let number = match case.precision {
         Precision::Double => 8,
@@ -45,18 +59,15 @@ fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
         Operator::Matpc => (3, 3),
         Operator::Mat => (4, 3),
     };
-    let (reals, layers, hop_reals, making) = match case.action {
-        QuarkAction::Wilson | QuarkAction::TwistedMass => {
-            (SPINOR_REALS, 1, 8 * case.reconstruct, 0)
-        }
-        QuarkAction::DomainWall => (SPINOR_REALS, case.ls, 8 * case.reconstruct, 0),
-        QuarkAction::Staggered => (COLOUR_REALS, 1, 8 * 18, 0),
-        // Fat links are made of sums of paths, on the device and by the reference.
-        _ => (COLOUR_REALS, 1, 8 * (18 + 14), 7 * LINKS),
-    };
+    let action = action(case);
+    let sizes = action.sizes(true);
+    // Only staggered links have a size that the test cannot choose.
+    let hop_reals = if case.action.is_staggered() { sizes.hop_reals } else { 8 * case.reconstruct };
+    // Fat links are made of sums of paths, on the device and by the reference.
+    let making = if action.building_bytes() > 0 { 7 * LINKS } else { 0 };
     // A domain wall's operator borrows two more fields, and its layers are stacked and parted on the way.
-    let (halves, copies) = if layers > 1 { (halves + 2, 2) } else { (halves, 1) };
-    let column = layers * reals;
+    let (halves, copies) = if sizes.layers > 1 { (halves + 2, 2) } else { (halves, 1) };
+    let column = sizes.layers * sizes.field_reals;
     let half = case.right_hand_sides * column * number / 2;
     let hopping = hop_reals * number;
     let operator = hopping + 2 * clover * number;

@@ -182,7 +182,7 @@ impl Quark {
 
     /// Whether any coefficients of a fifth dimension are the same from either wall.
     pub(crate) fn is_symmetric_in_s(&self) -> bool {
-        [&self.b, &self.c].into_iter().flatten().all(|list| list.iter().eq(list.iter().rev()))
+        self.action().is_symmetric_in_s()
     }
 
     /// Those on a site of a source, or of a column of its propagator.
@@ -215,6 +215,11 @@ impl Quark {
     /// A number that grows with its mass, among quarks that share m₀ or μ.
     pub(crate) fn heaviness(&self) -> f64 {
         self.m0() + self.mu.unwrap_or(0.0).abs()
+    }
+
+    /// A text that is the same for quarks whose operators differ only in their masses.
+    pub(crate) fn family(&self) -> String {
+        format!("{:?}", (self.action().massless(), self.links))
     }
 
     /// That of a settled quark.

@@ -9,13 +9,13 @@ use super::definitions::{Definitions, Member, POINT_SINK};
 use super::footprint::{Bytes, Footprint, SPINOR, Sizing, propagator_bytes, source_bytes};
 use super::links::SmearLinks;
 use super::loading::Loading;
-use super::operator::{BuildOperator, dirac_bytes, solver_bytes_for};
+use super::operator::{BuildOperator, operator_bytes, operator_of, solver_bytes_for};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
 use crate::error::Result;
 use crate::progress::timed;
-use crate::quarks::{FlavourBlock, Inverter, Propagator, Smear, SolveStatistics, build_operator};
+use crate::quarks::{FlavourBlock, Inverter, Propagator, Smear, SolveStatistics};
 use crate::runtime::Precision;
 
 const SOLVES: Section =
@@ -107,7 +107,7 @@ impl Solve {
         let (quark, source) = (&store.definitions.quarks[&self.quark], store.source(&self.source));
         let path = from.path(store.context.name, &self.quark, &self.source.name, self.source.index);
         let load = || {
-            let operator = build_operator(&SmearLinks::links(quark.links, store), quark)?;
+            let operator = operator_of(quark, store)?;
             let inverter = Inverter::of_parts(store.links(), quark.clone(), operator, None);
             inverter.load_propagator(&path, &source, from.convention, from.verify)
         };
@@ -249,7 +249,7 @@ impl Task for Solve {
                 0
             };
             let checking = Bytes::on_sites(
-                dirac_bytes(&self.quark, definitions, sizing) + solver + 3 * SPINOR,
+                operator_bytes(&self.quark, definitions, sizing) + solver + 3 * SPINOR,
             );
             let peak = kept + checking + source_bytes(definitions, &self.source);
             return Footprint { peak, kept, mirrored: kept, heap: kept, ..Footprint::default() };

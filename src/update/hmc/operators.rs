@@ -157,7 +157,7 @@ impl Operators {
     fn determinant_weight(&self) -> f64 {
         match self.quark.flavours {
             Flavours::Two => -2.0,
-            Flavours::Root(_) | Flavours::Whole => -(self.quark.flavours_of_field() as f64),
+            Flavours::Root(_) | Flavours::Whole => -(self.quark.action.flavours_of_field() as f64),
         }
     }
 

@@ -166,11 +166,6 @@ impl SeaQuark {
         shifts + self.regulator.map_or(1, |regulator| regulator.kind)
     }
 
-    /// The flavours that one of its fields holds.
-    pub fn flavours_of_field(&self) -> usize {
-        1 + usize::from(self.action.wilson().is_some_and(|action| action.epsilon.is_some()))
-    }
-
     /// Its rational function, if it has one.
     pub fn approximation(&self) -> Option<Approximation> {
         match self.flavours {

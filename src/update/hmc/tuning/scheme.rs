@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::{SeaTuning, Tried, Tuning};
-use crate::action::Action;
 use crate::math::rational::WIDEST;
 use crate::update::hmc::{Flavours, Hmc, Integrator, Level, SeaQuark, Splitting};
 
@@ -107,9 +106,7 @@ impl Scheme {
             own.range = free.map(|given| {
                 let [low, high] =
                     seen.map_or([given.range[0].max(WIDEST[0]), given.range[1]], range_around);
-                // The mass of a staggered quark bounds its spectrum, which comes close to it.
-                let is_bounded = matches!(quark.action, Action::Staggered(_));
-                [if is_bounded { quark.action.singular_range()[0] } else { low }, high]
+                [quark.action.least_singular_value().unwrap_or(low), high]
             });
             own
         };
