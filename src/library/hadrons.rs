@@ -82,7 +82,8 @@ impl BaryonOptions {
 
 /// Refuses a hyperon of quarks that are known not to make it. Three of one flavour make any.
 fn require_content(channel: Baryon, quarks: [&Propagator; 3]) -> Result<()> {
-    let [Some(a), Some(b), Some(c)] = quarks.map(|quark| quark.quark().map(Quark::m0)) else {
+    let [Some(a), Some(b), Some(c)] = quarks.map(|quark| quark.quark().map(Quark::heaviness))
+    else {
         return Ok(());
     };
     let flavour = |quark| quarks.iter().position(|&other| std::ptr::eq(quark, other));

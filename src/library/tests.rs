@@ -57,6 +57,29 @@ fn parameters_that_a_deck_would_refuse_are_refused() {
 }
 
 #[test]
+fn the_twisted_mass_tells_the_heavy_quarks_of_a_hyperon() {
+    on_cpu([2, 2, 2, 4], |lattice| {
+        let links = Arc::new(Gauge::cold(lattice).unwrap());
+        let [light, strange] = [0.1, 0.3].map(|mu| {
+            let quark = Quark {
+                action: QuarkAction::TwistedMass,
+                mass: Some(0.1),
+                mu: Some(mu),
+                ..Quark::default()
+            };
+            Inverter::new(&links, &quark).unwrap().propagator(&Source::default()).unwrap()
+        });
+        let contract = |channel: &str| {
+            let options: BaryonOptions =
+                params::parse(&format!("channels = ['{channel}']")).unwrap();
+            options.contract([&light, &strange, &strange])
+        };
+        assert_eq!(contract("xi").unwrap().channels[0].0, "xi");
+        assert!(refusal(contract("sigma")).contains("do not make the sigma"));
+    });
+}
+
+#[test]
 fn an_update_leaves_the_links_of_an_inverter_alone() {
     on_cpu([2, 2, 2, 4], |lattice| {
         let options = params::parse("steps = 8\nsea = [{ quark = 'l', flavours = 2 }]").unwrap();
