@@ -18,7 +18,7 @@ use crate::folder::{review, state};
 use crate::io::Save;
 use crate::lattice::Geometry;
 use crate::runtime::Device;
-use crate::tasks::{Baryons, Kind, Mesons};
+use crate::tasks::{Baryons, Kind, Lists, Mesons};
 
 /// A job that has passed every check.
 pub struct Ready {
@@ -175,17 +175,12 @@ fn numbers(deck: &Deck, earlier: &Earlier) -> Result<Numbers, ExportError> {
 /// The stems of a deck's HDF5 files at rest, each with its momenta.
 fn stems(deck: &Deck) -> Vec<(Stem<'_>, &[[i32; 3]])> {
     let (definitions, mut stems) = (deck.definitions(), Vec::new());
-    let mesons = deck.all::<Mesons>().map(|table| {
-        let quarks: Vec<&[String]> = table.quarks.iter().map(|quarks| &quarks[..]).collect();
-        (quarks, &table.source, &table.sink, &table.momenta[..])
-    });
-    let baryons = deck.all::<Baryons>().map(|table| {
-        let quarks: Vec<&[String]> = table.quarks.iter().map(|quarks| &quarks[..]).collect();
-        (quarks, &table.source, &table.sink, &table.momenta[..])
-    });
-    for (all_quarks, sources, sinks, momenta) in mesons.chain(baryons) {
+    let mesons = deck.all::<Mesons>().map(Mesons::lists);
+    for Lists { quarks: hadrons, sources, sinks, momenta } in
+        mesons.chain(deck.all().map(Baryons::lists))
+    {
         for source in sources.iter().flat_map(|name| definitions.members(name)) {
-            for quarks in &all_quarks {
+            for quarks in &hadrons {
                 let stem = |sink| Stem { quarks, source: source.clone(), sink, momentum: [0; 3] };
                 stems.extend(sinks.iter().map(|sink| (stem(sink), momenta)));
             }

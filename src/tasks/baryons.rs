@@ -5,9 +5,10 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::contraction::{Hadrons, LABELS, Lists, Momenta, at_rest, point_sink};
+use super::contraction::{Hadrons, LABELS, Lists, point_sink};
 use super::definitions::Definitions;
 use super::measurement::Measurement;
+use super::momenta::{Momenta, at_rest};
 use super::rows::Section;
 use super::task::Tasks;
 use crate::error::{Poll, Result};
@@ -109,8 +110,9 @@ impl Baryons {
         }
     }
 
-    fn lists(&self) -> Lists<'_, 3> {
+    pub fn lists(&self) -> Lists<'_> {
         let Self { quarks, source, sink, momenta, .. } = self;
+        let quarks = quarks.iter().map(|names| &names[..]).collect();
         Lists { quarks, sources: source, sinks: sink, momenta }
     }
 }
@@ -123,7 +125,7 @@ impl Measurement for Baryons {
     fn tasks(&self, definitions: &Definitions) -> Tasks {
         let of_triple = |quarks: &[String; 3]| {
             let channels = self.channels_of(quarks, definitions);
-            let lists = Lists { quarks: std::slice::from_ref(quarks), ..self.lists() };
+            let lists = Lists { quarks: vec![&quarks[..]], ..self.lists() };
             (!channels.is_empty()).then(|| lists.tasks(definitions, Rc::new(channels)))
         };
         self.quarks.iter().filter_map(of_triple).flatten().collect()

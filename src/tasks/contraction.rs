@@ -2,13 +2,10 @@
 //! combination of quarks, source and sink.
 
 use std::collections::HashSet;
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 use std::rc::Rc;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::definitions::{Definitions, Member, POINT_SINK};
 use super::footprint::{Bytes, Footprint, Sizing};
@@ -17,11 +14,8 @@ use super::solve::Solve;
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
 use crate::error::{JobError, Poll, Result};
-use crate::lattice::MAX_EXTENT;
 use crate::measure::Correlators;
-use crate::params::{
-    As, Checked, Count, Fault, LISTS, OneOrMore, Rule, keep_distinct, number_rule,
-};
+use crate::params::{Checked, Fault};
 use crate::quarks::{Propagator, Source, SourceKind};
 
 /// The time slices of a correlator that the summary shows.
@@ -83,10 +77,6 @@ pub fn point_sink() -> Vec<String> {
     vec![POINT_SINK.into()]
 }
 
-pub fn at_rest() -> Vec<[i32; 3]> {
-    vec![[0; 3]]
-}
-
 /// Refuses a name that no source has, and a source that fills the lattice.
 fn require_on_a_slice(name: &str, definitions: &Definitions) -> Checked<()> {
     definitions.require_source(name)?;
@@ -97,40 +87,44 @@ fn require_on_a_slice(name: &str, definitions: &Definitions) -> Checked<()> {
     Ok(())
 }
 
-/// The lists of a table of hadrons of `N` quarks.
-pub struct Lists<'a, const N: usize> {
-    pub quarks: &'a [[String; N]],
+/// Refuses a hadron of quarks with spin and without.
+fn require_one_kind(names: &[String], definitions: &Definitions) -> Checked<()> {
+    let action = |name: &String| definitions.quarks[name].action;
+    let first = &names[0];
+    match names.iter().find(|name| action(name).is_staggered() != action(first).is_staggered()) {
+        Some(other) => Err(Fault::new(format!(
+            "staggered quarks make hadrons only with each other, but {first} is {} and {other} is {}",
+            action(first),
+            action(other)
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The lists of a table of hadrons.
+pub struct Lists<'a> {
+    /// Two or three names for each hadron.
+    pub quarks: Vec<&'a [String]>,
     pub sources: &'a [String],
     pub sinks: &'a [String],
     pub momenta: &'a [[i32; 3]],
 }
 
-impl<const N: usize> Lists<'_, N> {
+impl Lists<'_> {
     /// Refuses a name that is not defined, and quarks that do not go with each other or with a source.
     pub fn check(&self, definitions: &Definitions) -> Checked<()> {
-        let mut quarks = self.quarks.iter().flatten();
-        quarks
-            .try_for_each(|name| definitions.require_quark(name))
-            .map_err(|f| f.within("quarks"))?;
-        let mut sources = self.sources.iter();
-        sources
-            .try_for_each(|name| require_on_a_slice(name, definitions))
-            .map_err(|f| f.within("source"))?;
-        for names in self.quarks {
-            let quarks = names.each_ref().map(|name| &definitions.quarks[name]);
-            if let Some(n) =
-                quarks.iter().position(|quark| quark.is_staggered() != quarks[0].is_staggered())
-            {
-                let message = format!(
-                    "staggered quarks make hadrons only with each other, but {} is {} and {} is {}",
-                    names[0], quarks[0].action, names[n], quarks[n].action
-                );
-                return Err(Fault::at("quarks", message));
+        for name in self.quarks.iter().copied().flatten() {
+            definitions.require_quark(name).map_err(|f| f.within("quarks"))?;
+        }
+        for name in self.sources {
+            require_on_a_slice(name, definitions).map_err(|f| f.within("source"))?;
+        }
+        for names in &self.quarks {
+            require_one_kind(names, definitions).map_err(|f| f.within("quarks"))?;
+            for source in self.sources {
+                Source::suits(definitions.sources[source].kind, &definitions.quarks[&names[0]])
+                    .map_err(|f| f.within("source"))?;
             }
-            let mut kinds = self.sources.iter().map(|name| definitions.sources[name].kind);
-            kinds
-                .try_for_each(|kind| Source::suits(kind, quarks[0]))
-                .map_err(|f| f.within("source"))?;
         }
         let mut sinks = self.sinks.iter();
         sinks.try_for_each(|name| definitions.require_sink(name)).map_err(|f| f.within("sink"))
@@ -151,7 +145,7 @@ impl<const N: usize> Lists<'_, N> {
     pub fn tasks(&self, definitions: &Definitions, hadrons: Rc<dyn Hadrons>) -> Tasks {
         let momenta: Rc<[_]> = self.momenta.into();
         let mut tasks = Tasks::new();
-        for quarks in self.quarks {
+        for quarks in &self.quarks {
             for source in self.sources.iter().flat_map(|name| definitions.members(name)) {
                 for sink in self.sinks {
                     let propagators = Solve::of_hadron(definitions, quarks, &source, sink);
@@ -172,8 +166,9 @@ impl<const N: usize> Lists<'_, N> {
         };
         let conserved = [0, 1, 2].map(is_conserved);
         let moving = self.momenta.iter().find(|p| (0..3).any(|mu| p[mu] != 0 && conserved[mu]));
+        let has_baryons = self.quarks.iter().any(|quarks| quarks.len() == 3);
         let warning = |source: &String| match (definitions.sources[source].kind, moving) {
-            (SourceKind::Z2, _) if N == 3 => Some(format!(
+            (SourceKind::Z2, _) if has_baryons => Some(format!(
                 "baryons from the z2 source {source} vanish on average, since three factors of its \
                  noise average to zero; take a point or a wall source for them"
             )),
@@ -271,60 +266,5 @@ impl Task for Contract {
         let distinct = HashSet::<_>::from_iter(self.propagators.iter().map(Task::identity)).len();
         let operands = densities + Bytes::on_sites(distinct * columns * 8 * quark.reals() / 2);
         Footprint { operands, ..Footprint::of_work(densities) }
-    }
-}
-
-number_rule! {
-    Component: integer i32 = format_args!("an integer from -{MAX_EXTENT} to {MAX_EXTENT}"),
-    |n| n.unsigned_abs() as usize <= MAX_EXTENT,
-    {"type": "integer", "minimum": -(MAX_EXTENT as i64), "maximum": MAX_EXTENT}
-}
-
-/// One momentum, a list of them, or `{ max_squared = N }`. None is repeated.
-pub struct Momenta;
-
-/// All momenta up to a length, the shorter first.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Ball {
-    /// The largest n_x^2 + n_y^2 + n_z^2.
-    #[serde(with = "As::<Count<0, 100>>")]
-    max_squared: usize,
-}
-
-impl Rule for Momenta {
-    type Value = Vec<[i32; 3]>;
-
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
-        from.deserialize_newtype_struct(LISTS[1], Self)
-    }
-
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        let listed = OneOrMore::<[Component; 3]>::schema(generator);
-        json_schema!({"anyOf": [listed, generator.subschema_for::<Ball>()]})
-    }
-}
-
-impl<'de> Visitor<'de> for Momenta {
-    type Value = Vec<[i32; 3]>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a list of momenta or { max_squared = N }")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self::Value, A::Error> {
-        let mut momenta = OneOrMore::<[Component; 3]>::read_items(items)?;
-        keep_distinct(&mut momenta);
-        Ok(momenta)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Self::Value, A::Error> {
-        let most = Ball::deserialize(MapAccessDeserializer::new(keys))?.max_squared as i32;
-        let square = |p: &[i32; 3]| p.iter().map(|n| n * n).sum::<i32>();
-        let side = || -most.isqrt()..=most.isqrt();
-        let cube = side().flat_map(|x| side().flat_map(move |y| side().map(move |z| [x, y, z])));
-        let mut momenta: Vec<_> = cube.filter(|p| square(p) <= most).collect();
-        momenta.sort_by_key(square);
-        Ok(momenta)
     }
 }

@@ -4,11 +4,11 @@ use num_complex::Complex64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::contraction::{Momenta, at_rest};
 use super::definitions::Definitions;
 use super::footprint::{Bytes, DENSITIES, Footprint, Sizing};
 use super::links::SmearLinks;
 use super::measurement::Measurement;
+use super::momenta::{Momenta, at_rest};
 use super::operator::{BuildOperator, solver_bytes};
 use super::rows::{RowId, Section};
 use super::store::Store;

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::contraction::{Hadrons, LABELS, Lists, Momenta, at_rest, point_sink};
+use super::contraction::{Hadrons, LABELS, Lists, point_sink};
 use super::definitions::Definitions;
 use super::measurement::Measurement;
+use super::momenta::{Momenta, at_rest};
 use super::rows::Section;
 use super::task::Tasks;
 use crate::error::{Poll, Result};
@@ -36,8 +37,9 @@ pub struct Mesons {
 }
 
 impl Mesons {
-    fn lists(&self) -> Lists<'_, 2> {
+    pub fn lists(&self) -> Lists<'_> {
         let Self { quarks, source, sink, momenta, .. } = self;
+        let quarks = quarks.iter().map(|names| &names[..]).collect();
         Lists { quarks, sources: source, sinks: sink, momenta }
     }
 }

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use self::insert::Insert;
 pub use self::insert::ThreePointRow;
-use super::contraction::{Lists, Momenta, at_rest, point_sink};
+use super::contraction::{Lists, point_sink};
 use super::definitions::Definitions;
 use super::measurement::Measurement;
+use super::momenta::{Momenta, at_rest};
 use super::solve::Solve;
 use super::task::Tasks;
 use crate::gauge::LinkSmearing;
@@ -87,18 +88,16 @@ impl ThreePoint {
         all
     }
 
-    /// What its two-point functions would be refused for, and else warned of.
-    fn as_two_point<T>(
-        &self,
-        momenta: &[[i32; 3]],
-        two: impl Fn(Lists<2>) -> T,
-        three: impl Fn(Lists<3>) -> T,
-    ) -> T {
-        let (sources, sinks) = (&self.source[..], &self.sink[..]);
-        match self.quarks.len() {
-            2 => two(Lists { quarks: self.quarks.as_chunks().0, sources, sinks, momenta }),
-            _ => three(Lists { quarks: self.quarks.as_chunks().0, sources, sinks, momenta }),
-        }
+    /// Those of its two-point functions at these `momenta`.
+    fn lists<'a>(&'a self, momenta: &'a [[i32; 3]]) -> Lists<'a> {
+        Lists { quarks: vec![&self.quarks[..]], sources: &self.source, sinks: &self.sink, momenta }
+    }
+
+    /// The names of the quarks whose lines take the operators.
+    fn inserted_quarks(&self) -> impl Iterator<Item = &String> {
+        let insertions = self.insertions.iter().flatten();
+        let lines = insertions.flat_map(|insertion| insertion.lines(&self.flavours()));
+        lines.map(|line| &self.quarks[line.quark])
     }
 
     fn settle_hadron(&mut self) -> Checked<()> {
@@ -126,14 +125,9 @@ impl ThreePoint {
 
     fn check_change(&self, to: &str, definitions: &Definitions) -> Checked<()> {
         definitions.require_quark(to)?;
-        let mut lines = self
-            .insertions
-            .iter()
-            .flatten()
-            .flat_map(|insertion| insertion.lines(&self.flavours()));
-        let quark = |name: &str| &definitions.quarks[name];
-        lines.try_for_each(|line| {
-            Sequence::check_change(quark(&self.quarks[line.quark]), quark(to), &self.operators)
+        let quarks = definitions.quarks;
+        self.inserted_quarks().try_for_each(|from| {
+            Sequence::check_change(&quarks[from], &quarks[to], &self.operators)
         })
     }
 }
@@ -171,11 +165,9 @@ impl Measurement for ThreePoint {
                 .require_spin(name, "three-point functions")
                 .map_err(|f| f.within("quarks"))?;
         }
-        self.as_two_point(&[], |lists| lists.check(definitions), |lists| lists.check(definitions))?;
-        for line in
-            self.insertions.iter().flatten().flat_map(|insertion| insertion.lines(&self.flavours()))
-        {
-            let quark = &definitions.quarks[&self.quarks[line.quark]];
+        self.lists(&[]).check(definitions)?;
+        for name in self.inserted_quarks() {
+            let quark = &definitions.quarks[name];
             Operator::suit(&self.operators, quark).map_err(|f| f.within("operators"))?;
         }
         self.to
@@ -209,11 +201,7 @@ impl Measurement for ThreePoint {
             Vec::from_iter(self.transfers.iter().map(|q| [0, 1, 2].map(|k| p[k] - q[k])))
         };
         let momenta = Vec::from_iter(self.momentum.iter().flat_map(at_source));
-        let mut warnings = self.as_two_point(
-            &momenta,
-            |lists| lists.vanishing(definitions),
-            |lists| lists.vanishing(definitions),
-        );
+        let mut warnings = self.lists(&momenta).vanishing(definitions);
         warnings.extend(Operator::unused_links(&self.operators, self.links, Self::TABLE));
         warnings
     }
