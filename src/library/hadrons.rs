@@ -80,14 +80,19 @@ impl BaryonOptions {
     }
 }
 
+/// For each quark, the number of the first that is the same propagator.
+pub(super) fn flavours(quarks: &[&Propagator]) -> Vec<usize> {
+    let first = |quark| quarks.iter().position(|&other| std::ptr::eq(quark, other));
+    quarks.iter().filter_map(|&quark| first(quark)).collect()
+}
+
 /// Refuses a hyperon of quarks that are known not to make it. Three of one flavour make any.
 fn require_content(channel: Baryon, quarks: [&Propagator; 3]) -> Result<()> {
     let [Some(a), Some(b), Some(c)] = quarks.map(|quark| quark.quark().map(Quark::heaviness))
     else {
         return Ok(());
     };
-    let flavour = |quark| quarks.iter().position(|&other| std::ptr::eq(quark, other));
-    let flavours = quarks.map(|quark| flavour(quark).expect("it is one of them"));
+    let flavours: [usize; 3] = flavours(&quarks).try_into().expect("there are three quarks");
     let content = Content::of(&flavours, |&flavour| [a, b, c][flavour]);
     match Content::of_hyperon(channel) {
         Some((needed, words)) if ![needed, Content::OneFlavour].contains(&content) => {

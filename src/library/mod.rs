@@ -5,13 +5,17 @@ mod arrays;
 mod chain;
 mod hadrons;
 mod links;
+mod loops;
 mod machine;
-mod structure;
+mod modes;
 #[cfg(test)]
 mod tests;
+mod three_point;
 
 pub use arrays::{Reals, Sitewise};
 pub use chain::{MarkovChain, Update};
 pub use hadrons::{BaryonOptions, Hadrons, MesonOptions};
+pub use loops::LoopOptions;
 pub use machine::{Machine, MachineOptions, ReadOptions};
-pub use structure::{DistillationOptions, EigenOptions, LoopOptions, ThreePointOptions};
+pub use modes::{DistillationOptions, EigenOptions};
+pub use three_point::ThreePointOptions;

@@ -2,8 +2,10 @@
 
 use std::slice::from_mut;
 
+use super::position::Position;
 use super::propagator::Propagator;
-use super::source::{Position, Smear, Source, SourceKind, numbered};
+use super::smear::Smear;
+use super::source::{Source, SourceKind, numbered};
 use crate::dirac::SPINOR_REALS;
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;

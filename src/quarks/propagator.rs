@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::placed::PlacedSource;
 use super::quark::Quark;
-use super::source::Smear;
+use super::smear::Smear;
 use crate::dirac::{SPINOR_REALS, Spinor};
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;

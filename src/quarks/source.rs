@@ -1,30 +1,21 @@
-//! `[source.NAME]` and `[sink.NAME]`: where quarks start, and how they are smeared.
+//! `[source.NAME]`: where quarks start.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::ops::Range;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{Error, MapAccess, SeqAccess, Unexpected, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::json;
-use tracing::warn;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
+use super::position::{Position, PositionRule};
 use super::quark::Quark;
-use crate::dirac::Spinor;
-use crate::error::{Poll, Result};
-use crate::gauge::{Gauge, LinkSmearing, MAX_SMEARING_STEPS};
+use super::smear::Smear;
+use crate::gauge::Gauge;
 use crate::lattice::{AXES, MAX_EXTENT};
-use crate::measure::{Smearing, random_position};
-use crate::params::{
-    As, Checked, Count, Fault, Name, Positive, Real, Rule, Scalar, keywords, number_rule, scalar,
-};
+use crate::measure::random_position;
+use crate::params::{As, Checked, Count, Fault, keywords, number_rule};
 
 /// The most sources of one set.
 const MAX_SOURCES: usize = 10_000;
-
-const RANDOM: &str = "random";
 
 keywords! {
     /// The shape of a source before smearing.
@@ -39,21 +30,6 @@ keywords! {
         Z2,
         /// A plane wave on the whole lattice.
         Momentum,
-    }
-}
-
-/// Where a source lies.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Position {
-    /// Its coordinates. Those that are `None` are drawn anew for each configuration.
-    At([Option<usize>; 4]),
-    /// Where the deck's source of this name lies.
-    Of(String),
-}
-
-impl From<[usize; 4]> for Position {
-    fn from(site: [usize; 4]) -> Self {
-        Self::At(site.map(Some))
     }
 }
 
@@ -228,151 +204,4 @@ impl Source {
 /// The name of the `n`th stream of random numbers that follows from one.
 pub(super) fn numbered(stream: &str, n: usize) -> String {
     if n == 0 { stream.into() } else { format!("{stream}/{n}") }
-}
-
-/// How the end of a propagator is treated.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Sink {
-    /// Gaussian smearing.
-    pub smear: Option<Smear>,
-}
-
-/// Gaussian smearing.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Smear {
-    /// In lattice spacings.
-    #[serde(with = "As::<Positive>")]
-    pub width: f64,
-    /// At least 1.5 width^2 keep it stable.
-    #[serde(with = "As::<Count<1, MAX_SMEARING_STEPS>>")]
-    pub steps: usize,
-    /// Smears the links that it uses, starting from the configuration's own.
-    pub links: Option<LinkSmearing>,
-    /// Favours quarks of this momentum, in units of 2 pi / L. A meson's second quark gets the opposite.
-    #[serde(default, with = "As::<Option<[Real; 3]>>", skip_serializing_if = "Option::is_none")]
-    pub momentum: Option<[f64; 3]>,
-}
-
-impl Smear {
-    /// The same with the opposite momentum, if it is for an antiquark.
-    pub(crate) fn reversed_if(self, is_antiquark: bool) -> Self {
-        Self {
-            momentum: self.momentum.map(|k| if is_antiquark { k.map(|n| 0.0 - n) } else { k }),
-            ..self
-        }
-    }
-
-    pub(crate) fn smearing(self) -> Smearing {
-        Smearing { width: self.width, steps: self.steps, momentum: self.momentum }
-    }
-
-    /// Checks the `smear` of a table, if it has one, and completes it.
-    pub(crate) fn settle(smear: &mut Option<Self>) -> Checked<()> {
-        let Some(smear) = smear else { return Ok(()) };
-        smear.complete().map_err(|fault| fault.within("smear"))
-    }
-
-    pub(super) fn complete(&mut self) -> Checked<()> {
-        self.momentum.take_if(|momentum| *momentum == [0.0; 3]);
-        LinkSmearing::settle(&mut self.links)
-    }
-
-    /// Smears these columns, which may vanish off one `slice`, on `links` that are smeared already. Collective.
-    pub(crate) fn apply(
-        self,
-        links: &Gauge,
-        columns: &mut [Spinor],
-        slice: Option<usize>,
-        poll: Poll,
-    ) -> Result<()> {
-        let Self { width, steps, .. } = self;
-        // A step multiplies the shortest wave by 1 − 3 width² / steps.
-        let needed = (1.5 * width * width).ceil();
-        if (steps as f64) < needed {
-            warn!(
-                "the smearing can amplify short waves: a width of {width} needs {needed} steps, not \
-                 {steps}"
-            );
-        }
-        self.smearing().apply(links, columns, slice, poll)
-    }
-}
-
-struct PositionRule;
-
-/// `{ of = "NAME" }`
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Borrowed {
-    /// The source whose positions this one takes.
-    #[serde(with = "As::<Name>")]
-    of: String,
-}
-
-impl Rule for PositionRule {
-    type Value = Position;
-
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Position, D::Error> {
-        from.deserialize_any(Self)
-    }
-
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        let site = <[Coordinate; 4]>::schema(generator);
-        json_schema!({"anyOf": [site, {"enum": [RANDOM]}, generator.subschema_for::<Borrowed>()]})
-    }
-}
-
-impl Serialize for Position {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let written = match self {
-            Position::At([None, None, None, None]) => json!(RANDOM),
-            Position::At(site) => json!(site.map(|x| x.map_or(json!(RANDOM), |x| json!(x)))),
-            Position::Of(name) => json!({"of": name}),
-        };
-        written.serialize(to)
-    }
-}
-
-impl<'de> Visitor<'de> for PositionRule {
-    type Value = Position;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a list of 4 coordinates, \"random\" or { of = \"NAME\" }")
-    }
-
-    fn visit_str<E: Error>(self, word: &str) -> Result<Position, E> {
-        let refusal = || E::invalid_value(Unexpected::Str(word), &self);
-        (word == RANDOM).then_some(Position::At([None; 4])).ok_or_else(refusal)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Position, A::Error> {
-        let site = Vec::<As<Coordinate>>::deserialize(SeqAccessDeserializer::new(items))?;
-        let site: Vec<_> = site.into_iter().map(|x| x.0).collect();
-        site.try_into().map(Position::At).map_err(|_| Error::invalid_length(0, &"a list of 4"))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Position, A::Error> {
-        Borrowed::deserialize(MapAccessDeserializer::new(keys)).map(|table| Position::Of(table.of))
-    }
-}
-
-/// A coordinate, or `"random"`.
-struct Coordinate;
-
-impl Rule for Coordinate {
-    type Value = Option<usize>;
-
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
-        let what = format_args!("an integer from 0 to {} or \"random\"", MAX_EXTENT - 1);
-        scalar(from, &what, |found| match found {
-            Scalar::Text(word) => (word == RANDOM).then_some(None),
-            number => number.integer().filter(|&x| x < MAX_EXTENT).map(Some),
-        })
-    }
-
-    fn schema(generator: &mut SchemaGenerator) -> Schema {
-        let integer = Count::<0, { MAX_EXTENT - 1 }>::schema(generator);
-        json_schema!({"anyOf": [integer, {"enum": [RANDOM]}]})
-    }
 }
