@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sea::Sea;
 use crate::gauge::GaugeCoefficients;
+use crate::lattice::Geometry;
 use crate::params::{
     As, Checked, Count, Fault, Fraction, Named, Rule, Scalar, number_rule, scalar, to_toml,
 };
@@ -156,6 +157,22 @@ impl HmcOptions {
                 keeps_range: self.sea.iter().map(|entry| entry.range.is_some()).collect(),
             }),
         }
+    }
+
+    /// The same with multigrids that fit these ranks.
+    pub(crate) fn build_on(
+        &self,
+        action: GaugeCoefficients,
+        beta: f64,
+        quarks: &Named<Quark>,
+        seed: u64,
+        geometry: &Geometry,
+    ) -> Hmc {
+        let mut hmc = self.build(action, beta, quarks, seed, geometry.size());
+        for quark in hmc.sea.iter_mut().filter(|quark| quark.multigrid.is_some()) {
+            quark.multigrid = quarks[&quark.name].multigrid_on(geometry);
+        }
+        hmc
     }
 
     /// The lines of a deck that has this `tuning` from its start.

@@ -126,7 +126,7 @@ impl Sea {
     /// Afterwards each factor has its level, of an integrator with this many `levels`.
     pub(super) fn settle(&mut self, levels: usize, definitions: &Definitions) -> Checked<()> {
         definitions.require_operator(&self.quark).map_err(|fault| fault.within("quark"))?;
-        let factors = self.hasenbusch.len() + self.regulator.map_or(1, |regulator| regulator.kind);
+        let factors = hmc::factor_count(self.hasenbusch.len(), self.regulator);
         if self.hasenbusch.len() > MAX_SHIFTS || !self.hasenbusch.is_sorted_by(|a, b| a < b) {
             let message = format!("the shifts must rise, and there may be {MAX_SHIFTS}");
             return Err(Fault::at("hasenbusch", message).help("each counts from the quark's mass"));

@@ -16,7 +16,9 @@ use crate::gauge::Gauge;
 use crate::lattice::Geometry;
 use crate::math::rational::Approximation;
 use crate::solver::Method;
-use crate::update::hmc::{Flavours, Hmc, HmcError, Regulator, Seconds, Trajectory, Tuning};
+use crate::update::hmc::{
+    Flavours, Hmc, HmcError, Level, Regulator, SeaQuark, Seconds, Trajectory, Tuning,
+};
 
 /// While a chain thermalises, a rejection with a larger ΔH than the first doubles its steps, and an
 /// acceptance with a smaller |ΔH| than the second halves them again.
@@ -29,23 +31,15 @@ const STUCK: usize = 10;
 /// The chain's HMC on a lattice of this size, if that is its algorithm. It lacks the chain's key.
 pub fn hmc(deck: &Deck, size: [usize; 4]) -> Option<Hmc> {
     let chain = deck.generate.as_ref()?;
-    Some(chain.hmc.as_ref()?.build(
-        chain.coefficients(),
-        chain.beta,
-        &deck.quarks,
-        deck.run.seed,
-        size,
-    ))
+    let options = chain.hmc.as_ref()?;
+    Some(options.build(chain.coefficients(), chain.beta, &deck.quarks, deck.run.seed, size))
 }
 
-/// The same on these ranks. Without room for it, `auto` takes no multigrid.
-pub fn hmc_on(deck: &Deck, geometry: &Geometry, has_room: bool) -> Option<Hmc> {
-    let mut hmc = hmc(deck, geometry.size())?;
-    for quark in hmc.sea.iter_mut().filter(|quark| quark.multigrid.is_some()) {
-        let may = has_room || quark.solver.method == Method::Multigrid;
-        quark.multigrid = deck.quarks[&quark.name].multigrid_on(geometry).filter(|_| may);
-    }
-    Some(hmc)
+/// The same on these ranks.
+pub fn hmc_on(deck: &Deck, geometry: &Geometry) -> Option<Hmc> {
+    let chain = deck.generate.as_ref()?;
+    let options = chain.hmc.as_ref()?;
+    Some(options.build_on(chain.coefficients(), chain.beta, &deck.quarks, deck.run.seed, geometry))
 }
 
 /// The lines of `latqcd check` on the levels and their forces.
@@ -56,48 +50,49 @@ pub fn describe(hmc: &Hmc) -> Vec<String> {
     for &level in hmc.sea.iter().flat_map(|quark| &quark.levels) {
         forces[level].extend(names.next());
     }
-    let mut count = 1.0;
+    let evaluations = Level::evaluations(&hmc.levels);
     let levels = hmc.levels.iter().zip(forces).enumerate().map(|(number, (level, forces))| {
-        count *= (level.steps * level.integrator.forces_per_step()) as f64;
         let scheme = format!("{:?}", level.integrator).to_lowercase();
         let forces = match &forces[..] {
             [] => "no force".into(),
-            _ => format!("{} evaluations of {}", count + 1.0, forces.join(", ")),
+            _ => format!("{} evaluations of {}", evaluations[number] + 1.0, forces.join(", ")),
         };
         format!("  level {number}: {} step(s) of {scheme}, {forces}", level.steps)
     });
-    let quarks = hmc.sea.iter().map(|quark| match quark.flavours {
-        Flavours::Two => {
-            let regulator = quark
-                .regulator
-                .map(|Regulator { kind, mu }| format!(", regulated by mu = {mu:?} of kind {kind}"));
-            let when = if quark.solver.method == Method::Auto { ", where that wins," } else { "" };
-            let plan =
-                quark.multigrid.as_ref().map(|plan| format!(", by a multigrid{when} with {plan}"));
-            format!(
-                "  two flavours of {}{}{}",
-                quark.name,
-                regulator.unwrap_or_default(),
-                plan.unwrap_or_default()
-            )
-        }
-        Flavours::Root(Approximation { range, power, .. }) => {
-            let what = match (power * quark.action.flavours_of_determinant() as f64) as usize {
-                _ if quark.action.flavours_of_field() == 2 => "the doublet",
-                flavours => {
-                    ["one flavour of", "two flavours of", "three flavours of"][flavours - 1]
-                }
-            };
-            format!("  {what} {}, by {} poles for {range:?}", quark.name, quark.poles())
-        }
-        Flavours::Whole => format!("  four flavours of {}", quark.name),
-    });
+    let quarks = hmc.sea.iter().map(|quark| format!("  {}", describe_quark(quark)));
     let Some(tuner) = &hmc.tuner else { return quarks.chain(levels).collect() };
     let tuning = format!(
         "  thermalisation tunes the trajectories for an acceptance of {:?}",
         tuner.acceptance
     );
     quarks.chain([tuning]).collect()
+}
+
+fn describe_quark(quark: &SeaQuark) -> String {
+    let name = &quark.name;
+    match quark.flavours {
+        Flavours::Two => {
+            let mut text = format!("two flavours of {name}");
+            if let Some(Regulator { kind, mu }) = quark.regulator {
+                text += &format!(", regulated by mu = {mu:?} of kind {kind}");
+            }
+            if let Some(plan) = &quark.multigrid {
+                let when =
+                    if quark.solver.method == Method::Auto { ", where that wins," } else { "" };
+                text += &format!(", by a multigrid{when} with {plan}");
+            }
+            text
+        }
+        Flavours::Root(Approximation { range, power, .. }) => {
+            let flavours = (power * quark.action.flavours_of_determinant() as f64) as usize;
+            let what = match quark.action.flavours_of_field() {
+                2 => "the doublet",
+                _ => ["one flavour of", "two flavours of", "three flavours of"][flavours - 1],
+            };
+            format!("{what} {name}, by {} poles for {range:?}", quark.poles())
+        }
+        Flavours::Whole => format!("four flavours of {name}"),
+    }
 }
 
 /// `run.hmc` in a result file: what this job's trajectories since the last result have cost.
@@ -119,13 +114,9 @@ pub struct Trajectories {
 
 impl Trajectories {
     pub fn new(job: &Job, geometry: &Geometry, key: &str, shares_staples: bool) -> Option<Self> {
-        let hmc = hmc_on(job.deck, geometry, job.multigrid_shortage.is_none())?;
+        let mut hmc = hmc_on(job.deck, geometry)?;
         if let Some(shortage) = &job.multigrid_shortage
-            && hmc_on(job.deck, geometry, true)?
-                .sea
-                .iter()
-                .zip(&hmc.sea)
-                .any(|(a, b)| a.multigrid.is_some() != b.multigrid.is_some())
+            && hmc.drop_optional_multigrids()
         {
             warn!(
                 "auto takes no multigrid in trajectories, however light their quarks, so this chain may part from one that has the memory: {shortage}"
@@ -156,14 +147,16 @@ impl Trajectories {
     }
 
     /// Makes this `update`, which follows the `earlier` ones since the last configuration, with the chain's
-    /// `tuning` once it has one. Unless it is a [`JobError::Device`], every rank has the same error, and the links are unchanged.
+    /// `tuning` once it has one. Unless it is a [`JobError::Device`], every rank has the same error, and the
+    /// links are unchanged.
     pub fn advance(
         &mut self,
         job: &Job,
         chain: &Generate,
         gauge: &mut Arc<Gauge>,
         update: u32,
-        (earlier, tuning): (&[Trajectory], Option<&Tuning>),
+        earlier: &[Trajectory],
+        tuning: Option<&Tuning>,
     ) -> Result<Trajectory> {
         let doublings = if update as usize <= chain.thermalize { doublings(earlier) } else { 0 };
         let stop = Cell::new(None);
@@ -182,7 +175,7 @@ impl Trajectories {
         let outcome = job.device.cycling(usize::MAX, || match tuning {
             Some(tuning) => self.hmc.tuned(tuning).update(gauge, update, 1, &poll),
             None if self.tunes_itself() => {
-                self.hmc.update_and_tune(gauge, update, (earlier, chain.thermalize), &poll)
+                self.hmc.update_and_tune(gauge, update, earlier, chain.thermalize, &poll)
             }
             None => self.hmc.update(gauge, update, 1 << doublings, &poll),
         });
@@ -201,7 +194,8 @@ impl Trajectories {
     pub fn log(
         &mut self,
         update: u32,
-        (trajectory, tuning): (&Trajectory, Option<&Tuning>),
+        trajectory: &Trajectory,
+        tuning: Option<&Tuning>,
         plaquette: f64,
         seconds: f64,
     ) {

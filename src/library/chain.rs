@@ -23,7 +23,7 @@ pub struct MarkovChain {
 
 enum Algorithm {
     Heatbath(Heatbath),
-    Hmc(Box<(Hmc, HmcOptions)>),
+    Hmc { hmc: Box<Hmc>, options: HmcOptions },
 }
 
 /// What an update has done.
@@ -79,17 +79,13 @@ impl MarkovChain {
         let definitions = Definitions { quarks, sources, sinks, is_open, usage };
         let options = checked(options, |options| options.settle(&definitions))?;
 
-        let mut hmc = options.build(action, beta, quarks, seed, size);
-        let geometry = start.lattice().geometry();
-        for quark in hmc.sea.iter_mut().filter(|quark| quark.multigrid.is_some()) {
-            quark.multigrid = quarks[&quark.name].multigrid_on(geometry);
-        }
+        let mut hmc = options.build_on(action, beta, quarks, seed, start.lattice().geometry());
         let sea: Vec<_> =
             hmc.sea.iter().map(|quark| (&quark.action, quark.stout, quark.regulator)).collect();
         hmc.key = key_of(&start, action, beta, &format!("{sea:?}"))?;
         Ok(Self {
             links: Arc::new(start),
-            algorithm: Algorithm::Hmc(Box::new((hmc, options))),
+            algorithm: Algorithm::Hmc { hmc: Box::new(hmc), options },
             updates: 0,
         })
     }
@@ -113,15 +109,14 @@ impl MarkovChain {
                     .update(Arc::get_mut(&mut self.links).expect("they are its own"), number)?;
                 (true, None)
             }
-            Algorithm::Hmc(both) if both.0.tuner.is_some() => {
+            Algorithm::Hmc { hmc, .. } if hmc.tuner.is_some() => {
                 return Err(JobError::Input(
                     "with steps = \"auto\", a chain must `tune` itself before it updates".into(),
                 ));
             }
-            Algorithm::Hmc(both) => {
-                let trajectory = trajectory(&poll, number, |poll| {
-                    both.0.update(&mut self.links, number, 1, poll)
-                })?;
+            Algorithm::Hmc { hmc, .. } => {
+                let trajectory =
+                    trajectory(&poll, number, |poll| hmc.update(&mut self.links, number, 1, poll))?;
                 (trajectory.accepted, Some(trajectory.delta_h))
             }
         };
@@ -132,9 +127,11 @@ impl MarkovChain {
     /// For `steps = "auto"`, thermalises with this many `trajectories`, which tune the chain. It returns the
     /// lines of a deck with what they have chosen. If it is interrupted, the links keep their last update.
     pub fn tune(&mut self, trajectories: usize) -> Result<String> {
-        let both = match &mut self.algorithm {
-            Algorithm::Hmc(both) if both.0.tuner.is_some() && trajectories >= FEWEST_TO_TUNE => {
-                both
+        let (hmc, options) = match &mut self.algorithm {
+            Algorithm::Hmc { hmc, options }
+                if hmc.tuner.is_some() && trajectories >= FEWEST_TO_TUNE =>
+            {
+                (&mut **hmc, options)
             }
             _ => {
                 return Err(JobError::Input(format!(
@@ -142,12 +139,12 @@ impl MarkovChain {
                 )));
             }
         };
-        let ((hmc, options), lattice) = (&mut **both, self.links.lattice().clone());
+        let lattice = self.links.lattice().clone();
         let (poll, mut history) = (interruptible(&lattice), Vec::new());
         while history.len() < trajectories {
             let number = self.updates + 1;
             let next = trajectory(&poll, number, |poll| {
-                hmc.update_and_tune(&mut self.links, number, (&history, trajectories), poll)
+                hmc.update_and_tune(&mut self.links, number, &history, trajectories, poll)
             })?;
             history.push(next);
             self.updates = number;

@@ -131,21 +131,11 @@ impl<'a> Walk<'a> {
         };
         // A signal may break off a job's first trajectory, but the wall time may not.
         job.stop.insist();
-        match hmc.advance(
-            job,
-            generate,
-            &mut self.gauge,
-            update,
-            (&self.at.trajectories, self.at.tuning.as_ref()),
-        ) {
+        let tuning = self.at.tuning.as_ref();
+        match hmc.advance(job, generate, &mut self.gauge, update, &self.at.trajectories, tuning) {
             Ok(trajectory) => {
                 let plaquette = self.gauge.plaquette()?.total;
-                hmc.log(
-                    update,
-                    (&trajectory, self.at.tuning.as_ref()),
-                    plaquette,
-                    start.elapsed().as_secs_f64(),
-                );
+                hmc.log(update, &trajectory, tuning, plaquette, start.elapsed().as_secs_f64());
                 self.at.trajectories.push(trajectory);
                 if hmc.tunes_itself() && update as usize == generate.thermalize {
                     self.at.tuning = Some(hmc.freeze(generate, &self.at.trajectories));

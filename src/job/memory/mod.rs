@@ -106,8 +106,12 @@ impl Workload<'_> {
         stages.extend(selftests::of_operator(self.deck, sites, target));
         stages.extend(selftests::of_runtime(self.deck, target));
         stages.extend(campaign::configurations(self.deck, schedule, sizing, sites));
-        let trajectory = |hmc| hmc::trajectory(&hmc, geometry, target.gpu);
-        stages.extend(super::trajectories::hmc_on(self.deck, geometry, with_auto).map(trajectory));
+        if let Some(mut hmc) = super::trajectories::hmc_on(self.deck, geometry) {
+            if !with_auto {
+                hmc.drop_optional_multigrids();
+            }
+            stages.push(hmc::trajectory(&hmc, geometry, target.gpu));
+        }
         let with_links = |stage: Stage| Stage {
             operands: stage.operands.max(lasting.operands),
             ..stage + lasting

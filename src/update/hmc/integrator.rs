@@ -57,6 +57,18 @@ pub struct Level {
     pub steps: usize,
 }
 
+impl Level {
+    /// How often the forces of each of these nested `levels` are computed in a trajectory.
+    pub fn evaluations(levels: &[Self]) -> Vec<f64> {
+        let mut count = 1.0;
+        let next = |level: &Self| {
+            count *= (level.steps * level.integrator.forces_per_step()) as f64;
+            count
+        };
+        levels.iter().map(next).collect()
+    }
+}
+
 /// What is integrated.
 pub trait Dynamics {
     type Error;

@@ -28,7 +28,7 @@ pub use integrator::{Integrator, Level};
 use monomial::{GaugeMonomial, Monomial};
 use operators::Operators;
 use pseudofermion::Pseudofermion;
-pub use sea::{Flavours, Regulator, SeaQuark, Splitting, Stout, TwistedMass};
+pub use sea::{Flavours, Regulator, SeaQuark, Splitting, Stout, TwistedMass, factor_count};
 use serde::{Deserialize, Serialize};
 use statistics::Statistics;
 pub use statistics::{Poll, Seconds, TermRecord};
@@ -38,6 +38,7 @@ use crate::gauge::{Gauge, GaugeCoefficients, Tangent};
 use crate::math::random::Key;
 use crate::math::rational::WIDEST;
 use crate::runtime::{self, Precision};
+use crate::solver::Method;
 
 /// The ΔH that is recorded if the true one is larger, or no number. Its square is still finite.
 const LARGEST_DELTA_H: f64 = 1e100;
@@ -145,6 +146,15 @@ impl Hmc {
             _ => format!("{name}/{}", count(&names[..place], name)),
         };
         names.iter().enumerate().map(numbered).collect()
+    }
+
+    /// Leaves a multigrid only to the quarks that ask for one, and says whether any other had one.
+    pub fn drop_optional_multigrids(&mut self) -> bool {
+        let mut has_changed = false;
+        for quark in self.sea.iter_mut().filter(|quark| quark.solver.method != Method::Multigrid) {
+            has_changed |= quark.multigrid.take().is_some();
+        }
+        has_changed
     }
 
     /// One trajectory, with `refinement` times the outermost level's steps. Each of a chain needs a

@@ -13,7 +13,7 @@ use super::HmcError;
 use super::operators::Operators;
 use super::pseudofermion::{Factor, Noise};
 use super::statistics::{Activity, Statistics};
-use crate::action::Shift;
+use crate::action::{QuarkOperator, Shift};
 use crate::lattice::{Field, Parity};
 use crate::math::rational::{Rational, residues, squares};
 use crate::runtime::{self, Precision};
@@ -85,34 +85,14 @@ impl Function<'_> {
         statistics: &mut Statistics,
     ) -> Result<(Field, Option<f64>), HmcError> {
         let operator = self.on.operator(self.shift, statistics)?;
-        let (sea, mut eta) = (operator.in_the_sea(), noise(operator.zero(Parity::Even), 0)?);
-        let Some(root) = sea.hermitian_root() else {
-            let raised =
-                |roots: &[f64]| Vec::from_iter(roots.iter().map(|s| (s * s + sea.floor()).sqrt()));
-            let (mut mu, nu) = (raised(&self.rational.mu), raised(&self.rational.nu));
-            let mut lower = noise(sea.schur_operator(Precision::Double)?.zero_image(&eta), 1)?;
-            if let Some(unmatched) = mu.split_off(nu.len()).pop() {
-                let mut products = [operator.schur(&lower, true)?, operator.schur(&eta, false)?];
-                products[0].add_multiple(Complex64::I * unmatched, &eta)?;
-                products[1].add_multiple(Complex64::I * unmatched, &lower)?;
-                [eta, lower] = products;
-            }
-            // ξ = η + Σ σ (K + ν²)⁻¹ (νη + iA†η′).
-            let (sigma, roots) = (residues(&mu, &nu), &self.rational.nu);
-            let own = self.solve(roots, &eta, statistics)?;
-            let weights = sigma.iter().zip(&nu).map(|(sigma, nu)| sigma * nu);
-            let mut xi = combination(&eta, own.iter().zip(weights).chain([(&eta, 1.0)]))?;
-            drop(own);
-            for (x, sigma) in
-                self.solve(roots, &operator.schur(&lower, true)?, statistics)?.iter().zip(sigma)
-            {
-                xi.add_multiple(Complex64::I * sigma, x)?;
-            }
-            return Ok((xi, None));
+        let eta = noise(operator.zero(Parity::Even), 0)?;
+        let Some(root) = operator.in_the_sea().hermitian_root() else {
+            return Ok((self.draw_without_root(&operator, eta, noise, statistics)?, None));
         };
         // ξ = η + Σ σ (ν + iQ) (K + ν²)⁻¹ η.
         let Rational { mu, nu } = self.rational;
-        let (solutions, sigma) = (self.solve(nu, &eta, statistics)?, residues(mu, nu));
+        let solutions = self.solve(nu, &eta, statistics)?;
+        let sigma = residues(mu, nu);
         let weights = sigma.iter().zip(nu).map(|(sigma, nu)| sigma * nu);
         let mut xi = combination(&eta, solutions.iter().zip(weights))?;
         xi.add_multiple(
@@ -123,10 +103,43 @@ impl Function<'_> {
         Ok((xi, Some(eta.norm2()?)))
     }
 
+    /// That ξ for an `operator` that has no Q, from the upper half `eta` of the noise.
+    fn draw_without_root(
+        self,
+        operator: &QuarkOperator,
+        mut eta: Field,
+        noise: Noise,
+        statistics: &mut Statistics,
+    ) -> Result<Field, HmcError> {
+        let sea = operator.in_the_sea();
+        let raised =
+            |roots: &[f64]| Vec::from_iter(roots.iter().map(|s| (s * s + sea.floor()).sqrt()));
+        let (mut mu, nu) = (raised(&self.rational.mu), raised(&self.rational.nu));
+        let mut lower = noise(sea.schur_operator(Precision::Double)?.zero_image(&eta), 1)?;
+        if let Some(unmatched) = mu.split_off(nu.len()).pop() {
+            let mut products = [operator.schur(&lower, true)?, operator.schur(&eta, false)?];
+            products[0].add_multiple(Complex64::I * unmatched, &eta)?;
+            products[1].add_multiple(Complex64::I * unmatched, &lower)?;
+            [eta, lower] = products;
+        }
+        // ξ = η + Σ σ (K + ν²)⁻¹ (νη + iA†η′).
+        let (sigma, roots) = (residues(&mu, &nu), &self.rational.nu);
+        let of_upper = self.solve(roots, &eta, statistics)?;
+        let weights = sigma.iter().zip(&nu).map(|(sigma, nu)| sigma * nu);
+        let mut xi = combination(&eta, of_upper.iter().zip(weights).chain([(&eta, 1.0)]))?;
+        drop(of_upper);
+        let of_lower = self.solve(roots, &operator.schur(&lower, true)?, statistics)?;
+        for (x, sigma) in of_lower.iter().zip(sigma) {
+            xi.add_multiple(Complex64::I * sigma, x)?;
+        }
+        Ok(xi)
+    }
+
     /// Adds the variation of −`factor` Σ r x†Kx to `sum`, with an x for each pole from the `first` on.
     fn vary(
         self,
-        (first, x): (usize, &[Field]),
+        first: usize,
+        x: &[Field],
         factor: f64,
         sum: &mut dyn Variation,
         statistics: &mut Statistics,
@@ -203,12 +216,12 @@ impl Factor for Poles {
         // δS = −Σ r x† δK x with x = (K + μ²)⁻¹ ξ, plus 2 Re (Rξ)† δξ.
         let (light, heavy) = self.functions(on, on.quark.force_solver());
         let Some(heavy) = heavy else {
-            return light.vary((0, &light.fractions(phi, statistics)?), 1.0, sum, statistics);
+            return light.vary(0, &light.fractions(phi, statistics)?, 1.0, sum, statistics);
         };
         let of_phi = heavy.fractions(phi, statistics)?;
         let xi = heavy.sum(phi, &of_phi)?;
         let fractions = light.fractions(&xi, statistics)?;
-        light.vary((0, &fractions), 1.0, sum, statistics)?;
+        light.vary(0, &fractions, 1.0, sum, statistics)?;
         let product = light.sum(&xi, &fractions)?;
         drop(fractions);
         // That is −2 Σ r Re u† δK′ v. It is a difference of two squares, which cancel least if u and v are equally long.
@@ -217,7 +230,7 @@ impl Factor for Poles {
             let scale = (u.norm2()? / v.norm2()?).sqrt();
             for sign in [1.0, -1.0] {
                 let mixed = combination(u, [(u, 1.0), (v, sign * scale)])?;
-                heavy.vary((pole, &[mixed]), 0.5 * sign / scale, sum, statistics)?;
+                heavy.vary(pole, &[mixed], 0.5 * sign / scale, sum, statistics)?;
             }
         }
         Ok(())

@@ -66,6 +66,11 @@ pub struct Regulator {
     pub mu: f64,
 }
 
+/// The factors of a determinant with this many `shifts`.
+pub fn factor_count(shifts: usize, regulator: Option<Regulator>) -> usize {
+    shifts + regulator.map_or(1, |regulator| regulator.kind)
+}
+
 /// A quark whose determinant weighs the links.
 #[derive(Clone, Debug)]
 pub struct SeaQuark {
@@ -159,11 +164,6 @@ impl SeaQuark {
         let heaviest = self.action.pauli_villars().map(Shift::Mass);
         let steps = (0..ladder.len()).map(|n| (ladder[n], ladder.get(n + 1).copied().or(heaviest)));
         first.into_iter().chain(steps).collect()
-    }
-
-    /// How many factors it has with this many shifts.
-    pub fn factor_count(&self, shifts: usize) -> usize {
-        shifts + self.regulator.map_or(1, |regulator| regulator.kind)
     }
 
     /// Its rational function, if it has one.

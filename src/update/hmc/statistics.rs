@@ -161,12 +161,13 @@ impl<'a> Statistics<'a> {
         };
         let mut seconds = Seconds::default();
         for ((activity, start), (_, end)) in self.activities.iter().zip(&self.activities[1..]) {
-            *match activity {
+            let total = match activity {
                 Activity::Solvers => &mut seconds.solvers,
                 Activity::Operators => &mut seconds.operators,
                 Activity::QuarkForces => &mut seconds.quark_forces,
                 Activity::Gauge => &mut seconds.gauge,
-            } += end.seconds_since(start)?;
+            };
+            *total += end.seconds_since(start)?;
         }
         Ok((self.tallies.iter().map(record).collect(), seconds))
     }

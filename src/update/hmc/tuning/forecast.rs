@@ -1,6 +1,7 @@
 //! What the trajectories of one scheme say of its acceptance and its cost with any number of steps.
 
 use super::Tried;
+use crate::update::hmc::Level;
 
 /// The acceptance may fall this far short of the target, since steps come whole.
 const SHORTFALL: f64 = 0.04;
@@ -51,7 +52,7 @@ impl Samples<'_> {
     /// The cost of an accepted trajectory with those steps.
     pub fn price(&self, target: f64) -> f64 {
         let for_each_step = |(trajectory, trial): &Tried| {
-            let evaluations = trial.tuning.evaluations();
+            let evaluations = Level::evaluations(&trial.tuning.levels);
             let of_quarks = trial.tuning.sea.iter().flat_map(|quark| &quark.levels);
             let forces = GAUGE_FORCE * evaluations[evaluations.len() - 1]
                 + QUARK_FORCE * of_quarks.map(|&level| evaluations[level]).sum::<f64>();

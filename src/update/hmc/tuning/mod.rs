@@ -23,7 +23,7 @@ use self::forecast::Samples;
 use self::scheme::Scheme;
 use super::operators::Operators;
 use super::statistics::Statistics;
-use super::{Flavours, Hmc, HmcError, Level, Poll, Seconds, Trajectory};
+use super::{Flavours, Hmc, HmcError, Level, Poll, Seconds, Trajectory, factor_count};
 use crate::gauge::Gauge;
 use crate::math::rational::WIDEST;
 
@@ -101,7 +101,7 @@ impl Tuning {
             && self.levels.iter().all(|level| level.steps > 0)
             && self.sea.len() == hmc.sea.len()
             && self.sea.iter().zip(&hmc.sea).all(|(own, quark)| {
-                own.levels.len() == quark.factor_count(own.hasenbusch.len())
+                own.levels.len() == factor_count(own.hasenbusch.len(), quark.regulator)
                     && own.levels.iter().all(|&level| level < self.levels.len())
                     && own.range.is_none_or(is_sound)
             })
@@ -129,7 +129,7 @@ impl Hmc {
         for (own, quark) in tuning.sea.iter_mut().zip(&self.sea) {
             if scheme::is_split_freely(self, quark) {
                 own.hasenbusch = vec![1.0; scheme::MOST_SHIFTS];
-                own.levels = vec![0; quark.factor_count(scheme::MOST_SHIFTS)];
+                own.levels = vec![0; factor_count(scheme::MOST_SHIFTS, quark.regulator)];
             }
         }
         tuning
@@ -140,7 +140,8 @@ impl Hmc {
         &self,
         gauge: &mut Arc<Gauge>,
         number: u32,
-        (history, total): (&[Trajectory], usize),
+        history: &[Trajectory],
+        total: usize,
         poll: Poll,
     ) -> Result<(Trajectory, Seconds), HmcError> {
         let (scheme, mut tuning) = self.next_trial(&tried(history), total);
@@ -267,20 +268,10 @@ impl Hmc {
 }
 
 impl Tuning {
-    /// How often the forces of each level are computed in a trajectory.
-    fn evaluations(&self) -> Vec<f64> {
-        let mut count = 1.0;
-        let next = |level: &Level| {
-            count *= (level.steps * level.integrator.forces_per_step()) as f64;
-            count
-        };
-        self.levels.iter().map(next).collect()
-    }
-
     /// The most that any quark's force is computed, or in a quenched chain those of the outermost level.
     fn finest_quark_forces(&self) -> f64 {
         let finest = self.sea.iter().flat_map(|quark| &quark.levels).max();
-        self.evaluations()[finest.copied().unwrap_or(0)]
+        Level::evaluations(&self.levels)[finest.copied().unwrap_or(0)]
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{SeaTuning, Tried, Tuning};
 use crate::math::rational::WIDEST;
-use crate::update::hmc::{Flavours, Hmc, Integrator, Level, SeaQuark, Splitting};
+use crate::update::hmc::{Flavours, Hmc, Integrator, Level, SeaQuark, Splitting, factor_count};
 
 pub const MOST_SHIFTS: usize = 6;
 
@@ -95,7 +95,7 @@ impl Scheme {
             };
             if is_split_freely(hmc, quark) {
                 own.hasenbusch = self.shifts(quark, spectra(number, settled));
-                own.levels = vec![0; quark.factor_count(own.hasenbusch.len())];
+                own.levels = vec![0; factor_count(own.hasenbusch.len(), quark.regulator)];
             }
             if let Some(weak) = &weak {
                 let level = |(place, _)| usize::from(place >= weak[number]);

@@ -28,7 +28,7 @@ fn hmc(acceptance: f64) -> Hmc {
 fn width(tuning: &Tuning, [forces, penalty]: [f64; 2]) -> f64 {
     let integrator = tuning.levels[0].integrator;
     let needed = if integrator == Integrator::Omf4 { forces } else { penalty * forces };
-    (needed / tuning.evaluations()[0]).powi(integrator.order())
+    (needed / Level::evaluations(&tuning.levels)[0]).powi(integrator.order())
 }
 
 /// For a Gaussian ΔH of this width, erfc(σ / √8).
@@ -45,7 +45,7 @@ fn thermalise(hmc: &Hmc, total: usize, model: [f64; 2], seed: u64) -> Vec<Trajec
         let [u, v] = ["u", "v"].map(|name| Key::new(seed, name, &n.to_string()).uniform());
         let (normal, sigma) =
             ((-2.0 * u.ln()).sqrt() * (std::f64::consts::TAU * v).cos(), width(&tuning, model));
-        let cost = (100.0 * tuning.evaluations()[0]) as usize;
+        let cost = (100.0 * Level::evaluations(&tuning.levels)[0]) as usize;
         let term = TermRecord { force: 1.0, max_force: 2.0, iterations: cost, cost };
         history.push(Trajectory {
             delta_h: sigma * (normal + 0.5 * sigma),
@@ -89,7 +89,7 @@ fn a_hopeless_scheme_loses_its_turn_and_the_next_does_not_inherit_its_steps() {
     let tunings = Vec::from_iter(tried(&history).into_iter().map(|(_, trial)| &trial.tuning));
     let second_order = tunings.iter().filter(|one| one.levels[0].integrator == Integrator::Omf2);
     assert_eq!(second_order.count(), 2);
-    assert!(tunings[150..].iter().all(|one| one.evaluations()[0] < 200.0));
+    assert!(tunings[150..].iter().all(|one| Level::evaluations(&one.levels)[0] < 200.0));
 }
 
 #[test]
