@@ -147,7 +147,7 @@ fn main(kinds: &[Kind], words: &[OsString]) -> u8 {
     match World::start() {
         Ok(world) => {
             end_on_panic(world.comm());
-            execute(kinds, (arguments, words), &world.comm(), start)
+            execute(kinds, arguments, words, &world.comm(), start)
         }
         Err(error) if is_first_task() => {
             Failure { status: 1, message: error.to_string() }.report();
@@ -163,7 +163,8 @@ fn main(kinds: &[Kind], words: &[OsString]) -> u8 {
 
 fn execute(
     kinds: &[Kind],
-    (arguments, words): (Result<Arguments, clap::Error>, &[OsString]),
+    arguments: Result<Arguments, clap::Error>,
+    words: &[OsString],
     comm: &Comm,
     start: Instant,
 ) -> u8 {

@@ -79,8 +79,7 @@ impl Deck {
 
     /// What the deck defines or asks for to no effect, or to a doubtful one.
     pub fn warnings(&self) -> Vec<String> {
-        let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
-        let of_measurements = tables.flat_map(|table| table.warnings(&self.definitions()));
+        let of_measurements = self.asked().flat_map(|table| table.warnings(&self.definitions()));
         let of_measurements = BTreeSet::from_iter(of_measurements).into_iter().collect();
         let of_gauge = Vec::from_iter(self.gauge_warning());
         [self.chain_warnings(), self.unused(), of_measurements, of_gauge, self.export_warnings()]
@@ -167,8 +166,7 @@ impl Deck {
 
     /// The reals that are measured on one configuration with this many time slices.
     pub fn result_numbers(&self, slices: usize) -> usize {
-        let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
-        tables.map(|table| table.numbers(&self.definitions(), slices)).sum()
+        self.asked().map(|table| table.numbers(&self.definitions(), slices)).sum()
     }
 
     /// Refuses a deck whose measurements have more than `limit` of `what` together.
@@ -235,9 +233,10 @@ impl Deck {
         }
         for (name, source) in self.sources.iter() {
             let definitions = self.definitions();
-            let positions = (definitions.placer(name).1, definitions.count(name));
+            let (_, lender) = definitions.placer(name);
+            let count = definitions.count(name);
             let outcome = source.fits(size, is_open, self.usage.sources.contains(name));
-            let outcome = outcome.and_then(|()| source.can_borrow(positions, size, is_open));
+            let outcome = outcome.and_then(|()| source.can_borrow(lender, count, size, is_open));
             outcome.map_err(|fault| fault.within(name).within("source"))?;
         }
         self.limit(MAX_RESULT_NUMBERS, "numbers", |table| {

@@ -59,8 +59,7 @@ impl Deck {
         }
         // A short table may stand for thousands of momenta, so each is weighed before all are.
         let name = format!("{name}, with its defaults written out,");
-        let mut tables = deck.measurements.iter().flat_map(|(_, asked)| asked);
-        tables.try_fold(0, |bytes, table| {
+        deck.asked().try_fold(0, |bytes, table| {
             let bytes = bytes + table.parameters().to_string().len();
             check_size(&name, bytes).map(|()| bytes)
         })?;

@@ -101,18 +101,21 @@ impl Deck {
         self.all::<GaugeFixing>().next().map(|fixing| fixing.gauge)
     }
 
+    /// Its tables of all measurements.
+    pub(super) fn asked(&self) -> impl Iterator<Item = &dyn AnyMeasurement> {
+        self.measurements.iter().flat_map(|(_, asked)| asked).map(|table| &**table)
+    }
+
     /// Its tables of one measurement.
     pub fn all<M: Measurement>(&self) -> impl Iterator<Item = &M> {
-        let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
-        tables.filter_map(|table| (&**table as &dyn Any).downcast_ref())
+        self.asked().filter_map(|table| (table as &dyn Any).downcast_ref())
     }
 
     /// The keys by which its arrays of tables define their rows.
     pub fn defining_keys(&self) -> Vec<(String, Value)> {
         let has_own_links =
             self.generate.is_some() || !matches!(self.links(), Some(Links::Start(_)));
-        let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
-        tables.flat_map(|table| table.defining_keys(has_own_links)).collect()
+        self.asked().flat_map(|table| table.defining_keys(has_own_links)).collect()
     }
 
     pub fn definitions(&self) -> Definitions<'_> {
@@ -126,8 +129,7 @@ impl Deck {
     }
 
     pub(super) fn tasks(&self) -> Tasks {
-        let tables = self.measurements.iter().flat_map(|(_, asked)| asked);
-        let asked = tables.flat_map(|table| table.tasks(&self.definitions()));
+        let asked = self.asked().flat_map(|table| table.tasks(&self.definitions()));
         asked.chain(self.implied_weights().iter().map(WeightOptions::implied_task)).collect()
     }
 

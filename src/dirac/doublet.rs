@@ -57,6 +57,16 @@ enum Matrix {
 /// A factor times a matrix times both flavours, which are one field or two.
 type Part<'f> = (f64, Matrix, &'f [Field]);
 
+/// The operator a S + b L H B⁻¹ H R.
+struct TwoHops {
+    /// a and S.
+    staying: (f64, Matrix),
+    /// b and L.
+    after: (f64, Matrix),
+    /// R.
+    before: Matrix,
+}
+
 impl Doublet {
     /// The operator of `action` on these links, which it holds.
     pub fn new(gauge: &Arc<Gauge>, action: &Action) -> Result<Self, DiracError> {
@@ -205,23 +215,23 @@ impl Doublet {
         self.hop(&mut out, &split(psi)?, dagger).map(|()| out)
     }
 
-    /// out = a L ψ + b M H B⁻¹ H R ψ on the even sites, where the `terms` are (a, L), (b, M) and R. With
-    /// `dagger`, H and B⁻¹ are their adjoints.
+    /// Applies a `form` to columns on the even sites. With `dagger`, H and B⁻¹ are their adjoints.
     fn two_hops(
         &self,
         out: &mut [Field],
         psi: &[Field],
-        ([(a, left), (b, middle)], right): ([(f64, Matrix); 2], Matrix),
+        form: TwoHops,
         dagger: bool,
         work: &mut Workspace,
     ) -> Result<()> {
+        let TwoHops { staying: (a, s), after: (b, l), before } = form;
         for (out, psi) in out.chunks_mut(BATCH).zip(psi.chunks(BATCH)) {
             let count = 2 * psi.len();
             let [even, odd] =
                 work.on_both_parities(&like(&psi[0], SPINOR_REALS), [count, 2 * count]);
             let (odd, mixed) = odd.split_at_mut(count);
             for (flavours, psi) in even.chunks_mut(2).zip(psi) {
-                self.combine(flavours, &[(1.0, right, from_ref(psi))])?;
+                self.combine(flavours, &[(1.0, before, from_ref(psi))])?;
             }
             self.hop(odd, even, dagger)?;
             for (mixed, odd) in mixed.chunks_mut(2).zip(odd.chunks(2)) {
@@ -229,7 +239,7 @@ impl Doublet {
             }
             self.hop(even, mixed, dagger)?;
             for ((out, psi), hopped) in out.iter_mut().zip(psi).zip(even.chunks(2)) {
-                self.combine(from_mut(out), &[(a, left, from_ref(psi)), (b, middle, hopped)])?;
+                self.combine(from_mut(out), &[(a, s, from_ref(psi)), (b, l, hopped)])?;
             }
         }
         Ok(())
@@ -306,12 +316,14 @@ impl<O: Borrow<Doublet>> Linear for OnEvenSites<O> {
     ) -> Result<()> {
         let operator = self.operator.borrow();
         let (kappa, inverse, unit) = (operator.kappa, Matrix::Inverse { dagger }, Matrix::Unit);
-        let terms = match (self.is_schur, dagger) {
-            (true, _) => ([(0.5 / kappa, Matrix::B { dagger }), (-0.5 * kappa, unit)], unit),
-            (false, false) => ([(1.0, unit), (-kappa * kappa, inverse)], unit),
-            (false, true) => ([(1.0, unit), (-kappa * kappa, unit)], inverse),
+        let form = if self.is_schur {
+            let staying = (0.5 / kappa, Matrix::B { dagger });
+            TwoHops { staying, after: (-0.5 * kappa, unit), before: unit }
+        } else {
+            let (after, before) = if dagger { (unit, inverse) } else { (inverse, unit) };
+            TwoHops { staying: (1.0, unit), after: (-kappa * kappa, after), before }
         };
-        operator.two_hops(out, psi, terms, dagger, work)
+        operator.two_hops(out, psi, form, dagger, work)
     }
 }
 

@@ -227,40 +227,9 @@ impl<'a> Measuring<'a> {
         let record = job.record();
         let write = || {
             let draft = claim.draft.as_ref().expect("rank 0 has the draft");
-            let base = draft.base.as_ref().map(|base| &base.run);
-            // They define the rows that this deck does not ask for.
-            let decks =
-                base.filter(|_| draft.rows.has_more_than(&self.rows)).map(stored::Run::decks);
-            let origin = subject.history.map(|history| &history.run.origin);
-            let beside = |file: &GaugeFile| {
-                History::factors_of(file.path(), subject.links, &job.deck.kinds())
-            };
-            let needed = subject.file.filter(|_| origin.is_none()).and_then(beside);
-            let run = Run {
-                earlier_decks: decks
-                    .into_iter()
-                    .flatten()
-                    .filter(|&deck| deck != record.deck)
-                    .collect(),
-                record,
-                random_key: &measured.random_key,
-                wrong_slices: draft.base.as_ref().is_some_and(|base| base.has_wrong_slices),
-                overwrite: self
-                    .overwrite
-                    .as_deref()
-                    .or(base.and_then(|run| run.overwrite.as_deref())),
-                file_stamp: subject.file.map(GaugeFile::stamp),
-                needed_weights: needed.or(base.and_then(|run| run.needed_weights.clone())),
-                start_fingerprint: origin.and_then(|origin| origin.start_fingerprint.as_deref()),
-                key: origin.and_then(|origin| origin.key.as_deref()),
-                chain_deck: origin
-                    .filter(|_| job.deck.generate.is_none())
-                    .map(|origin| &*origin.deck),
-                hmc: subject.history.and_then(|history| history.run.hmc.as_ref()),
-            };
             let file = ResultFile {
                 format: FORMAT,
-                run,
+                run: self.describe_run(record, draft, subject, &measured.random_key),
                 configuration: subject.links,
                 sections: draft.rows.sections(&self.rows, &ALWAYS),
                 chain: subject.history.map(|history| &history.chain),
@@ -268,6 +237,39 @@ impl<'a> Measuring<'a> {
             write_json(&stored::path(&job.deck.run.output, &subject.links.name), &file)
         };
         Ok(on_rank_0(&**job.comm, write)?.unwrap_or(0))
+    }
+
+    /// The `run` of a result. Not collective.
+    fn describe_run<'r>(
+        &'r self,
+        record: RunRecord,
+        draft: &'r Draft,
+        subject: &Subject<'r>,
+        random_key: &'r str,
+    ) -> Run<'r> {
+        let deck = self.job.deck;
+        let base = draft.base.as_ref().map(|base| &base.run);
+        // They define the rows that this deck does not ask for.
+        let decks = base.filter(|_| draft.rows.has_more_than(&self.rows)).map(stored::Run::decks);
+        let earlier_decks =
+            decks.into_iter().flatten().filter(|&text| text != record.deck).collect();
+        let origin = subject.history.map(|history| &history.run.origin);
+        let beside =
+            |file: &GaugeFile| History::factors_of(file.path(), subject.links, &deck.kinds());
+        let needed = subject.file.filter(|_| origin.is_none()).and_then(beside);
+        Run {
+            record,
+            earlier_decks,
+            random_key,
+            wrong_slices: draft.base.as_ref().is_some_and(|base| base.has_wrong_slices),
+            overwrite: self.overwrite.as_deref().or(base.and_then(|run| run.overwrite.as_deref())),
+            file_stamp: subject.file.map(GaugeFile::stamp),
+            needed_weights: needed.or(base.and_then(|run| run.needed_weights.clone())),
+            start_fingerprint: origin.and_then(|origin| origin.start_fingerprint.as_deref()),
+            key: origin.and_then(|origin| origin.key.as_deref()),
+            chain_deck: origin.filter(|_| deck.generate.is_none()).map(|origin| &*origin.deck),
+            hmc: subject.history.and_then(|history| history.run.hmc.as_ref()),
+        }
     }
 }
 

@@ -51,7 +51,8 @@ impl Inverter {
         let key = Key::new(seed, "loop noise", &links.fingerprint()?);
         options.estimator().measure(
             self,
-            (&options.operators, &options.transfers),
+            &options.operators,
+            &options.transfers,
             fat.as_ref().unwrap_or(links),
             key,
             poll,

@@ -119,7 +119,8 @@ impl Inverter {
         sequence.measure(
             &flavours,
             &with,
-            (&options.operators, &options.transfers),
+            &options.operators,
+            &options.transfers,
             "the hadron",
             poll,
         )

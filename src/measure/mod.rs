@@ -27,7 +27,7 @@ pub use noise::Partition;
 pub use projection::{Correlators, Projection};
 pub use sequential::{Diquark, Hadron, Insertion, Line};
 pub use smearing::Smearing;
-pub use source::{Shape, Source, random_position};
+pub use source::{Profile, Source, random_position};
 pub use transport::Transport;
 pub use wave::{Wave, colour_field};
 

@@ -15,7 +15,7 @@ use crate::runtime::trace::{Complex, Int, Real, Value};
 
 /// η(x).
 #[derive(Clone, Copy, Debug)]
-pub enum Shape {
+pub enum Profile {
     /// 1 at the position.
     Point,
     /// 1 on the position's time slice.
@@ -35,7 +35,7 @@ pub enum Shape {
 pub struct Source(pub Spinor);
 
 impl Source {
-    pub fn new(lattice: &Lattice, shape: Shape, position: [usize; 4]) -> Result<Self> {
+    pub fn new(lattice: &Lattice, profile: Profile, position: [usize; 4]) -> Result<Self> {
         assert_inside(position, lattice.geometry().size());
         let mut source = Spinor::zero(lattice);
         for parity in Parity::BOTH {
@@ -44,23 +44,24 @@ impl Source {
             kernel.run_on(parity, |x| {
                 let (x_mu, zero, one) = (x.coordinates(), Complex::zero(), Complex::new(1.0, 0.0));
                 let at = |mu: usize| x_mu[mu].equals(Int::parameter(position[mu] as u32));
-                let eta = match shape {
-                    Shape::Point => (at(0) & at(1) & at(2)).select(one, zero),
-                    Shape::Wall => one,
-                    Shape::CornerWall => {
+                let eta = match profile {
+                    Profile::Point => (at(0) & at(1) & at(2)).select(one, zero),
+                    Profile::Wall => one,
+                    Profile::CornerWall => {
                         let [a, b, c] =
                             from_fn(|mu| x_mu[mu] ^ Int::parameter(position[mu] as u32));
                         ((a | b | c) & 1).equals(0).select(one, zero)
                     }
-                    Shape::Z2(key) => {
+                    Profile::Z2(key) => {
                         let size = Real::from(FRAC_1_SQRT_2);
                         let sign = |u: Real| u.less_or_equal(0.5).select(size, -size);
                         let [re, im] = x.uniform(key, 0, 0).map(sign);
                         Complex::new(re, im)
                     }
-                    Shape::Wave(momentum) => Wave { momentum, origin: [0; 4] }.at(x, lattice),
+                    Profile::Wave(momentum) => Wave { momentum, origin: [0; 4] }.at(x, lattice),
                 };
-                let eta = if let Shape::Wave(_) = shape { eta } else { at(3).select(eta, zero) };
+                let eta =
+                    if let Profile::Wave(_) = profile { eta } else { at(3).select(eta, zero) };
                 let matrix: SiteSpinor = from_fn(|i| from_fn(|j| if i == j { eta } else { zero }));
                 to.store(x, matrix);
             })?;

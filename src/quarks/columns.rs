@@ -32,9 +32,9 @@ impl ColumnSolver<'_> {
         let mut solutions = Vec::new();
         for batch in self.batches(count) {
             let b = batch.map(|n| self.at_source(sources(n)?)).collect::<Result<_, _>>()?;
-            for solution in
-                polled(poll, &mut |_, _| (), |progress| self.solver.solve(b, progress))?.0
-            {
+            let (solved, _) =
+                polled(poll, &mut |_, _| (), |progress| self.solver.solve(b, progress))?;
+            for solution in solved {
                 solutions.push(self.own(self.operator.at_sink(solution)?));
             }
         }
@@ -45,7 +45,8 @@ impl ColumnSolver<'_> {
     pub fn resolve(
         &self,
         count: usize,
-        (sources, guesses): (Sources, Vec<Field>),
+        sources: Sources,
+        guesses: Vec<Field>,
         stage: &str,
         poll: Poll,
     ) -> Result<Vec<Column>> {

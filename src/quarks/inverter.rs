@@ -6,7 +6,7 @@ use tracing::warn;
 
 use super::columns::{Column, ColumnSolver};
 use super::flavours::FlavourBlock;
-use super::masses::Approach;
+use super::masses::Guess;
 use super::multigrid::{build_multigrid, choose_multigrid};
 use super::placed::PlacedSource;
 use super::polling::polled;
@@ -189,7 +189,7 @@ impl Inverter {
         poll: Poll,
     ) -> Result<Vec<Spinor>> {
         let solver = self.solver()?;
-        let columns = solver.resolve(count, (sources, Vec::new()), stage, poll)?;
+        let columns = solver.resolve(count, sources, Vec::new(), stage, poll)?;
         Ok(columns.into_iter().map(|column| solver.own(column.sinks)).collect())
     }
 
@@ -246,7 +246,7 @@ impl Inverter {
     }
 
     /// The propagator from a source, given its `field`. The log calls the work `stage`.
-    pub(crate) fn solve_source(
+    fn solve_source(
         &self,
         source: &PlacedSource,
         field: &dyn Fn() -> Result<measure::Source>,
@@ -257,13 +257,13 @@ impl Inverter {
         Ok(propagators.swap_remove(self.block.map_or(0, |block| block.sink)))
     }
 
-    /// The same for each flavour at the sink, since one solve gives both of a doublet's. It may go on from an
-    /// `approach`.
+    /// The same for each flavour at the sink, since one solve gives both of a doublet's. It may go on from a
+    /// `guess`.
     pub(crate) fn solve_to_each_flavour(
         &self,
         source: &PlacedSource,
         field: &dyn Fn() -> Result<measure::Source>,
-        mut approach: Option<Approach>,
+        mut guess: Option<Guess>,
         stage: &str,
         poll: Poll,
     ) -> Result<Vec<Propagator>> {
@@ -273,25 +273,28 @@ impl Inverter {
             timed(device, "setting up the solver", || Ok((field()?, self.solver()?)))?;
         let preparing = || device.cuda().map_or(0.0, Gpu::seconds_preparing);
         let before = preparing();
-        let guesses = approach.as_mut().map(|approach| std::mem::take(&mut approach.even_parts));
+        let guesses = guess.as_mut().map(|guess| std::mem::take(&mut guess.even_parts));
         let sources = |n| field.column_of(self.quark.reals(), n);
         let (columns, seconds) = timed(device, stage, || {
-            solver.resolve(count, (&sources, guesses.unwrap_or_default()), stage, poll)
+            solver.resolve(count, &sources, guesses.unwrap_or_default(), stage, poll)
         })?;
         let compiling = preparing() - before;
         let worst = columns.iter().map(|column| column.report).reduce(Report::merge);
         let Report { method, iterations, residual } = worst.expect("a propagator has columns");
-        let (method, earlier, shared) =
-            approach.map_or((method, 0, 0.0), |it| (Method::MultiShift, it.iterations, it.seconds));
-        let statistics = SolveStatistics {
+        let mut statistics = SolveStatistics {
             method: method.name().into(),
             columns: count,
-            iterations: earlier + iterations,
+            iterations,
             residual,
-            seconds: shared + seconds - compiling,
+            seconds: seconds - compiling,
             setup_seconds: setup_seconds + compiling,
             unresolved_slices: self.underflowing_slices(&columns, source.position()[3], stage),
         };
+        if let Some(guess) = guess {
+            statistics.method = Method::MultiShift.name().into();
+            statistics.iterations += guess.iterations;
+            statistics.seconds += guess.seconds;
+        }
         let mut sinks = Vec::from_iter(columns[0].sinks.iter().map(|_| Vec::new()));
         for column in columns {
             sinks.iter_mut().zip(column.sinks).for_each(|(all, one)| all.push(one));
@@ -310,20 +313,18 @@ impl Inverter {
         source: &PlacedSource,
         statistics: SolveStatistics,
     ) -> Propagator {
+        let origin = Origin {
+            quark: self.quark.clone(),
+            source: source.clone(),
+            link_trace: self.link_trace,
+        };
         Propagator {
             columns,
             midpoint: Vec::new(),
             position: source.position(),
             time_boundary: self.quark.boundary[3],
             statistics,
-            origin: Some(
-                Origin {
-                    quark: self.quark.clone(),
-                    source: source.clone(),
-                    link_trace: self.link_trace,
-                }
-                .into(),
-            ),
+            origin: Some(origin.into()),
             is_sink_smeared: false,
             checksums: Vec::new(),
         }

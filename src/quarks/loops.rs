@@ -109,7 +109,8 @@ impl Estimator {
     pub fn measure(
         &self,
         inverter: &Inverter,
-        (operators, transfers): (&[Operator], &[[i32; 3]]),
+        operators: &[Operator],
+        transfers: &[[i32; 3]],
         links: &Gauge,
         key: Key,
         poll: Poll,
@@ -154,16 +155,7 @@ impl Estimator {
             }
         }
         let has_errors = self.noise > 1 || partition.is_complete(size);
-        let pairs = (self.noise * (self.noise - 1)).max(1) as f64;
-        let error = |z: &Complex64| Complex64::new((z.re / pairs).sqrt(), (z.im / pairs).sqrt());
-        let finish =
-            |((operator, values), squares): ((&Operator, Correlators), Correlators)| Loop {
-                operator: operator.name.clone(),
-                values,
-                errors: has_errors
-                    .then(|| squares.iter().map(|row| row.iter().map(error).collect()).collect()),
-            };
-        Ok(operators.iter().zip(moments.means).zip(moments.squares).map(finish).collect())
+        Ok(moments.into_loops(operators, has_errors))
     }
 }
 
@@ -190,5 +182,20 @@ impl Moments {
             *square +=
                 Complex64::new(deviation.re.powi(2), deviation.im.powi(2)) * (count - 1.0) / count;
         }
+    }
+
+    fn into_loops(self, operators: &[Operator], has_errors: bool) -> Vec<Loop> {
+        let pairs = (self.count * (self.count - 1)).max(1) as f64;
+        let error = |z: &Complex64| Complex64::new((z.re / pairs).sqrt(), (z.im / pairs).sqrt());
+        let mut loops = Vec::new();
+        for ((operator, values), squares) in operators.iter().zip(self.means).zip(self.squares) {
+            let errors = || squares.iter().map(|row| row.iter().map(error).collect()).collect();
+            loops.push(Loop {
+                operator: operator.name.clone(),
+                values,
+                errors: has_errors.then(errors),
+            });
+        }
+        loops
     }
 }

@@ -21,7 +21,7 @@ use crate::solver::Method;
 const BREAK_EVEN: f64 = 1.5;
 
 /// What a multi-shift solve leaves for one mass.
-pub struct Approach {
+pub struct Guess {
     /// Of each column.
     pub even_parts: Vec<Field>,
     pub iterations: usize,
@@ -29,7 +29,7 @@ pub struct Approach {
     pub seconds: f64,
 }
 
-impl Approach {
+impl Guess {
     pub fn duplicate(&self) -> Result<Self> {
         Ok(Self {
             even_parts: self.even_parts.iter().map(Field::duplicate).collect::<Result<_, _>>()?,
@@ -72,27 +72,25 @@ impl Inverter {
         if rising.is_empty() {
             return Ok(Vec::new());
         }
-        let approaches =
-            self.approach_masses(&rising, &field()?, "solving for all masses", poll)?;
+        let guesses = self.guesses_of_masses(&rising, &field()?, "solving for all masses", poll)?;
         let solve = |quark: Quark| {
-            let approach =
-                approaches[rising.partition_point(|&mass| mass < quark.m0())].duplicate()?;
+            let guess = guesses[rising.partition_point(|&mass| mass < quark.m0())].duplicate()?;
             let inverter = self.with_mass_of(quark);
             Ok(inverter
-                .solve_to_each_flavour(source, &field, Some(approach), "solving", poll)?
+                .solve_to_each_flavour(source, &field, Some(guess), "solving", poll)?
                 .remove(0))
         };
         quarks.into_iter().map(solve).collect()
     }
 
     /// The multi-shift solve of a staggered quark for these rising `masses`. The log calls the work `stage`.
-    pub(crate) fn approach_masses(
+    pub(crate) fn guesses_of_masses(
         &self,
         masses: &[f64],
         source: &measure::Source,
         stage: &str,
         poll: Poll,
-    ) -> Result<Vec<Approach>> {
+    ) -> Result<Vec<Guess>> {
         let quark = self.quark();
         let sources = (0..quark.columns()).map(|n| source.column_of(quark.reals(), n));
         let sources = sources.collect::<Result<Vec<_>, _>>()?;
@@ -111,9 +109,6 @@ impl Inverter {
             })
         })?;
         let (iterations, seconds) = (report.iterations, seconds / masses.len() as f64);
-        Ok(parts
-            .into_iter()
-            .map(|even_parts| Approach { even_parts, iterations, seconds })
-            .collect())
+        Ok(parts.into_iter().map(|even_parts| Guess { even_parts, iterations, seconds }).collect())
     }
 }

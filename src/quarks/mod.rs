@@ -40,7 +40,7 @@ pub(crate) use flavours::FlavourBlock;
 pub use inverter::Inverter;
 pub(crate) use loops::Estimator;
 pub use loops::{Dilution, Loop};
-pub(crate) use masses::{Approach, shares_a_solve};
+pub(crate) use masses::{Guess, shares_a_solve};
 pub(crate) use multigrid::{NOT_THE_SAME_BITS, build_multigrid, choose_multigrid};
 pub(crate) use operators::{Operator, Operators};
 pub use placed::PlacedSource;

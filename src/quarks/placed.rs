@@ -10,14 +10,14 @@ use crate::dirac::SPINOR_REALS;
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;
 use crate::math::random::Key;
-use crate::measure::{self, Shape};
+use crate::measure::{self, Profile};
 use crate::params::{Fault, checked};
 use crate::staggered::COLOUR_REALS;
 
 /// A source whose position and noise have been drawn.
 #[derive(Clone, Debug)]
 pub struct PlacedSource {
-    shape: Shape,
+    profile: Profile,
     position: [usize; 4],
     smear: Option<Smear>,
 }
@@ -35,23 +35,25 @@ impl Source {
         })?;
         let stream = if source.is_random() { crate::io::fingerprint(links)? } else { "".into() };
         let positions = source.positions(links, seed, &stream).into_iter().enumerate();
-        Ok(positions.map(|(index, position)| source.at(position, (seed, &stream, index))).collect())
+        Ok(positions.map(|(index, position)| source.at(position, seed, &stream, index)).collect())
     }
 
-    /// The source of this `index` in its set.
+    /// The source of this `index` in its set, with the random numbers of this `seed` and `stream`.
     pub(crate) fn at(
         &self,
         position: [usize; 4],
-        (seed, stream, index): (u64, &str, usize),
+        seed: u64,
+        stream: &str,
+        index: usize,
     ) -> PlacedSource {
-        let shape = match self.kind {
-            SourceKind::Point => Shape::Point,
-            SourceKind::Wall => Shape::Wall,
-            SourceKind::CornerWall => Shape::CornerWall,
-            SourceKind::Z2 => Shape::Z2(Key::new(seed, "z2 source", &numbered(stream, index))),
-            SourceKind::Momentum => Shape::Wave(self.momentum.unwrap_or_default()),
+        let profile = match self.kind {
+            SourceKind::Point => Profile::Point,
+            SourceKind::Wall => Profile::Wall,
+            SourceKind::CornerWall => Profile::CornerWall,
+            SourceKind::Z2 => Profile::Z2(Key::new(seed, "z2 source", &numbered(stream, index))),
+            SourceKind::Momentum => Profile::Wave(self.momentum.unwrap_or_default()),
         };
-        PlacedSource { shape, position, smear: self.smear }
+        PlacedSource { profile, position, smear: self.smear }
     }
 }
 
@@ -72,18 +74,18 @@ impl PlacedSource {
     }
 
     pub(super) fn kind(&self) -> SourceKind {
-        match self.shape {
-            Shape::Point => SourceKind::Point,
-            Shape::Wall => SourceKind::Wall,
-            Shape::CornerWall => SourceKind::CornerWall,
-            Shape::Z2(_) => SourceKind::Z2,
-            Shape::Wave(_) => SourceKind::Momentum,
+        match self.profile {
+            Profile::Point => SourceKind::Point,
+            Profile::Wall => SourceKind::Wall,
+            Profile::CornerWall => SourceKind::CornerWall,
+            Profile::Z2(_) => SourceKind::Z2,
+            Profile::Wave(_) => SourceKind::Momentum,
         }
     }
 
     /// That of a momentum source.
     pub(super) fn momentum(&self) -> Option<[f64; 4]> {
-        if let Shape::Wave(momentum) = self.shape { Some(momentum) } else { None }
+        if let Profile::Wave(momentum) = self.profile { Some(momentum) } else { None }
     }
 
     /// The same with the opposite momentum in its smearing, if it is for an antiquark.
@@ -116,7 +118,7 @@ impl PlacedSource {
 
     /// Its field on `links` that are smeared already.
     pub(crate) fn field_on(&self, links: &Gauge, poll: Poll) -> Result<measure::Source> {
-        let mut field = measure::Source::new(links.lattice(), self.shape, self.position)?;
+        let mut field = measure::Source::new(links.lattice(), self.profile, self.position)?;
         if let Some(smear) = self.smear {
             let slice = self.momentum().is_none().then_some(self.position[3]);
             smear.apply(links, from_mut(&mut field.0), slice, poll)?;

@@ -148,7 +148,8 @@ impl Source {
     /// Refuses to take `count` positions from a `lender` if two could give the same source.
     pub(crate) fn can_borrow(
         &self,
-        (lender, count): (&Self, usize),
+        lender: &Self,
+        count: usize,
         size: [usize; 4],
         is_open: bool,
     ) -> Checked<()> {

@@ -75,17 +75,15 @@ impl Sequence {
     /// Refuses a channel that a hadron of this many `quarks` does not have.
     pub fn check_channel(channel: &str, quarks: usize) -> Checked<()> {
         if quarks == 2 {
-            let (message, help) = match Channel::lookup(channel) {
-                Ok(channel) => return channel.require_spins(),
-                Err(_) if channel == "all" => {
-                    ("each channel takes its own solves".into(), "list those that you need".into())
+            return match Channel::lookup(channel) {
+                Ok(channel) => channel.require_spins(),
+                Err(_) if channel == "all" => Err(Fault::new("each channel takes its own solves")
+                    .help("list those that you need")),
+                Err(why) => {
+                    let (message, help) = why.split_once('\n').expect("it has advice");
+                    Err(Fault::new(message).help(help))
                 }
-                Err(why) => why
-                    .split_once('\n')
-                    .map(|(a, b)| (a.to_owned(), b.to_owned()))
-                    .expect("it has advice"),
             };
-            return Err(Fault::new(message).help(help));
         }
         if NUCLEONS.contains(&channel) {
             return Ok(());
@@ -194,32 +192,26 @@ impl Sequence {
         &self,
         flavours: &[usize],
         with: &Ingredients,
-        (operators, transfers): (&[Operator], &[[i32; 3]]),
+        operators: &[Operator],
+        transfers: &[[i32; 3]],
         name: &str,
         poll: Poll,
     ) -> Result<ThreePointFunctions> {
         let lines = self.insertion.lines(flavours);
         let first = (with.to_point)(lines[0].quark);
         let (lattice, position) = (first.lattice(), first.position());
-        // Past the last slice, all three quarks of a nucleon have crossed the boundary.
-        let mut sign = 1.0;
-        if self.diquark.is_some() && position[3] + self.separation >= lattice.geometry().size()[3] {
-            let others = lines[0].spectators().take(2).map(|quark| (with.to_sink)(quark));
-            sign = others.chain([first]).map(|quark| f64::from(quark.time_boundary)).product();
-        }
+        let sign = self.boundary_sign(&lines[0], with);
         let opposite = Vec::from_iter(transfers.iter().map(|q| q.map(|n| -n)));
         let bilinears = Vec::from_iter(operators.iter().map(|operator| operator.bilinear));
         let is_polarised = NUCLEONS[2..].contains(&self.channel.as_str());
         let unpolarised =
             is_polarised.then(|| Self { channel: NUCLEONS[0].into(), ..self.clone() });
-        let two_point = |sequence: &Self| {
+        let two_point_of = |sequence: &Self| -> Result<Complex64> {
             let parts = lines.iter().map(|line| sequence.two_point(line, with));
-            Ok::<_, JobError>(
-                parts.sum::<Result<Complex64, _>>()? * sign / self.insertion.multiplicity(),
-            )
+            Ok(parts.sum::<Result<Complex64, _>>()? * sign / self.insertion.multiplicity())
         };
-        let (two_point, unpolarised) =
-            (two_point(self)?, unpolarised.as_ref().map(two_point).transpose()?);
+        let two_point = two_point_of(self)?;
+        let unpolarised = unpolarised.as_ref().map(two_point_of).transpose()?;
         let mut sums = Vec::new();
         for line in &lines {
             let stage = format!("solving through the sink of {name}");
@@ -253,6 +245,17 @@ impl Sequence {
             transfers: transfers.into(),
             operators: names.zip(sums).collect(),
         })
+    }
+
+    /// Past the last slice, all three quarks of a nucleon have crossed the boundary.
+    fn boundary_sign(&self, line: &Line, with: &Ingredients) -> f64 {
+        let own = (with.to_point)(line.quark);
+        let slices = own.lattice().geometry().size()[3];
+        if self.diquark.is_none() || own.position()[3] + self.separation < slices {
+            return 1.0;
+        }
+        let others = line.spectators().take(2).map(|quark| (with.to_sink)(quark));
+        others.chain([own]).map(|quark| f64::from(quark.time_boundary)).product()
     }
 
     /// One column of a line's sequential source.

@@ -134,15 +134,11 @@ impl Inverter {
         let noise = options.samples();
         match factor {
             Factor::TwistedMass { regulator } => {
-                weights::of_regulator(self, regulator, (&options.splits, noise), key, poll)
+                weights::of_regulator(self, regulator, &options.splits, noise, key, poll)
             }
-            Factor::Rational { poles, range } => weights::of_rational(
-                self.operator(),
-                self.quark(),
-                (poles, range),
-                (noise, key),
-                poll,
-            ),
+            Factor::Rational { poles, range } => {
+                weights::of_rational(self.operator(), self.quark(), poles, range, noise, key, poll)
+            }
             Factor::Sign => weights::of_sign(self.operator(), self.quark(), poll),
         }
     }

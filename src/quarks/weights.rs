@@ -106,7 +106,8 @@ pub fn of_sign(operator: &QuarkOperator, quark: &Quark, poll: Poll) -> Result<We
 pub fn of_regulator(
     inverter: &Inverter,
     regulator: Regulator,
-    (splits, noise): (&[f64], usize),
+    splits: &[f64],
+    noise: usize,
     key: Key,
     poll: Poll,
 ) -> Result<Weight> {
@@ -172,8 +173,10 @@ fn twisted_solve(
 pub fn of_rational(
     operator: &QuarkOperator,
     quark: &Quark,
-    (poles, range): (usize, [f64; 2]),
-    (noise, key): (usize, Key),
+    poles: usize,
+    range: [f64; 2],
+    noise: usize,
+    key: Key,
     poll: Poll,
 ) -> Result<Weight> {
     let gauge = operator.hopping().expect("only Wilson quarks have weights").gauge();

@@ -9,6 +9,9 @@ use crate::runtime::Result;
 use crate::sea::SeaOperator;
 use crate::solver::{Progress, QuarkField, Report, Settings, SolveError};
 
+/// Iterations beyond this tolerance gain nothing.
+const FINEST: f64 = 1e-15;
+
 /// For each of the rising `masses`, the even parts of the solutions for these `sources`. Collective.
 pub fn even_parts(
     operator: &Staggered,
@@ -51,6 +54,3 @@ pub fn even_parts(
     };
     Ok((solutions.into_iter().zip(masses).map(parts).collect::<Result<_>>()?, report))
 }
-
-/// Iterations beyond this tolerance gain nothing.
-const FINEST: f64 = 1e-15;

@@ -74,11 +74,9 @@ impl Measurement for GaugeFixing {
 
     fn tasks(&self, _: &Definitions) -> Tasks {
         let mut tasks: Tasks = vec![Box::new(*self)];
-        tasks.extend(
-            self.save
-                .format()
-                .map(|format| Box::new(SaveFixed(self.save, format)) as Box<dyn Task>),
-        );
+        if let Some(format) = self.save.format() {
+            tasks.push(Box::new(SaveFixed { save: self.save, format }));
+        }
         tasks
     }
 }
@@ -113,7 +111,10 @@ impl Task for GaugeFixing {
 }
 
 #[derive(Debug)]
-struct SaveFixed(Save, Format);
+struct SaveFixed {
+    save: Save,
+    format: Format,
+}
 
 impl Task for SaveFixed {
     fn stage(&self) -> Option<String> {
@@ -121,16 +122,19 @@ impl Task for SaveFixed {
     }
 
     fn rows(&self) -> Vec<RowId> {
-        vec![FILES.row([self.0])]
+        vec![FILES.row([self.save])]
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let file = Path::new(FOLDER).join(self.0.to_string()).join(store.context.name);
+        let file = Path::new(FOLDER).join(self.save.to_string()).join(store.context.name);
         let (path, Saved { file, bytes }) =
-            store.save(file, |path| Ok(io::write_gauge(path, self.1, store.links())?))?;
+            store.save(file, |path| Ok(io::write_gauge(path, self.format, store.links())?))?;
         let path = path.display().to_string();
         store.summarise(FILES, || format!("wrote {path}"));
-        store.record(FILES, &json!({"format": self.0, "path": path, "file": file, "bytes": bytes}))
+        store.record(
+            FILES,
+            &json!({"format": self.save, "path": path, "file": file, "bytes": bytes}),
+        )
     }
 
     fn footprint(&self, _: &Definitions, _: &Sizing) -> Footprint {

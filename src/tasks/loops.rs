@@ -167,7 +167,7 @@ impl Task for Estimate {
             (BuildOperator::inverter(&self.quark, store), SmearLinks::links(*links, store));
         let (key, poll) = (store.key("loop noise"), store.context.poll);
         let found =
-            self.table.estimator().measure(&operator, (operators, transfers), &links, key, poll)?;
+            self.table.estimator().measure(&operator, operators, transfers, &links, key, poll)?;
         let parts = |values: &Vec<Complex64>| {
             values.iter().map(|z| (z.re, z.im)).unzip::<_, _, Vec<_>, Vec<_>>()
         };

@@ -111,8 +111,12 @@ impl<'a> Store<'a> {
     /// The source with its position and its noise.
     pub fn source(&mut self, member: &Member) -> PlacedSource {
         let (position, stream) = (self.position(member), self.stream(&member.name));
-        self.definitions.sources[&member.name]
-            .at(position, (self.context.seed, &stream, member.index))
+        self.definitions.sources[&member.name].at(
+            position,
+            self.context.seed,
+            &stream,
+            member.index,
+        )
     }
 
     /// Lets `write` make a `file` within the output folder, given its path. Returns that path, and what

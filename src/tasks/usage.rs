@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::definitions::{Definitions, Usage};
 use super::propagators::Load;
 use super::solve::Solve;
-use super::task::Tasks;
+use super::task::{Task, Tasks};
 use crate::measure::COLUMNS;
 use crate::params::{Checked, table_name};
 use crate::quarks::shares_a_solve;
@@ -14,51 +14,69 @@ use crate::quarks::shares_a_solve;
 /// The usage of these tasks and their inputs. It refuses a name that is not defined.
 pub fn usage_of(tasks: Tasks, definitions: &Definitions) -> Checked<Usage> {
     let mut usage = Usage::default();
-    let (mut solved, mut followed) = (HashSet::new(), HashSet::new());
-    for load in tasks.iter().filter_map(|task| (&**task as &dyn Any).downcast_ref::<Load>()) {
-        usage
-            .loads
-            .insert((load.solve.quark.clone(), load.solve.source.name.clone()), load.from.clone());
+    for load in tasks.iter().filter_map(|task| downcast::<Load>(&**task)) {
+        let Solve { quark, source, .. } = &load.solve;
+        usage.loads.insert((quark.clone(), source.name.clone()), load.from.clone());
     }
+    let (mut solved, mut followed) = (HashSet::new(), HashSet::new());
     let mut pending: Tasks = tasks.into_iter().rev().collect();
     while let Some(task) = pending.pop() {
-        let Some(solve) = (&*task as &dyn Any).downcast_ref::<Solve>() else {
-            for (quark, columns) in task.quarks(definitions) {
-                let quark = table_name(&quark).to_owned();
-                definitions.require_operator(&quark)?;
-                if columns > 0 {
-                    *usage.propagators.entry(quark.clone()).or_default() +=
-                        columns.div_ceil(COLUMNS);
-                }
-                usage.quarks.insert(quark);
-            }
-            let inputs = task.inputs(definitions);
-            let new = inputs.into_iter().filter(|input| {
-                (&**input as &dyn Any).is::<Solve>() || followed.insert(input.identity())
-            });
-            pending.extend(Vec::from_iter(new).into_iter().rev());
+        if let Some(solve) = downcast::<Solve>(&*task) {
+            let is_new =
+                solved.insert((solve.quark.clone(), solve.source.clone(), solve.is_reversed));
+            usage.add_solve(solve, is_new, definitions)?;
             continue;
-        };
-        definitions.require_quark(&solve.quark)?;
-        definitions.require_source(&solve.source.name)?;
-        if usage.sinks.insert(solve.sink.clone()) {
-            definitions.require_sink(&solve.sink)?;
         }
-        let quark = table_name(&solve.quark).to_owned();
-        usage.quarks.insert(quark.clone());
-        usage.sources.insert(solve.source.name.clone());
-        usage.sources.insert(definitions.placer(&solve.source.name).0.into());
-        let is_loaded = usage.loads.contains_key(&(solve.quark.clone(), solve.source.name.clone()));
-        let is_new = solved.insert((solve.quark.clone(), solve.source.clone(), solve.is_reversed));
-        if is_new && (solve.is_reversed || !is_loaded) {
-            *usage.propagators.entry(quark).or_default() += 1;
-        }
+        usage.add_operators(&*task, definitions)?;
+        let mut inputs = task.inputs(definitions);
+        inputs.retain(|input| {
+            downcast::<Solve>(&**input).is_some() || followed.insert(input.identity())
+        });
+        pending.extend(inputs.into_iter().rev());
     }
     usage.lightest = lightest_of(&usage, definitions);
     let plain =
         solved.into_iter().filter(|(_, source, is_reversed)| source.index == 0 && !is_reversed);
     usage.masses = shared_solves(plain.map(|(quark, source, _)| (quark, source.name)), definitions);
     Ok(usage)
+}
+
+fn downcast<T: Task>(task: &dyn Task) -> Option<&T> {
+    (task as &dyn Any).downcast_ref()
+}
+
+impl Usage {
+    /// Notes the quarks whose operators a task uses itself.
+    fn add_operators(&mut self, task: &dyn Task, definitions: &Definitions) -> Checked<()> {
+        for (quark, columns) in task.quarks(definitions) {
+            let quark = table_name(&quark).to_owned();
+            definitions.require_operator(&quark)?;
+            if columns > 0 {
+                *self.propagators.entry(quark.clone()).or_default() += columns.div_ceil(COLUMNS);
+            }
+            self.quarks.insert(quark);
+        }
+        Ok(())
+    }
+
+    /// Notes the names of a solve. It `is_new` unless one to any sink has been noted.
+    fn add_solve(&mut self, solve: &Solve, is_new: bool, definitions: &Definitions) -> Checked<()> {
+        let source = &solve.source.name;
+        definitions.require_quark(&solve.quark)?;
+        definitions.require_source(source)?;
+        if self.sinks.insert(solve.sink.clone()) {
+            definitions.require_sink(&solve.sink)?;
+        }
+        let quark = table_name(&solve.quark).to_owned();
+        self.quarks.insert(quark.clone());
+        self.sources.insert(source.clone());
+        self.sources.insert(definitions.placer(source).0.into());
+        let is_loaded = self.loads.contains_key(&(solve.quark.clone(), source.clone()));
+        if is_new && (solve.is_reversed || !is_loaded) {
+            *self.propagators.entry(quark).or_default() += 1;
+        }
+        Ok(())
+    }
 }
 
 /// [`Usage::masses`], given the quark and the source of each solve.

@@ -160,10 +160,10 @@ impl Task for Weigh {
         let weight = match factor {
             Factor::TwistedMass { regulator } => {
                 let inverter = BuildOperator::inverter(name, store);
-                weights::of_regulator(&inverter, regulator, (&self.table.splits, noise), key, poll)
+                weights::of_regulator(&inverter, regulator, &self.table.splits, noise, key, poll)
             }
             Factor::Rational { poles, range } => {
-                weights::of_rational(&operator()?, quark, (poles, range), (noise, key), poll)
+                weights::of_rational(&operator()?, quark, poles, range, noise, key, poll)
             }
             Factor::Sign => weights::of_sign(&operator()?, quark, poll),
         }?;

@@ -163,7 +163,7 @@ proptest! {
 fn a_point_source_has_one_entry() {
     for (position, column) in [([0; 4], 0), ([5, 1, 2, 7], 10)] {
         let mut source = same_field(SIZE, |lattice| {
-            Source::new(lattice, Shape::Point, position)
+            Source::new(lattice, Profile::Point, position)
                 .unwrap()
                 .column(column)
                 .unwrap()
@@ -178,17 +178,17 @@ fn a_point_source_has_one_entry() {
 #[test]
 fn walls_and_noise_fill_one_slice_of_one_component() {
     let (size, t) = ([6, 4, 8, 4], 3);
-    let eta = |shape: Shape, column: usize| {
+    let eta = |profile: Profile, column: usize| {
         let source = complex(&same_field(size, |lattice| {
-            let source = Source::new(lattice, shape, [1, 1, 1, t]).unwrap();
+            let source = Source::new(lattice, profile, [1, 1, 1, t]).unwrap();
             source.column(column).unwrap().export().unwrap()
         }));
         let is_set = |n: usize| n % 12 == column && coordinates(n / 12, size)[3] == t;
         assert!((0..source.len()).all(|n| is_set(n) == (source[n] != Complex64::ZERO)));
         source.into_iter().filter(|&z| z != Complex64::ZERO).collect::<Vec<_>>()
     };
-    assert_eq!(eta(Shape::Wall, 4), [Complex64::ONE; 192]);
-    let noise = |name| Shape::Z2(Key::new(1, "test", name));
+    assert_eq!(eta(Profile::Wall, 4), [Complex64::ONE; 192]);
+    let noise = |name| Profile::Z2(Key::new(1, "test", name));
     let first = eta(noise("a"), 0);
     assert_eq!(eta(noise("a"), 11), first);
     assert_ne!(eta(noise("b"), 0), first);

@@ -124,11 +124,11 @@ impl Solve {
         let links = SmearLinks::links(smear.and_then(|smear| smear.links), store);
         let field = || source.field_on(&links, poll);
         let (inverter, stage) = (BuildOperator::inverter(&self.quark, store), self.solving());
-        let approach = SolveMasses::of(self, &store.definitions).map(|shared| {
+        let guess = SolveMasses::of(self, &store.definitions).map(|shared| {
             let place = shared.quarks.iter().position(|quark| *quark == self.quark);
             shared.get(store)[place.expect("it is one of them")].duplicate()
         });
-        inverter.solve_to_each_flavour(&source, &field, approach.transpose()?, &stage, poll)
+        inverter.solve_to_each_flavour(&source, &field, guess.transpose()?, &stage, poll)
     }
 
     /// Its own propagator, from its own solve or from that which a doublet's blocks share.

@@ -3,7 +3,7 @@
 use super::Solve;
 use crate::error::Result;
 use crate::params::table_name;
-use crate::quarks::{Approach, FlavourBlock, Propagator, SourceKind};
+use crate::quarks::{FlavourBlock, Guess, Propagator, SourceKind};
 use crate::solver::OperatorSizes;
 use crate::solver::multishift::MultiShift;
 use crate::tasks::definitions::{Definitions, Member, POINT_SINK};
@@ -96,7 +96,7 @@ impl Task for SolveMasses {
         let masses = Vec::from_iter(self.quarks.iter().map(|name| quarks[name].m0()));
         let inverter = BuildOperator::inverter(&self.quarks[0], store);
         inverter
-            .approach_masses(&masses, &field, &self.solving(), poll)
+            .guesses_of_masses(&masses, &field, &self.solving(), poll)
             .map(|all| self.put(store, all))
     }
 
@@ -123,5 +123,5 @@ impl Task for SolveMasses {
 }
 
 impl Product for SolveMasses {
-    type Output = Vec<Approach>;
+    type Output = Vec<Guess>;
 }

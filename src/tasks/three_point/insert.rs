@@ -170,7 +170,8 @@ impl Task for Insert {
         let found = self.sequence.measure(
             &self.table.flavours(),
             &with,
-            (operators, transfers),
+            operators,
+            transfers,
             &self.name(),
             store.context.poll,
         )?;
