@@ -62,7 +62,8 @@ impl Chain {
             return Err(refusal("give action or c1, not both"));
         }
         let c1 = update.c1.or(update.action.map(GaugeAction::c1)).unwrap_or(0.0);
-        let (action, beta) = (GaugeCoefficients { c1, cg: update.cg.unwrap_or(1.0) }, update.beta);
+        let action = GaugeCoefficients { c1, cg: update.cg.unwrap_or(1.0) };
+        let beta = update.beta;
         let links = start.links()?;
         call(py, &format!("Chain from {start} with seed {seed} {keys}"), |_| {
             let (links, seed) = (links.duplicate()?, seed as u64);

@@ -94,7 +94,7 @@ impl Field {
         }
     }
 
-    /// Runs collective work on links. It needs room for so many `copies` of them.
+    /// Runs collective work on links. It needs room for this many `copies` of them.
     pub fn with_links<T: Send>(
         &self,
         py: Python,
@@ -162,8 +162,8 @@ impl Field {
     ) -> PyResult<Self> {
         let (kind, site) = form;
         let anchor: Option<Anchor> = (kind == "Propagator").then(|| keys.parse()).transpose()?;
-        let (name, lattice) =
-            (format!("{kind}.from_numpy with {site:?} on {lattice} {keys}"), &lattice.0);
+        let name = format!("{kind}.from_numpy with {site:?} on {lattice} {keys}");
+        let lattice = &lattice.0;
         let reals = Lent::of(array)?.reals(lattice.device())?;
         call(py, &name, |machine| match anchor {
             Some(Anchor { position, time_boundary }) => {

@@ -34,7 +34,7 @@ struct Loading {
 }
 
 impl Quark {
-    /// Runs collective work that needs room for so many `columns`.
+    /// Runs collective work that needs room for this many `columns`.
     pub fn call<T: Send>(
         &self,
         py: Python,

@@ -157,7 +157,8 @@ impl Distillation {
     }
 
     fn copy_vectors_to(&self, py: Python, keys: Keys, array: &Bound<PyCapsule>) -> PyResult<()> {
-        let (Slice { time }, array) = (keys.parse()?, Lent::of(array)?.into_blank()?);
+        let Slice { time } = keys.parse()?;
+        let array = Lent::of(array)?.into_blank()?;
         call(py, &format!("the vectors of call {} {keys}", self.1), |_| {
             fill(array, self.0.vectors_on(time)?)
         })

@@ -177,7 +177,8 @@ impl HmcOptions {
 
     /// The lines of a deck that has this `tuning` from its start.
     pub(crate) fn lines(&self, tuning: &Tuning) -> String {
-        let (Level { integrator, steps }, inner) = (tuning.levels[0], tuning.levels[1..].iter());
+        let Level { integrator, steps } = tuning.levels[0];
+        let inner = tuning.levels[1..].iter();
         let inner =
             inner.map(|&Level { integrator, steps }| InnerLevel { integrator, steps }).collect();
         let mut tuned = Self {

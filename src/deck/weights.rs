@@ -111,8 +111,8 @@ impl Deck {
 
     /// Refuses a table whose factor would give the links a wrong weight.
     pub(super) fn check_weights(&self) -> Checked<()> {
-        let (of_chain, tables) =
-            (self.factors_of_chain(), Vec::from_iter(self.all::<WeightOptions>()));
+        let of_chain = self.factors_of_chain();
+        let tables = Vec::from_iter(self.all::<WeightOptions>());
         for (number, table) in tables.iter().enumerate() {
             let (name, factor) = (table.name(), table.factor());
             let is_rival = |other: &&WeightOptions| {

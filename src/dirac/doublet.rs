@@ -177,7 +177,8 @@ impl Doublet {
             Matrix::Inverse { dagger } => (block(1, 1.0 / (1.0 + self.shift()), psi), -1.0, dagger),
         };
         let mu = Real::parameter(sign * gamma5 * if dagger { -self.mu } else { self.mu });
-        let (epsilon, a_psi) = (Real::parameter(sign * self.epsilon), block(0, 1.0, psi));
+        let epsilon = Real::parameter(sign * self.epsilon);
+        let a_psi = block(0, 1.0, psi);
         from_fn(|f| {
             from_fn(|i| a_psi[f][i] + psi[f][i].times_i() * [mu, -mu][f] - psi[1 - f][i] * epsilon)
         })
@@ -288,7 +289,8 @@ fn store(fields: FieldRefs, count: usize, x: Site, [upper, lower]: [Chiral; 2]) 
 
 /// Copies both flavours from one field or two, to two or one.
 fn copy(out: &mut [Field], psi: &[Field]) -> Result<()> {
-    let (parity, count) = (psi[0].parity().expect("a doublet is kept by parity"), out.len());
+    let parity = psi[0].parity().expect("a doublet is kept by parity");
+    let count = out.len();
     let mut kernel = psi[0].lattice().kernel("doublet_flavours");
     let (from, to) = (kernel.read_each(psi), kernel.overwrite_each(out));
     kernel.run_on(parity, |x| store(to, count, x, from_fn(|c| load(from, psi.len(), x, c))))?;
@@ -315,7 +317,9 @@ impl<O: Borrow<Doublet>> Linear for OnEvenSites<O> {
         work: &mut Workspace,
     ) -> Result<()> {
         let operator = self.operator.borrow();
-        let (kappa, inverse, unit) = (operator.kappa, Matrix::Inverse { dagger }, Matrix::Unit);
+        let kappa = operator.kappa;
+        let inverse = Matrix::Inverse { dagger };
+        let unit = Matrix::Unit;
         let form = if self.is_schur {
             let staying = (0.5 / kappa, Matrix::B { dagger });
             TwoHops { staying, after: (-0.5 * kappa, unit), before: unit }
@@ -358,7 +362,8 @@ impl Fermion for Doublet {
     }
 
     fn back_substitute(&self, x: &mut Field, b: Option<&Field>, other: &Field) -> Result<()> {
-        let (inverse, hopped) = (Matrix::Inverse { dagger: false }, self.hopped(other, false)?);
+        let inverse = Matrix::Inverse { dagger: false };
+        let hopped = self.hopped(other, false)?;
         let mut parts = vec![(self.kappa, inverse, &hopped[..])];
         parts.extend(b.map(|b| (self.normalisation(), inverse, from_ref(b))));
         self.combine(from_mut(x), &parts)
@@ -376,7 +381,8 @@ impl Fermion for Doublet {
 impl HermitianRoot for Doublet {
     fn times(&self, psi: &Field) -> Result<Field> {
         let mut product = psi.zeros_like();
-        let (schur, work) = (self.schur_operator(Precision::Double)?, &mut Workspace::default());
+        let schur = self.schur_operator(Precision::Double)?;
+        let work = &mut Workspace::default();
         schur.apply(from_mut(&mut product), from_ref(psi), false, work)?;
         self.turned(&product)
     }

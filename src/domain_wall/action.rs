@@ -54,8 +54,9 @@ impl Action {
 
     /// B.
     pub(super) fn term(&self) -> Chiral {
-        let (one, shifts, to_psi) =
-            (DMatrix::identity(self.slices(), self.slices()), self.shift(), self.to_psi());
+        let one = DMatrix::identity(self.slices(), self.slices());
+        let shifts = self.shift();
+        let to_psi = self.to_psi();
         [0, 1].map(|h| &one * self.diagonal() + (&one - &shifts[h]) * &to_psi[h])
     }
 

@@ -97,7 +97,9 @@ impl Draft {
         let sections = Section::all_of(wanted.iter().copied());
         let path = self.journal.path.display();
         let mut reader = BufReader::new(&self.journal.file);
-        let (mut text, mut end, mut counts) = (Vec::new(), 0, false);
+        let mut text = Vec::new();
+        let mut end = 0;
+        let mut counts = false;
         // A job that was killed may have left a last line that is not whole.
         while reader.read_until(b'\n', &mut text)? > 0 && text.ends_with(b"\n") {
             match serde_json::from_slice(&text) {

@@ -313,7 +313,8 @@ impl<'a> Campaign<'a> {
     /// Whether there are exports, and results of other jobs that they may not mirror. Unless the job
     /// `has_time`, only those of the flow count.
     fn exports_have_others(&self, has_time: bool) -> bool {
-        let (deck, known) = (self.job.deck, self.earlier.current.len() + self.added);
+        let deck = self.job.deck;
+        let known = self.earlier.current.len() + self.added;
         let has_met_others = self.has_met_others;
         from_rank_0(&**self.job.comm, || {
             let counts = |layouts: Layouts| layouts.openqcd || (has_time && layouts.hdf5);

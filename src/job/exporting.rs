@@ -32,8 +32,8 @@ impl<'a> Exporting<'a> {
     ) -> Result<Self> {
         let (output, comm) = (&job.deck.run.output, &**job.comm);
         let exports = on_rank_0(comm, || {
-            let (series, asked) =
-                (series.expect("rank 0 has the series"), check::layouts(job.deck));
+            let series = series.expect("rank 0 has the series");
+            let asked = check::layouts(job.deck);
             let current = earlier.current.clone();
             match is_alone {
                 true => Exports::open(output, asked, series, current, !earlier.outdated.is_empty()),

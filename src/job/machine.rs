@@ -98,7 +98,8 @@ impl RunRecord {
         device: &Device,
         comm: &dyn Communicator,
     ) -> Self {
-        let (traffic, resident) = (device.traffic(), bytes_in("/proc/self/status", "VmHWM:"));
+        let traffic = device.traffic();
+        let resident = bytes_in("/proc/self/status", "VmHWM:");
         let mut peaks = [resident.unwrap_or(0) as i64, traffic.peak_device_bytes as i64];
         let mut evictions = [traffic.evictions as i64];
         comm.max(&mut peaks);

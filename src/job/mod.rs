@@ -55,7 +55,9 @@ pub fn run(deck: &Deck, start: Instant, comm: &Comm) -> Result<()> {
     let Ready { files, geometry, device, multigrid_shortage } = check::before_work(deck, comm)?;
     let output = Output::claim(&deck.run.output, shares_its_folder(deck), &**comm)?;
 
-    let (version, ranks, threads) = (env!("CARGO_PKG_VERSION"), comm.size(), device.threads());
+    let version = env!("CARGO_PKG_VERSION");
+    let ranks = comm.size();
+    let threads = device.threads();
     info!("latqcd {version} on {}: {ranks} rank(s) with {threads} thread(s) each", device.name());
     let folders = SAVED_FOLDERS.map(|name| output.path(name));
     for folder in folders.iter().filter(|folder| deck.run.overwrite && folder.exists()) {

@@ -13,8 +13,7 @@ use crate::deck::{Backend, Deck, Links};
 use crate::error::{JobError, Result};
 use crate::export::stored::FORMAT;
 use crate::folder::earlier::Copies;
-use crate::io::GaugeFile;
-use crate::io::Save;
+use crate::io::{GaugeFile, Save};
 use crate::lattice::Geometry;
 use crate::progress::print;
 use crate::quarks::NOT_THE_SAME_BITS;
@@ -98,7 +97,9 @@ fn memory(workload: Workload, ranks: usize, comm: &Comm) -> Result<[BTreeMap<Str
     let run = &workload.deck.run;
     let backends = [Backend::Cpu, Backend::Gpu].into_iter();
     let allowed = backends.filter(|backend| [*backend, Backend::Auto].contains(&run.backend));
-    let (mut needs, mut refusals, mut shortages) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let mut needs = BTreeMap::new();
+    let mut refusals = Vec::new();
+    let mut shortages = Vec::new();
     let mut with_multigrid = BTreeMap::new();
     for backend in allowed {
         let gpu = backend == Backend::Gpu;

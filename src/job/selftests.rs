@@ -45,7 +45,9 @@ pub fn run(job: &Job, gauge: Option<Arc<Gauge>>) -> Result<()> {
 
 /// Runs the tests of coherency, vectors, fills and scratch. Collective.
 fn of_the_runtime(job: &Job, bench: &Bench) -> Result<Vec<Row>> {
-    let (deck, stop, mut rows) = (job.deck, &job.stop, Vec::new());
+    let deck = job.deck;
+    let stop = &job.stop;
+    let mut rows = Vec::new();
     for case in deck.coherency_test.iter().flat_map(|test| test.cases()) {
         rows.push(selftest::coherency_test(&case, bench, &|| stop.is_due())?);
         stop.poll()?;

@@ -62,7 +62,7 @@ impl Stop {
         self.poll_before(Duration::ZERO)
     }
 
-    /// As [`Stop::poll`], ahead of work that is worth nothing unless it gets so much time.
+    /// As [`Stop::poll`], ahead of work that is worth nothing unless it gets the time `work`.
     pub fn poll_before(&self, work: Duration) -> Result<()> {
         let mut clock = self.clock();
         let late = clock.is_late(self.start.elapsed(), work);

@@ -209,7 +209,8 @@ impl Lattice {
         /// An exact sum takes 600 bytes.
         const MOST_SUMS: usize = 1 << 20;
         let geometry = self.geometry();
-        let (each, slices) = (array.len() / geometry.local_volume(), geometry.size()[3]);
+        let each = array.len() / geometry.local_volume();
+        let slices = geometry.size()[3];
         let mut extremes = [each as i64, -(each as i64)];
         self.comm().max(&mut extremes);
         let is_even = each > 0

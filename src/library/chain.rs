@@ -75,7 +75,9 @@ impl MarkovChain {
         let quarks: Named<_> =
             quarks.iter().map(|(name, quark)| (name.to_string(), quark.clone())).collect();
         let quarks = &checked(&quarks, |quarks| quarks.settle(settle))?;
-        let (sources, sinks, usage) = (&Named::default(), &Named::default(), &Usage::default());
+        let sources = &Named::default();
+        let sinks = &Named::default();
+        let usage = &Usage::default();
         let definitions = Definitions { quarks, sources, sinks, is_open, usage };
         let options = checked(options, |options| options.settle(&definitions))?;
 
@@ -171,7 +173,8 @@ fn trajectory(
 
 /// The name of a chain's random numbers. It refuses an action that cannot be simulated.
 fn key_of(start: &Gauge, action: GaugeCoefficients, beta: f64, sea: &str) -> Result<String> {
-    let (size, least) = (start.lattice().geometry().size(), action.smallest_extent());
+    let size = start.lattice().geometry().size();
+    let least = action.smallest_extent();
     if !(beta.is_finite() && beta > 0.0) {
         return Err(JobError::Input(format!("beta is {beta}, but must be finite and above 0")));
     }

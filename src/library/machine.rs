@@ -101,7 +101,7 @@ impl Machine {
         Ok(lattice)
     }
 
-    /// Refuses work that needs so many more `bytes` on each site of a CPU's lattice, if the system would
+    /// Refuses work that needs `bytes` more on each site of a CPU's lattice, if the system would
     /// end the process for them. Collective.
     pub fn admit(&self, lattice: &Lattice, bytes: usize) -> Result<()> {
         if lattice.device().is_gpu() {

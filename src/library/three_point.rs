@@ -42,7 +42,8 @@ impl ThreePointOptions {
     fn settle(&mut self, quarks: &[&Propagator], inverter: &Inverter) -> Checked<()> {
         inverter.quark().require_spin("three-point functions")?;
         Operator::suit(&self.operators, inverter.quark()).map_err(|f| f.within("operators"))?;
-        let (count, size) = (quarks.len(), inverter.links().lattice().geometry().size());
+        let count = quarks.len();
+        let size = inverter.links().lattice().geometry().size();
         self.diquark = Sequence::diquark(self.diquark, count)?;
         let channel = self.channel.get_or_insert_with(|| Sequence::default_channel(count).into());
         Sequence::check_channel(channel, count).map_err(|f| f.within("channel"))?;
@@ -99,10 +100,11 @@ impl Inverter {
         let smeared = |smearing: Option<LinkSmearing>| {
             smearing.map(|smearing| links.smeared(&smearing, poll)).transpose()
         };
-        let (of_sink, of_operators) =
-            (smeared(smear.and_then(|smear| smear.links))?, smeared(options.links)?);
-        let (of_sink, flavours, mut at_sink) =
-            (of_sink.as_ref().unwrap_or(links), flavours(quarks), HashMap::new());
+        let of_sink = smeared(smear.and_then(|smear| smear.links))?;
+        let of_operators = smeared(options.links)?;
+        let of_sink = of_sink.as_ref().unwrap_or(links);
+        let flavours = flavours(quarks);
+        let mut at_sink = HashMap::new();
         for quark in insertion.lines(&flavours)[0].spectators() {
             if let Some(smear) = smear.filter(|_| !at_sink.contains_key(&quark)) {
                 let smear = smear.reversed_if(insertion == Insertion::Quark);

@@ -188,7 +188,8 @@ impl<'a> Projection<'a> {
             let phase = |n: usize, place: Int| phases.load::<Complex>(starts[n] + place, 0);
             let within: [[Complex; CELL]; PER_THREAD] =
                 from_fn(|n| from_fn(|site| phase(n, (site as u32).into())));
-            let (scale, low_unit) = (scales.load::<Real>(slice, 0), Real::parameter(low_unit));
+            let scale = scales.load::<Real>(slice, 0);
+            let low_unit = Real::parameter(low_unit);
 
             let sums = repeat(rounds, Value::zero(), |round, sums: [[Sum; WIDTH]; PER_THREAD]| {
                 // A strand that has run out of cells takes its first again, with the weight 0.

@@ -110,7 +110,8 @@ pub(super) fn plus_transported<const SPINS: usize>(
 
 /// Copies the sites of one parity, and leaves any others alone.
 pub(super) fn copy(parity: Parity, to: &mut Field, from: &Field) -> Result<()> {
-    let (mut kernel, reals) = (from.lattice().kernel("copy_parity"), from.components());
+    let mut kernel = from.lattice().kernel("copy_parity");
+    let reals = from.components();
     let (from, to) = (kernel.read(from), kernel.update(to));
     kernel.run_on(parity, |x| to.store_from(x, 0, &from.load_reals(x, 0..reals))).map(drop)
 }

@@ -42,7 +42,9 @@ impl Source {
             let mut kernel = lattice.kernel("source");
             let to = kernel.overwrite(source.on_mut(parity));
             kernel.run_on(parity, |x| {
-                let (x_mu, zero, one) = (x.coordinates(), Complex::zero(), Complex::new(1.0, 0.0));
+                let x_mu = x.coordinates();
+                let zero = Complex::zero();
+                let one = Complex::new(1.0, 0.0);
                 let at = |mu: usize| x_mu[mu].equals(Int::parameter(position[mu] as u32));
                 let eta = match profile {
                     Profile::Point => (at(0) & at(1) & at(2)).select(one, zero),

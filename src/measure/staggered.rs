@@ -55,8 +55,8 @@ pub fn nucleon(
     let mut field = densities(quark[0].lattice());
     for parity in Parity::BOTH {
         let mut kernel = quark[0].lattice().kernel("staggered_nucleon");
-        let (columns, to) =
-            (kernel.read_each(quark.iter().map(|c| c.on(parity))), kernel.update(&mut field));
+        let columns = kernel.read_each(quark.iter().map(|c| c.on(parity)));
+        let to = kernel.update(&mut field);
         kernel.run_on(parity, |x| {
             let determinant = Matrix(from_fn(|n| columns.at(n as u32).load(x))).determinant();
             let density = (odd_steps(x, source) & 7).equals(0).select(determinant, Complex::zero());

@@ -53,7 +53,8 @@ impl ColumnSolver<'_> {
         let mut progress = Progress::new(stage.into(), count);
         let (mut columns, mut guesses) = (Vec::new(), guesses.into_iter());
         for batch in self.batches(count) {
-            let (first, guesses) = (batch.start, guesses.by_ref().take(batch.len()).collect());
+            let first = batch.start;
+            let guesses = guesses.by_ref().take(batch.len()).collect();
             let mut show = |iteration, residual| {
                 progress
                     .report(first, format_args!("iteration {iteration}, residual {residual:.1e}"));

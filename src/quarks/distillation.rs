@@ -131,10 +131,8 @@ impl Distillation {
         let mut own = Vec::new();
         if let Some(slice) = t.checked_sub(origin[3]).filter(|&slice| slice < local[3]) {
             let packing = Packing { room: 3 * count, place: |n, colour| 3 * n + colour };
-            let (sites, each) = (
-                packing.on_host(&Vec::from_iter(self.vectors()))?,
-                geometry.local_volume() / local[3],
-            );
+            let sites = packing.on_host(&Vec::from_iter(self.vectors()))?;
+            let each = geometry.local_volume() / local[3];
             own.resize(each * (1 + 6 * count), 0.0);
             for (site, reals) in own.chunks_mut(1 + 6 * count).enumerate() {
                 let x = coordinates(site, local);
@@ -159,7 +157,8 @@ impl Distillation {
 
     /// Those of a momentum in units of 2π/L. Collective.
     pub fn elementals(&self, momentum: [i32; 3]) -> Result<Elementals> {
-        let (wave, count) = (Wave::in_space(momentum, [0; 4]).reversed(), self.vectors.len());
+        let wave = Wave::in_space(momentum, [0; 4]).reversed();
+        let count = self.vectors.len();
         let mut matrices = vec![Dense::zeros(count, count); self.eigenvalues.len()];
         for (n, vectors) in self.vectors().chunks(COPIED).enumerate() {
             let moving = Block(vec![

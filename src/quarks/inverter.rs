@@ -202,8 +202,8 @@ impl Inverter {
         } else if self.quark.is_domain_wall() {
             return refuse("a domain-wall operator acts in five dimensions, not on a spinor");
         }
-        let (fermion, mut product) =
-            (self.operator.fermion(), Spinor::new(x.lattice(), self.quark.reals()));
+        let fermion = self.operator.fermion();
+        let mut product = Spinor::new(x.lattice(), self.quark.reals());
         for parity in Parity::BOTH {
             let mut scaled = x.on(parity).zeros_like();
             fermion.apply(&mut scaled, x.on(parity), x.on(parity.other()))?;
@@ -335,7 +335,8 @@ impl Inverter {
             let why = "a doublet has four blocks; take one with `block`, such as block(\"01\")";
             return Err(JobError::Input(why.into()));
         }
-        let (fermion, settings) = (self.operator.fermion(), self.quark.solver.settings());
+        let fermion = self.operator.fermion();
+        let settings = self.quark.solver.settings();
         let solver = Solver::new(fermion, settings, self.multigrid.as_deref())?;
         Ok(ColumnSolver {
             solver: solver.with_deflation(self.deflation.as_deref()),

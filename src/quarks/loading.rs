@@ -65,8 +65,8 @@ impl Inverter {
             Ok((self.miss(&columns, &field)?, columns))
         };
         let (miss, mut columns) = read(convention)?;
-        let (residual, limit) =
-            (miss.residual, LARGEST_RESIDUAL.max(10.0 * self.quark().solver.tolerance));
+        let residual = miss.residual;
+        let limit = LARGEST_RESIDUAL.max(10.0 * self.quark().solver.tolerance);
         let misses = format!("misses the Dirac equation by {residual:.1e}");
         if residual > limit && verify {
             drop(columns);
@@ -117,7 +117,8 @@ impl Inverter {
     fn miss_of_a_solve(&self, columns: &[Spinor], source: &measure::Source) -> Result<Miss> {
         let [mut eta, mut given] = [(); 2].map(|()| Spinor::zero(self.links().lattice()));
         for (number, column) in columns.iter().enumerate() {
-            let (phase, own) = (Complex64::cis((number * number) as f64), source.column(number)?);
+            let phase = Complex64::cis((number * number) as f64);
+            let own = source.column(number)?;
             for parity in Parity::BOTH {
                 eta.on_mut(parity).add_multiple(phase, own.on(parity))?;
                 given.on_mut(parity).add_multiple(phase, column.on(parity))?;

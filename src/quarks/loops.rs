@@ -123,8 +123,8 @@ impl Estimator {
         let projection = &mut Projection::new(links.lattice(), [0; 4], &opposite)?;
         let bilinears = Vec::from_iter(operators.iter().map(|operator| operator.bilinear));
         let zeros = vec![projection.zeros(); operators.len()];
-        let (mut sample, mut moments) =
-            (zeros.clone(), Moments { count: 0, means: zeros.clone(), squares: zeros.clone() });
+        let mut sample = zeros.clone();
+        let mut moments = Moments { count: 0, means: zeros.clone(), squares: zeros.clone() };
         let noise = |n: usize| partition.noise(links, key, n / parts, n % parts);
         let mut progress = Progress::new("estimating loops".into(), solves);
         let solver = inverter.solver()?;

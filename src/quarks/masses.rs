@@ -56,7 +56,8 @@ impl Inverter {
         masses: &[f64],
         source: &PlacedSource,
     ) -> Result<Vec<Propagator>> {
-        let (action, poll) = (self.quark().action, &interruptible(self.links().lattice()));
+        let action = self.quark().action;
+        let poll = &interruptible(self.links().lattice());
         if !self.quark().action().shares_links() {
             return Err(JobError::Input(format!(
                 "only staggered quarks share a solve between masses, not {action} ones"
@@ -108,7 +109,8 @@ impl Inverter {
                 )
             })
         })?;
-        let (iterations, seconds) = (report.iterations, seconds / masses.len() as f64);
+        let iterations = report.iterations;
+        let seconds = seconds / masses.len() as f64;
         Ok(parts.into_iter().map(|even_parts| Guess { even_parts, iterations, seconds }).collect())
     }
 }

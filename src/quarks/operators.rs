@@ -108,7 +108,7 @@ impl Operator {
         }
     }
 
-    /// Those of the `operators` that [suit](Self::suit) a `quark` which it has.
+    /// Of `operators` that [suit](Self::suit) a `quark`, those that are measured for it.
     pub fn of_quark<'a>(operators: &'a [Self], quark: &Quark) -> &'a [Self] {
         if quark.is_staggered() { &operators[..1] } else { operators }
     }

@@ -93,7 +93,7 @@ impl Source {
         Smear::settle(&mut self.smear)
     }
 
-    /// Refuses a quark that cannot start from it.
+    /// Refuses a `quark` that cannot start from a source of this `kind`.
     pub(crate) fn suits(kind: SourceKind, quark: &Quark) -> Checked<()> {
         match kind {
             SourceKind::Momentum => quark.require_spin("momentum sources"),

@@ -275,7 +275,8 @@ impl Sequence {
 
     /// A line's source times its own propagator, which is the two-point function for each of its places.
     fn two_point(&self, line: &Line, with: &Ingredients) -> runtime::Result<Complex64> {
-        let (own, mut sum) = ((with.to_point)(line.quark).columns(), Complex64::ZERO);
+        let own = (with.to_point)(line.quark).columns();
+        let mut sum = Complex64::ZERO;
         for column in 0..self.columns() {
             let [even, odd] = self.source(line, with, column)?.times_gamma5()?.0;
             for psi in own[column..].iter().step_by(self.columns()) {

@@ -129,7 +129,8 @@ impl Inverter {
     /// One factor of the links' weight. Its noise follows from the `seed` and the links. Collective.
     pub fn weight(&self, options: &WeightOptions, seed: u64) -> Result<Weight> {
         let options = checked(options, |options| options.check(self.quark()))?;
-        let (factor, poll) = (options.factor(), &interruptible(self.links().lattice()));
+        let factor = options.factor();
+        let poll = &interruptible(self.links().lattice());
         let key = Key::new(seed, factor.name(), &self.links().fingerprint()?);
         let noise = options.samples();
         match factor {

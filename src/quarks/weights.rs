@@ -216,7 +216,8 @@ pub fn of_rational(
     let sample = |n: usize| {
         let eta = draw(n)?;
         let left = times(exact.normalisation(), &of_exact.nu, &of_exact.mu, &eta)?;
-        let (right, norm) = (times(1.0 / used.normalisation(), &mu, &nu, &eta)?, eta.norm2()?);
+        let right = times(1.0 / used.normalisation(), &mu, &nu, &eta)?;
+        let norm = eta.norm2()?;
         Ok((left.dot(&right)?.re - norm, norm))
     };
     Weight::of_parts(vec![(0..noise).map(sample).collect::<Result<_>>()?])

@@ -22,7 +22,9 @@ pub fn even_parts(
 ) -> Result<(Vec<Vec<Field>>, Report), SolveError> {
     let lightest = operator.with_mass(masses[0]);
     // Each layer has its column, and whether it comes from the even sites. Its residual is then m times D's.
-    let (mut layers, mut origins, mut least) = (Vec::new(), Vec::new(), f64::INFINITY);
+    let mut layers = Vec::new();
+    let mut origins = Vec::new();
+    let mut least = f64::INFINITY;
     for (column, QuarkField([even, odd])) in sources.iter().enumerate() {
         let squares = [even.norm2()?, odd.norm2()?];
         least = least.min((squares[0] + squares[1]).sqrt());

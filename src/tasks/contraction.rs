@@ -259,8 +259,8 @@ impl Task for Contract {
 
     fn footprint(&self, definitions: &Definitions, _: &Sizing) -> Footprint {
         let quark = &definitions.quarks[&self.propagators[0].quark];
-        let (densities, columns) =
-            (if quark.is_staggered() { 4 } else { self.hadrons.densities() }, quark.columns());
+        let densities = if quark.is_staggered() { 4 } else { self.hadrons.densities() };
+        let columns = quark.columns();
         let densities = Bytes::on_sites(16 * densities);
         // A kernel reads one parity of each propagator.
         let distinct = HashSet::<_>::from_iter(self.propagators.iter().map(Task::identity)).len();

@@ -122,11 +122,13 @@ impl Task for Spectrum {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (quark, poll) = (&store.definitions.quarks[&self.quark], store.context.poll);
+        let quark = &store.definitions.quarks[&self.quark];
+        let poll = store.context.poll;
         let operator = operator_of(quark, store)?;
         let Modes { values, residuals, .. } =
             spectrum::lowest_modes(&operator, self.count, self.tolerance, poll)?;
-        let (device, stage) = (store.links().lattice().device(), "following the spectrum's flow");
+        let device = store.links().lattice().device();
+        let stage = "following the spectrum's flow";
         let follow = || timed(device, stage, || spectrum::determinant_sign(&operator, quark, poll));
         let sign = self.with_sign.then(follow).transpose()?.map(|(sign, _)| sign);
         store.summarise(SPECTRA, || {
@@ -156,9 +158,10 @@ pub(super) fn footprint(
     definitions: &Definitions,
     sizing: &Sizing,
 ) -> Footprint {
-    let (quark, count) =
-        (&definitions.quarks[name], if with_sign { count.max(MODES_OF_SIGN) } else { count });
-    let (flavours, reals) = (quark.flavours(), quark.flavours() * quark.reals());
+    let quark = &definitions.quarks[name];
+    let count = if with_sign { count.max(MODES_OF_SIGN) } else { count };
+    let flavours = quark.flavours();
+    let reals = quark.flavours() * quark.reals();
     let vectors = spinors_needed(count, dimension(sizing.size, definitions.is_open, reals));
     let spinors = (vectors * reals).div_ceil(SPINOR_REALS);
     let heavier = if with_sign { quark.action().heavier_bytes() } else { 0 };

@@ -193,7 +193,8 @@ impl Task for FlowTable {
     fn footprint(&self, _: &Definitions, sizing: &Sizing) -> Footprint {
         let exponents = Bytes::on_sites(TANGENT);
         if self.action != FlowAction::Wilson {
-            let (force, links) = (Bytes::with_halo(TANGENT), Bytes::with_deep_halo(LINKS));
+            let force = Bytes::with_halo(TANGENT);
+            let links = Bytes::with_deep_halo(LINKS);
             return Footprint::of_work(exponents + force + links + links);
         }
         let fields = |rows: Compression| {

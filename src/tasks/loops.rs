@@ -163,8 +163,8 @@ impl Task for Estimate {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let Loops { operators, transfers, noise, dilution, spacing, links, .. } = &self.table;
-        let (operator, links) =
-            (BuildOperator::inverter(&self.quark, store), SmearLinks::links(*links, store));
+        let operator = BuildOperator::inverter(&self.quark, store);
+        let links = SmearLinks::links(*links, store);
         let (key, poll) = (store.key("loop noise"), store.context.poll);
         let found =
             self.table.estimator().measure(&operator, operators, transfers, &links, key, poll)?;
@@ -180,8 +180,9 @@ impl Task for Estimate {
                     let sum: Complex64 = values[n].iter().sum();
                     format!("loop {name} of {quark} {transfer:?}, over all slices: {sum:.5e}")
                 });
-                let (noise, spacing, links) =
-                    (*noise, *spacing, operator.smearing(self.table.links));
+                let noise = *noise;
+                let spacing = *spacing;
+                let links = operator.smearing(self.table.links);
                 let row = Row {
                     quark,
                     operator: name,

@@ -185,8 +185,10 @@ pub fn solver_bytes_for(
     definitions: &Definitions,
     sizing: &Sizing,
 ) -> usize {
-    let (quark, columns) = (&definitions.quarks[name], sizing.columns.min(count));
-    let (settings, sizes) = (quark.solver.settings(), sizing.of_operator(quark));
+    let quark = &definitions.quarks[name];
+    let columns = sizing.columns.min(count);
+    let settings = quark.solver.settings();
+    let sizes = sizing.of_operator(quark);
     // Twelve flavours of a doublet hop together, through two more fields than one flavour needs.
     let mixing = usize::from(quark.is_doublet()) * (2 * columns).min(COLUMNS) * SPINOR;
     let of_twelve = match sizing.multigrids.get(table_name(name)) {
@@ -236,10 +238,8 @@ impl Task for SharedLinks {
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
         let links = operator_bytes(&self.first, definitions, sizing);
-        let (kept, operands) = (
-            Bytes::on_sites(links),
-            Bytes::on_sites(links / 2) + Bytes::with_deep_halo(8 * MATRIX),
-        );
+        let kept = Bytes::on_sites(links);
+        let operands = Bytes::on_sites(links / 2) + Bytes::with_deep_halo(8 * MATRIX);
         let peak =
             kept + Bytes::with_halo(definitions.quarks[&self.first].action().building_bytes());
         Footprint { peak, kept, operands, ..Footprint::default() }

@@ -251,8 +251,8 @@ impl Task for Save {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (Solve { quark, source, .. }, PropagatorFile { format, precision, convention }) =
-            (&self.solve, self.file);
+        let Solve { quark, source, .. } = &self.solve;
+        let PropagatorFile { format, precision, convention } = self.file;
         let milc = if convention == Convention::Milc { "milc." } else { "" };
         let bits = if precision == 32 { "32" } else { "" };
         let name = format!("{}.{}.{milc}{format}{bits}", store.context.name, source.index);

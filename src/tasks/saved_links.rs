@@ -109,7 +109,8 @@ impl Task for SavedLinks {
         let (path, Saved { file, bytes }) =
             store.save(file, |path| Ok(io::write_gauge(path, self.format, &links)?))?;
         store.summarise(SAVED, || format!("wrote {}", path.display()));
-        let (path, plaquette) = (path.display().to_string(), links.plaquette()?.total);
+        let path = path.display().to_string();
+        let plaquette = links.plaquette()?.total;
         store.record(SAVED, &json!({"name": self.name, "path": path, "file": file, "bytes": bytes, "plaquette": plaquette}))
     }
 

@@ -12,8 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::definitions::{Definitions, Member};
-use super::rows::Saved;
-use super::rows::{Row, Section};
+use super::rows::{Row, Saved, Section};
 use crate::comm::on_rank_0;
 use crate::error::{JobError, Poll, Result};
 use crate::gauge::Gauge;
@@ -33,7 +32,7 @@ pub(crate) struct Context<'a> {
     pub seed: u64,
     /// With the seed, it selects the random numbers of the sources.
     pub stream: &'a str,
-    /// Why the memory would not do for multigrid, so that `auto` keeps to BiCGStab.
+    /// Why the memory would not do for multigrid, so that `auto` takes none.
     pub multigrid_shortage: Option<&'a str>,
     pub poll: Poll<'a>,
 }
@@ -103,7 +102,8 @@ impl<'a> Store<'a> {
     /// Where a source lies on this configuration.
     pub fn position(&mut self, member: &Member) -> [usize; 4] {
         let (name, source) = self.definitions.placer(&member.name);
-        let (Context { links, seed, .. }, stream) = (self.context, self.stream(name));
+        let Context { links, seed, .. } = self.context;
+        let stream = self.stream(name);
         let draw = || source.positions(links, seed, &stream);
         self.positions.entry(name.into()).or_insert_with(draw)[member.index]
     }

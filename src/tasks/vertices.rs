@@ -113,8 +113,8 @@ fn row(mut labels: Value, matrix: SpinColourMatrix) -> Value {
 
 /// The momentum of a solve's quark, in lattice units.
 fn momentum(solve: &Solve, store: &Store) -> Option<[f64; 4]> {
-    let (Definitions { quarks, sources, .. }, size) =
-        (store.definitions, store.links().lattice().geometry().size());
+    let Definitions { quarks, sources, .. } = store.definitions;
+    let size = store.links().lattice().geometry().size();
     sources[&solve.source.name]
         .momentum
         .map(|momentum| quarks[&solve.quark].momentum(momentum, size))

@@ -148,12 +148,14 @@ impl Task for Weigh {
     }
 
     fn reopens_results(&self) -> bool {
-        // Only the results of release 0.1.0 can lack it, and their links may be gone.
+        // A stored result of release 0.1.0 has no sign, and its links may be gone.
         !(self.is_implied && self.table.sign)
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (name, factor, noise) = (self.table.name(), self.table.factor(), self.table.samples());
+        let name = self.table.name();
+        let factor = self.table.factor();
+        let noise = self.table.samples();
         let (quark, poll) = (&store.definitions.quarks[name], store.context.poll);
         let key = store.key(&format!("noise of the {} weight of {name}", factor.name()));
         let operator = || operator_of(quark, store);
@@ -175,14 +177,16 @@ impl Task for Weigh {
     }
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
-        let (name, quark) = (self.table.name(), &definitions.quarks[self.table.name()]);
+        let name = self.table.name();
+        let quark = &definitions.quarks[self.table.name()];
         let peak = match self.table.factor() {
             Factor::TwistedMass { .. } => {
                 let twisted = 4 * CLOVER_REALS + nearby_multigrid_bytes(name, sizing);
                 solver_bytes(name, definitions, sizing) + twisted + PROPAGATOR
             }
             Factor::Rational { poles, .. } => {
-                let (settings, sizes) = (quark.solver.settings(), sizing.of_operator(quark));
+                let settings = quark.solver.settings();
+                let sizes = sizing.of_operator(quark);
                 let solver = MultiShift::bytes_per_site(
                     &settings,
                     sizing.on_gpu,

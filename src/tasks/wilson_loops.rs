@@ -56,7 +56,9 @@ impl Measurement for WilsonLoops {
 
     fn fits(&self, size: [usize; 4]) -> Checked<()> {
         let Some(mu) = (0..4).find(|&mu| self.max[mu / 3] > size[mu]) else { return Ok(()) };
-        let (side, extent, axis) = (self.max[mu / 3], size[mu], AXES[mu]);
+        let side = self.max[mu / 3];
+        let extent = size[mu];
+        let axis = AXES[mu];
         let message = format!("a side of {side} is longer than the {extent} sites along {axis}");
         Err(Fault::new(message).within(mu / 3).within("max"))
     }

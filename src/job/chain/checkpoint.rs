@@ -116,7 +116,7 @@ impl<'a> Checkpoints<'a> {
         })
     }
 
-    /// Notes an update that took so long, and says whether to write a checkpoint now.
+    /// Notes the time of an `update`, and says whether to write a checkpoint now.
     pub fn is_due_after(&mut self, update: Duration) -> bool {
         self.at_risk += update;
         let mut due = [i64::from(self.at_risk >= UPDATES_PER_WRITE * self.cost)];

@@ -34,7 +34,8 @@ impl<'a> Chain<'a> {
     /// The checkpoint, or a saved configuration beyond it, or else the start, whose links the caller
     /// may have at hand.
     pub fn find_front(&'a self, campaign: &Campaign, start: Option<Gauge>) -> Result<Front<'a>> {
-        let (generate, state) = (self.generate, campaign.earlier.checkpoint.clone());
+        let generate = self.generate;
+        let state = campaign.earlier.checkpoint.clone();
         let reached = state.as_ref().map_or(0, |state| state.number);
         let made = campaign.earlier.generated.keys().filter_map(|name| generate.number_of(name));
         let last = made.max().unwrap_or(0);

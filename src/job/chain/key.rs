@@ -34,7 +34,7 @@ pub fn of(deck: &Deck, size: [usize; 4], fingerprint: Option<&str>) -> String {
         ])
         .to_string(),
     ];
-    // What release 0.1.0 did not have is absent unless it is used, so its chains keep their keys.
+    // The rest enters only where it is used, so that a new key of the deck changes no chain without it.
     let factors = deck.factors().into_iter().filter(|&(_, factor)| factor != Factor::Sign);
     description.extend(factors.map(|(_, factor)| format!("{}", serde_json::json!(factor))));
     description.extend(

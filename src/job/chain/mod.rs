@@ -24,8 +24,7 @@ use crate::folder::history::Origin;
 use crate::folder::output::{CONFIGURATIONS, HISTORY};
 use crate::folder::review::another_chain;
 use crate::folder::state;
-use crate::io::GaugeFile;
-use crate::io::Save;
+use crate::io::{GaugeFile, Save};
 use crate::lattice::Lattice;
 
 /// Generates and measures what is not finished of a chain.

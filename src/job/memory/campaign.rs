@@ -80,8 +80,8 @@ pub fn configurations(
     let deepening = deepening.map(|fields| Stage { fields, ..Stage::default() });
     let measuring = footprints.iter().map(|task| {
         let buffers = if task.mirrored == Bytes::default() { 0 } else { sites.saving };
-        let (fields, heap) =
-            (sites.bytes(task.peak) + of_solvers, sites.bytes(task.heap) + buffers);
+        let fields = sites.bytes(task.peak) + of_solvers;
+        let heap = sites.bytes(task.heap) + buffers;
         Stage { fields, mirrored: sites.bytes(task.mirrored), heap, ..Stage::default() }
     });
 

@@ -18,8 +18,7 @@ use crate::comm::{Communicator, agree};
 use crate::deck::{Deck, Links};
 use crate::error::{JobError, Result};
 use crate::lattice::Geometry;
-use crate::runtime::Device;
-use crate::runtime::MAX_COLUMNS;
+use crate::runtime::{Device, MAX_COLUMNS};
 use crate::tasks::{LINKS, Schedule, Sizing};
 
 /// The resident memory of a rank that has no fields yet.
@@ -139,7 +138,7 @@ impl Need {
         }
     }
 
-    /// Says if this process may not take so much, even with its node to itself.
+    /// Fails if this process may not take its host memory, even with its node to itself.
     pub fn fits_alone(&self) -> Result<(), String> {
         match available::pools().into_iter().min_by_key(|pool| pool.bytes) {
             Some(pool) if self.host_bytes > pool.bytes => {

@@ -1,6 +1,6 @@
 //! The terms in which memory is predicted.
 
-/// What it is computed on.
+/// What a job is computed on.
 #[derive(Clone, Copy)]
 pub struct Target {
     pub gpu: bool,

@@ -132,8 +132,8 @@ impl Task for SaveVectors {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (basis, [x, y, z, slices]) =
-            (self.0.get(store), store.links().lattice().geometry().size());
+        let basis = self.0.get(store);
+        let [x, y, z, slices] = store.links().lattice().geometry().size();
         let axes = [("vector", self.0.count), ("z", z), ("y", y), ("x", x), ("colour", 3)];
         (0..slices)
             .try_for_each(|t| Self::file(t).save(&axes, basis.vectors_on(t)?.into_iter(), store))
@@ -169,7 +169,8 @@ impl Task for SaveElementals {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (count, slices) = (self.0.basis.count, store.links().lattice().geometry().size()[3]);
+        let count = self.0.basis.count;
+        let slices = store.links().lattice().geometry().size()[3];
         self.file().save(
             &[("t", slices), ("row", count), ("column", count)],
             self.0.get(store).numbers(),
@@ -206,7 +207,8 @@ impl Task for SavePerambulator {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (count, slices) = (self.0.basis.count, store.links().lattice().geometry().size()[3]);
+        let count = self.0.basis.count;
+        let slices = store.links().lattice().geometry().size()[3];
         let axes = [
             ("t", slices),
             ("sink spin", 4),

@@ -166,8 +166,8 @@ impl Task for RecordEigenvalues {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let basis = self.0.get(store);
-        let (values, residual) =
-            (basis.eigenvalues(), basis.residuals().concat().into_iter().fold(0.0, f64::max));
+        let values = basis.eigenvalues();
+        let residual = basis.residuals().concat().into_iter().fold(0.0, f64::max);
         store.summarise(VECTORS, || {
             format!(
                 "the Laplacian's eigenvalues at t = 0: from {:.6} to {:.6}",
@@ -217,16 +217,14 @@ impl Task for Contract {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let Self { table, quarks, time } = self;
-        let (basis, [first, second]) =
-            (table.basis().get(store), self.perambulators().map(|task| task.get(store)));
+        let basis = table.basis().get(store);
+        let [first, second] = self.perambulators().map(|task| task.get(store));
         for elementals in table.elementals() {
             let found =
                 basis.contract([&first, &second], &elementals.get(store), &table.channels)?;
             for (Channel { name, .. }, values) in table.channels.iter().zip(found) {
-                let (momentum, (re, im)) = (
-                    elementals.momentum,
-                    values.iter().map(|z| (z.re, z.im)).collect::<(Vec<_>, Vec<_>)>(),
-                );
+                let momentum = elementals.momentum;
+                let (re, im) = values.iter().map(|z| (z.re, z.im)).collect::<(Vec<_>, Vec<_>)>();
                 store.summarise(MESONS, || {
                     format!(
                         "distilled {name} {} from t = {time} {momentum:?}: {:.5e} {:.5e} ...",

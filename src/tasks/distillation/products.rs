@@ -121,8 +121,8 @@ impl Task for MakePerambulator {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (operator, stage) =
-            (BuildOperator::inverter(&self.quark, store), self.stage().unwrap_or_default());
+        let operator = BuildOperator::inverter(&self.quark, store);
+        let stage = self.stage().unwrap_or_default();
         let perambulator =
             self.basis.get(store).solve(&operator, self.time, &stage, store.context.poll)?;
         self.put(store, perambulator);

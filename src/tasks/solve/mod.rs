@@ -104,7 +104,8 @@ impl Solve {
     }
 
     fn load(&self, from: &Loading, store: &mut Store) -> Result<Propagator> {
-        let (quark, source) = (&store.definitions.quarks[&self.quark], store.source(&self.source));
+        let quark = &store.definitions.quarks[&self.quark];
+        let source = store.source(&self.source);
         let path = from.path(store.context.name, &self.quark, &self.source.name, self.source.index);
         let load = || {
             let operator = operator_of(quark, store)?;
@@ -118,12 +119,13 @@ impl Solve {
 
     /// The propagator to each flavour at the sink.
     fn solve(&self, store: &mut Store) -> Result<Vec<Propagator>> {
-        let (poll, source) =
-            (store.context.poll, store.source(&self.source).reversed_if(self.is_reversed));
+        let poll = store.context.poll;
+        let source = store.source(&self.source).reversed_if(self.is_reversed);
         let smear = store.definitions.sources[&self.source.name].smear;
         let links = SmearLinks::links(smear.and_then(|smear| smear.links), store);
         let field = || source.field_on(&links, poll);
-        let (inverter, stage) = (BuildOperator::inverter(&self.quark, store), self.solving());
+        let inverter = BuildOperator::inverter(&self.quark, store);
+        let stage = self.solving();
         let guess = SolveMasses::of(self, &store.definitions).map(|shared| {
             let place = shared.quarks.iter().position(|quark| *quark == self.quark);
             shared.get(store)[place.expect("it is one of them")].duplicate()

@@ -87,7 +87,8 @@ impl Task for SolveMasses {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (Definitions { quarks, sources, .. }, poll) = (store.definitions, store.context.poll);
+        let Definitions { quarks, sources, .. } = store.definitions;
+        let poll = store.context.poll;
         let links = SmearLinks::links(
             sources[&self.source.name].smear.and_then(|smear| smear.links),
             store,
@@ -101,8 +102,8 @@ impl Task for SolveMasses {
     }
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
-        let (quark, source) =
-            (&definitions.quarks[&self.quarks[0]], &definitions.sources[&self.source.name]);
+        let quark = &definitions.quarks[&self.quarks[0]];
+        let source = &definitions.sources[&self.source.name];
         let is_on_one_parity = source.smear.is_none()
             && matches!(source.kind, SourceKind::Point | SourceKind::CornerWall);
         let sizes = OperatorSizes {

@@ -85,8 +85,8 @@ impl Insert {
     }
 
     fn name(&self) -> String {
-        let (Sequence { channel, insertion, separation, .. }, Solve { source, .. }) =
-            (&self.sequence, &self.propagators[0]);
+        let Sequence { channel, insertion, separation, .. } = &self.sequence;
+        let Solve { source, .. } = &self.propagators[0];
         format!(
             "{channel} {} from {source} at {separation} for {insertion}",
             self.table.quarks.join("-")
@@ -150,8 +150,9 @@ impl Task for Insert {
     fn run(&self, store: &mut Store) -> Result<()> {
         let ThreePoint { quarks, to, operators, transfers, links, .. } = &*self.table;
         let Solve { source, sink, .. } = &self.propagators[0];
-        let (mut to_point, mut to_sink, mut operator) =
-            (HashMap::new(), HashMap::new(), HashMap::new());
+        let mut to_point = HashMap::new();
+        let mut to_sink = HashMap::new();
+        let mut operator = HashMap::new();
         for line in self.lines() {
             to_point.insert(line.quark, self.propagators[line.quark].unsmeared().get(store));
             to_sink

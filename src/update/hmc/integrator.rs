@@ -102,7 +102,8 @@ fn descend<D: Dynamics>(
         due.fill(None);
         return system.drift(length);
     };
-    let (half, step) = (level.integrator.first_half(), length / level.steps as f64);
+    let half = level.integrator.first_half();
+    let step = length / level.steps as f64;
     for _ in 0..level.steps {
         for (place, share) in half.iter().chain(half.iter().rev().skip(1)).enumerate() {
             if place % 2 == 0 {

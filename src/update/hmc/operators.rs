@@ -115,7 +115,8 @@ impl Operators {
     pub fn singular_range(&self, statistics: &mut Statistics) -> Result<[f64; 2], HmcError> {
         let mut noise = self.own(statistics)?.zero(Parity::Even);
         fill_with_gaussians(&mut noise, self.smeared(), (Key::new(0, "spectral range", ""), 0), 0)?;
-        let (on_gpu, mut range) = (noise.lattice().device().is_gpu(), [f64::INFINITY, 0.0]);
+        let on_gpu = noise.lattice().device().is_gpu();
+        let mut range = [f64::INFINITY, 0.0];
         for shift in self.quark.approximated() {
             let operator = self.operator(shift, statistics)?;
             let solver = statistics.timed(Activity::Operators, |_| {

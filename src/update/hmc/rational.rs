@@ -53,8 +53,8 @@ impl Function<'_> {
         b: &Field,
         statistics: &mut Statistics,
     ) -> Result<Vec<Field>, HmcError> {
-        let (operator, on_gpu) =
-            (self.on.operator(self.shift, statistics)?, b.lattice().device().is_gpu());
+        let operator = self.on.operator(self.shift, statistics)?;
+        let on_gpu = b.lattice().device().is_gpu();
         let solver = statistics.timed(Activity::Operators, |_| {
             Ok(operator.in_the_sea().multi_shift(self.settings, on_gpu)?)
         })?;

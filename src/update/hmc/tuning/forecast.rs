@@ -61,8 +61,8 @@ impl Samples<'_> {
         };
         // A trajectory that ran away has stopped early.
         let whole = || self.0.iter().filter(|(trajectory, _)| !trajectory.ran_away);
-        let (cost, steps) =
-            (whole().map(for_each_step).sum::<f64>() / whole().count() as f64, self.steps(target));
+        let cost = whole().map(for_each_step).sum::<f64>() / whole().count() as f64;
+        let steps = self.steps(target);
         let price = cost * steps as f64 / self.acceptance(steps);
         if price.is_nan() { f64::INFINITY } else { price }
     }

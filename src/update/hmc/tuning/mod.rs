@@ -213,8 +213,8 @@ impl Hmc {
         let scheme = match all.len().checked_sub(total / 2) {
             None => Scheme::plain(self),
             Some(since) => {
-                let (others, span) =
-                    (Scheme::plain(self).others(self, settled(all, total)), total * 7 / 20);
+                let others = Scheme::plain(self).others(self, settled(all, total));
+                let span = total * 7 / 20;
                 let count = others.len().min(span / BLOCK);
                 match since * count / span.max(1) {
                     turn if turn < count && !self.is_hopeless(others[turn], all, total) => {

@@ -61,8 +61,8 @@ impl Scheme {
 
     /// Those worth a try after the `settled` trajectories of this one, the most promising first.
     pub fn others(self, hmc: &Hmc, settled: &[Tried]) -> Vec<Self> {
-        let (mut others, is_free) =
-            (Vec::new(), !hmc.tuner().keeps_levels && self.integrator == Integrator::Omf4);
+        let mut others = Vec::new();
+        let is_free = !hmc.tuner().keeps_levels && self.integrator == Integrator::Omf4;
         let second_order = Self { integrator: Integrator::Omf2, ..self };
         let own = self.tuning(hmc, settled, &[]);
         for extra_shifts in [-1, 1] {
@@ -116,10 +116,8 @@ impl Scheme {
     fn shifts(self, quark: &SeaQuark, spectra: impl Iterator<Item = [f64; 2]>) -> Vec<f64> {
         let mut lowest = Vec::from_iter(spectra.map(|[low, _]| low));
         lowest.sort_by(f64::total_cmp);
-        let (own, mu) = (
-            lowest.get(lowest.len() / 2).unwrap_or(&FIRST_GUESS),
-            quark.regulator.map_or(0.0, |r| r.mu),
-        );
+        let own = lowest.get(lowest.len() / 2).unwrap_or(&FIRST_GUESS);
+        let mu = quark.regulator.map_or(0.0, |r| r.mu);
         let bottom = (own * own + mu * mu).sqrt().max(LEAST);
         let rungs =
             std::iter::successors(Some(bottom * RATIO * RATIO.sqrt()), |rung| Some(rung * RATIO));
