@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sea::Sea;
 use crate::gauge::GaugeCoefficients;
+use crate::lattice::Geometry;
 use crate::params::{
     As, Checked, Count, Fault, Fraction, Named, Rule, Scalar, number_rule, scalar, to_toml,
 };
@@ -158,9 +159,26 @@ impl HmcOptions {
         }
     }
 
+    /// The same with multigrids that fit these ranks.
+    pub(crate) fn build_on(
+        &self,
+        action: GaugeCoefficients,
+        beta: f64,
+        quarks: &Named<Quark>,
+        seed: u64,
+        geometry: &Geometry,
+    ) -> Hmc {
+        let mut hmc = self.build(action, beta, quarks, seed, geometry.size());
+        for quark in hmc.sea.iter_mut().filter(|quark| quark.multigrid.is_some()) {
+            quark.multigrid = quarks[&quark.name].multigrid_on(geometry);
+        }
+        hmc
+    }
+
     /// The lines of a deck that has this `tuning` from its start.
     pub(crate) fn lines(&self, tuning: &Tuning) -> String {
-        let (Level { integrator, steps }, inner) = (tuning.levels[0], tuning.levels[1..].iter());
+        let Level { integrator, steps } = tuning.levels[0];
+        let inner = tuning.levels[1..].iter();
         let inner =
             inner.map(|&Level { integrator, steps }| InnerLevel { integrator, steps }).collect();
         let mut tuned = Self {

@@ -24,6 +24,11 @@ impl Action {
         self.b.len()
     }
 
+    /// Whether its coefficients are the same from either wall.
+    pub fn is_symmetric(&self) -> bool {
+        [&self.b, &self.c].into_iter().all(|list| list.iter().eq(list.iter().rev()))
+    }
+
     /// The diagonal d of D_W.
     fn diagonal(&self) -> f64 {
         self.kernel.hops() + self.kernel.mass
@@ -49,8 +54,9 @@ impl Action {
 
     /// B.
     pub(super) fn term(&self) -> Chiral {
-        let (one, shifts, to_psi) =
-            (DMatrix::identity(self.slices(), self.slices()), self.shift(), self.to_psi());
+        let one = DMatrix::identity(self.slices(), self.slices());
+        let shifts = self.shift();
+        let to_psi = self.to_psi();
         [0, 1].map(|h| &one * self.diagonal() + (&one - &shifts[h]) * &to_psi[h])
     }
 

@@ -6,15 +6,15 @@ use tracing::warn;
 
 use super::columns::{Column, ColumnSolver};
 use super::flavours::FlavourBlock;
-use super::masses::Approach;
-use super::multigrid::{auto_takes_multigrid, build_multigrid};
+use super::masses::Guess;
+use super::multigrid::{build_multigrid, choose_multigrid};
 use super::placed::PlacedSource;
 use super::polling::polled;
 use super::propagator::{Origin, Propagator, SolveStatistics, require_field};
 use super::quark::Quark;
 use super::source::{Source, quark_slices};
 use crate::action::QuarkOperator;
-use crate::dirac::{Dirac, DiracError, HopOptions, Spinor};
+use crate::dirac::{HopOptions, Spinor};
 use crate::error::{JobError, Poll, Result, interruptible};
 use crate::gauge::Gauge;
 use crate::lattice::Parity;
@@ -53,11 +53,9 @@ impl Inverter {
         })?;
         let poll = &interruptible(links.lattice());
         let fat = quark.links.map(|smearing| links.smeared(&smearing, poll)).transpose()?;
-        let operator = build_operator(&fat.map_or_else(|| links.clone(), Arc::new), &quark)?;
-        let is_wanted = quark.solver.method != Method::Auto
-            || !quark.is_wilson()
-            || auto_takes_multigrid("the quark", &quark, operator.fermion(), 1, None, poll)?;
-        let plan = quark.multigrid_on(geometry).filter(|_| is_wanted);
+        let operator =
+            QuarkOperator::new(&fat.map_or_else(|| links.clone(), Arc::new), &quark.action())?;
+        let plan = choose_multigrid("the quark", &quark, operator.fermion(), 1, None, poll)?;
         let multigrid =
             plan.map(|plan| build_multigrid(operator.fermion(), &quark, &plan, None, poll));
         let multigrid = multigrid.transpose()?;
@@ -92,37 +90,30 @@ impl Inverter {
         Self { block, ..self.clone() }
     }
 
-    /// That of a staggered `quark` that differs from its own only in the mass.
+    /// That of a `quark` that differs from its own only in the mass, and shares its links.
     pub(super) fn with_mass_of(&self, quark: Quark) -> Self {
-        let own = self.operator.staggered().expect("only they share their links");
-        let operator = QuarkOperator::Staggered(own.with_mass(quark.m0()));
+        let operator = self.operator.with_mass(quark.m0());
         Self { quark, operator, deflation: None, ..self.clone() }
     }
 
     /// The inverter whose solutions are those of γ₅ S† γ₅, where S is this one's.
     pub(super) fn conjugate(&self, poll: Poll) -> Result<Self> {
-        if let QuarkOperator::DomainWall(walls) = &self.operator
-            && !self.quark.is_symmetric_in_s()
-        {
-            let operator = QuarkOperator::DomainWall(walls.reversed()?);
-            return Ok(Self { operator, deflation: None, ..self.clone() });
-        }
-        match self.operator.single().filter(|dirac| dirac.is_twisted()) {
-            Some(dirac) => self.with_nearby(dirac.conjugate(), poll),
+        match self.operator.of_conjugate_propagator(&self.quark.action())? {
+            Some(operator) => self.with_nearby(operator, poll),
             None => Ok(self.with_block(self.block.map(FlavourBlock::conjugate))),
         }
     }
 
     /// That of an operator which is so near to this one that its near-null vectors serve.
-    pub(super) fn with_nearby(&self, dirac: Dirac, poll: Poll) -> Result<Self> {
+    pub(super) fn with_nearby(&self, operator: QuarkOperator, poll: Poll) -> Result<Self> {
         let multigrid = |known: &Arc<Multigrid>| {
             let plan = self.quark.multigrid_on(self.links.lattice().geometry());
             let plan = plan.expect("the quark has a multigrid");
-            build_multigrid(&dirac, &self.quark, &plan, Some(&known.subspaces()), poll)
+            build_multigrid(operator.fermion(), &self.quark, &plan, Some(&known.subspaces()), poll)
                 .map(Arc::new)
         };
         let multigrid = self.multigrid.as_ref().map(multigrid).transpose()?;
-        Ok(Self { operator: dirac.into(), multigrid, deflation: None, ..self.clone() })
+        Ok(Self { operator, multigrid, deflation: None, ..self.clone() })
     }
 
     /// Refuses `what` if it was made on links with another trace.
@@ -198,7 +189,7 @@ impl Inverter {
         poll: Poll,
     ) -> Result<Vec<Spinor>> {
         let solver = self.solver()?;
-        let columns = solver.resolve(count, (sources, Vec::new()), stage, poll)?;
+        let columns = solver.resolve(count, sources, Vec::new(), stage, poll)?;
         Ok(columns.into_iter().map(|column| solver.own(column.sinks)).collect())
     }
 
@@ -211,8 +202,8 @@ impl Inverter {
         } else if self.quark.is_domain_wall() {
             return refuse("a domain-wall operator acts in five dimensions, not on a spinor");
         }
-        let (fermion, mut product) =
-            (self.operator.fermion(), Spinor::new(x.lattice(), self.quark.reals()));
+        let fermion = self.operator.fermion();
+        let mut product = Spinor::new(x.lattice(), self.quark.reals());
         for parity in Parity::BOTH {
             let mut scaled = x.on(parity).zeros_like();
             fermion.apply(&mut scaled, x.on(parity), x.on(parity.other()))?;
@@ -255,7 +246,7 @@ impl Inverter {
     }
 
     /// The propagator from a source, given its `field`. The log calls the work `stage`.
-    pub(crate) fn solve_source(
+    fn solve_source(
         &self,
         source: &PlacedSource,
         field: &dyn Fn() -> Result<measure::Source>,
@@ -266,46 +257,44 @@ impl Inverter {
         Ok(propagators.swap_remove(self.block.map_or(0, |block| block.sink)))
     }
 
-    pub(super) fn require_source(&self, source: &PlacedSource) -> Result<()> {
-        Source::suits(source.kind(), &self.quark)
-            .map_err(|fault| JobError::Input(fault.to_string()))
-    }
-
-    /// The same for each flavour at the sink, since one solve gives both of a doublet's. It may go on from an
-    /// `approach`.
+    /// The same for each flavour at the sink, since one solve gives both of a doublet's. It may go on from a
+    /// `guess`.
     pub(crate) fn solve_to_each_flavour(
         &self,
         source: &PlacedSource,
         field: &dyn Fn() -> Result<measure::Source>,
-        mut approach: Option<Approach>,
+        mut guess: Option<Guess>,
         stage: &str,
         poll: Poll,
     ) -> Result<Vec<Propagator>> {
-        self.require_source(source)?;
+        Source::suits(source.kind(), &self.quark)?;
         let (device, count) = (self.links.lattice().device(), self.quark.columns());
         let ((field, solver), setup_seconds) =
             timed(device, "setting up the solver", || Ok((field()?, self.solver()?)))?;
         let preparing = || device.cuda().map_or(0.0, Gpu::seconds_preparing);
         let before = preparing();
-        let guesses = approach.as_mut().map(|approach| std::mem::take(&mut approach.even_parts));
+        let guesses = guess.as_mut().map(|guess| std::mem::take(&mut guess.even_parts));
         let sources = |n| field.column_of(self.quark.reals(), n);
         let (columns, seconds) = timed(device, stage, || {
-            solver.resolve(count, (&sources, guesses.unwrap_or_default()), stage, poll)
+            solver.resolve(count, &sources, guesses.unwrap_or_default(), stage, poll)
         })?;
         let compiling = preparing() - before;
         let worst = columns.iter().map(|column| column.report).reduce(Report::merge);
         let Report { method, iterations, residual } = worst.expect("a propagator has columns");
-        let (method, earlier, shared) =
-            approach.map_or((method, 0, 0.0), |it| (Method::MultiShift, it.iterations, it.seconds));
-        let statistics = SolveStatistics {
+        let mut statistics = SolveStatistics {
             method: method.name().into(),
             columns: count,
-            iterations: earlier + iterations,
+            iterations,
             residual,
-            seconds: shared + seconds - compiling,
+            seconds: seconds - compiling,
             setup_seconds: setup_seconds + compiling,
             unresolved_slices: self.underflowing_slices(&columns, source.position()[3], stage),
         };
+        if let Some(guess) = guess {
+            statistics.method = Method::MultiShift.name().into();
+            statistics.iterations += guess.iterations;
+            statistics.seconds += guess.seconds;
+        }
         let mut sinks = Vec::from_iter(columns[0].sinks.iter().map(|_| Vec::new()));
         for column in columns {
             sinks.iter_mut().zip(column.sinks).for_each(|(all, one)| all.push(one));
@@ -324,20 +313,18 @@ impl Inverter {
         source: &PlacedSource,
         statistics: SolveStatistics,
     ) -> Propagator {
+        let origin = Origin {
+            quark: self.quark.clone(),
+            source: source.clone(),
+            link_trace: self.link_trace,
+        };
         Propagator {
             columns,
             midpoint: Vec::new(),
             position: source.position(),
             time_boundary: self.quark.boundary[3],
             statistics,
-            origin: Some(
-                Origin {
-                    quark: self.quark.clone(),
-                    source: source.clone(),
-                    link_trace: self.link_trace,
-                }
-                .into(),
-            ),
+            origin: Some(origin.into()),
             is_sink_smeared: false,
             checksums: Vec::new(),
         }
@@ -348,7 +335,8 @@ impl Inverter {
             let why = "a doublet has four blocks; take one with `block`, such as block(\"01\")";
             return Err(JobError::Input(why.into()));
         }
-        let (fermion, settings) = (self.operator.fermion(), self.quark.solver.settings());
+        let fermion = self.operator.fermion();
+        let settings = self.quark.solver.settings();
         let solver = Solver::new(fermion, settings, self.multigrid.as_deref())?;
         Ok(ColumnSolver {
             solver: solver.with_deflation(self.deflation.as_deref()),
@@ -393,18 +381,4 @@ fn require_a_square(b: &Spinor) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The operator of a quark on `links` that are smeared already.
-pub fn build_operator(links: &Arc<Gauge>, quark: &Quark) -> Result<QuarkOperator> {
-    Ok(QuarkOperator::new(links, &quark.action())?)
-}
-
-impl From<DiracError> for JobError {
-    fn from(error: DiracError) -> Self {
-        match error {
-            DiracError::Runtime(error) => error.into(),
-            error => Self::Failed(error.to_string()),
-        }
-    }
 }

@@ -11,7 +11,7 @@ use super::inverter::Inverter;
 use super::polling::polled;
 use super::quark::Quark;
 use super::spectrum;
-use crate::action::QuarkOperator;
+use crate::action::{QuarkOperator, Shift};
 use crate::dirac::{gamma5, gaussian_spinor};
 use crate::error::{JobError, Poll, Result};
 use crate::lattice::{Field, Parity, Sites};
@@ -106,7 +106,8 @@ pub fn of_sign(operator: &QuarkOperator, quark: &Quark, poll: Poll) -> Result<We
 pub fn of_regulator(
     inverter: &Inverter,
     regulator: Regulator,
-    (splits, noise): (&[f64], usize),
+    splits: &[f64],
+    noise: usize,
     key: Key,
     poll: Poll,
 ) -> Result<Weight> {
@@ -153,11 +154,10 @@ fn twisted_solve(
     columns: &[Field],
     poll: Poll,
 ) -> Result<Vec<Field>> {
-    let own = inverter.operator().single().expect("a doublet has no regulator");
     let twisted = if mu == 0.0 {
         inverter.clone()
     } else {
-        inverter.with_nearby(own.twisted_on_even_sites(mu)?, poll)?
+        inverter.with_nearby(inverter.operator().shifted(Shift::Twist(mu))?, poll)?
     };
     let source = |n: usize| {
         let odd =
@@ -173,12 +173,14 @@ fn twisted_solve(
 pub fn of_rational(
     operator: &QuarkOperator,
     quark: &Quark,
-    (poles, range): (usize, [f64; 2]),
-    (noise, key): (usize, Key),
+    poles: usize,
+    range: [f64; 2],
+    noise: usize,
+    key: Key,
     poll: Poll,
 ) -> Result<Weight> {
-    let (gauge, flavours) =
-        (operator.wilson().expect("only they have weights").hopping().gauge(), quark.flavours());
+    let gauge = operator.hopping().expect("only Wilson quarks have weights").gauge();
+    let flavours = quark.flavours();
     let settings =
         Settings { tolerance: quark.solver.tolerance.min(EXACT), ..quark.solver.settings() };
     let solver = operator.in_the_sea().multi_shift(settings, gauge.lattice().device().is_gpu())?;
@@ -214,7 +216,8 @@ pub fn of_rational(
     let sample = |n: usize| {
         let eta = draw(n)?;
         let left = times(exact.normalisation(), &of_exact.nu, &of_exact.mu, &eta)?;
-        let (right, norm) = (times(1.0 / used.normalisation(), &mu, &nu, &eta)?, eta.norm2()?);
+        let right = times(1.0 / used.normalisation(), &mu, &nu, &eta)?;
+        let norm = eta.norm2()?;
         Ok((left.dot(&right)?.re - norm, norm))
     };
     Weight::of_parts(vec![(0..noise).map(sample).collect::<Result<_>>()?])

@@ -9,6 +9,9 @@ use crate::runtime::Result;
 use crate::sea::SeaOperator;
 use crate::solver::{Progress, QuarkField, Report, Settings, SolveError};
 
+/// Iterations beyond this tolerance gain nothing.
+const FINEST: f64 = 1e-15;
+
 /// For each of the rising `masses`, the even parts of the solutions for these `sources`. Collective.
 pub fn even_parts(
     operator: &Staggered,
@@ -19,7 +22,9 @@ pub fn even_parts(
 ) -> Result<(Vec<Vec<Field>>, Report), SolveError> {
     let lightest = operator.with_mass(masses[0]);
     // Each layer has its column, and whether it comes from the even sites. Its residual is then m times D's.
-    let (mut layers, mut origins, mut least) = (Vec::new(), Vec::new(), f64::INFINITY);
+    let mut layers = Vec::new();
+    let mut origins = Vec::new();
+    let mut least = f64::INFINITY;
     for (column, QuarkField([even, odd])) in sources.iter().enumerate() {
         let squares = [even.norm2()?, odd.norm2()?];
         least = least.min((squares[0] + squares[1]).sqrt());
@@ -51,6 +56,3 @@ pub fn even_parts(
     };
     Ok((solutions.into_iter().zip(masses).map(parts).collect::<Result<_>>()?, report))
 }
-
-/// Iterations beyond this tolerance gain nothing.
-const FINEST: f64 = 1e-15;

@@ -4,11 +4,11 @@ use num_complex::Complex64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::contraction::{Momenta, at_rest};
 use super::definitions::Definitions;
 use super::footprint::{Bytes, DENSITIES, Footprint, Sizing};
 use super::links::SmearLinks;
 use super::measurement::Measurement;
+use super::momenta::{Momenta, at_rest};
 use super::operator::{BuildOperator, solver_bytes};
 use super::rows::{RowId, Section};
 use super::store::Store;
@@ -163,11 +163,11 @@ impl Task for Estimate {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let Loops { operators, transfers, noise, dilution, spacing, links, .. } = &self.table;
-        let (operator, links) =
-            (BuildOperator::inverter(&self.quark, store), SmearLinks::links(*links, store));
+        let operator = BuildOperator::inverter(&self.quark, store);
+        let links = SmearLinks::links(*links, store);
         let (key, poll) = (store.key("loop noise"), store.context.poll);
         let found =
-            self.table.estimator().measure(&operator, (operators, transfers), &links, key, poll)?;
+            self.table.estimator().measure(&operator, operators, transfers, &links, key, poll)?;
         let parts = |values: &Vec<Complex64>| {
             values.iter().map(|z| (z.re, z.im)).unzip::<_, _, Vec<_>, Vec<_>>()
         };
@@ -180,8 +180,9 @@ impl Task for Estimate {
                     let sum: Complex64 = values[n].iter().sum();
                     format!("loop {name} of {quark} {transfer:?}, over all slices: {sum:.5e}")
                 });
-                let (noise, spacing, links) =
-                    (*noise, *spacing, operator.smearing(self.table.links));
+                let noise = *noise;
+                let spacing = *spacing;
+                let links = operator.smearing(self.table.links);
                 let row = Row {
                     quark,
                     operator: name,

@@ -7,14 +7,16 @@ use super::eigenvalues;
 use super::footprint::{Bytes, Footprint, PROPAGATOR, SPINOR, Sizing};
 use super::links::SmearLinks;
 use super::measurement::Measurement;
-use super::operator::{BuildOperator, dirac_bytes, nearby_multigrid_bytes, solver_bytes};
+use super::operator::{
+    BuildOperator, nearby_multigrid_bytes, operator_bytes, operator_of, solver_bytes,
+};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Task, Tasks};
 use crate::dirac::CLOVER_REALS;
 use crate::error::Result;
 use crate::params::{Checked, Fault};
-use crate::quarks::{Factor, Weight, WeightOptions, build_operator, weights};
+use crate::quarks::{Factor, Weight, WeightOptions, weights};
 use crate::solver::multishift::MultiShift;
 
 const WEIGHTS: Section = Section {
@@ -146,22 +148,24 @@ impl Task for Weigh {
     }
 
     fn reopens_results(&self) -> bool {
-        // Only the results of release 0.1.0 can lack it, and their links may be gone.
+        // A stored result of release 0.1.0 has no sign, and its links may be gone.
         !(self.is_implied && self.table.sign)
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (name, factor, noise) = (self.table.name(), self.table.factor(), self.table.samples());
+        let name = self.table.name();
+        let factor = self.table.factor();
+        let noise = self.table.samples();
         let (quark, poll) = (&store.definitions.quarks[name], store.context.poll);
         let key = store.key(&format!("noise of the {} weight of {name}", factor.name()));
-        let operator = || build_operator(&SmearLinks::links(quark.links, store), quark);
+        let operator = || operator_of(quark, store);
         let weight = match factor {
             Factor::TwistedMass { regulator } => {
                 let inverter = BuildOperator::inverter(name, store);
-                weights::of_regulator(&inverter, regulator, (&self.table.splits, noise), key, poll)
+                weights::of_regulator(&inverter, regulator, &self.table.splits, noise, key, poll)
             }
             Factor::Rational { poles, range } => {
-                weights::of_rational(&operator()?, quark, (poles, range), (noise, key), poll)
+                weights::of_rational(&operator()?, quark, poles, range, noise, key, poll)
             }
             Factor::Sign => weights::of_sign(&operator()?, quark, poll),
         }?;
@@ -173,21 +177,23 @@ impl Task for Weigh {
     }
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
-        let (name, quark) = (self.table.name(), &definitions.quarks[self.table.name()]);
+        let name = self.table.name();
+        let quark = &definitions.quarks[self.table.name()];
         let peak = match self.table.factor() {
             Factor::TwistedMass { .. } => {
                 let twisted = 4 * CLOVER_REALS + nearby_multigrid_bytes(name, sizing);
                 solver_bytes(name, definitions, sizing) + twisted + PROPAGATOR
             }
             Factor::Rational { poles, .. } => {
-                let (settings, sizes) = (quark.solver.settings(), sizing.of_operator(quark));
+                let settings = quark.solver.settings();
+                let sizes = sizing.of_operator(quark);
                 let solver = MultiShift::bytes_per_site(
                     &settings,
                     sizing.on_gpu,
                     sizes,
                     poles.max(EXACT_POLES),
                 );
-                dirac_bytes(name, definitions, sizing) + solver + 3 * SPINOR
+                operator_bytes(name, definitions, sizing) + solver + 3 * SPINOR
             }
             Factor::Sign => return eigenvalues::footprint(name, 0, true, definitions, sizing),
         };

@@ -18,8 +18,7 @@ use crate::comm::{Communicator, agree};
 use crate::deck::{Deck, Links};
 use crate::error::{JobError, Result};
 use crate::lattice::Geometry;
-use crate::runtime::Device;
-use crate::runtime::MAX_COLUMNS;
+use crate::runtime::{Device, MAX_COLUMNS};
 use crate::tasks::{LINKS, Schedule, Sizing};
 
 /// The resident memory of a rank that has no fields yet.
@@ -106,8 +105,12 @@ impl Workload<'_> {
         stages.extend(selftests::of_operator(self.deck, sites, target));
         stages.extend(selftests::of_runtime(self.deck, target));
         stages.extend(campaign::configurations(self.deck, schedule, sizing, sites));
-        let trajectory = |hmc| hmc::trajectory(&hmc, geometry, target.gpu);
-        stages.extend(super::trajectories::hmc_on(self.deck, geometry, with_auto).map(trajectory));
+        if let Some(mut hmc) = super::trajectories::hmc_on(self.deck, geometry) {
+            if !with_auto {
+                hmc.drop_optional_multigrids();
+            }
+            stages.push(hmc::trajectory(&hmc, geometry, target.gpu));
+        }
         let with_links = |stage: Stage| Stage {
             operands: stage.operands.max(lasting.operands),
             ..stage + lasting
@@ -135,7 +138,7 @@ impl Need {
         }
     }
 
-    /// Says if this process may not take so much, even with its node to itself.
+    /// Fails if this process may not take its host memory, even with its node to itself.
     pub fn fits_alone(&self) -> Result<(), String> {
         match available::pools().into_iter().min_by_key(|pool| pool.bytes) {
             Some(pool) if self.host_bytes > pool.bytes => {

@@ -12,11 +12,10 @@ use serde_json::json;
 pub use self::files::FOLDER;
 use self::files::{SaveElementals, SavePerambulator, SaveVectors};
 use self::products::{FindVectors, MakeElementals, MakePerambulator, matrix_bytes};
-use super::contraction::{Momenta, at_rest};
 use super::definitions::Definitions;
 use super::footprint::{Footprint, Sizing};
 use super::measurement::Measurement;
-use super::mesons::pion;
+use super::momenta::{Momenta, at_rest};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
@@ -46,7 +45,7 @@ pub struct DistillationTable {
     #[serde(default = "first_slice", with = "As::<OneOrMore<Count<0, MAX_EXTENT>>>")]
     times: Vec<usize>,
     /// As for [[mesons]].
-    #[serde(default = "pion", with = "As::<Channels>")]
+    #[serde(default = "Channel::pion", with = "As::<Channels>")]
     channels: Vec<Channel>,
     /// In units of 2 pi / L: a list, or { max_squared = N }.
     #[serde(default = "at_rest", with = "As::<Momenta>")]
@@ -167,8 +166,8 @@ impl Task for RecordEigenvalues {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let basis = self.0.get(store);
-        let (values, residual) =
-            (basis.eigenvalues(), basis.residuals().concat().into_iter().fold(0.0, f64::max));
+        let values = basis.eigenvalues();
+        let residual = basis.residuals().concat().into_iter().fold(0.0, f64::max);
         store.summarise(VECTORS, || {
             format!(
                 "the Laplacian's eigenvalues at t = 0: from {:.6} to {:.6}",
@@ -218,16 +217,14 @@ impl Task for Contract {
 
     fn run(&self, store: &mut Store) -> Result<()> {
         let Self { table, quarks, time } = self;
-        let (basis, [first, second]) =
-            (table.basis().get(store), self.perambulators().map(|task| task.get(store)));
+        let basis = table.basis().get(store);
+        let [first, second] = self.perambulators().map(|task| task.get(store));
         for elementals in table.elementals() {
             let found =
                 basis.contract([&first, &second], &elementals.get(store), &table.channels)?;
             for (Channel { name, .. }, values) in table.channels.iter().zip(found) {
-                let (momentum, (re, im)) = (
-                    elementals.momentum,
-                    values.iter().map(|z| (z.re, z.im)).collect::<(Vec<_>, Vec<_>)>(),
-                );
+                let momentum = elementals.momentum;
+                let (re, im) = values.iter().map(|z| (z.re, z.im)).collect::<(Vec<_>, Vec<_>)>();
                 store.summarise(MESONS, || {
                     format!(
                         "distilled {name} {} from t = {time} {momentum:?}: {:.5e} {:.5e} ...",

@@ -9,13 +9,13 @@ use super::definitions::{Definitions, Member, POINT_SINK};
 use super::footprint::{Bytes, Footprint, SPINOR, Sizing, propagator_bytes, source_bytes};
 use super::links::SmearLinks;
 use super::loading::Loading;
-use super::operator::{BuildOperator, dirac_bytes, solver_bytes_for};
+use super::operator::{BuildOperator, operator_bytes, operator_of, solver_bytes_for};
 use super::rows::{RowId, Section};
 use super::store::Store;
 use super::task::{Product, Task, Tasks};
 use crate::error::Result;
 use crate::progress::timed;
-use crate::quarks::{FlavourBlock, Inverter, Propagator, Smear, SolveStatistics, build_operator};
+use crate::quarks::{FlavourBlock, Inverter, Propagator, Smear, SolveStatistics};
 use crate::runtime::Precision;
 
 const SOLVES: Section =
@@ -104,10 +104,11 @@ impl Solve {
     }
 
     fn load(&self, from: &Loading, store: &mut Store) -> Result<Propagator> {
-        let (quark, source) = (&store.definitions.quarks[&self.quark], store.source(&self.source));
+        let quark = &store.definitions.quarks[&self.quark];
+        let source = store.source(&self.source);
         let path = from.path(store.context.name, &self.quark, &self.source.name, self.source.index);
         let load = || {
-            let operator = build_operator(&SmearLinks::links(quark.links, store), quark)?;
+            let operator = operator_of(quark, store)?;
             let inverter = Inverter::of_parts(store.links(), quark.clone(), operator, None);
             inverter.load_propagator(&path, &source, from.convention, from.verify)
         };
@@ -118,17 +119,18 @@ impl Solve {
 
     /// The propagator to each flavour at the sink.
     fn solve(&self, store: &mut Store) -> Result<Vec<Propagator>> {
-        let (poll, source) =
-            (store.context.poll, store.source(&self.source).reversed_if(self.is_reversed));
+        let poll = store.context.poll;
+        let source = store.source(&self.source).reversed_if(self.is_reversed);
         let smear = store.definitions.sources[&self.source.name].smear;
         let links = SmearLinks::links(smear.and_then(|smear| smear.links), store);
         let field = || source.field_on(&links, poll);
-        let (inverter, stage) = (BuildOperator::inverter(&self.quark, store), self.solving());
-        let approach = SolveMasses::of(self, &store.definitions).map(|shared| {
+        let inverter = BuildOperator::inverter(&self.quark, store);
+        let stage = self.solving();
+        let guess = SolveMasses::of(self, &store.definitions).map(|shared| {
             let place = shared.quarks.iter().position(|quark| *quark == self.quark);
             shared.get(store)[place.expect("it is one of them")].duplicate()
         });
-        inverter.solve_to_each_flavour(&source, &field, approach.transpose()?, &stage, poll)
+        inverter.solve_to_each_flavour(&source, &field, guess.transpose()?, &stage, poll)
     }
 
     /// Its own propagator, from its own solve or from that which a doublet's blocks share.
@@ -249,7 +251,7 @@ impl Task for Solve {
                 0
             };
             let checking = Bytes::on_sites(
-                dirac_bytes(&self.quark, definitions, sizing) + solver + 3 * SPINOR,
+                operator_bytes(&self.quark, definitions, sizing) + solver + 3 * SPINOR,
             );
             let peak = kept + checking + source_bytes(definitions, &self.source);
             return Footprint { peak, kept, mirrored: kept, heap: kept, ..Footprint::default() };

@@ -3,7 +3,7 @@
 use super::Solve;
 use crate::error::Result;
 use crate::params::table_name;
-use crate::quarks::{Approach, FlavourBlock, Propagator, SourceKind};
+use crate::quarks::{FlavourBlock, Guess, Propagator, SourceKind};
 use crate::solver::OperatorSizes;
 use crate::solver::multishift::MultiShift;
 use crate::tasks::definitions::{Definitions, Member, POINT_SINK};
@@ -87,7 +87,8 @@ impl Task for SolveMasses {
     }
 
     fn run(&self, store: &mut Store) -> Result<()> {
-        let (Definitions { quarks, sources, .. }, poll) = (store.definitions, store.context.poll);
+        let Definitions { quarks, sources, .. } = store.definitions;
+        let poll = store.context.poll;
         let links = SmearLinks::links(
             sources[&self.source.name].smear.and_then(|smear| smear.links),
             store,
@@ -96,13 +97,13 @@ impl Task for SolveMasses {
         let masses = Vec::from_iter(self.quarks.iter().map(|name| quarks[name].m0()));
         let inverter = BuildOperator::inverter(&self.quarks[0], store);
         inverter
-            .approach_masses(&masses, &field, &self.solving(), poll)
+            .guesses_of_masses(&masses, &field, &self.solving(), poll)
             .map(|all| self.put(store, all))
     }
 
     fn footprint(&self, definitions: &Definitions, sizing: &Sizing) -> Footprint {
-        let (quark, source) =
-            (&definitions.quarks[&self.quarks[0]], &definitions.sources[&self.source.name]);
+        let quark = &definitions.quarks[&self.quarks[0]];
+        let source = &definitions.sources[&self.source.name];
         let is_on_one_parity = source.smear.is_none()
             && matches!(source.kind, SourceKind::Point | SourceKind::CornerWall);
         let sizes = OperatorSizes {
@@ -123,5 +124,5 @@ impl Task for SolveMasses {
 }
 
 impl Product for SolveMasses {
-    type Output = Vec<Approach>;
+    type Output = Vec<Guess>;
 }

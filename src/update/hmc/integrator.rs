@@ -57,6 +57,18 @@ pub struct Level {
     pub steps: usize,
 }
 
+impl Level {
+    /// How often the forces of each of these nested `levels` are computed in a trajectory.
+    pub fn evaluations(levels: &[Self]) -> Vec<f64> {
+        let mut count = 1.0;
+        let next = |level: &Self| {
+            count *= (level.steps * level.integrator.forces_per_step()) as f64;
+            count
+        };
+        levels.iter().map(next).collect()
+    }
+}
+
 /// What is integrated.
 pub trait Dynamics {
     type Error;
@@ -90,7 +102,8 @@ fn descend<D: Dynamics>(
         due.fill(None);
         return system.drift(length);
     };
-    let (half, step) = (level.integrator.first_half(), length / level.steps as f64);
+    let half = level.integrator.first_half();
+    let step = length / level.steps as f64;
     for _ in 0..level.steps {
         for (place, share) in half.iter().chain(half.iter().rev().skip(1)).enumerate() {
             if place % 2 == 0 {

@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{SeaTuning, Tried, Tuning};
-use crate::action::Action;
 use crate::math::rational::WIDEST;
-use crate::update::hmc::{Flavours, Hmc, Integrator, Level, SeaQuark, Splitting};
+use crate::update::hmc::{Flavours, Hmc, Integrator, Level, SeaQuark, Splitting, factor_count};
 
 pub const MOST_SHIFTS: usize = 6;
 
@@ -62,8 +61,8 @@ impl Scheme {
 
     /// Those worth a try after the `settled` trajectories of this one, the most promising first.
     pub fn others(self, hmc: &Hmc, settled: &[Tried]) -> Vec<Self> {
-        let (mut others, is_free) =
-            (Vec::new(), !hmc.tuner().keeps_levels && self.integrator == Integrator::Omf4);
+        let mut others = Vec::new();
+        let is_free = !hmc.tuner().keeps_levels && self.integrator == Integrator::Omf4;
         let second_order = Self { integrator: Integrator::Omf2, ..self };
         let own = self.tuning(hmc, settled, &[]);
         for extra_shifts in [-1, 1] {
@@ -96,7 +95,7 @@ impl Scheme {
             };
             if is_split_freely(hmc, quark) {
                 own.hasenbusch = self.shifts(quark, spectra(number, settled));
-                own.levels = vec![0; quark.factor_count(own.hasenbusch.len())];
+                own.levels = vec![0; factor_count(own.hasenbusch.len(), quark.regulator)];
             }
             if let Some(weak) = &weak {
                 let level = |(place, _)| usize::from(place >= weak[number]);
@@ -107,9 +106,7 @@ impl Scheme {
             own.range = free.map(|given| {
                 let [low, high] =
                     seen.map_or([given.range[0].max(WIDEST[0]), given.range[1]], range_around);
-                // The mass of a staggered quark bounds its spectrum, which comes close to it.
-                let is_bounded = matches!(quark.action, Action::Staggered(_));
-                [if is_bounded { quark.action.singular_range()[0] } else { low }, high]
+                [quark.action.least_singular_value().unwrap_or(low), high]
             });
             own
         };
@@ -119,10 +116,8 @@ impl Scheme {
     fn shifts(self, quark: &SeaQuark, spectra: impl Iterator<Item = [f64; 2]>) -> Vec<f64> {
         let mut lowest = Vec::from_iter(spectra.map(|[low, _]| low));
         lowest.sort_by(f64::total_cmp);
-        let (own, mu) = (
-            lowest.get(lowest.len() / 2).unwrap_or(&FIRST_GUESS),
-            quark.regulator.map_or(0.0, |r| r.mu),
-        );
+        let own = lowest.get(lowest.len() / 2).unwrap_or(&FIRST_GUESS);
+        let mu = quark.regulator.map_or(0.0, |r| r.mu);
         let bottom = (own * own + mu * mu).sqrt().max(LEAST);
         let rungs =
             std::iter::successors(Some(bottom * RATIO * RATIO.sqrt()), |rung| Some(rung * RATIO));
