@@ -86,7 +86,7 @@ pub fn frozen_topology(chains: &Chains, charge: &Table) -> Option<String> {
         format!(
             "topology is frozen: the charge never leaves its sector ({}), so the errors of Q and Q² \
              mean nothing, and other values may be biased",
-            listed(&frozen.iter().map(String::as_str).collect::<Vec<_>>())
+            listed(frozen)
         )
     })
 }

@@ -1,10 +1,8 @@
 //! The results of all configurations, gathered by observable.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-
-use serde_json::{Value, json};
 
 use super::chains::{Chain, Chains, Table};
 use super::folders::Folders;
@@ -13,24 +11,25 @@ use super::insertions::Insertions;
 use super::measured::{Measured, Replica};
 use super::missing::Missing;
 use super::options::ReportOptions;
+use super::physics::SharedPhysics;
 use super::tracks::Tracks;
 use super::trajectories::Stretch;
 use super::weighing::Weighing;
 use super::weights::Weights;
-use crate::deck::Deck;
-use crate::gauge::{FlowAction, GaugeAction};
-use crate::quarks::{Source, SourceKind};
-use crate::tasks::{DistillationTable, FlowHistory, WilsonLoops};
+use crate::gauge::FlowAction;
+use crate::tasks::{FlowHistory, SolveRow};
 
 /// Every table has a row for each configuration on which its observable was measured.
 #[derive(Default)]
 pub struct Ensemble {
-    /// A note on the first such propagator.
+    /// A note on the first loaded propagator that misses the Dirac equation.
     unverified: Option<String>,
     /// The names of the configurations. A place in this list is a configuration's *index*.
     pub names: Vec<String>,
-    /// Each one's number in its replica, and its results.
-    pub files: Vec<(Option<u64>, Vec<PathBuf>)>,
+    /// Each one's number in its replica.
+    pub numbers: Vec<Option<u64>>,
+    /// Each one's results.
+    pub files: Vec<Vec<PathBuf>>,
     pub chains: Chains,
     pub lattice: [usize; 4],
     pub open: bool,
@@ -57,8 +56,7 @@ pub struct Ensemble {
     pub weights: Option<Weights>,
     /// On weights that are missing unasked, or scatter widely.
     pub weight_notes: Vec<String>,
-    /// What all results must share, and the name of the first that had it.
-    shared: HashMap<String, (Value, String)>,
+    pub physics: SharedPhysics,
 }
 
 impl Ensemble {
@@ -75,17 +73,8 @@ impl Ensemble {
         Ok((ensemble, missing, notes))
     }
 
-    /// Whether static quarks are known to feel the plain Coulomb potential of the Wilson action.
-    pub fn has_plain_wilson_lines(&self) -> bool {
-        let fact = |what: &str| self.shared.get(what).map(|(value, _)| value);
-        fact("generate.action") == Some(&json!(GaugeAction::Wilson))
-            && fact("wilson_loops.links")
-                .is_some_and(|links| links.is_null() || links["spatial"] == true)
-    }
-
-    /// Links that have several results count once, with the first value of each observable and
-    /// all of their sources. The
-    /// error says which results cannot be averaged.
+    /// Links that have several results count once, with the first value of each observable and all
+    /// of their sources. The error says which results cannot be averaged.
     fn gather(replicas: Vec<Replica>, notes: &mut Vec<String>) -> Result<Self, String> {
         let mut ensemble = Self::default();
         let mut links = KnownLinks::default();
@@ -98,13 +87,14 @@ impl Ensemble {
                 if index == new {
                     members.push(index);
                     ensemble.names.push(result.label.clone());
-                    ensemble.files.push((result.number, Vec::new()));
+                    ensemble.numbers.push(result.number);
+                    ensemble.files.push(Vec::new());
                     ensemble.weighings.push(Weighing::default());
                 } else {
                     copies.push(format!("{} and {}", ensemble.names[index], result.label));
                 }
                 let path = result.path.clone();
-                ensemble.files[index].1.push(path.clone());
+                ensemble.files[index].push(path.clone());
                 ensemble.add(index, result).map_err(|why| {
                     format!("cannot use {}: {why}; {}", path.display(), replica.remedy)
                 })?;
@@ -147,7 +137,9 @@ impl Ensemble {
         let shared = pairs.clone().take_while(|(a, b)| (*a - *b).abs() < 1e-9).count();
         // Only the last time of the shorter may lie between two of the longer.
         if shared == 0 || shared + 1 < pairs.len() {
-            return Err("its list of flow times differs from that of the others, so they cannot be averaged".into());
+            return Err("its list of flow times differs from that of the others, so they cannot \
+                        be averaged"
+                .into());
         }
         self.flow_times.truncate(shared);
         let energies = self.energies(flow).into_iter().zip(&flow.t);
@@ -157,7 +149,7 @@ impl Ensemble {
     }
 
     fn add(&mut self, index: usize, result: Measured) -> Result<(), String> {
-        self.require_shared(&result)?;
+        self.physics.require(&result)?;
         self.weighings[index].add(&result);
         let Measured { stored, decks, .. } = result;
         let links = &stored.configuration;
@@ -176,14 +168,9 @@ impl Ensemble {
             let table = self.wilson_loops.entry([found.r, found.t]).or_default();
             table.entry(index).or_insert(vec![found.value]);
         }
-        let mut solves = stored.solves.iter();
-        let unverified = solves.find(|solve| solve.statistics.is_unverified()).map(|solve| {
-            format!(
-                "the propagator of {} from {} was loaded from a file that misses the Dirac equation by {:.1e}",
-                solve.quark, solve.source, solve.statistics.residual
-            )
-        });
-        self.unverified = self.unverified.take().or(unverified);
+        if self.unverified.is_none() {
+            self.unverified = stored.solves.iter().find_map(note_on_unverified);
+        }
         self.tracks.add(index, &stored, &decks);
         self.insertions.add(index, &stored, &decks);
 
@@ -211,73 +198,14 @@ impl Ensemble {
         let mean = |row: &Vec<f64>| row[edge..row.len() - edge].iter().sum::<f64>() / sites;
         flow.e_clover_slices.iter().map(mean).collect()
     }
-
-    /// Refuses a result whose observables mean something else than those of an earlier one.
-    fn require_shared(&mut self, result: &Measured) -> Result<(), String> {
-        let Measured { stored, decks, label, .. } = result;
-        let mut facts = vec![("lattice".into(), json!(stored.configuration.lattice))];
-        facts.extend(decks.generating().map(physics_of_links).unwrap_or_default());
-        facts.extend(decks.measuring.iter().flat_map(physics_of_measurements));
-        let action = stored.flow.as_ref().map(|flow| flow.action.unwrap_or(FlowAction::Wilson));
-        facts.extend(action.map(|action| ("flow.action".into(), json!(action))));
-        for (what, value) in facts {
-            let entry = self.shared.entry(what.clone());
-            let (known, first) = entry.or_insert_with(|| (value.clone(), label.clone()));
-            if *known != value {
-                return Err(format!(
-                    "its {what} differs from that of {first}, so the two cannot be averaged"
-                ));
-            }
-        }
-        Ok(())
-    }
 }
 
-/// What defines the ensemble.
-fn physics_of_links(deck: &Deck) -> Vec<(String, Value)> {
-    let Some(chain) = &deck.generate else { return Vec::new() };
-    // The names of the sea quarks do not matter.
-    let flavours = |(name, count)| vec![physics_of_quark(deck, name).to_string(); count];
-    let mut sea: Vec<_> = deck.sea().into_iter().flat_map(flavours).collect();
-    sea.sort();
-    vec![
-        ("generate.action".into(), json!(chain.action)),
-        ("generate.c1".into(), json!(chain.c1)),
-        ("generate.cg".into(), json!(chain.cg)),
-        ("generate.beta".into(), json!(chain.beta)),
-        ("generate.hmc.sea".into(), json!(sea)),
-    ]
-}
-
-/// What gives the observables their meaning.
-fn physics_of_measurements(deck: &Deck) -> Vec<(String, Value)> {
-    let mut facts = vec![("lattice.time_boundary".into(), json!(deck.lattice.time_boundary))];
-    facts.extend(
-        deck.all::<WilsonLoops>().map(|loops| ("wilson_loops.links".into(), json!(loops.links))),
-    );
-    for &DistillationTable { vectors, links, .. } in deck.all() {
-        facts.push(("distillation.vectors".into(), json!(vectors)));
-        facts.push(("distillation.links".into(), json!(links)));
-    }
-    let Deck { usage, sources, .. } = deck;
-    facts.extend(
-        usage.quarks.iter().map(|name| (format!("[quark.{name}]"), physics_of_quark(deck, name))),
-    );
-    for name in &usage.sources {
-        let Source { kind, smear, momentum, .. } = sources[name];
-        facts.push((format!("[source.{name}]"), json!([kind, smear])));
-        facts.extend(momentum.map(|momentum| (format!("source.{name}.momentum"), json!(momentum))));
-        if matches!(kind, SourceKind::Wall | SourceKind::CornerWall | SourceKind::Momentum) {
-            facts.push((format!("gauge for [source.{name}]"), json!(deck.gauge())));
-        }
-    }
-    let sink = |name| (format!("[sink.{name}]"), json!(deck.definitions().sink(name)));
-    facts.extend(usage.sinks.iter().map(|name| sink(name.as_str())));
-    facts
-}
-
-fn physics_of_quark(deck: &Deck, name: &str) -> Value {
-    let mut quark = json!(deck.quarks[name]);
-    quark["solver"].take();
-    quark
+fn note_on_unverified(solve: &SolveRow) -> Option<String> {
+    solve.statistics.is_unverified().then(|| {
+        format!(
+            "the propagator of {} from {} was loaded from a file that misses the Dirac equation \
+             by {:.1e}",
+            solve.quark, solve.source, solve.statistics.residual
+        )
+    })
 }

@@ -1,21 +1,19 @@
-//! Reads the results of output folders, and sorts them into replicas.
+//! Sorts the results of output folders into replicas, and leaves out those that the options name.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use indexmap::IndexSet;
 
 use super::identity::are_same_links;
-use super::measured::{Decks, Measured, Replica};
+use super::measured::{Measured, Replica, read_results};
 use super::missing::{self, Missing};
 use super::options::ReportOptions;
 use crate::deck::{Deck, Numbering};
 use crate::export::names::{Name, Place, UNRELATED, places};
-use crate::export::stored::{self, LatestNumbering, Stored, Unfinished, Unreadable};
+use crate::export::stored::{self, LatestNumbering, Unfinished};
 use crate::folder::replicas::parts;
 use crate::params::quote;
-use crate::tasks::builtin;
 
 /// This many configurations in a row with the same links earn a note.
 const STANDSTILL: usize = 5;
@@ -31,7 +29,7 @@ pub struct Folders {
 impl Folders {
     /// Leaves out the configurations that the options name. Every error is one of input.
     pub fn read(paths: &[PathBuf], options: &ReportOptions) -> Result<Self, String> {
-        let (skip, numbering) = (options.skip, options.numbering.as_ref());
+        let numbering = options.numbering.as_ref();
         if paths.is_empty() {
             return Err("name an output folder".into());
         }
@@ -45,54 +43,69 @@ impl Folders {
         for path in &paths {
             folders.add(path, paths.len() > 1, numbering)?;
         }
-        for replica in folders.replicas.iter().filter(|replica| replica.stem.is_some()) {
-            folders.notes.extend(missing::add_gaps(replica, &mut folders.missing));
+        if let Some(pattern) = numbering {
+            folders.require_a_match(pattern)?;
         }
-        folders.notes.extend(missing::notes(&folders.missing));
-        folders.notes.extend(sharing_random_numbers(&folders.replicas));
-        folders.notes.extend(folders.replicas.iter().filter_map(standing_still));
+        folders.note_irregularities();
 
-        let mut results = folders.replicas.iter().flat_map(|replica| &replica.results);
-        let matches =
-            |pattern: &Numbering, result: &Measured| pattern.read(parts(&result.name).1).is_some();
-        if let Some(pattern) =
-            numbering.filter(|&p| !results.clone().any(|result| matches(p, result)))
-        {
-            let name = &folders.replicas[0].results[0].name;
-            return Err(format!("--numbering {pattern} matches none of the names, such as {name}"));
-        }
-        if results.any(|result| result.decks.measuring.is_empty()) {
-            let note = "a result holds no deck that can be read, so time is taken to be periodic";
-            folders.notes.push(note.into());
-        }
         let excluded = folders.excluded(options.exclude.as_deref().unwrap_or_default())?;
         for replica in &mut folders.replicas {
-            replica.skip(skip);
+            replica.skip(options.skip);
             replica.results.retain(|result| !excluded.contains(&result.label));
         }
         folders.replicas.retain(|replica| !replica.results.is_empty());
         if folders.replicas.is_empty() {
             let results = paths[0].join(stored::RESULTS);
-            let cause =
-                if excluded.is_empty() { format!("--skip {skip}") } else { "exclude".into() };
+            let cause = if excluded.is_empty() {
+                format!("--skip {}", options.skip)
+            } else {
+                "exclude".into()
+            };
             return Err(format!("{cause} leaves no result of {}", results.display()));
         }
         folders.put_wholes_before_their_parts();
         Ok(folders)
     }
 
+    fn results(&self) -> impl Iterator<Item = &Measured> {
+        self.replicas.iter().flat_map(|replica| &replica.results)
+    }
+
+    fn require_a_match(&self, pattern: &Numbering) -> Result<(), String> {
+        if self.results().any(|result| pattern.read(parts(&result.name).1).is_some()) {
+            return Ok(());
+        }
+        let name = &self.replicas[0].results[0].name;
+        Err(format!("--numbering {pattern} matches none of the names, such as {name}"))
+    }
+
+    /// Notes gaps, chains that are correlated or stand still, and decks that cannot be read.
+    fn note_irregularities(&mut self) {
+        for replica in self.replicas.iter().filter(|replica| replica.stem.is_some()) {
+            self.notes.extend(missing::add_gaps(replica, &mut self.missing));
+        }
+        self.notes.extend(missing::notes(&self.missing));
+        self.notes.extend(sharing_random_numbers(&self.replicas));
+        self.notes.extend(self.replicas.iter().filter_map(standing_still));
+        if self.results().any(|result| result.decks.measuring.is_empty()) {
+            let note = "a result holds no deck that can be read, so time is taken to be periodic";
+            self.notes.push(note.into());
+        }
+    }
+
     /// The labels of the results that these names or patterns mean. Each must mean some.
     fn excluded(&mut self, patterns: &[String]) -> Result<IndexSet<String>, String> {
-        let results = || self.replicas.iter().flat_map(|replica| &replica.results);
         let mut excluded = IndexSet::new();
         for text in patterns {
             let pattern = glob::Pattern::new(text).ok();
             let means =
                 |name: &String| name == text || pattern.as_ref().is_some_and(|p| p.matches(name));
-            let mut meant =
-                results().filter(|result| means(&result.name) || means(&result.label)).peekable();
+            let mut meant = self
+                .results()
+                .filter(|result| means(&result.name) || means(&result.label))
+                .peekable();
             if meant.peek().is_none() {
-                let example = results().next().map_or("", |result| &result.label);
+                let example = self.results().next().map_or("", |result| &result.label);
                 return Err(format!(
                     "exclude: no configuration is called {}; the first is {example}",
                     quote(text)
@@ -100,10 +113,9 @@ impl Folders {
             }
             excluded.extend(meant.map(|result| result.label.clone()));
         }
-        let names: Vec<_> = excluded.iter().map(String::as_str).collect();
-        self.notes.extend(
-            (!names.is_empty()).then(|| format!("left out as asked: {}", missing::listed(&names))),
-        );
+        if !excluded.is_empty() {
+            self.notes.push(format!("left out as asked: {}", missing::listed(&excluded)));
+        }
         Ok(excluded)
     }
 
@@ -231,56 +243,6 @@ fn standing_still(replica: &Replica) -> Option<String> {
     ))
 }
 
-/// In the natural order of their names.
-fn read_results(folder: &Path, label: &impl Fn(&str) -> String) -> Result<Vec<Measured>, String> {
-    let results = folder.join(stored::RESULTS);
-    let hint = "name the run.output folder of a run that has finished a configuration";
-    let names = stored::names(folder)
-        .map_err(|error| format!("cannot list {}: {error}; {hint}", results.display()))?;
-    if names.is_empty() {
-        return Err(format!("{} holds no results; {hint}", results.display()));
-    }
-    let mut known_decks = HashMap::new();
-    let read = |name: String| {
-        let path = stored::path(folder, &name);
-        let mut stored = read_result(&path)?;
-        let measuring = Vec::from_iter(stored.run.decks().map(String::from));
-        (stored.run.deck, stored.run.earlier_decks) = Default::default();
-        let texts = (measuring, stored.run.chain_deck.take());
-        let decks: &Rc<Decks> =
-            known_decks.entry(texts).or_insert_with_key(|(measuring, of_chain)| {
-                let parse = |text: &String| Deck::stored(&builtin(), text);
-                Rc::new(Decks {
-                    text: measuring[0].as_str().into(),
-                    measuring: measuring.iter().filter_map(parse).collect(),
-                    of_chain: of_chain.as_ref().and_then(parse),
-                })
-            });
-        // All results are in memory at once, and these tables can be most of one.
-        if let Some(flow) = &mut stored.flow {
-            flow.e_plaquette_slices = Vec::new();
-            flow.q_slices = Vec::new();
-            if !decks.is_open() {
-                flow.e_clover_slices = Vec::new();
-            }
-        }
-        Ok(Measured { path, label: label(&name), name, number: None, stored, decks: decks.clone() })
-    };
-    names.into_iter().map(read).collect()
-}
-
-fn read_result(path: &Path) -> Result<Stored, String> {
-    let why = match Stored::load(path) {
-        Ok(Some(stored)) => return Ok(stored),
-        Ok(None) => "does not exist".into(),
-        Err(damage @ Unreadable::Damaged(_)) => {
-            format!("{damage}; delete it and run the job again, which measures it anew")
-        }
-        Err(other) => other.to_string(),
-    };
-    Err(format!("cannot use {}: it {why}", path.display()))
-}
-
 /// The place of each result. These `patterns` come before that of its deck.
 fn place<'a>(results: &'a [Measured], patterns: &[&'a Numbering]) -> Result<Vec<Place>, String> {
     let name = |result: &'a Measured| {
@@ -306,7 +268,7 @@ fn unfinished_overwrite(folder: &Path, results: &[Measured]) -> Option<String> {
         format!(
             "an overwrite is unfinished, so old results that await replacement are included: {}; run \
              its job again",
-            missing::listed(&old)
+            missing::listed(old)
         )
     })
 }

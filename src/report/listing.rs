@@ -52,10 +52,11 @@ impl Listing {
             Ensemble::read(folders, &options).map_err(JobError::Input)?;
         let chains_agree = ensemble.chains_agree(&mut notes);
         let chains = ensemble.chains.list.iter().map(|chain| {
-            let configuration = |&index: &usize| {
-                let (number, files) = ensemble.files[index].clone();
-                let weight = ensemble.chains.weights.as_ref().map(|weights| weights[index]);
-                ListedConfiguration { name: ensemble.names[index].clone(), number, files, weight }
+            let configuration = |&index: &usize| ListedConfiguration {
+                name: ensemble.names[index].clone(),
+                number: ensemble.numbers[index],
+                files: ensemble.files[index].clone(),
+                weight: ensemble.chains.weights.as_ref().map(|weights| weights[index]),
             };
             ListedChain {
                 name: chain.name.clone(),

@@ -1,14 +1,17 @@
 //! A result as the report reads it, and the results of one chain.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::deck::Deck;
-use crate::export::stored::Stored;
+use crate::deck::{Deck, NeededFactor};
+use crate::export::stored::{self, Stored, Unreadable};
 use crate::params::table_name;
-use crate::tasks::Correlator;
+use crate::tasks::{Correlator, builtin};
+
+/// The factors of a configuration's weight that one deck calls for.
+pub type Factors = Arc<[NeededFactor]>;
 
 /// One result file.
 pub struct Measured {
@@ -30,17 +33,90 @@ impl Measured {
     }
 }
 
-/// The decks that a result holds, as far as they can be read.
+/// The results of an output folder, in the natural order of their names.
+pub fn read_results(
+    folder: &Path,
+    label: &impl Fn(&str) -> String,
+) -> Result<Vec<Measured>, String> {
+    let results = folder.join(stored::RESULTS);
+    let hint = "name the run.output folder of a run that has finished a configuration";
+    let names = stored::names(folder)
+        .map_err(|error| format!("cannot list {}: {error}; {hint}", results.display()))?;
+    if names.is_empty() {
+        return Err(format!("{} holds no results; {hint}", results.display()));
+    }
+    let mut known_decks = HashMap::new();
+    let read = |name: String| {
+        let path = stored::path(folder, &name);
+        let mut stored = read_result(&path)?;
+        let measuring = Vec::from_iter(stored.run.decks().map(String::from));
+        let decks: &Rc<Decks> =
+            known_decks.entry((measuring, stored.run.chain_deck.take())).or_insert_with_key(
+                |(measuring, of_chain)| Rc::new(Decks::parse(measuring, of_chain.as_deref())),
+            );
+        drop_unused_parts(&mut stored, decks);
+        Ok(Measured { path, label: label(&name), name, number: None, stored, decks: decks.clone() })
+    };
+    names.into_iter().map(read).collect()
+}
+
+fn read_result(path: &Path) -> Result<Stored, String> {
+    let why = match Stored::load(path) {
+        Ok(Some(stored)) => return Ok(stored),
+        Ok(None) => "does not exist".into(),
+        Err(damage @ Unreadable::Damaged(_)) => {
+            format!("{damage}; delete it and run the job again, which measures it anew")
+        }
+        Err(other) => other.to_string(),
+    };
+    Err(format!("cannot use {}: it {why}", path.display()))
+}
+
+/// All results are in memory at once, and the decks' texts and the flow's slices can be most of one.
+fn drop_unused_parts(stored: &mut Stored, decks: &Decks) {
+    stored.run.deck = String::new();
+    stored.run.earlier_decks = Vec::new();
+    if let Some(flow) = &mut stored.flow {
+        flow.e_plaquette_slices = Vec::new();
+        flow.q_slices = Vec::new();
+        if !decks.is_open() {
+            flow.e_clover_slices = Vec::new();
+        }
+    }
+}
+
+/// The decks that a result holds, as far as they can be read. Results with the same decks share them.
 pub struct Decks {
     /// Of the last that measured.
     pub text: Arc<str>,
     /// All that measured, the last first.
     pub measuring: Vec<Deck>,
     /// That of the chain, if its links were measured by a later job.
-    pub of_chain: Option<Deck>,
+    of_chain: Option<Deck>,
+    /// Those of each deck in `measuring`.
+    pub measured_factors: Vec<Factors>,
+    /// Those of the deck that made the links, if there is one.
+    pub chain_factors: Option<Factors>,
 }
 
 impl Decks {
+    /// From their texts. There is at least one that has measured.
+    pub fn parse(measuring: &[String], of_chain: Option<&str>) -> Self {
+        let parse = |text: &str| Deck::stored(&builtin(), text);
+        let factors = |deck: &Deck| Factors::from(deck.needed_factors());
+        let mut decks = Self {
+            text: measuring[0].as_str().into(),
+            measuring: measuring.iter().filter_map(|text| parse(text)).collect(),
+            of_chain: of_chain.and_then(parse),
+            measured_factors: Vec::new(),
+            chain_factors: None,
+        };
+        decks.measured_factors = decks.measuring.iter().map(factors).collect();
+        decks.chain_factors =
+            decks.generating().filter(|deck| deck.generate.is_some()).map(factors);
+        decks
+    }
+
     /// The deck whose `[generate]`, if it has one, made the links.
     pub fn generating(&self) -> Option<&Deck> {
         self.of_chain.as_ref().or(self.measuring.first())

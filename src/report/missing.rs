@@ -121,7 +121,7 @@ pub fn notes(missing: &[Missing]) -> Vec<String> {
         let cause = entry.failure.as_deref().unwrap_or_default();
         notes.push(format!("{} {state}, since a job failed on it: {cause}", entry.name));
     }
-    let names = |entries: &[&Missing]| listed(&Vec::from_iter(entries.iter().map(|m| &*m.name)));
+    let names = |entries: &[&Missing]| listed(entries.iter().map(|entry| &entry.name));
     if failed.len() > LISTED {
         notes.push(format!("jobs also failed on {}", names(&failed[LISTED..])));
     }
@@ -136,7 +136,8 @@ pub fn notes(missing: &[Missing]) -> Vec<String> {
 }
 
 /// As "a, b and 3 more".
-pub fn listed(names: &[&str]) -> String {
+pub fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let names = Vec::from_iter(names.into_iter().map(|name| name.to_string()));
     match names.split_at_checked(LISTED) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),

@@ -1,14 +1,15 @@
 //! Averages, fits and plots of the results of an ensemble. Nothing here is collective.
 //!
-//! `folders` reads the result files and sorts them into replicas, and `missing` finds their gaps.
-//! `ensemble` gathers them into tables, with `chains` for their order and `tracks` for the
-//! correlators and `insertions` for the three-point functions. `agreement` decides whether the chains may be averaged, and
-//! `weights` what each configuration counts for.
+//! `measured` reads the result files, `folders` sorts them into replicas, and `missing` finds their
+//! gaps. `ensemble` gathers those of one `physics` into tables, with `chains` for their order, `tracks`
+//! for the correlators and `insertions` for the three-point functions. `agreement` decides whether the
+//! chains may be averaged, and `weights` what each configuration counts for.
 //!
 //! `figures` then makes the averages. A column of a table becomes a `series`, which carries its error
 //! through every function: `scale` makes t₀ and w₀ of the flow, and `spectrum` makes a `fit` to each
 //! `effective` mass. `trajectories` follows the HMC, and `doubts` says which errors may be too small.
-//! What papers quote is `derived` from the fits, each as a `quantity`, and by the `nature` of the correlators.
+//! What papers quote is `derived` from the fits, each as a `quantity`, and by the `nature` of the
+//! correlators.
 //!
 //! The [`Report`] is `report.json`; `page` and `summary` only show it.
 
@@ -31,6 +32,7 @@ mod missing;
 mod nature;
 mod options;
 mod page;
+mod physics;
 mod plot;
 mod quantity;
 mod scale;
@@ -43,6 +45,7 @@ mod tests;
 mod tracks;
 mod trajectories;
 mod weighing;
+mod weight_files;
 mod weights;
 
 use std::path::PathBuf;
@@ -258,15 +261,8 @@ fn choose_channels(tracks: &mut Tracks, options: &ReportOptions) -> Result<(), S
             || (name == RESIDUAL && (channel == MIDPOINT || PION.contains(&channel)))
     };
     let unknown = |key: &str, name: &str, known: IndexSet<&str>| {
-        format!(
-            "{key}: the results have no {}, but {}",
-            quote(name),
-            if known.is_empty() {
-                "no correlators".into()
-            } else {
-                missing::listed(&Vec::from_iter(known))
-            }
-        )
+        let known = if known.is_empty() { "no correlators".into() } else { missing::listed(known) };
+        format!("{key}: the results have no {}, but {known}", quote(name))
     };
     let mut quarks = options.critical_kappa.quarks.iter().flatten();
     if let Some(name) = quarks.find(|name| !keys().any(|key| key.quarks.contains(name))) {

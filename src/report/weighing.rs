@@ -1,12 +1,12 @@
 //! What the results of one configuration, from any folders, say of its weight.
 
-use super::measured::Measured;
+use super::measured::{Factors, Measured};
 use crate::deck::NeededFactor;
 use crate::quarks::Factor;
 use crate::tasks::WeightRow;
 
-/// The place in `known` of the factor at this `place` of a `list`. A deck may have two quarks that are alike, and
-/// then the second stands for the second.
+/// The place in `known` of the factor at this `place` of a `list`. A deck may have two quarks that
+/// are alike, so the n-th of a kind in `list` is the n-th of that kind in `known`.
 fn find<'a>(
     known: impl IntoIterator<Item = &'a NeededFactor>,
     list: &[NeededFactor],
@@ -15,6 +15,14 @@ fn find<'a>(
     let earlier = list[..place].iter().filter(|other| other.is(&list[place])).count();
     let alike = known.into_iter().enumerate().filter(|(_, other)| other.is(&list[place]));
     alike.map(|(place, _)| place).nth(earlier)
+}
+
+fn has(list: &[NeededFactor], factor: &NeededFactor) -> bool {
+    list.iter().any(|own| own.is(factor))
+}
+
+fn each_factor(lists: &[Factors]) -> impl Iterator<Item = &NeededFactor> {
+    lists.iter().flat_map(|list| list.iter())
 }
 
 /// Adds the `new` factors that are not there yet.
@@ -36,7 +44,7 @@ pub fn in_words(needed: &NeededFactor) -> String {
 }
 
 /// What a configuration has for a factor of its ensemble.
-pub enum Entry<'a> {
+pub enum Lookup<'a> {
     Found(&'a WeightRow),
     Missing,
     /// Its own chain has no such factor.
@@ -46,9 +54,9 @@ pub enum Entry<'a> {
 #[derive(Default)]
 pub struct Weighing {
     /// The factors that the chain which made the links calls for, if that is known.
-    of_chain: Option<Vec<NeededFactor>>,
+    of_chain: Option<Factors>,
     /// Those that each deck has measured.
-    of_decks: Vec<Vec<NeededFactor>>,
+    of_decks: Vec<Factors>,
     /// The best estimate of each.
     rows: Vec<(NeededFactor, WeightRow)>,
     /// Whether a file of openQCD's holds it.
@@ -57,12 +65,8 @@ pub struct Weighing {
 
 impl Weighing {
     pub fn add(&mut self, Measured { stored, decks, .. }: &Measured) {
-        let chain = decks.generating().filter(|deck| deck.generate.is_some());
-        let of_chain =
-            chain.map(|deck| deck.needed_factors()).or(stored.run.needed_weights.clone());
-        let of_decks = Vec::from_iter(decks.measuring.iter().map(|deck| deck.needed_factors()));
         let defined = |row: &WeightRow| {
-            let mut all = of_decks.iter().flatten();
+            let mut all = each_factor(&decks.measured_factors);
             let factor = all.find(|own| (&own.quark, own.factor) == (&row.quark, row.factor))?;
             Some((factor.clone(), row.clone()))
         };
@@ -77,8 +81,11 @@ impl Weighing {
                 None => self.rows.push((factors[place].clone(), row)),
             }
         }
-        self.of_chain = self.of_chain.take().or(of_chain);
-        self.of_decks.extend(of_decks);
+        if self.of_chain.is_none() {
+            let of_file = || stored.run.needed_weights.as_deref().map(Factors::from);
+            self.of_chain = decks.chain_factors.clone().or_else(of_file);
+        }
+        self.of_decks.extend_from_slice(&decks.measured_factors);
         self.is_from_openqcd |= stored.configuration.format.as_deref() == Some("openqcd");
     }
 
@@ -87,40 +94,33 @@ impl Weighing {
         self.is_from_openqcd && self.of_chain.is_none()
     }
 
-    /// Those of its chain, or else all that are measured.
-    pub fn needed(&self) -> Vec<NeededFactor> {
-        let mut needed = Vec::new();
-        match &self.of_chain {
-            Some(of_chain) => merge(&mut needed, of_chain),
-            None => self.of_decks.iter().for_each(|factors| merge(&mut needed, factors)),
-        }
-        needed
+    /// The factors of its chain, or else those of each deck that has measured it.
+    pub fn needed(&self) -> &[Factors] {
+        if self.of_chain.is_some() { self.of_chain.as_slice() } else { &self.of_decks }
     }
 
     /// A factor that is measured although its chain has no such weight.
     pub fn stray(&self) -> Option<&NeededFactor> {
         let of_chain = self.of_chain.as_ref()?;
-        self.of_decks.iter().flatten().find(|factor| !of_chain.iter().any(|own| own.is(factor)))
+        each_factor(&self.of_decks).find(|factor| !has(of_chain, factor))
     }
 
-    /// Without a chain to decide, one of two factors that correct the same thing. One deck may have both for two
-    /// quarks.
+    /// Without a chain to decide, one of two factors that correct the same thing. One deck may have
+    /// both, for two quarks.
     pub fn rival(&self) -> Option<&NeededFactor> {
-        let has =
-            |list: &[NeededFactor], factor: &NeededFactor| list.iter().any(|own| own.is(factor));
         let are_rivals = |a: &NeededFactor, b: &NeededFactor| {
             a.is_rival_of(b) && !self.of_decks.iter().any(|list| has(list, a) && has(list, b))
         };
-        let all = || self.of_decks.iter().flatten();
+        let all = || each_factor(&self.of_decks);
         all().find(|a| self.of_chain.is_none() && all().any(|b| are_rivals(a, b)))
     }
 
     /// What it has for the factor at this `place` among those that the ensemble has `needed`.
-    pub fn entry(&self, needed: &[NeededFactor], place: usize) -> Entry<'_> {
-        if self.of_chain.as_ref().is_some_and(|own| find(own, needed, place).is_none()) {
-            return Entry::Needless;
+    pub fn look_up(&self, needed: &[NeededFactor], place: usize) -> Lookup<'_> {
+        if self.of_chain.as_deref().is_some_and(|own| find(own, needed, place).is_none()) {
+            return Lookup::Needless;
         }
         let found = find(self.rows.iter().map(|(factor, _)| factor), needed, place);
-        found.map_or(Entry::Missing, |known| Entry::Found(&self.rows[known].1))
+        found.map_or(Lookup::Missing, |known| Lookup::Found(&self.rows[known].1))
     }
 }

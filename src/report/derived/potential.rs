@@ -102,7 +102,7 @@ fn point(analysis: &Analysis, r: usize) -> Option<Point> {
 impl Potential {
     /// The error is a note.
     fn fit(&mut self, analysis: &Analysis) -> Result<(), String> {
-        let tree_level = analysis.ensemble.has_plain_wilson_lines();
+        let tree_level = analysis.ensemble.physics.has_plain_wilson_lines();
         let [first, last] = analysis
             .options
             .potential
