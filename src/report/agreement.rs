@@ -106,14 +106,10 @@ impl Ensemble {
         };
         let last_time = self.flow_times.len().saturating_sub(1);
         plain("t²E at the end of the flow", &self.flow, last_time).or_else(|| {
-            let mut tracks = self
-                .tracks
-                .all
-                .iter()
-                .filter(|track| track.resolved > SLICE && !track.key.is_backward);
-            tracks.find_map(|track| {
-                plain(&format!("{} at t = {SLICE}", track.key), &track.table(), SLICE)
-            })
+            let tracks = self.tracks.all.iter();
+            tracks.filter(|track| track.resolved > SLICE && !track.key.is_backward).find_map(
+                |track| plain(&format!("{} at t = {SLICE}", track.key), &track.table(), SLICE),
+            )
         })
     }
 
@@ -126,7 +122,10 @@ impl Ensemble {
         least_variance: f64,
         least_freedom: f64,
     ) -> Option<(f64, String)> {
-        let samples: Vec<_> = (self.chains.list.iter())
+        let samples: Vec<_> = self
+            .chains
+            .list
+            .iter()
             .filter_map(|chain| Some((&chain.name, Sample::of(&chain.column(table, column))?)))
             .collect();
         let pairs =
@@ -137,7 +136,8 @@ impl Ensemble {
             .map(|(tension, pair)| (tension.beyond_margin(), pair))
             .filter(|(errors, _)| errors.is_finite())
             .max_by(|x, y| x.0.total_cmp(&y.0))?;
-        Some((errors, format!("{name} is {} in {} and {} in {}", a.1.mean, a.0, b.1.mean, b.0)))
+        let [a, b] = [a, b].map(|(chain, sample)| format!("{} in {chain}", sample.mean));
+        Some((errors, format!("{name} is {a} and {b}")))
     }
 
     fn least_variance(&self) -> f64 {

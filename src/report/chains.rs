@@ -12,6 +12,18 @@ pub type Table = BTreeMap<usize, Vec<f64>>;
 /// A value for each configuration of some chains, where it was measured.
 pub type History = Vec<Option<f64>>;
 
+/// The rows of the configurations that both tables have.
+pub fn on_shared_configurations(tables: [&Table; 2]) -> [Table; 2] {
+    let is_shared = |index: &usize| tables.iter().all(|table| table.contains_key(index));
+    tables.map(|table| {
+        table
+            .iter()
+            .filter(|(index, _)| is_shared(index))
+            .map(|(&index, row)| (index, row.clone()))
+            .collect()
+    })
+}
+
 #[derive(Clone)]
 pub struct Chain {
     pub name: String,
@@ -73,7 +85,10 @@ impl Chains {
             .map(|all| Vec::from_iter(self.measured(table).map(|index| all[index])));
         let mean = |i: usize| {
             let plain = Series::new(rows.iter().map(|row| row[i]), &lengths);
-            weights.iter().fold(plain, |plain, weights| plain.weighted(weights))
+            match &weights {
+                Some(weights) => plain.weighted(weights),
+                None => plain,
+            }
         };
         (0..width).map(mean).collect()
     }
@@ -84,7 +99,8 @@ impl Chains {
         self.members().map(|index| table.get(&index).and_then(|_| samples.next())).collect()
     }
 
-    /// A quantity that was made of this table's columns, on all members. It can then meet those of others.
+    /// Extends a quantity that was made of this table's columns to all members, so that it can be
+    /// combined with those of other tables.
     pub fn spread(&self, table: &Table, quantity: Quantity) -> Quantity {
         let present = self.members().map(|index| table.contains_key(&index));
         let series = quantity.series.spread(present, self.lengths(|chain| chain.members.len()));

@@ -1,5 +1,10 @@
 //! How one state of a correlator depends on the distance t from the source.
 
+use super::bisection::bisect;
+
+/// The least mass that is sought for a cosh or a sinh.
+const LEAST_MASS: f64 = 1e-4;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Decay {
     /// cosh m(`middle` − t).
@@ -36,19 +41,10 @@ impl Decay {
             return Some((fall / step, 1.0 / step));
         }
         // The fall grows with the mass, so bisection finds it.
-        let mut low = 1e-4;
-        let mut high = fall + 1.0;
-        if self.fall(low, span).0 >= fall {
+        if self.fall(LEAST_MASS, span).0 >= fall {
             return None;
         }
-        for _ in 0..60 {
-            let m = (low + high) / 2.0;
-            if self.fall(m, span).0 < fall {
-                low = m;
-            } else {
-                high = m;
-            }
-        }
-        Some((low, self.fall(low, span).1.recip()))
+        let [mass, _] = bisect([LEAST_MASS, fall + 1.0], |m| self.fall(m, span).0 < fall);
+        Some((mass, self.fall(mass, span).1.recip()))
     }
 }

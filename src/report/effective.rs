@@ -46,9 +46,11 @@ impl<'a> Effective<'a> {
         let last = choice.map_or(stronger.longest_run().end, |choice| choice.window[1] - 1);
         let is_partner_stronger = last + 1 < correlator.len() && alternates(last);
         // Nearer to the source the other state may outweigh it.
-        let others =
-            (1..).zip(&mut stronger.data).filter(|(t, _)| alternates(*t) != is_partner_stronger);
-        others.for_each(|(_, datum)| *datum = None);
+        for (t, datum) in (1..).zip(&mut stronger.data) {
+            if alternates(t) != is_partner_stronger {
+                *datum = None;
+            }
+        }
         let model = Model::Oscillating { decay, wanted: Tower::Weaker };
         let weaker = Self { model, slices: &[], ..stronger.clone() };
         if is_partner_stronger {
@@ -64,7 +66,7 @@ impl<'a> Effective<'a> {
         tower: Option<Tower>,
         choice: Option<Choice>,
     ) -> Self {
-        let step = 1 + usize::from(tower.is_some());
+        let step = if tower.is_some() { 2 } else { 1 };
         let point = |t: usize| {
             let (here, next) = (&correlator[t], correlator.get(t + step)?);
             let fall = Some((here.value / next.value).ln()).filter(|fall| fall.is_finite())?;
@@ -234,8 +236,7 @@ impl<'a> Effective<'a> {
     }
 
     fn fit_chosen(&self, Choice { window: [first, last], states }: Choice) -> Result<Fit, NoFit> {
-        // The last point of a correlator takes the next slice too.
-        let reach = usize::from(self.model != Model::Constant);
+        let reach = self.model.reach();
         let end = self.data.iter().rposition(Option::is_some).map_or(0, |point| point + 1);
         let outside = NoFit::Outside(self.first, self.first + end + reach - 1);
         let run = first

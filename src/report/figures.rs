@@ -89,44 +89,33 @@ impl Figures {
         figures.hmc = Trajectories::of(&ensemble.stretches, chains, notes);
         figures.add_masses(ensemble, chains, options, notes);
 
-        let units = options.sqrt_t0_fm.map_or(Ok(Units::default()), |root| {
-            if ensemble.tracks.all.iter().any(|track| !track.nature.is_isotropic()) {
-                return Err("the lattice is anisotropic");
-            }
-            let t0 = t0.ok_or("there is no t0, which takes [flow] in the deck")?;
-            Ok(Units::of(&chains.spread(&ensemble.flow, t0.into()), root))
+        let units = units(ensemble, chains, options, t0).unwrap_or_else(|why| {
+            notes.push(format!("no physical units: {why}"));
+            Units::default()
         });
-        notes.extend(units.as_ref().err().map(|why| format!("no physical units: {why}")));
-        let units = units.unwrap_or_default();
         let Self { masses, averaged_masses, backward_masses, .. } = &mut figures;
         for entry in masses.iter_mut().chain(averaged_masses).chain(backward_masses) {
             entry.mev = entry
                 .fit()
                 .and_then(|fit| units.energy(&chains.spread(&entry.table, fit.mass.clone())).mev);
         }
-        let all = || figures.entries().chain(&figures.backward_masses);
-        let means = all().flat_map(|mean| mean.members.iter().map(move |member| (member, mean)));
-        let means: HashMap<_, _> = means.collect();
-        // A member stands in for a mean that has no fit.
+        let entries = figures.distinct_entries();
+        notes.extend(note_on_bad_windows(&entries));
+        let derived = Derived::of(&Analysis { ensemble, chains, options, entries, units }, notes);
+        Self { derived, ..figures }
+    }
+
+    /// All entries but the members of means. A member with a fit stands in for a mean without one.
+    fn distinct_entries(&self) -> Vec<&Entry> {
+        let means: HashMap<_, _> = self
+            .all_entries()
+            .flat_map(|mean| mean.members.iter().map(move |member| (member, mean)))
+            .collect();
         let counts = |entry: &&Entry| {
             let mean = means.get(&entry.key).filter(|_| entry.members.is_empty());
             mean.is_none_or(|mean| mean.fit().is_none() && entry.fit().is_some())
         };
-        let entries: Vec<_> = all().filter(counts).collect();
-        let bad: Vec<_> = entries.iter().filter(|entry| entry.has_a_bad_window()).collect();
-        notes.extend(bad.first().map(|entry| {
-            let outcome = match entry.fit() {
-                Some(fit) => format!("χ²/dof = {:.1}", fit.chi2_per_dof),
-                None => entry.outcome.to_string(),
-            };
-            format!(
-                "the chosen windows do not suit {} correlator(s); {} has {outcome}",
-                bad.len(),
-                entry.key
-            )
-        }));
-        let derived = Derived::of(&Analysis { ensemble, chains, options, entries, units }, notes);
-        Self { derived, ..figures }
+        self.all_entries().filter(counts).collect()
     }
 
     /// Returns t₀.
@@ -159,9 +148,10 @@ impl Figures {
         let squares = ensemble.charge.iter().map(|(&index, q)| (index, vec![q[0] * q[0]]));
         let squares = mean(&squares.collect());
         // A square has a long tail, so a large first one says nothing of thermalisation.
-        notes
-            .extend(squares.iter().filter_map(|squares| doubts::of_autocorrelation("Q²", squares)));
-        self.charge_squared = squares.map(|squares| squares.estimate());
+        if let Some(squares) = squares {
+            notes.extend(doubts::of_autocorrelation("Q²", &squares));
+            self.charge_squared = Some(squares.estimate());
+        }
         // Open boundaries leave no sectors.
         if !ensemble.open {
             notes.extend(doubts::frozen_topology(chains, &ensemble.charge));
@@ -253,7 +243,7 @@ impl Figures {
     /// The entry of each of the summary's hadrons.
     pub fn summarised(&self) -> impl Iterator<Item = &Entry> {
         let mut by_key = HashMap::new();
-        for entry in self.entries().chain(&self.backward_masses) {
+        for entry in self.all_entries() {
             // A mean may have the key of one of its members, and then stands for it.
             let known = by_key.entry(&entry.key).or_insert(entry);
             if !entry.members.is_empty() && (entry.fit().is_some() || known.fit().is_none()) {
@@ -267,6 +257,40 @@ impl Figures {
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.averaged_masses.iter().chain(&self.masses).chain(&self.unfitted)
     }
+
+    /// The same, and then those behind their sources.
+    pub fn all_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries().chain(&self.backward_masses)
+    }
+}
+
+/// Those that the options ask for, if they do. The error says why they cannot be had.
+fn units(
+    ensemble: &Ensemble,
+    chains: &Chains,
+    options: &ReportOptions,
+    t0: Option<Series>,
+) -> Result<Units, &'static str> {
+    let Some(root) = options.sqrt_t0_fm else { return Ok(Units::default()) };
+    if ensemble.tracks.all.iter().any(|track| !track.nature.is_isotropic()) {
+        return Err("the lattice is anisotropic");
+    }
+    let t0 = t0.ok_or("there is no t0, which takes [flow] in the deck")?;
+    Ok(Units::of(&chains.spread(&ensemble.flow, t0.into()), root))
+}
+
+fn note_on_bad_windows(entries: &[&Entry]) -> Option<String> {
+    let bad: Vec<_> = entries.iter().filter(|entry| entry.has_a_bad_window()).collect();
+    let first = bad.first()?;
+    let outcome = match first.fit() {
+        Some(fit) => format!("χ²/dof = {:.1}", fit.chi2_per_dof),
+        None => first.outcome.to_string(),
+    };
+    Some(format!(
+        "the chosen windows do not suit {} correlator(s); {} has {outcome}",
+        bad.len(),
+        first.key
+    ))
 }
 
 fn scale(scale: Scale, times: &[f64], flow: &[Series], notes: &mut Vec<String>) -> Option<Series> {

@@ -48,6 +48,36 @@ pub struct Label {
     pub transfer: [i32; 3],
 }
 
+impl Label {
+    fn of(c: &ThreePointRow, decks: &Decks) -> Self {
+        let quark = |name: &String| {
+            let mut decks = decks.measuring.iter();
+            let deck = decks.find(|deck| deck.usage.quarks.contains(table_name(name)))?;
+            deck.quarks.get(name).cloned()
+        };
+        let quarks = Vec::from_iter(c.quarks.iter().filter_map(quark));
+        let hadron = Ends {
+            is_moved: is_moved_by_boundaries(&quarks),
+            is_degenerate: quarks.iter().all(|quark| quark.heaviness() == quarks[0].heaviness()),
+            is_twisted: quarks.iter().any(|quark| quark.is_twisted()),
+            quarks: c.quarks.clone(),
+            source: c.source.clone(),
+            sink: c.sink.clone(),
+            diquark: c.diquark,
+        };
+        Self {
+            hadron,
+            to: c.to.clone(),
+            channel: c.channel.clone(),
+            momentum: c.momentum,
+            insertion: c.insertion,
+            operator: c.operator.clone(),
+            links: json!(c.links),
+            transfer: c.transfer,
+        }
+    }
+}
+
 impl fmt::Display for Ends {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let upper = if self.diquark == Some(Diquark::Upper) { ", upper diquark" } else { "" };
@@ -102,58 +132,16 @@ impl Insertions {
         let hadrons: HashMap<_, _> =
             hadrons.filter_map(|c| Some((State::of_two_point(c)?, c))).collect();
         for c in &result.three_point {
-            let quark = |name: &String| {
-                let deck = decks
-                    .measuring
-                    .iter()
-                    .find(|deck| deck.usage.quarks.contains(table_name(name)));
-                deck?.quarks.get(name).cloned()
-            };
-            let quarks = Vec::from_iter(c.quarks.iter().filter_map(quark));
-            let hadron = Ends {
-                is_moved: is_moved_by_boundaries(&quarks),
-                is_degenerate: quarks
-                    .iter()
-                    .all(|quark| quark.heaviness() == quarks[0].heaviness()),
-                is_twisted: quarks.iter().any(|quark| quark.is_twisted()),
-                quarks: c.quarks.clone(),
-                source: c.source.clone(),
-                sink: c.sink.clone(),
-                diquark: c.diquark,
-            };
-            let label = Label {
-                hadron,
-                to: c.to.clone(),
-                channel: c.channel.clone(),
-                momentum: c.momentum,
-                insertion: c.insertion,
-                operator: c.operator.clone(),
-                links: json!(c.links),
-                transfer: c.transfer,
-            };
-            let (separation, slices) = (c.separation, c.re.len());
-            let two_points = match State::of_three_point(c) {
-                Some([last, first]) if last == first => {
-                    Ok(vec![c.unpolarised.unwrap_or(c.two_point)[0]])
-                }
-                Some(_) if c.diquark == Some(Diquark::Upper) => {
-                    Err("[[baryons]] have only the full diquark".into())
-                }
-                Some(states) => {
-                    let row = |state| {
-                        Ok(&hadrons.get(state).ok_or_else(|| state.as_missing())?.re[..=separation])
-                    };
-                    states.iter().map(row).collect::<Result<Vec<_>, _>>().map(|rows| rows.concat())
-                }
-                None => Err("it changes one of two like quarks, which leaves no nucleon".into()),
-            };
-            let two_points = match two_points {
+            let label = Label::of(c, decks);
+            let two_points = match two_points(c, &hadrons) {
                 Ok(two_points) => two_points,
                 Err(why) => {
                     self.incomplete.get_or_insert((label, why));
                     continue;
                 }
             };
+            let separation = c.separation;
+            let slices = c.re.len();
             let times = (0..=separation).chain([(separation + slices) / 2]);
             let row = times.flat_map(|tau| [c.re[tau], c.im[tau]]).chain(two_points).collect();
             let tables = self.all.entry(label).or_default();
@@ -170,6 +158,28 @@ impl Insertions {
             (label, all.iter().map(|(&separation, rows)| (separation, table(rows))).collect())
         })
     }
+}
+
+/// The [two-point columns](Columns::two_point) of a function's row, or why there are none.
+fn two_points<'a>(
+    c: &'a ThreePointRow,
+    hadrons: &HashMap<State<'a>, &Correlator>,
+) -> Result<Vec<f64>, String> {
+    let Some([last, first]) = State::of_three_point(c) else {
+        return Err("it changes one of two like quarks, which leaves no nucleon".into());
+    };
+    if last == first {
+        return Ok(vec![c.unpolarised.unwrap_or(c.two_point)[0]]);
+    }
+    if c.diquark == Some(Diquark::Upper) {
+        return Err("[[baryons]] have only the full diquark".into());
+    }
+    let mut values = Vec::new();
+    for state in [last, first] {
+        let hadron = hadrons.get(&state).ok_or_else(|| state.as_missing())?;
+        values.extend_from_slice(&hadron.re[..=c.separation]);
+    }
+    Ok(values)
 }
 
 /// What tells the two-point functions of one result apart.
@@ -212,13 +222,11 @@ impl<'a> State<'a> {
     fn of_three_point(c: &'a ThreePointRow) -> Option<[Self; 2]> {
         let channel = Channel::named(&c.channel).filter(|_| c.quarks.len() == 2);
         let quarks = c.quarks.iter().map(String::as_str).collect();
-        let (source, gamma) =
-            ((c.source.as_str(), c.source_index), channel.map(|channel| channel.source.index));
         let first = Self {
             quarks,
-            source,
+            source: (&c.source, c.source_index),
             sink: &c.sink,
-            gamma,
+            gamma: channel.map(|channel| channel.source.index),
             momentum: [0, 1, 2].map(|k| c.momentum[k].wrapping_sub(c.transfer[k])),
         };
         let mut last = Self {

@@ -4,6 +4,13 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// The channels of the quark mass, without c_A and with it.
+pub const PCAC: &str = "pcac";
+pub const IMPROVED_PCAC: &str = "pcac_improved";
+
+/// The channel of a domain wall's residual mass.
+pub const RESIDUAL: &str = "m_res";
+
 /// The square of a momentum in units of 2π/L.
 pub fn squared(momentum: [i32; 3]) -> i64 {
     momentum.iter().map(|&p| i64::from(p).pow(2)).sum()
@@ -27,7 +34,7 @@ impl Key {
     pub fn has_channel(&self, name: &str) -> bool {
         self.channel == name
             || self.unpolarised() == Some(name)
-            || (name == "pcac" && self.channel.starts_with(name))
+            || (name == PCAC && self.channel.starts_with(name))
     }
 
     /// The channel of a mean over the three polarisations, if it is of a rho.

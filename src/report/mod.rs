@@ -14,6 +14,7 @@
 //! The [`Report`] is `report.json`; `page` and `summary` only show it.
 
 mod agreement;
+mod bisection;
 mod chains;
 mod decay;
 mod derived;
@@ -35,6 +36,8 @@ mod page;
 mod physics;
 mod plot;
 mod quantity;
+mod quark_mass;
+mod rows;
 mod scale;
 mod series;
 mod sources;
@@ -62,15 +65,14 @@ pub use self::listing::{ListedChain, ListedConfiguration, Listing};
 use self::missing::Missing;
 use self::options::FitOptions;
 pub use self::options::ReportOptions;
+use self::quark_mass::is_needed_for;
 use self::series::Estimate;
-use self::spectrum::{AXIAL, IMPROVED_PCAC, PCAC, PION, RESIDUAL};
 use self::tracks::Tracks;
 use self::weights::Weights;
 use crate::error::JobError;
 use crate::gauge::FlowAction;
 use crate::io::write_atomically;
 use crate::params::{checked, quote};
-use crate::quarks::MIDPOINT;
 
 /// The version of the layout of `report.json`.
 const FORMAT: u32 = 1;
@@ -162,7 +164,7 @@ impl Report {
         let entries = || {
             self.sections().flat_map(|(_, figures)| {
                 let levels = figures.derived.gevp.iter().flat_map(Gevp::levels);
-                figures.entries().chain(&figures.backward_masses).chain(levels)
+                figures.all_entries().chain(levels)
             })
         };
         let is_used =
@@ -253,13 +255,8 @@ impl ChainReport {
 /// Keeps the correlators of the chosen channels, and refuses names that the results lack.
 fn choose_channels(tracks: &mut Tracks, options: &ReportOptions) -> Result<(), String> {
     let keys = || tracks.all.iter().map(|track| &track.key);
-    let is_part_of = |key: &Key, name: &str| {
-        let channel = key.channel.as_str();
-        key.has_channel(name)
-            || ([PCAC, IMPROVED_PCAC].contains(&name)
-                && (AXIAL.contains(&channel) || PION.contains(&channel)))
-            || (name == RESIDUAL && (channel == MIDPOINT || PION.contains(&channel)))
-    };
+    let is_part_of =
+        |key: &Key, name: &str| key.has_channel(name) || is_needed_for(&key.channel, name);
     let unknown = |key: &str, name: &str, known: IndexSet<&str>| {
         let known = if known.is_empty() { "no correlators".into() } else { missing::listed(known) };
         format!("{key}: the results have no {}, but {known}", quote(name))

@@ -20,6 +20,12 @@ pub const SECOND_TASTE: &str = ", taste with γ_t";
 /// The bits of γ_x, γ_y and γ_z in the number of a product of gamma matrices.
 const SPATIAL: u8 = 7;
 
+/// The number of γ₅.
+pub const GAMMA_5: u8 = 15;
+
+/// The numbers of γ_x, γ_y and γ_z.
+pub const SPATIAL_GAMMAS: [u8; 3] = [1, 2, 4];
+
 #[derive(Clone)]
 pub struct Nature {
     /// Empty if no deck says.
@@ -67,7 +73,7 @@ impl Nature {
             nature.hadron = None;
         }
         // The mesons with γ_t are those without it, in another taste.
-        if nature.is_staggered() && (key.channel.ends_with('t') && gammas.is_some()) {
+        if nature.is_staggered() && key.channel.ends_with('t') && gammas.is_some() {
             nature.hadron = nature.hadron.map(|name| name + SECOND_TASTE);
         }
         nature.apply_symmetries(lattice);
@@ -97,14 +103,12 @@ impl Nature {
         let mut axes = [0, 1, 2].map(|k| {
             let reflects = phases(k).iter().all(|&(_, twist)| twist == 0.0);
             let p = self.kin.momentum[k];
-            (
-                (0..k).find(|&other| is_like(k, other)).unwrap_or(k),
-                if reflects { p.abs() } else { p },
-                polarisation >> k & 1,
-            )
+            let first_like = (0..k).find(|&other| is_like(k, other)).unwrap_or(k);
+            (first_like, if reflects { p.abs() } else { p }, polarisation >> k & 1)
         });
         axes.sort_unstable();
-        if let Some([sink, _]) = self.gammas.filter(|_| polarisation % SPATIAL != 0) {
+        let is_polarised = polarisation != 0 && polarisation != SPATIAL;
+        if let Some([sink, _]) = self.gammas.filter(|_| is_polarised) {
             // The names of one matrix stay apart, since they would only repeat each other.
             let spelling = self.operator.split_once('_').map_or("pair", |(stem, _)| stem);
             self.operator = format!("{spelling} {} {}", polarisation.count_ones(), sink & !SPATIAL);
@@ -126,20 +130,23 @@ impl Nature {
     pub fn oscillates(&self) -> bool {
         let is_one_quark =
             matches!(&self.quarks[..], [a, b] if a.action() == b.action() && a.links == b.links);
-        self.is_staggered() && !(self.gammas == Some([15; 2]) && is_one_quark && self.is_at_rest())
+        self.is_staggered()
+            && !(self.gammas == Some([GAMMA_5; 2]) && is_one_quark && self.is_at_rest())
     }
 
     /// Whether its two quarks have an exact axial Ward identity: they are staggered or domain-wall ones that
     /// differ only in their masses, and have a midpoint between any walls.
     pub fn is_chiral(&self) -> bool {
+        let [a, b] = &self.quarks[..] else { return false };
         let kernel = |quark: &Quark| Quark {
             mass: None,
             naik_epsilon: None,
             solver: Default::default(),
+            boundary: [1; 4],
+            twist: [0.0; 4],
             ..quark.clone()
         };
-        let without_phases = |quark| Quark { boundary: [1; 4], twist: [0.0; 4], ..kernel(quark) };
-        matches!(&self.quarks[..], [a, b] if !a.is_wilson() && a.is_symmetric_in_s() && without_phases(a) == without_phases(b))
+        !a.is_wilson() && a.is_symmetric_in_s() && kernel(a) == kernel(b)
     }
 
     pub fn is_twisted(&self) -> bool {
@@ -150,7 +157,7 @@ impl Nature {
     /// quark is conjugated, so their μ have one sign.
     pub fn is_charged_pion(&self) -> bool {
         let [a, b] = &self.quarks[..] else { return false };
-        self.gammas == Some([15; 2])
+        self.gammas == Some([GAMMA_5; 2])
             && !(a.is_doublet() || b.is_doublet())
             && a.mu.zip(b.mu).is_some_and(|(a, b)| a * b > 0.0)
     }
@@ -169,7 +176,7 @@ impl Nature {
     }
 
     /// The sum of the quarks' bare masses.
-    pub fn weight(&self) -> f64 {
+    pub fn quark_masses(&self) -> f64 {
         self.quarks.iter().map(Quark::heaviness).sum()
     }
 

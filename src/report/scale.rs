@@ -3,13 +3,15 @@
 
 use std::ops::Range;
 
+use super::bisection::bisect;
 use super::series::Series;
 
 /// The value that defines both.
 pub const REFERENCE: f64 = 0.3;
 
-/// The flow is interpolated through this many times, or through all if there are at least the second.
+/// The flow is interpolated through this many times, ...
 const NODES: usize = 4;
+/// ... or through all, if it has only this many.
 pub const LEAST_NODES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,40 +36,35 @@ impl Scale {
 
     /// From t²E at increasing times. None if the flow ends too early: nothing is extrapolated.
     pub fn find(self, times: &[f64], flow: &[Series]) -> Option<Crossing> {
+        if times.len() < LEAST_NODES {
+            return None;
+        }
+        (1..times.len()).find_map(|after| self.crossing(times, flow, after))
+    }
+
+    /// The crossing between the time at the place `after` and the one before, if there is one.
+    fn crossing(self, times: &[f64], flow: &[Series], after: usize) -> Option<Crossing> {
         let count = times.len().min(NODES);
-        (1..times.len()).filter(|_| count >= LEAST_NODES).find_map(|after| {
-            let first = after.saturating_sub(NODES / 2).min(times.len() - count);
-            let (mut nodes, within) = (first..first + count, [times[after - 1], times[after]]);
-            let at =
-                |nodes: &Range<usize>, t| self.at(&times[nodes.clone()], &flow[nodes.clone()], t);
-            let miss = |t| at(&nodes, t).value - REFERENCE;
-            let [mut low, mut high] = within;
-            if miss(low) >= 0.0 || miss(high) < 0.0 {
-                return None;
-            }
-            for _ in 0..60 {
-                let t = (low + high) / 2.0;
-                if miss(t) < 0.0 {
-                    low = t;
-                } else {
-                    high = t;
-                }
-            }
-            let h = 1e-4 * (within[1] - within[0]);
-            let slope = (miss(high + h) - miss(high - h)) / (2.0 * h);
-            let (value, chain_rule) = match self {
-                Self::T0 => (high, 1.0),
-                Self::W0 => (high.sqrt(), 0.5 / high.sqrt()),
-            };
-            let series = Series::derived(value, [(-chain_rule / slope, &at(&nodes, high))]);
-            if nodes.end > after + 1 {
-                nodes.end -= 1
-            } else {
-                nodes.start += 1
-            }
-            let interpolation = (at(&nodes, high).value - REFERENCE) * chain_rule / slope;
-            Some(Crossing { series, interpolation: interpolation.abs() })
-        })
+        let first = after.saturating_sub(NODES / 2).min(times.len() - count);
+        let nodes = first..first + count;
+        let at = |nodes: &Range<usize>, t| self.at(&times[nodes.clone()], &flow[nodes.clone()], t);
+        let miss = |t| at(&nodes, t).value - REFERENCE;
+        let [low, high] = [times[after - 1], times[after]];
+        if miss(low) >= 0.0 || miss(high) < 0.0 {
+            return None;
+        }
+        let [_, time] = bisect([low, high], |t| miss(t) < 0.0);
+        let h = 1e-4 * (high - low);
+        let slope = (miss(time + h) - miss(time - h)) / (2.0 * h);
+        let (value, chain_rule) = match self {
+            Self::T0 => (time, 1.0),
+            Self::W0 => (time.sqrt(), 0.5 / time.sqrt()),
+        };
+        let series = Series::derived(value, [(-chain_rule / slope, &at(&nodes, time))]);
+        // The two times around the crossing stay among the nodes.
+        let fewer = if nodes.end > after + 1 { first..nodes.end - 1 } else { first + 1..nodes.end };
+        let interpolation = (at(&fewer, time).value - REFERENCE) * chain_rule / slope;
+        Some(Crossing { series, interpolation: interpolation.abs() })
     }
 
     /// The polynomial through the nodes at t, or for w₀, t times its derivative.

@@ -29,6 +29,13 @@ pub struct Estimate {
     pub tau_int: Option<f64>,
 }
 
+impl Estimate {
+    /// A value without an error.
+    pub fn exact(value: f64) -> Self {
+        Self { value, error: None, tau_int: None }
+    }
+}
+
 /// Estimates as a function of time.
 #[derive(Default, Serialize)]
 pub struct Curve {
@@ -42,7 +49,7 @@ impl Curve {
         Self::of_estimates(points.map(|(t, y)| (t, y.estimate())))
     }
 
-    /// Its points.
+    /// Its points, without their τ_int.
     pub fn estimates(&self) -> impl Iterator<Item = (f64, Estimate)> {
         (0..self.t.len()).map(|i| {
             (self.t[i], Estimate { value: self.value[i], error: self.error[i], tau_int: None })
@@ -162,9 +169,12 @@ impl Series {
                 centred.extend(chain.iter().map(|x| x - offset));
                 between += offset * offset * chain.len() as f64 / n;
             }
-            let (own, dof) = (self.gamma_method(&centred), self.chains.len() as f64 - 1.0);
-            if between < own.0 * own.0 * (dof + 10.0 * (2.0 * dof).sqrt()) {
-                (error, tau) = own;
+            let (own_error, own_tau) = self.gamma_method(&centred);
+            let dof = self.chains.len() as f64 - 1.0;
+            // χ² has the mean dof and the variance 2 dof.
+            let largest_chi2 = dof + 10.0 * (2.0 * dof).sqrt();
+            if between < own_error * own_error * largest_chi2 {
+                (error, tau) = (own_error, own_tau);
             } else {
                 error = error.max((between / dof).sqrt());
             }

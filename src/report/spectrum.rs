@@ -10,28 +10,18 @@ use super::decay::Decay;
 use super::doubts::{Exceptional, exceptional};
 use super::effective::{Effective, has_signal};
 use super::fit::{Choice, Fit, LARGEST_CHI2_PER_DOF, NoFit};
-use super::key::Key;
+use super::key::{IMPROVED_PCAC, Key, PCAC, RESIDUAL};
 use super::nature::{NEGATIVE, Nature};
 use super::options::ReportOptions;
+use super::quark_mass::quark_masses;
 use super::series::{Curve, Estimate, Series};
 use super::tracks::Track;
-use crate::quarks::MIDPOINT;
-
-/// The names of the two correlators of the PCAC mass.
-pub const AXIAL: [&str; 2] = ["a4p", "gtg5/g5"];
-pub const PION: [&str; 3] = ["pion", "g5/g5", "gamma_15"];
-
-/// The channels of the quark mass, without c_A and with it.
-pub const PCAC: &str = "pcac";
-pub const IMPROVED_PCAC: &str = "pcac_improved";
-
-/// The channel of a domain wall's residual mass.
-pub const RESIDUAL: &str = "m_res";
 
 /// Follows the title of an entry.
 pub const PARTNER: &str = ", oscillating partner";
 
-const PHASES: &str = "the quarks' boundary factors in time do not cancel";
+/// Why a correlator has no [`Decay`].
+pub const PHASES: &str = "the quarks' boundary factors in time do not cancel";
 
 #[derive(Serialize)]
 pub struct Entry {
@@ -86,6 +76,23 @@ pub enum Outcome {
     Unfitted { reason: String },
 }
 
+impl Outcome {
+    pub fn fit(&self) -> Option<&Fit> {
+        match self {
+            Self::Fitted(fit) => Some(fit),
+            Self::Unfitted { .. } => None,
+        }
+    }
+
+    /// Why there is no fit.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Fitted(_) => None,
+            Self::Unfitted { reason } => Some(reason),
+        }
+    }
+}
+
 impl From<Result<Fit, String>> for Outcome {
     fn from(fit: Result<Fit, String>) -> Self {
         fit.map_or_else(|reason| Self::Unfitted { reason }, |fit| Self::Fitted(fit.into()))
@@ -104,18 +111,18 @@ impl fmt::Display for Outcome {
 }
 
 /// An entry before its fit.
-struct Subject {
-    key: Key,
-    members: Vec<Key>,
-    nature: Nature,
-    table: Table,
-    decay: Option<Decay>,
-    choice: Option<Choice>,
+pub struct Subject {
+    pub key: Key,
+    pub members: Vec<Key>,
+    pub nature: Nature,
+    pub table: Table,
+    pub decay: Option<Decay>,
+    pub choice: Option<Choice>,
 }
 
 impl Subject {
     /// `columns` are the slices of its table.
-    fn entry(
+    pub fn entry(
         self,
         columns: &[Series],
         chains: &Chains,
@@ -150,10 +157,7 @@ impl Subject {
 
 impl Entry {
     pub fn fit(&self) -> Option<&Fit> {
-        match &self.outcome {
-            Outcome::Fitted(fit) => Some(fit),
-            Outcome::Unfitted { .. } => None,
-        }
+        self.outcome.fit()
     }
 
     /// Its key, marked if it is a mean that has the key of one of its members, and with the baryon that
@@ -168,11 +172,9 @@ impl Entry {
         }
         let baryon = self.nature.hadron.as_deref().filter(|_| self.key.quarks.len() == 3);
         let baryon = baryon.map(|name| name.trim_end_matches(NEGATIVE));
-        title.extend(
-            baryon
-                .filter(|name| !self.key.channel.starts_with(name))
-                .map(|name| format!(" ({name})")),
-        );
+        if let Some(name) = baryon.filter(|name| !self.key.channel.starts_with(name)) {
+            title += &format!(" ({name})");
+        }
         title
     }
 
@@ -198,34 +200,17 @@ impl Entry {
         let fit = effective
             .as_ref()
             .map_or(Err(PHASES.into()), |e| e.fit().map_err(|why| why.to_string()));
-        let (members, nature) = (Vec::new(), self.nature.clone());
-        Subject { key, members, nature, table, decay: self.decay, choice }
-            .entry(&columns, chains, effective, fit)
+        let nature = self.nature.clone();
+        let subject =
+            Subject { key, members: Vec::new(), nature, table, decay: self.decay, choice };
+        subject.entry(&columns, chains, effective, fit)
     }
 }
 
-/// An entry for each track that these chains have, and after them those of each pair that gives a quark mass.
+/// An entry for each track that these chains have, and after them those of the quark masses.
 pub fn spectrum(tracks: &[Track], chains: &Chains, options: &ReportOptions) -> Vec<Entry> {
     let mut entries: Vec<_> = tracks.par_iter().map(|track| mass(track, chains, options)).collect();
-    let currents = [(PCAC, 0.0)].into_iter().chain(options.c_a.map(|c_a| (IMPROVED_PCAC, c_a)));
-    for track in tracks {
-        let masses = match track.key.channel.as_str() {
-            MIDPOINT => vec![(RESIDUAL, 0.0)],
-            channel if AXIAL.contains(&channel) => currents.clone().collect(),
-            _ => continue,
-        };
-        let with = |channel: &str| Key { channel: channel.into(), ..track.key.clone() };
-        let find = |channel| {
-            let key = with(channel);
-            tracks.iter().find(|track| track.key == key)
-        };
-        let Some(pion) = PION.into_iter().find_map(find) else { continue };
-        for (channel, c_a) in masses {
-            if entries[tracks.len()..].iter().all(|entry| entry.key != with(channel)) {
-                entries.push(quark_mass(channel, [track, pion], c_a, chains, options));
-            }
-        }
-    }
+    entries.extend(quark_masses(tracks, chains, options));
     entries.retain(|entry| entry.configurations > 0);
     entries
 }
@@ -253,86 +238,16 @@ fn mass(track: &Track, chains: &Chains, options: &ReportOptions) -> Entry {
             _ => failure.to_string(),
         }),
     };
-    let Track { key, members, nature, .. } = track;
-    let (key, members, nature) = (key.clone(), members.clone(), nature.clone());
-    let decay = decay.filter(|_| track.vanishes.is_none());
-    let (own, is_stronger) =
-        (fit(&effective), effective.as_ref().is_some_and(Effective::is_weaker));
-    Entry {
-        partner: partner.is_some().then(|| Partner { outcome: fit(&partner).into(), is_stronger }),
-        ..Subject { key, members, nature, table, decay, choice }
-            .entry(&columns, chains, effective, own)
-    }
-}
-
-/// The rows of the configurations that both tables have.
-pub fn on_shared_configurations(tables: [&Table; 2]) -> [Table; 2] {
-    let is_shared = |index: &usize| tables.iter().all(|table| table.contains_key(index));
-    tables.map(|table| {
-        table
-            .iter()
-            .filter(|(index, _)| is_shared(index))
-            .map(|(&index, row)| (index, row.clone()))
-            .collect()
-    })
-}
-
-/// The PCAC mass from an axial current or, from `j5q` in its place, the residual mass.
-fn quark_mass(
-    channel: &str,
-    [axial, pion]: [&Track; 2],
-    c_a: f64,
-    chains: &Chains,
-    options: &ReportOptions,
-) -> Entry {
-    let renamed = |key: &Key| Key { channel: channel.into(), ..key.clone() };
-    let (key, members) =
-        (renamed(&axial.key), axial.members.iter().map(renamed).collect::<Vec<_>>());
-    let ([a, p], choice) =
-        (on_shared_configurations([&axial.table(), &pion.table()]), options.choice(&key, &members));
-    let pion_columns = || chains.columns(&p).into_iter().take(pion.resolved).collect::<Vec<_>>();
-    let effective = if channel == RESIDUAL {
-        if axial.nature.sink_smear.is_some() {
-            Err("the residual mass needs a sink that is not smeared")
-        } else if !axial.nature.is_chiral() {
-            Err(
-                "the residual mass needs quarks that differ only in their masses, and whose b and c are the same from either wall",
-            )
-        } else {
-            Ok(Effective::ratio(&chains.columns(&a), &pion_columns(), choice))
-        }
-    } else if key.momentum != [0; 3] {
-        Err("at a momentum, the PCAC relation needs the spatial currents too")
-    } else if axial.nature.is_moved_by_boundaries() {
-        Err(
-            "the quarks' boundaries or twists in space give a momentum, at which the PCAC relation \
-             needs the spatial currents too",
-        )
-    } else if axial.nature.is_neutral_by_twist() {
-        Err(
-            "the PCAC mass of twisted quarks is that of the charged pion, whose two mu have one sign",
-        )
-    } else if axial.nature.sink_smear.is_some() {
-        Err("the PCAC relation holds only for a sink that is not smeared")
-    } else if axial.decay(0).is_none() {
-        Err(PHASES)
-    } else {
-        Ok(Effective::pcac(&chains.columns(&a), &pion_columns(), c_a, choice))
+    let own = fit(&effective);
+    let is_stronger = effective.as_ref().is_some_and(Effective::is_weaker);
+    let partner = partner.is_some().then(|| Partner { outcome: fit(&partner).into(), is_stronger });
+    let subject = Subject {
+        key: track.key.clone(),
+        members: track.members.clone(),
+        nature: track.nature.clone(),
+        table,
+        decay: decay.filter(|_| track.vanishes.is_none()),
+        choice,
     };
-    let fit = match &effective {
-        Ok(effective) => effective.fit().map_err(|failure| failure.to_string()),
-        Err(reason) => Err(reason.to_string()),
-    };
-    let name = match channel {
-        PCAC => "PCAC quark",
-        IMPROVED_PCAC => "improved PCAC quark",
-        _ => "residual quark",
-    };
-    let nature = Nature { hadron: Some(name.into()), gammas: None, ..axial.nature.clone() };
-    Subject { key, members, nature, table: a, decay: None, choice }.entry(
-        &[],
-        chains,
-        effective.ok(),
-        fit,
-    )
+    Entry { partner, ..subject.entry(&columns, chains, effective, own) }
 }

@@ -3,7 +3,7 @@
 use super::Report;
 use super::figures::Figures;
 use super::series::Curve;
-use super::spectrum::{Outcome, PARTNER};
+use super::spectrum::PARTNER;
 use super::weights::Weights;
 
 /// The most correlators that are listed, unless there are more hadrons.
@@ -40,7 +40,27 @@ impl Figures {
                 format!("  {name:13} {mean}{tau}")
             }));
         }
-        // Every hadron is there, however many they are.
+        lines.extend(self.mass_lines());
+        for line in &self.derived.critical_kappa {
+            let quarks = line.quarks.join(", ");
+            lines.push(format!("critical kappa from {} of {quarks}: {}", line.from, line.kappa));
+        }
+        for charge in self.derived.charges.iter().filter(|charge| charge.is_quoted()).take(SHOWN) {
+            let plateaus = by_separation(&charge.extraction.plateaus);
+            lines.push(format!("{}: {plateaus}", charge.title()));
+            if let Some(curve) = &charge.over_vector {
+                lines.push(format!("  over the vector charge: {}", by_separation(curve)));
+            }
+        }
+        for z in self.derived.z_v.iter().take(SHOWN) {
+            let values = by_separation(&z.values);
+            lines.push(format!("Z_V from {} of {}: {values}", z.flavour, z.hadron));
+        }
+        lines
+    }
+
+    /// Every hadron, however many they are, and other correlators while there is room.
+    fn mass_lines(&self) -> Vec<String> {
         let mut entries: Vec<_> = self
             .summarised()
             .filter(|entry| entry.fit().is_some() || !entry.key.is_backward)
@@ -54,42 +74,17 @@ impl Figures {
         entries.extend(others.drain(..room));
         let names: Vec<_> = entries.iter().map(|entry| entry.title()).collect();
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-        lines.extend(entries.iter().zip(names).map(|(entry, name)| {
+        let mut lines = Vec::new();
+        for (entry, name) in entries.iter().zip(names) {
             let mev = entry.mev.map(|mev| format!(", {mev} MeV")).unwrap_or_default();
-            let partner = match entry.partner.as_ref().map(|partner| &partner.outcome) {
-                Some(Outcome::Fitted(fit)) => format!("{PARTNER} {}", fit.estimate),
-                _ => String::new(),
-            };
-            format!("{name:width$}  {}{mev}{partner}", entry.outcome)
-        }));
-        lines.extend((!others.is_empty()).then(|| format!("and {} more", others.len())));
-        let critical = self.derived.critical_kappa.iter();
-        lines.extend(critical.map(|line| {
-            format!(
-                "critical kappa from {} of {}: {}",
-                line.from,
-                line.quarks.join(", "),
-                line.kappa
-            )
-        }));
-        let charges = self.derived.charges.iter().filter(|charge| charge.is_quoted()).take(SHOWN);
-        for charge in charges {
-            lines.push(format!(
-                "{}: {}",
-                charge.title(),
-                by_separation(&charge.extraction.plateaus)
-            ));
-            lines.extend(
-                charge
-                    .over_vector
-                    .iter()
-                    .map(|curve| format!("  over the vector charge: {}", by_separation(curve))),
-            );
+            let partner = entry.partner.as_ref().and_then(|partner| partner.outcome.fit());
+            let partner =
+                partner.map(|fit| format!("{PARTNER} {}", fit.estimate)).unwrap_or_default();
+            lines.push(format!("{name:width$}  {}{mev}{partner}", entry.outcome));
         }
-        let factors = self.derived.z_v.iter().take(SHOWN);
-        lines.extend(factors.map(|z| {
-            format!("Z_V from {} of {}: {}", z.flavour, z.hadron, by_separation(&z.values))
-        }));
+        if !others.is_empty() {
+            lines.push(format!("and {} more", others.len()));
+        }
         lines
     }
 }

@@ -9,6 +9,7 @@ use super::decay::Decay;
 use super::key::Key;
 use super::measured::Decks;
 use super::nature::{Nature, baryon_of};
+use super::rows::{backward_row, is_staggered, parity, quarks, room, row, time_factor};
 use super::sources::{Sources, long_rows};
 use crate::deck::Deck;
 use crate::export::stored::Stored;
@@ -37,7 +38,7 @@ pub struct Track {
     pub nature: Nature,
     /// Those that it is the mean of, if any.
     pub members: Vec<Key>,
-    /// Why no fit could give its mass, as if it must average to zero.
+    /// Why no fit could give its mass: it must average to zero, or holds a lighter state.
     pub vanishes: Option<&'static str>,
     /// The solves resolved all slices nearer to the source than this.
     pub resolved: usize,
@@ -92,10 +93,10 @@ impl Tracks {
         });
         let track = &mut self.all[place];
         let mixed = c.gammas().is_some_and(|([sink, source], _)| sink != source);
-        for (part, table) in track.parts.iter_mut().enumerate().take(1 + mixed as usize) {
+        let row = if track.key.is_backward { backward_row } else { row };
+        for (part, table) in track.parts.iter_mut().enumerate().take(if mixed { 2 } else { 1 }) {
             let sources = table.entry(index).or_default();
             for c in set {
-                let row = if track.key.is_backward { backward_row } else { row };
                 sources.add(c.position, row(c, [&c.re, &c.im][part], deck));
             }
         }
@@ -103,9 +104,11 @@ impl Tracks {
             result.solves.iter().filter(|s| s.source == c.source && c.quarks.contains(&s.quark));
         for &t in solves.flat_map(|solve| &solve.statistics.unresolved_slices) {
             // Where time wraps around, a slice counts at its distance from the source.
-            let [ahead, _] = room(c, deck).unwrap_or([c.re.len() / 2; 2]);
+            let room = room(c, deck);
+            let [ahead, _] = room.unwrap_or([c.re.len() / 2; 2]);
             let distance = if t <= ahead { t } else { c.re.len().saturating_sub(t) };
-            if !(track.key.is_backward && t <= ahead && room(c, deck).is_some()) {
+            let is_on_the_other_side = track.key.is_backward && room.is_some() && t <= ahead;
+            if !is_on_the_other_side {
                 track.resolved = track.resolved.min(distance);
             }
         }
@@ -272,60 +275,4 @@ fn vanishes(c: &Correlator, lattice: [usize; 4], deck: &Deck) -> Option<&'static
              zero; use a point source",
         ),
     }
-}
-
-fn is_staggered(c: &Correlator, deck: Option<&Deck>) -> bool {
-    quarks(c, deck).iter().any(|quark| quark.is_staggered())
-}
-
-fn quarks<'a>(c: &Correlator, deck: Option<&'a Deck>) -> Vec<&'a Quark> {
-    c.quarks.iter().filter_map(|name| deck?.quarks.get(name)).collect()
-}
-
-/// Where time has boundaries, how many slices the quarks have after the source and before it.
-fn room(c: &Correlator, deck: Option<&Deck>) -> Option<[usize; 2]> {
-    let open = deck?.lattice.is_open();
-    let bounded = open || quarks(c, deck).iter().any(|quark| quark.boundary[3] == 0);
-    let t0 = c.position[3];
-    bounded.then(|| [c.re.len() - 1 - t0, t0].map(|slices| slices.saturating_sub(open.into())))
-}
-
-/// C(−t) = ±C(t) for a meson: reflecting time gives a sign to each matrix that holds γ_t. Any reflection also
-/// flips a twisted mass, so what is odd under one in space has the other sign.
-fn parity(c: &Correlator, deck: Option<&Deck>) -> f64 {
-    let Some(([sink, source], _)) = c.gammas() else { return 1.0 };
-    let is_odd = |axis: usize| (sink ^ source) >> axis & 1 == 1;
-    let is_odd_in_mu = quarks(c, deck).iter().any(|quark| quark.is_twisted())
-        && (0..3).any(|axis| c.momentum[axis] == 0 && is_odd(axis));
-    if is_odd(3) == is_odd_in_mu { 1.0 } else { -1.0 }
-}
-
-/// One configuration's values. A meson takes the side of the source that has more room, or the mean
-/// of both; a baryon has another parity behind the source. The slice next to a boundary is left out.
-fn row(c: &Correlator, values: &[f64], deck: Option<&Deck>) -> Vec<f64> {
-    let slices = values.len();
-    let [ahead, behind] = room(c, deck).unwrap_or([slices / 2 + 1; 2]);
-    let sign = parity(c, deck);
-    let mirrored = |t: usize| sign * values[(slices - t) % slices];
-    if c.quarks.len() == 3 || ahead > behind + 1 {
-        values[..ahead].to_vec()
-    } else if behind > ahead + 1 {
-        (0..behind).map(mirrored).collect()
-    } else {
-        (0..ahead.min(behind)).map(|t| (values[t] + mirrored(t)) / 2.0).collect()
-    }
-}
-
-/// A baryon's values behind the source, which reflecting time makes those of the other parity ahead of it.
-/// A staggered one is itself again, with an alternating sign.
-fn backward_row(c: &Correlator, values: &[f64], deck: Option<&Deck>) -> Vec<f64> {
-    let [_, behind] = room(c, deck).unwrap_or([values.len() / 2 + 1; 2]);
-    let (factor, sign) = (time_factor(c, deck), if is_staggered(c, deck) { -1.0 } else { 1.0 });
-    let value = |t: usize| factor * f64::powi(sign, t as i32) * values[values.len() - t];
-    (0..behind).map(|t| if t == 0 { values[0] } else { value(t) }).collect()
-}
-
-/// The product of the quarks' boundary factors in time.
-fn time_factor(c: &Correlator, deck: Option<&Deck>) -> f64 {
-    quarks(c, deck).iter().map(|quark| f64::from(quark.boundary[3])).product()
 }

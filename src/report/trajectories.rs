@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::chains::{Chains, Table};
 use super::series::Estimate;
-use crate::export::stored::Chain;
+use crate::export::stored::{self, Chain};
 
 /// A lower acceptance wastes time, and lets a chain stick.
 const LOW_ACCEPTANCE: f64 = 0.6;
@@ -62,75 +62,104 @@ pub struct Stretch {
     pub chain: Chain,
 }
 
+/// The trajectories of some chains.
+struct Selection<'a> {
+    stretches: Vec<&'a Stretch>,
+    chains: &'a Chains,
+    /// Whether there is nothing but thermalisation.
+    is_early: bool,
+}
+
+impl Selection<'_> {
+    /// Of the stretches that have these `values`, with the number of those that enter the mean.
+    fn counted(&self, values: impl Fn(&Chain) -> Option<Vec<f64>>) -> Option<(Observable, usize)> {
+        let mut history = Vec::new();
+        let mut settled = Table::new();
+        for Stretch { index, is_thermalisation, chain } in &self.stretches {
+            let Some(values) = values(chain) else { continue };
+            if self.is_early {
+                settled.insert(*index, values[values.len() / 2..].into());
+            } else if !is_thermalisation {
+                settled.insert(*index, values.clone());
+            }
+            history.extend(values);
+        }
+        let series = self.chains.joined(&settled)?;
+        Some((Observable { mean: series.estimate(), history }, series.len()))
+    }
+
+    fn observable(&self, values: impl Fn(&Chain) -> Option<Vec<f64>>) -> Option<Observable> {
+        Some(self.counted(values)?.0)
+    }
+
+    /// The term at this `place` of `model`, over the stretches that have the same terms.
+    fn term(&self, model: &Chain, place: usize) -> Option<Term> {
+        let has_same_terms = |chain: &Chain| {
+            chain.terms.iter().map(|term| &term.name).eq(model.terms.iter().map(|term| &term.name))
+        };
+        let of = |values: fn(&stored::Term) -> Vec<f64>| {
+            self.observable(|chain| has_same_terms(chain).then(|| values(&chain.terms[place])))
+        };
+        Some(Term {
+            name: model.terms[place].name.clone(),
+            force: of(|term| term.force.clone())?,
+            max_force: of(|term| term.max_force.clone())?,
+            iterations: of(|term| term.iterations.iter().map(|&n| n as f64).collect())?,
+        })
+    }
+
+    /// The spectrum at this `place` of `model`, over the stretches that have its quark there.
+    fn spectrum(&self, model: &Chain, place: usize) -> Option<Spectrum> {
+        let quark = &model.spectra[place].quark;
+        let of = |values: fn(&stored::Spectrum) -> Vec<f64>| {
+            self.observable(|chain| {
+                chain.spectra.get(place).filter(|s| s.quark == *quark).map(values)
+            })
+        };
+        Some(Spectrum {
+            quark: quark.clone(),
+            smallest: of(|spectrum| spectrum.smallest.clone())?,
+            largest: of(|spectrum| spectrum.largest.clone())?,
+        })
+    }
+}
+
 impl Trajectories {
     /// The means leave out the thermalisation or, if there is nothing else, its first half.
     pub fn of(stretches: &[Stretch], chains: &Chains, notes: &mut Vec<String>) -> Option<Self> {
         let members: HashSet<_> = chains.members().collect();
         let stretches: Vec<_> = stretches.iter().filter(|s| members.contains(&s.index)).collect();
         let is_early = stretches.iter().all(|stretch| stretch.is_thermalisation);
-        let observe = |values: &dyn Fn(&Chain) -> Option<Vec<f64>>| {
-            let (mut history, mut settled) = (Vec::new(), Table::new());
-            for Stretch { index, is_thermalisation, chain } in &stretches {
-                let Some(values) = values(chain) else { continue };
-                if is_early || !is_thermalisation {
-                    settled
-                        .insert(*index, values[usize::from(is_early) * values.len() / 2..].into());
-                }
-                history.extend(values);
-            }
-            let series = chains.joined(&settled)?;
-            Some((Observable { mean: series.estimate(), history }, series.len()))
-        };
-        let observable = |values: &dyn Fn(&Chain) -> Option<Vec<f64>>| Some(observe(values)?.0);
-        let (delta_h, trajectories) = observe(&|chain| chain.delta_h.clone())?;
-        let accepted = observable(&|chain| {
+        let all = Selection { stretches, chains, is_early };
+
+        let (delta_h, trajectories) = all.counted(|chain| chain.delta_h.clone())?;
+        let accepted = all.observable(|chain| {
             Some(chain.accepted.as_ref()?.iter().map(|&a| a.into()).collect())
         })?;
         // Past this the squares of the weights would overflow.
         let weight = |delta_h: &f64| (-delta_h).min(200.0).exp();
         let weights =
-            observable(&|chain| Some(chain.delta_h.as_ref()?.iter().map(weight).collect()))?;
-
+            all.observable(|chain| Some(chain.delta_h.as_ref()?.iter().map(weight).collect()))?;
         // Chains that are tuned differently have different terms; those of the last are shown.
-        let last = &stretches.last()?.chain;
-        let names =
-            |chain: &Chain| Vec::from_iter(chain.terms.iter().map(|term| term.name.clone()));
-        let terms = names(last).into_iter().enumerate().filter_map(|(place, name)| {
-            let of = |values: fn(&crate::export::stored::Term) -> Vec<f64>| {
-                observable(&|chain| {
-                    (names(chain) == names(last)).then(|| values(&chain.terms[place]))
-                })
-            };
-            Some(Term {
-                name,
-                force: of(|term| term.force.clone())?,
-                max_force: of(|term| term.max_force.clone())?,
-                iterations: of(|term| term.iterations.iter().map(|&n| n as f64).collect())?,
-            })
-        });
-        let spectra = last.spectra.iter().enumerate().filter_map(|(place, spectrum)| {
-            let of = |values: fn(&crate::export::stored::Spectrum) -> Vec<f64>| {
-                observable(&|chain| {
-                    chain.spectra.get(place).filter(|s| s.quark == spectrum.quark).map(values)
-                })
-            };
-            let (smallest, largest) = (of(|s| s.smallest.clone())?, of(|s| s.largest.clone())?);
-            Some(Spectrum { quark: spectrum.quark.clone(), smallest, largest })
-        });
+        let last = &all.stretches.last()?.chain;
         let found = Self {
             trajectories,
-            runaways: stretches.iter().map(|stretch| stretch.chain.runaways.len()).sum(),
+            runaways: all.stretches.iter().map(|stretch| stretch.chain.runaways.len()).sum(),
             acceptance: accepted.mean,
             exp_minus_delta_h: weights.mean,
             delta_h,
-            plaquette: observable(&|chain| Some(chain.plaquette.clone()))?.mean,
-            terms: terms.collect(),
-            spectra: spectra.collect(),
+            plaquette: all.observable(|chain| Some(chain.plaquette.clone()))?.mean,
+            terms: (0..last.terms.len()).filter_map(|place| all.term(last, place)).collect(),
+            spectra: (0..last.spectra.len())
+                .filter_map(|place| all.spectrum(last, place))
+                .collect(),
             accepted: accepted.history.iter().map(|&a| a == 1.0).collect(),
         };
-        notes.extend(is_early.then(|| {
-            "the means of the trajectories are over the second half of the thermalisation".into()
-        }));
+        if is_early {
+            let note =
+                "the means of the trajectories are over the second half of the thermalisation";
+            notes.push(note.into());
+        }
         notes.extend(found.doubts());
         Some(found)
     }

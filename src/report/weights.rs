@@ -9,7 +9,6 @@ use super::options::ReportOptions;
 use super::series::{Estimate, Series};
 use super::weighing::{Lookup, Weighing, in_words, merge};
 use crate::deck::NeededFactor;
-
 use crate::quarks::Factor;
 
 /// Weights that leave less than this share of the configurations in effect earn a note.

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use num_complex::Complex64;
 use serde::Serialize;
 
-use super::ratios::{Extraction, Profile, Profiles, Ratios, by_separation, combined};
+use super::ratios::{Extraction, Profiles, Ratios, by_separation, combined};
 use crate::math::gamma::GammaProduct;
 use crate::measure::{Hadron, Insertion};
 use crate::quarks::{Channel, gammas};
@@ -57,6 +57,7 @@ fn charge_of(label: &Label) -> Option<(&'static str, Complex64)> {
     }
     let is_at_rest = label.to.is_none() && [label.momentum, label.transfer] == [[0; 3]; 2];
     let (_, gamma) = gammas().find(|&(name, _)| is_at_rest && name == label.operator)?;
+    // The bits 1, 2, 4 and 8 stand for γ_x, γ_y, γ_z and γ_t.
     let charge = match gamma.index {
         8 => VECTOR,
         // The others have a factor such as m/E.
@@ -69,7 +70,8 @@ fn charge_of(label: &Label) -> Option<(&'static str, Complex64)> {
     let Some(diquark) = label.hadron.diquark else {
         let channel = Channel::named(&label.channel)?;
         let is_pion = [channel.sink, channel.source] == [GammaProduct::FIVE; 2];
-        return (is_pion && gamma.index % 8 == 0).then_some((charge, Complex64::ONE));
+        return (is_pion && matches!(charge, VECTOR | "scalar"))
+            .then_some((charge, Complex64::ONE));
     };
     let Hadron::Nucleon { projector, .. } = Hadron::nucleon(&label.channel, diquark)? else {
         return None;
@@ -78,39 +80,25 @@ fn charge_of(label: &Label) -> Option<(&'static str, Complex64)> {
     (factor != Complex64::ZERO).then_some((charge, factor))
 }
 
+/// By hadron, charge and flavour.
+pub type Flavours<'a> = IndexMap<(&'a Ends, &'static str, String), Profiles>;
+
 /// For each hadron, charge and flavour, the mean over the ratios that tend to it.
-fn flavours<'a>(ratios: &Ratios<'a>) -> IndexMap<(&'a Ends, &'static str, String), Profiles> {
-    let mut kin: IndexMap<_, Vec<_>> = IndexMap::new();
+pub fn flavours<'a>(ratios: &Ratios<'a>) -> Flavours<'a> {
+    let mut terms: IndexMap<_, Vec<_>> = IndexMap::new();
     for (label, [re, im]) in ratios {
         let Some((charge, factor)) = charge_of(label) else { continue };
         let part = if factor.im == 0.0 { (1.0 / factor.re, re) } else { (1.0 / factor.im, im) };
-        kin.entry((&label.hadron, charge, label.insertion)).or_default().push(part);
+        terms.entry((&label.hadron, charge, label.insertion)).or_default().push(part);
     }
-    let mean = |terms: &Vec<(f64, &Profiles)>| {
-        let separations = terms.iter().flat_map(|(_, profiles)| profiles.keys());
-        let at = |separation: &usize| {
-            let present = Vec::from_iter(
-                terms.iter().filter(|(_, profiles)| profiles.contains_key(separation)),
-            );
-            let shares = Vec::from_iter(
-                present
-                    .iter()
-                    .map(|&&(factor, profiles)| (factor / present.len() as f64, profiles)),
-            );
-            combined(&shares).remove_entry(separation)
-        };
-        separations.filter_map(at).collect::<Profiles>()
-    };
-    let means: IndexMap<_, _> = kin.iter().map(|(&key, terms)| (key, mean(terms))).collect();
+    let means: IndexMap<_, _> = terms.iter().map(|(&key, terms)| (key, mean(terms))).collect();
     let mut all = IndexMap::new();
     for (&(hadron, charge, insertion), profiles) in &means {
         let d = means.get(&(hadron, charge, Insertion::D)).filter(|_| hadron.is_degenerate);
         if let (Insertion::U, Some(d)) = (insertion, d) {
             for (flavour, sign) in [(ISOVECTOR, -1.0), ("u+d", 1.0)] {
-                all.insert(
-                    (hadron, charge, flavour.into()),
-                    combined(&[(1.0, profiles), (sign, d)]),
-                );
+                let sum = combined(&[(1.0, profiles), (sign, d)]);
+                all.insert((hadron, charge, flavour.into()), sum);
             }
         }
         all.insert((hadron, charge, insertion.to_string()), profiles.clone());
@@ -118,57 +106,60 @@ fn flavours<'a>(ratios: &Ratios<'a>) -> IndexMap<(&'a Ends, &'static str, String
     all
 }
 
-pub fn of(ratios: &Ratios) -> Vec<Charge> {
-    let all = flavours(ratios);
-    let charge = |(&(hadron, charge, ref flavour), profiles): (
-        &(&Ends, &'static str, String),
-        &Profiles,
-    )| {
-        let vector = all
+/// At each separation, the mean of those multiples of ratios that have it.
+fn mean(terms: &[(f64, &Profiles)]) -> Profiles {
+    let at = |separation: &usize| {
+        let mut present = terms.to_vec();
+        present.retain(|(_, profiles)| profiles.contains_key(separation));
+        let count = present.len() as f64;
+        present.iter_mut().for_each(|(factor, _)| *factor /= count);
+        combined(&present).remove_entry(separation)
+    };
+    terms.iter().flat_map(|(_, profiles)| profiles.keys()).filter_map(at).collect()
+}
+
+pub fn of(flavours: &Flavours) -> Vec<Charge> {
+    let mut charges = Vec::new();
+    for (&(hadron, charge, ref flavour), profiles) in flavours {
+        let vector = flavours
             .get(&(hadron, VECTOR, flavour.clone()))
             .filter(|_| flavour == ISOVECTOR && charge != VECTOR);
         let over = |vector: &Profiles| {
             by_separation(profiles, |t, own| {
-                Quantity::of([&own.plateau()?, &vector.get(&t)?.plateau()?], |[own, vector]| {
-                    own / vector
-                })
+                Quantity::of([&own.plateau()?, &vector.get(&t)?.plateau()?], |[a, b]| a / b)
             })
         };
-        Charge {
+        charges.push(Charge {
             hadron: hadron.clone(),
             charge,
             flavour: flavour.clone(),
             extraction: Extraction::of(profiles),
             over_vector: vector.map(over),
-        }
-    };
-    all.iter().map(charge).collect()
+        });
+    }
+    charges
 }
 
 /// The conserved current jumps at the sink by the number of quarks. So does the local one once it is
 /// renormalised, whatever runs round the other side of the lattice.
-pub fn vector_factors(ratios: &Ratios) -> Vec<VectorFactor> {
-    let all = flavours(ratios);
-    let factor =
-        |((hadron, charge, flavour), profiles): (&(&Ends, &'static str, String), &Profiles)| {
-            let has_isovector = all.contains_key(&(*hadron, VECTOR, ISOVECTOR.to_owned()));
-            let quarks = match flavour.as_str() {
-                _ if *charge != VECTOR || has_isovector != (flavour == ISOVECTOR) => return None,
-                "u" => 2.0,
-                "antiquark" => -1.0,
-                _ => 1.0,
-            };
-            let value = |_, profile: &Profile| {
-                Quantity::of(
-                    [&profile.plateau()?, profile.outside.as_ref()?],
-                    |[inside, outside]| quarks / (inside - outside),
-                )
-            };
-            Some(VectorFactor {
-                hadron: (*hadron).clone(),
-                flavour: flavour.clone(),
-                values: by_separation(profiles, value),
-            })
+pub fn vector_factors(flavours: &Flavours) -> Vec<VectorFactor> {
+    let mut factors = Vec::new();
+    for (&(hadron, charge, ref flavour), profiles) in flavours {
+        // The isovector current alone serves, where there is one.
+        let has_isovector = flavours.contains_key(&(hadron, VECTOR, ISOVECTOR.to_owned()));
+        if charge != VECTOR || has_isovector != (flavour == ISOVECTOR) {
+            continue;
+        }
+        let quarks = match flavour.as_str() {
+            "u" => 2.0,
+            "antiquark" => -1.0,
+            _ => 1.0,
         };
-    all.iter().filter_map(factor).collect()
+        let values = by_separation(profiles, |_, profile| {
+            let sides = [&profile.plateau()?, profile.outside.as_ref()?];
+            Quantity::of(sides, |[inside, outside]| quarks / (inside - outside))
+        });
+        factors.push(VectorFactor { hadron: hadron.clone(), flavour: flavour.clone(), values });
+    }
+    factors
 }

@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::{Analysis, LARGEST_MISS, groups, most_precise};
 use crate::quarks::{Quark, SolverOptions};
-use crate::report::key::Key;
+use crate::report::key::{IMPROVED_PCAC, Key, PCAC};
 use crate::report::nature::PSEUDOSCALAR;
 use crate::report::quantity::{Quantity, Regression};
 use crate::report::series::{Curve, Estimate};
-use crate::report::spectrum::{Entry, IMPROVED_PCAC, PCAC};
+use crate::report::spectrum::Entry;
 
 /// Heavier quarks leave the straight line.
 const LIGHTEST: usize = 3;
@@ -18,7 +18,7 @@ pub struct CriticalKappa {
     /// What vanishes there: a PCAC mass, or the pion's squared mass.
     pub from: &'static str,
     pub quarks: Vec<String>,
-    /// That of each.
+    /// The correlator of each quark.
     pub correlators: Vec<Key>,
     #[serde(flatten)]
     pub kappa: Estimate,
@@ -30,6 +30,8 @@ pub struct CriticalKappa {
 }
 
 pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Vec<CriticalKappa> {
+    let wanted = analysis.options.critical_kappa.quarks.as_ref();
+    // The points of one line: the same quantity, of quarks that differ only in their masses.
     let family = |entry: &Entry| {
         let from = match entry.key.channel.as_str() {
             PCAC => PCAC,
@@ -38,21 +40,16 @@ pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Vec<CriticalKappa> {
             _ if entry.nature.hadron.as_deref() == Some(PSEUDOSCALAR) => "pion_squared",
             _ => return None,
         };
-        let (quark, names) = (entry.nature.quarks.first()?, &entry.key.quarks);
-        let is_wanted = analysis
-            .options
-            .critical_kappa
-            .quarks
-            .as_ref()
-            .is_none_or(|wanted| wanted.contains(&names[0]));
-        let massless =
-            Quark { kappa: None, mass: None, solver: SolverOptions::default(), ..quark.clone() };
-        (is_wanted
+        let quark = entry.nature.quarks.first()?;
+        let names = &entry.key.quarks;
+        let counts = wanted.is_none_or(|wanted| wanted.contains(&names[0]))
             && quark.is_wilson()
             && names[0] == names[1]
             && entry.nature.is_at_rest()
-            && entry.fit().is_some())
-        .then(|| (from, format!("{massless:?}")))
+            && entry.fit().is_some();
+        let massless =
+            Quark { kappa: None, mass: None, solver: SolverOptions::default(), ..quark.clone() };
+        counts.then(|| (from, format!("{massless:?}")))
     };
     let lines = groups(&analysis.entries, family);
     lines.filter_map(|entries| line(analysis, family(entries[0])?.0, &entries, notes)).collect()

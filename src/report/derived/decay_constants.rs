@@ -5,14 +5,12 @@ use serde::Serialize;
 use super::Analysis;
 use super::units::Energy;
 use crate::quarks::SourceKind;
+use crate::report::chains::on_shared_configurations;
 use crate::report::effective::Effective;
-use crate::report::key::Key;
+use crate::report::key::{IMPROVED_PCAC, Key, PCAC, RESIDUAL};
+use crate::report::nature::{GAMMA_5, SPATIAL_GAMMAS};
 use crate::report::quantity::Quantity;
-use crate::report::spectrum::{Entry, IMPROVED_PCAC, PCAC, RESIDUAL, on_shared_configurations};
-
-/// The numbers of γ₅, and of γ_x, γ_y and γ_z.
-const PSEUDOSCALAR_DENSITY: u8 = 15;
-const VECTOR_CURRENTS: [u8; 3] = [1, 2, 4];
+use crate::report::spectrum::Entry;
 
 #[derive(Serialize)]
 pub struct DecayConstant {
@@ -42,42 +40,33 @@ fn of_entry(analysis: &Analysis, entry: &Entry) -> Option<DecayConstant> {
         return None;
     }
     let (mass, amplitude) = (analysis.mass(entry)?, local_amplitude(analysis, entry)?);
-    let quark_mass = |channel: &str| {
-        let is_its_own = |other: &&&Entry| {
-            other.key.channel == channel
-                && other.key.quarks == entry.key.quarks
-                && other.nature.has_the_ends_of(nature)
-                && other.nature.is_at_rest()
-        };
-        analysis.mass(analysis.entries.iter().find(is_its_own)?)
-    };
-    let is_pion = gamma == PSEUDOSCALAR_DENSITY;
+    let is_pion = gamma == GAMMA_5;
     let is_chiral = nature.is_chiral();
     let (bare, factor) = if is_chiral && is_pion {
         // Their axial Ward identity needs no renormalisation. A staggered loop holds four tastes.
         let constant = |m: f64, a: f64, quarks: f64| quarks * (2.0 * a / m).sqrt() / m;
+        let quarks = nature.quark_masses();
         let bare = if nature.is_staggered() {
-            Quantity::of([&mass, &amplitude], |[m, a]| constant(m, a / 4.0, nature.weight()))
+            Quantity::of([&mass, &amplitude], |[m, a]| constant(m, a / 4.0, quarks))
         } else {
-            let parts = [&mass, &amplitude, &quark_mass(RESIDUAL)?];
-            Quantity::of(parts, |[m, a, residual]| constant(m, a, nature.weight() + 2.0 * residual))
+            let parts = [&mass, &amplitude, &quark_mass(analysis, entry, RESIDUAL)?];
+            Quantity::of(parts, |[m, a, residual]| constant(m, a, quarks + 2.0 * residual))
         };
         (bare?, Some(1.0))
     } else if nature.is_charged_pion() {
         // The vector Ward identity needs no renormalisation. At maximal twist, that current is the axial one.
         let mu: f64 = nature.quarks.iter().filter_map(|quark| quark.mu).map(f64::abs).sum();
-        (
-            Quantity::of([&mass, &amplitude], |[m, a]| mu * (2.0 * a / m).sqrt() / m.sinh())?,
-            Some(1.0),
-        )
+        let constant = |[m, a]: [f64; 2]| mu * (2.0 * a / m).sqrt() / m.sinh();
+        (Quantity::of([&mass, &amplitude], constant)?, Some(1.0))
     } else if nature.is_twisted() || nature.is_staggered() {
         return None;
     } else if is_pion {
-        let quark = quark_mass(if options.c_a.is_some() { IMPROVED_PCAC } else { PCAC })?;
+        let channel = if options.c_a.is_some() { IMPROVED_PCAC } else { PCAC };
+        let quark = quark_mass(analysis, entry, channel)?;
         // On the ground state, the PCAC relation turns the density into the current.
         let constant = |[m, a, quark]: [f64; 3]| 2.0 * quark * (2.0 * a / m).sqrt() / m.sinh();
         (Quantity::of([&mass, &amplitude, &quark], constant)?, options.z_a)
-    } else if VECTOR_CURRENTS.contains(&gamma) {
+    } else if SPATIAL_GAMMAS.contains(&gamma) {
         (Quantity::of([&mass, &amplitude], |[m, a]| (2.0 * a / m).sqrt())?, options.z_v)
     } else {
         return None;
@@ -88,6 +77,17 @@ fn of_entry(analysis: &Analysis, entry: &Entry) -> Option<DecayConstant> {
         improved: is_pion && options.c_a.is_some() && !nature.is_twisted() && !is_chiral,
         renormalised: factor.is_some(),
     })
+}
+
+/// The mass in this `channel` of the quarks of a meson, from the same source and sink.
+fn quark_mass(analysis: &Analysis, meson: &Entry, channel: &str) -> Option<Quantity> {
+    let is_its_own = |other: &&&Entry| {
+        other.key.channel == channel
+            && other.key.quarks == meson.key.quarks
+            && other.nature.has_the_ends_of(&meson.nature)
+            && other.nature.is_at_rest()
+    };
+    analysis.mass(analysis.entries.iter().find(is_its_own)?)
 }
 
 /// The amplitude that a point source without smearing would give, for an entry whose sink has none.
@@ -104,7 +104,9 @@ fn local_amplitude(analysis: &Analysis, entry: &Entry) -> Option<Quantity> {
         return Quantity::of([&amplitude], |[a]| a.abs() / sources);
     };
     // Smearing at both ends lets other tastes into a staggered meson.
-    (!entry.nature.is_staggered()).then_some(())?;
+    if entry.nature.is_staggered() {
+        return None;
+    }
     let is_smeared_alike = |other: &&&Entry| {
         let with_our_sink = Key { sink: entry.nature.kin.sink.clone(), ..other.nature.kin.clone() };
         other.nature.sink_smear == Some(smear) && with_our_sink == entry.nature.kin

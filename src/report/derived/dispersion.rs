@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::units::Energy;
 use super::{Analysis, groups};
 use crate::report::key::Key;
-use crate::report::nature::baryon_of;
+use crate::report::nature::{GAMMA_5, SPATIAL_GAMMAS, baryon_of};
 use crate::report::quantity::{Quantity, Regression};
 use crate::report::series::{Curve, Estimate};
 use crate::report::spectrum::Entry;
@@ -24,25 +24,24 @@ pub struct Dispersion {
 }
 
 pub fn of(analysis: &Analysis) -> Vec<Dispersion> {
-    let hadron = |entry: &'_ Entry| {
+    let hadron = |entry: &Entry| {
         let (nature, key) = (&entry.nature, &entry.key);
         // Channels other than these mix with lighter states once they move.
         let is_plain = match nature.gammas {
-            Some([sink, source]) => sink == source && [15, 1, 2, 4].contains(&sink),
+            Some([sink, source]) => {
+                sink == source && (sink == GAMMA_5 || SPATIAL_GAMMAS.contains(&sink))
+            }
             None => baryon_of(key).is_some_and(|baryon| !baryon.is_negative()),
         };
-        (is_plain
+        let counts = is_plain
             && !entry.is_quark_mass()
             && entry.fit().is_some()
-            && !nature.is_moved_by_boundaries())
-        .then(|| {
-            (
-                nature.operator.clone(),
-                key.quarks.clone(),
-                nature.kin.source.clone(),
-                key.sink.clone(),
-                key.is_backward,
-            )
+            && !nature.is_moved_by_boundaries();
+        counts.then(|| Key {
+            channel: nature.operator.clone(),
+            source: nature.kin.source.clone(),
+            momentum: [0; 3],
+            ..key.clone()
         })
     };
     groups(&analysis.entries, hadron).filter_map(|entries| relation(analysis, entries)).collect()

@@ -12,7 +12,7 @@ use crate::report::key::{Key, squared};
 use crate::report::spectrum::Entry;
 
 /// What the entries of the levels have for their source.
-pub const SOURCE: &str = "gevp";
+const SOURCE: &str = "gevp";
 
 /// The slices to try for t₀. A later one has fewer states in it, and a noisier matrix.
 const METRICS: [usize; 2] = [2, 1];
@@ -90,19 +90,17 @@ fn complete_matrix<'a>(entries: &[&'a Entry]) -> Option<Vec<Vec<&'a Entry>>> {
             smearings.push(smear);
         }
     }
+    // The smearing that lacks the most entries goes, until none lacks any.
     while smearings.len() > 1 {
         let gaps = |&a| {
             smearings.iter().filter(|&&b| find(a, b).is_none() || find(b, a).is_none()).count()
         };
-        match (0..smearings.len()).max_by_key(|&i| gaps(&smearings[i])) {
-            Some(worst) if gaps(&smearings[worst]) > 0 => drop(smearings.remove(worst)),
-            _ => {
-                return smearings
-                    .iter()
-                    .map(|&a| smearings.iter().map(|&b| find(a, b)).collect())
-                    .collect();
-            }
+        let worst = (0..smearings.len()).max_by_key(|&i| gaps(&smearings[i]))?;
+        if gaps(&smearings[worst]) == 0 {
+            let row = |&sink| smearings.iter().map(|&source| find(sink, source)).collect();
+            return smearings.iter().map(row).collect();
         }
+        smearings.remove(worst);
     }
     None
 }
@@ -133,16 +131,18 @@ fn levels(analysis: &Analysis, matrix: &[Vec<&Entry>]) -> Result<Outcome, String
 
     let options = &analysis.options.gevp;
     let metrics = options.t0.map_or(METRICS.into(), |t0| vec![t0]);
-    let mut times = metrics
-        .iter()
-        .map(|&t0| (t0, options.t.unwrap_or(t0 + 1)))
-        .filter(|&(_, t)| t < slices)
-        .peekable();
-    let (first_t0, _) =
-        *times.peek().ok_or(format!("the correlators have only {slices} slices"))?;
-    let (t0, t, vectors) = times.find_map(|(t0, t)| Some((t0, t, eigenvectors(mean(t0), mean(t))?))).ok_or(format!(
-        "the matrix is not positive at t = {first_t0}: its smearings are too alike for these statistics"
-    ))?;
+    let times = metrics.iter().map(|&t0| (t0, options.t.unwrap_or(t0 + 1)));
+    let times = Vec::from_iter(times.filter(|&(_, t)| t < slices));
+    let Some(&(first_t0, _)) = times.first() else {
+        return Err(format!("the correlators have only {slices} slices"));
+    };
+    let solved = times.iter().find_map(|&(t0, t)| Some((t0, t, eigenvectors(mean(t0), mean(t))?)));
+    let Some((t0, t, vectors)) = solved else {
+        return Err(format!(
+            "the matrix is not positive at t = {first_t0}: its smearings are too alike for these \
+             statistics"
+        ));
+    };
 
     let level = |(number, v): (usize, &DVector<f64>)| {
         let row =

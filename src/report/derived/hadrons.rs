@@ -4,11 +4,12 @@ use serde::Serialize;
 
 use super::units::Energy;
 use super::{Analysis, groups, most_precise};
+use crate::report::chains::on_shared_configurations;
 use crate::report::effective::Effective;
 use crate::report::key::{Key, squared};
 use crate::report::nature::{NEGATIVE, PSEUDOSCALAR, SECOND_TASTE, VECTOR};
 use crate::report::quantity::Quantity;
-use crate::report::spectrum::{Entry, Outcome, on_shared_configurations};
+use crate::report::spectrum::Entry;
 
 /// The first is heavier than the second by the spins of the same quarks alone.
 const BY_SPIN: [[&str; 2]; 5] = [
@@ -70,8 +71,8 @@ pub fn chosen<'a>(analysis: &Analysis<'a>) -> Vec<&'a Entry> {
     let mut chosen: Vec<_> =
         groups(&analysis.entries, |entry| Some(&entry.key.quarks)).flat_map(of_quarks).collect();
     chosen.sort_by(|a, b| {
-        let by_weight = a.nature.weight().total_cmp(&b.nature.weight());
-        a.key.quarks.len().cmp(&b.key.quarks.len()).then(by_weight)
+        let by_mass = a.nature.quark_masses().total_cmp(&b.nature.quark_masses());
+        a.key.quarks.len().cmp(&b.key.quarks.len()).then(by_mass)
     });
     chosen
 }
@@ -82,10 +83,7 @@ pub fn table(analysis: &Analysis, chosen: &[&Entry]) -> Vec<Hadron> {
         key: entry.key.clone(),
         at_rest: entry.nature.is_at_rest(),
         mass: analysis.mass(entry).map(|mass| analysis.units.energy(&mass)),
-        reason: match &entry.outcome {
-            Outcome::Fitted(_) => None,
-            Outcome::Unfitted { reason } => Some(reason.clone()),
-        },
+        reason: entry.outcome.reason().map(String::from),
     };
     chosen.iter().map(hadron).collect()
 }
@@ -93,40 +91,42 @@ pub fn table(analysis: &Analysis, chosen: &[&Entry]) -> Vec<Hadron> {
 pub fn splittings(analysis: &Analysis, chosen: &[&Entry]) -> Vec<Splitting> {
     let known: Vec<_> =
         chosen.iter().filter(|entry| entry.nature.is_at_rest() && entry.fit().is_some()).collect();
-    let are_split = |a: &Entry, b: &Entry| {
-        let by_spin = BY_SPIN.contains(&[name(a), name(b)])
-            || [NEGATIVE, SECOND_TASTE]
-                .iter()
-                .any(|suffix| name(a).strip_suffix(suffix) == Some(name(b)));
-        let by_flavour =
-            BY_FLAVOUR.iter().any(|(first, others)| name(b) == *first && others.contains(&name(a)));
-        // The lighter baryon is made of the other's lightest quark.
-        let lightest = |entry: &Entry| {
-            entry.nature.quarks.iter().map(|quark| quark.heaviness()).reduce(f64::min)
-        };
-        let shares_quarks =
-            if name(a) == "omega" { lightest(b) < lightest(a) } else { lightest(b) == lightest(a) };
-        (by_spin && a.key.quarks == b.key.quarks) || (by_flavour && shares_quarks)
-    };
-    let splitting = |[a, b]: [&Entry; 2]| {
-        let of_masses = Quantity::of([&analysis.mass(a)?, &analysis.mass(b)?], |[a, b]| a - b)?;
-        // The difference of oscillating effective masses is no constant.
-        let is_automatic =
-            [a, b].iter().all(|entry| entry.choice.is_none() && entry.partner.is_none());
-        let fitted = is_automatic.then(|| fitted_differences(analysis, [a, b]));
-        let error = |quantity: &Quantity| quantity.estimate().error.unwrap_or(f64::INFINITY);
-        let candidates = fitted.into_iter().flatten().chain([(of_masses, None)]);
-        let (difference, correlators) =
-            candidates.min_by(|a, b| error(&a.0).total_cmp(&error(&b.0)))?;
-        Some(Splitting {
-            correlators,
-            hadrons: [a, b].map(|entry| name(entry).into()),
-            quarks: [a, b].map(|entry| entry.key.quarks.clone()),
-            difference: analysis.units.energy(&difference),
-        })
-    };
     let pairs = known.iter().flat_map(|a| known.iter().map(move |b| [**a, **b]));
-    pairs.filter(|[a, b]| are_split(a, b)).filter_map(splitting).collect()
+    pairs.filter(|[a, b]| are_split(a, b)).filter_map(|pair| splitting(analysis, pair)).collect()
+}
+
+/// Whether the mass of `a` less that of `b` is a difference that papers quote.
+fn are_split(a: &Entry, b: &Entry) -> bool {
+    let by_spin = BY_SPIN.contains(&[name(a), name(b)])
+        || [NEGATIVE, SECOND_TASTE]
+            .iter()
+            .any(|suffix| name(a).strip_suffix(suffix) == Some(name(b)));
+    let by_flavour =
+        BY_FLAVOUR.iter().any(|(first, others)| name(b) == *first && others.contains(&name(a)));
+    // The lighter baryon is made of the other's lightest quark.
+    let lightest =
+        |entry: &Entry| entry.nature.quarks.iter().map(|quark| quark.heaviness()).reduce(f64::min);
+    let shares_quarks =
+        if name(a) == "omega" { lightest(b) < lightest(a) } else { lightest(b) == lightest(a) };
+    (by_spin && a.key.quarks == b.key.quarks) || (by_flavour && shares_quarks)
+}
+
+/// The most precise of the difference of the two masses and the [`fitted_differences`].
+fn splitting(analysis: &Analysis, [a, b]: [&Entry; 2]) -> Option<Splitting> {
+    let of_masses = Quantity::of([&analysis.mass(a)?, &analysis.mass(b)?], |[a, b]| a - b)?;
+    // The difference of oscillating effective masses is no constant.
+    let is_automatic = [a, b].iter().all(|entry| entry.choice.is_none() && entry.partner.is_none());
+    let fitted = if is_automatic { fitted_differences(analysis, [a, b]) } else { Vec::new() };
+    let error = |quantity: &Quantity| quantity.estimate().error.unwrap_or(f64::INFINITY);
+    let candidates = fitted.into_iter().chain([(of_masses, None)]);
+    let (difference, correlators) =
+        candidates.min_by(|a, b| error(&a.0).total_cmp(&error(&b.0)))?;
+    Some(Splitting {
+        correlators,
+        hadrons: [a, b].map(|entry| name(entry).into()),
+        quarks: [a, b].map(|entry| entry.key.quarks.clone()),
+        difference: analysis.units.energy(&difference),
+    })
 }
 
 /// A fit for each pair of correlators of these two hadrons that have the same ends.

@@ -10,6 +10,9 @@ pub mod potential;
 pub mod ratios;
 pub mod units;
 
+use std::hash::Hash;
+
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use self::units::{Physical, Units};
@@ -66,9 +69,10 @@ impl Derived {
         let r0 = potential.as_ref().and_then(|potential| potential.scale.as_ref());
         let chosen = hadrons::chosen(analysis);
         let ratios = ratios::of(analysis, notes);
+        let flavours = charges::flavours(&ratios);
         Self {
-            charges: charges::of(&ratios),
-            z_v: charges::vector_factors(&ratios),
+            charges: charges::of(&flavours),
+            z_v: charges::vector_factors(&flavours),
             ratios: ratios
                 .iter()
                 .map(|(&label, ratios)| ratios::Ratio::of(label, ratios))
@@ -116,11 +120,11 @@ fn most_precise<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<&'a 
 }
 
 /// The entries by their `label`, in the order of their first. Those without one are left out.
-fn groups<'a, L: std::hash::Hash + Eq>(
+fn groups<'a, L: Hash + Eq>(
     entries: &[&'a Entry],
     label: impl Fn(&'a Entry) -> Option<L>,
 ) -> impl Iterator<Item = Vec<&'a Entry>> {
-    let mut groups: indexmap::IndexMap<L, Vec<&Entry>> = indexmap::IndexMap::new();
+    let mut groups: IndexMap<L, Vec<&Entry>> = IndexMap::new();
     for (label, entry) in entries.iter().filter_map(|&entry| Some((label(entry)?, entry))) {
         groups.entry(label).or_default().push(entry);
     }

@@ -64,14 +64,11 @@ pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Option<Potential> {
         ensemble.wilson_loops.keys().map(|&[r, _]| r).filter(|&r| r <= longest).collect();
     let points: Vec<_> = sides.into_par_iter().filter_map(|r| point(analysis, r)).collect();
     let mut potential = Potential { points, cornell: None, r0: None, r1: None, scale: None };
-    let failure = |point: &Point| match &point.outcome {
-        Outcome::Unfitted { reason } => {
-            Some(format!("potential.window gives no V({}): {reason}", point.r))
-        }
-        Outcome::Fitted(_) => None,
-    };
-    let chosen = potential.points.iter().filter(|_| analysis.options.potential.window.is_some());
-    notes.extend(chosen.filter_map(failure).take(1));
+    if analysis.options.potential.window.is_some() {
+        notes.extend(potential.points.iter().find_map(|Point { r, outcome, .. }| {
+            Some(format!("potential.window gives no V({r}): {}", outcome.reason()?))
+        }));
+    }
     if potential.points.iter().any(|point| point.energy.is_some()) {
         notes.extend(potential.fit(analysis).err());
     }
@@ -103,29 +100,27 @@ impl Potential {
     /// The error is a note.
     fn fit(&mut self, analysis: &Analysis) -> Result<(), String> {
         let tree_level = analysis.ensemble.physics.has_plain_wilson_lines();
-        let [first, last] = analysis
-            .options
-            .potential
-            .range
-            .unwrap_or([if tree_level { 2 } else { 3 }, usize::MAX]);
+        let automatic = [if tree_level { 2 } else { 3 }, usize::MAX];
+        let [first, last] = analysis.options.potential.range.unwrap_or(automatic);
         let inverse = |r: usize| if tree_level { lattice_coulomb(r) } else { 1.0 / r as f64 };
         let within = self.points.iter().filter(|point| (first..=last).contains(&point.r));
         let points: Vec<_> = within
             .filter_map(|p| Some(([1.0, -inverse(p.r), p.r as f64], p.energy.clone()?)))
             .collect();
-        let Regression { coefficients: [offset, coulomb, tension], largest_miss } = Regression::of(&points).ok_or(format!(
-            "no r0: it takes the potential at three distances from r = {first} on; measure larger loops \
-             on smeared links"
-        ))?;
-        let range = [&points[0], &points[points.len() - 1]].map(|point| point.0[2] as usize);
-        let [offset_estimate, coulomb_estimate, string_tension] =
-            [&offset, &coulomb, &tension].map(Quantity::estimate);
+        let Some(Regression { coefficients, largest_miss }) = Regression::of(&points) else {
+            return Err(format!(
+                "no r0: it takes the potential at three distances from r = {first} on; measure \
+                 larger loops on smeared links"
+            ));
+        };
+        let [offset, coulomb, tension] = coefficients;
+        let range = [&points[0], &points[points.len() - 1]].map(|([_, _, r], _)| *r as usize);
         self.cornell = Some(Cornell {
             range,
             tree_level,
-            offset: offset_estimate,
-            coulomb: coulomb_estimate,
-            string_tension,
+            offset: offset.estimate(),
+            coulomb: coulomb.estimate(),
+            string_tension: tension.estimate(),
         });
         // Nothing is extrapolated.
         let [r0, r1] = FORCES.map(|force| {

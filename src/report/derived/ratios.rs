@@ -145,12 +145,13 @@ pub fn of<'a>(analysis: &Analysis<'a>, notes: &mut Vec<String>) -> Ratios<'a> {
         analysis.options.separations.as_ref().is_none_or(|all| all.contains(separation))
     };
     let parts = |tables: Vec<(usize, Table)>| -> [Profiles; 2] {
-        let profiles = tables.iter().filter(|(separation, _)| is_chosen(separation)).filter_map(
-            |(separation, table)| Some((*separation, profiles(analysis, *separation, table)?)),
-        );
-        let (re, im) =
-            profiles.map(|(separation, [re, im])| ((separation, re), (separation, im))).unzip();
-        [re, im]
+        let [mut real, mut imaginary] = [Profiles::new(), Profiles::new()];
+        for (separation, table) in tables.iter().filter(|(separation, _)| is_chosen(separation)) {
+            let Some([re, im]) = profiles(analysis, *separation, table) else { continue };
+            real.insert(*separation, re);
+            imaginary.insert(*separation, im);
+        }
+        [real, imaginary]
     };
     let ratios = insertions.tables().map(|(label, tables)| (label, parts(tables)));
     let ratios: Ratios = ratios.filter(|(_, [re, _])| !re.is_empty()).collect();
@@ -186,6 +187,7 @@ fn profiles(analysis: &Analysis, separation: usize, table: &Table) -> Option<[Pr
             return Quantity::of([three_point, at_sink], |[c3, c2]| c3 / c2);
         }
         let times = [separation, tau, separation.checked_sub(tau)?];
+        // C′ and then C, each at T, τ and T − τ.
         let [[a, b, c], [d, e, f]] =
             [0, 1].map(|state| times.map(|t| &means[places.two_point(state, t)]));
         Quantity::of([three_point, a, b, c, d, e, f], |[c3, a, b, c, d, e, f]| {

@@ -214,10 +214,11 @@ impl<'a> Mixture<'a> {
             })
         });
 
-        let (best, value, reach) =
-            (self.best, series.value, usize::from(data.model != Model::Constant));
+        let best = self.best;
+        let value = series.value;
+        let last_point = data.first + best.points.end - 1;
         Fit {
-            window: [data.first + best.points.start, data.first + best.points.end - 1 + reach],
+            window: [data.first + best.points.start, last_point + data.model.reach()],
             estimate: Estimate {
                 value,
                 error: Some(statistical_error.hypot(systematic_error)),

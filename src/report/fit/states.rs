@@ -14,9 +14,10 @@ const GAP_WIDTH: f64 = 0.6;
 /// negative: the scalar outweighs the lighter pion of `pion_t` over many slices.
 const PARTNER_GAP: f64 = 0.25;
 const PARTNER_GAP_WIDTH: f64 = 0.4;
-/// The data resolve that state if they leave no more than this of the prior's variance, and its ratio to the
-/// stronger lies this many errors from zero.
-const RESOLVED: [f64; 2] = [0.25, 3.0];
+/// The data resolve that state if they leave no more than this of the prior's variance, ...
+const RESOLVED_VARIANCE: f64 = 0.25;
+/// ... and its ratio to the stronger lies this many errors from zero.
+const RESOLVED_SIGNAL: f64 = 3.0;
 /// The search starts no nearer to m = 0, where cosh has no slope.
 const LEAST_GUESS: f64 = 0.2;
 
@@ -46,9 +47,16 @@ impl Model {
         }
     }
 
-    /// Those of a fit of one or two states: the mass, then any [`Partner`]'s, then any [`Excited`] state's.
+    /// The slices after its own that a value is made of.
+    pub fn reach(self) -> usize {
+        usize::from(self != Self::Constant)
+    }
+
+    /// Those of a fit of one or two states: the mass, any [`Partner`]'s two, and any [`Excited`]
+    /// state's two.
     pub fn parameters(self, states: usize) -> usize {
-        2 * states - 1 + if matches!(self, Self::Oscillating { .. }) { 2 } else { 0 }
+        let partners = usize::from(matches!(self, Self::Oscillating { .. }));
+        1 + 2 * partners + 2 * (states - 1)
     }
 }
 
@@ -65,8 +73,10 @@ pub struct Window<'a> {
 
 pub struct Solution {
     pub mass: f64,
-    /// The parameters without the excited state's, and the time at which they hold.
-    ground: (Vec<f64>, usize),
+    /// The parameters without the excited state's.
+    ground: Vec<f64>,
+    /// The time at which they hold.
+    origin: usize,
     /// With the priors' terms.
     pub chi2: f64,
     /// The derivative of the mass by each value.
@@ -104,9 +114,9 @@ impl Window<'_> {
         if self.values.is_empty() {
             return 0.0;
         }
-        let mut parameters = DVector::from_column_slice(&fit.ground.0);
+        let mut parameters = DVector::from_column_slice(&fit.ground);
         parameters[0] += shift;
-        let mut problem = Problem::new(*self, parameters.len(), fit.ground.1);
+        let mut problem = Problem::new(*self, parameters.len(), fit.origin);
         problem.set_params(&parameters);
         problem.jacobian.column(0).normalize().dot(&problem.residuals)
     }
@@ -214,7 +224,8 @@ impl States {
             all[5] = GAP_WIDTH * gap * amplitude * remaining * by_gap;
         }
         let mut row = all.map(|slope| slope / all[0]);
-        (row[0], row[1]) = (ground + all[0].abs().ln(), ground_by_mass + row[1]);
+        row[0] = ground + all[0].abs().ln();
+        row[1] += ground_by_mass;
         row
     }
 
@@ -269,14 +280,15 @@ impl<'a> Problem<'a> {
             return None;
         }
         let mass = match (model, states.partner) {
-            // Its prior alone is no measurement.
-            (Model::Oscillating { wanted: Tower::Weaker, .. }, _)
-                if inverse[(2, 2)] > RESOLVED[0]
-                    || parameters[1].abs() < RESOLVED[1] * inverse[(1, 1)].sqrt() =>
-            {
-                return None;
-            }
             (Model::Oscillating { wanted: Tower::Weaker, .. }, Some(Partner { gap, .. })) => {
+                // Its prior alone is no measurement.
+                let ratio_error = inverse[(1, 1)].sqrt();
+                let gap_variance = inverse[(2, 2)];
+                if gap_variance > RESOLVED_VARIANCE
+                    || parameters[1].abs() < RESOLVED_SIGNAL * ratio_error
+                {
+                    return None;
+                }
                 [states.mass + gap, 1.0, 0.0, PARTNER_GAP_WIDTH, 0.0, 0.0]
             }
             _ => [states.mass, 1.0, 0.0, 0.0, 0.0, 0.0],
@@ -295,7 +307,8 @@ impl<'a> Problem<'a> {
             [parameters, lowest].map(|parameters| self.window.predict(parameters, start));
         Some(Solution {
             mass: mass[0],
-            ground: (lowest.to_vec(), start),
+            ground: lowest.to_vec(),
+            origin: start,
             chi2: self.residuals.norm_squared(),
             slopes,
             offset: offset[0],

@@ -1,33 +1,18 @@
 //! The page's summary, and its sections of derived numbers.
 
-use super::html::{around, element, figure, folded, table};
+use super::html::{figure, folded, section, with_folded};
 use super::masses::{MOST_PLOTS, effective_mass, effective_plot};
-use crate::report::derived::gevp::{Gevp, Outcome as Solution};
+use crate::report::derived::gevp::{Gevp, Outcome};
 use crate::report::derived::hadrons::Hadron;
 use crate::report::derived::potential::Potential;
 use crate::report::derived::units::Energy;
 use crate::report::figures::Figures;
 use crate::report::plot::Plot;
 use crate::report::series::Curve;
-use crate::report::spectrum::Outcome;
 
 /// The cells of a number in lattice units and, if there are any, in MeV.
 fn cells(energy: &Energy) -> impl Iterator<Item = String> {
     [energy.estimate].into_iter().chain(energy.mev).map(|estimate| estimate.to_string())
-}
-
-pub(super) fn section(
-    title: &str,
-    head: &[&str],
-    rows: Vec<Vec<String>>,
-    figures: String,
-) -> String {
-    match rows.is_empty() {
-        true => String::new(),
-        false => {
-            element("h2", title) + &table(head, rows.into_iter()) + &around("section", &figures)
-        }
-    }
 }
 
 impl Figures {
@@ -48,14 +33,9 @@ impl Figures {
                 .chain(reason.iter().map(|why| format!("no fit: {why}")));
             [key.quarks.join("-"), hadron, from].into_iter().chain(values).collect()
         };
-        let rows = self.derived.hadrons.iter().map(row).collect();
-        let figures = self.summarised().map(effective_mass).collect();
-        section(
-            "Hadrons",
-            &self.head(&["Quarks", "Hadron", "Most precisely from", "Mass"]),
-            rows,
-            figures,
-        )
+        let head = self.head(&["Quarks", "Hadron", "Most precisely from", "Mass"]);
+        let figures: String = self.summarised().map(effective_mass).collect();
+        section("Hadrons", &head, self.derived.hadrons.iter().map(row), &figures)
     }
 
     pub(super) fn derived_sections(&self) -> String {
@@ -79,12 +59,7 @@ impl Figures {
             ];
             [f.key.to_string(), current.concat()].into_iter().chain(cells(&f.constant)).collect()
         });
-        section(
-            "Decay constants",
-            &self.head(&["Correlator", "Current", "f"]),
-            rows.collect(),
-            String::new(),
-        )
+        section("Decay constants", &self.head(&["Correlator", "Current", "f"]), rows, "")
     }
 
     fn critical_section(&self) -> String {
@@ -98,20 +73,16 @@ impl Figures {
             ]
         });
         let figures = lines.iter().map(|line| {
-            let (zero, slope, last) =
-                (line.mass.value, line.slope.value, line.points.t[line.points.t.len() - 1]);
-            let curve = vec![[zero, 0.0], [last, slope * (last - zero)]];
+            let zero = line.mass.value;
+            let last = line.points.t[line.points.t.len() - 1];
+            let curve = vec![[zero, 0.0], [last, line.slope.value * (last - zero)]];
             figure(
                 &format!("κ_c = {}", line.kappa),
                 Plot { curve, ..Plot::of(["bare mass", line.from], &line.points) },
             )
         });
-        section(
-            "Critical hopping parameter",
-            &["From", "Quarks", "κ_c", "Bare mass"],
-            rows.collect(),
-            figures.collect(),
-        )
+        let head = ["From", "Quarks", "κ_c", "Bare mass"];
+        section("Critical hopping parameter", &head, rows, &figures.collect::<String>())
     }
 
     fn splitting_section(&self) -> String {
@@ -119,12 +90,7 @@ impl Figures {
             let names = [0, 1].map(|n| format!("{} {}", s.hadrons[n], s.quarks[n].join("-")));
             names.into_iter().chain(cells(&s.difference)).collect()
         });
-        section(
-            "Mass splittings",
-            &self.head(&["Mass of", "Less that of", "Difference"]),
-            rows.collect(),
-            String::new(),
-        )
+        section("Mass splittings", &self.head(&["Mass of", "Less that of", "Difference"]), rows, "")
     }
 
     fn dispersion_section(&self) -> String {
@@ -147,55 +113,43 @@ impl Figures {
                 Plot { curve: curve.collect(), ..Plot::of(["p²", "E²"], &d.points) },
             )
         });
-        let html = section(
-            "Dispersion relation",
-            &self.head(&["From", "c²", "Mass"]),
-            rows.collect(),
-            String::new(),
-        );
-        if html.is_empty() { html } else { html + &folded("Plots", figures) }
+        let html = section("Dispersion relation", &self.head(&["From", "c²", "Mass"]), rows, "");
+        with_folded(html, "Plots", figures)
     }
 
     fn gevp_section(&self) -> String {
-        let mut rows = Vec::new();
-        for Gevp { quarks, channel, momentum, sources, outcome, .. } in &self.derived.gevp {
-            let head =
-                || vec![format!("{channel} {} {momentum:?}", quarks.join("-")), sources.join(", ")];
-            match outcome {
-                Solution::Unsolved { reason } => rows.push([head(), vec![reason.clone()]].concat()),
-                Solution::Solved { t0, levels, .. } => {
-                    rows.extend(levels.iter().enumerate().map(|(n, level)| {
-                        let energy = [level.outcome.to_string()]
-                            .into_iter()
-                            .chain(level.mev.map(|mev| mev.to_string()));
-                        head()
-                            .into_iter()
-                            .chain([t0.to_string(), n.to_string()])
-                            .chain(energy)
-                            .collect()
-                    }))
-                }
-            }
-        }
-        let figures =
-            self.derived.gevp.iter().flat_map(Gevp::levels).take(MOST_PLOTS).map(effective_mass);
-        let html = section(
-            "Excited states",
-            &self.head(&["Hadron", "Sources", "t₀", "Level", "Energy"]),
-            rows,
-            String::new(),
-        );
-        if html.is_empty() { html } else { html + &folded("Plots", figures) }
+        let problems = &self.derived.gevp;
+        let head = self.head(&["Hadron", "Sources", "t₀", "Level", "Energy"]);
+        let html = section("Excited states", &head, problems.iter().flat_map(gevp_rows), "");
+        let figures = problems.iter().flat_map(Gevp::levels).take(MOST_PLOTS).map(effective_mass);
+        with_folded(html, "Plots", figures)
     }
+}
+
+/// One for each level, or one with the reason why there are none.
+fn gevp_rows(gevp: &Gevp) -> Vec<Vec<String>> {
+    let Gevp { quarks, channel, momentum, sources, outcome, .. } = gevp;
+    let labels = [format!("{channel} {} {momentum:?}", quarks.join("-")), sources.join(", ")];
+    let (t0, levels) = match outcome {
+        Outcome::Solved { t0, levels, .. } => (t0, levels),
+        Outcome::Unsolved { reason } => {
+            return vec![labels.into_iter().chain([reason.clone()]).collect()];
+        }
+    };
+    let rows = levels.iter().enumerate().map(|(n, level)| {
+        let mut cells = labels.to_vec();
+        cells.extend([t0.to_string(), n.to_string(), level.outcome.to_string()]);
+        cells.extend(level.mev.map(|mev| mev.to_string()));
+        cells
+    });
+    rows.collect()
 }
 
 fn potential_section(potential: &Potential) -> String {
     let points = &potential.points;
     let rows = points.iter().map(|point| vec![point.r.to_string(), point.outcome.to_string()]);
-    let fitted = points.iter().filter_map(|point| match &point.outcome {
-        Outcome::Fitted(fit) => Some((point.r as f64, fit.estimate)),
-        Outcome::Unfitted { .. } => None,
-    });
+    let fitted =
+        points.iter().filter_map(|point| Some((point.r as f64, point.outcome.fit()?.estimate)));
     let curve = potential.cornell.iter().flat_map(|fit| {
         let distances = (10 * fit.range[0]..=10 * fit.range[1]).map(|tenths| tenths as f64 / 10.0);
         distances
@@ -209,6 +163,6 @@ fn potential_section(potential: &Potential) -> String {
     let plots = points.iter().map(|p| {
         effective_plot(&format!("V({})", p.r), "effective potential", &p.effective, 1, &p.outcome)
     });
-    section("Static potential", &["r", "V(r)"], rows.collect(), whole)
+    section("Static potential", &["r", "V(r)"], rows, &whole)
         + &folded("Effective potentials", plots)
 }

@@ -14,6 +14,25 @@ pub fn history(
     mean.map(plot).unwrap_or_default()
 }
 
+/// A heading and a table, followed by the markup of its `figures`. Nothing if there are no rows.
+pub fn section(
+    title: &str,
+    head: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+    figures: &str,
+) -> String {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_none() {
+        return String::new();
+    }
+    element("h2", title) + &table(head, rows) + &around("section", figures)
+}
+
+/// A [`section`] with further figures [`folded`] below it, unless it is empty.
+pub fn with_folded(section: String, title: &str, figures: impl Iterator<Item = String>) -> String {
+    if section.is_empty() { section } else { section + &folded(title, figures) }
+}
+
 /// Figures that are shown on a click.
 pub fn folded(title: &str, figures: impl Iterator<Item = String>) -> String {
     around(

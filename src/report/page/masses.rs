@@ -14,29 +14,6 @@ impl Figures {
         if self.entries().next().is_none() {
             return String::new();
         }
-        let row = |Entry { key, members, .. }: &Entry, outcome: &Outcome, remark: &str| {
-            let channel = format!("{}{remark}", key.channel);
-            let names = [&channel, &key.quarks.join("-"), &key.source, &key.sink];
-            let mut cells = Vec::from(names.map(String::clone));
-            let direction = if key.is_backward { " backward" } else { "" };
-            cells.push(format!("{:?}{direction}", key.momentum));
-            cells.push(members.len().max(1).to_string());
-            match outcome {
-                Outcome::Fitted(fit) => cells.extend([
-                    fit.estimate.to_string(),
-                    format!("{} to {}", fit.window[0], fit.window[1]),
-                    fit.amplitude
-                        .as_ref()
-                        .map(|amplitude| amplitude.estimate().to_string())
-                        .unwrap_or_default(),
-                    fit.states.to_string(),
-                    format!("{:.2}", fit.chi2_per_dof),
-                    tau(fit.estimate),
-                ]),
-                Outcome::Unfitted { reason } => cells.push(format!("no fit: {reason}")),
-            }
-            cells
-        };
         let head = [
             "Channel",
             "Quarks",
@@ -51,12 +28,14 @@ impl Figures {
             "χ²/dof",
             "τ_int",
         ];
-        let all = || self.entries().chain(&self.backward_masses);
+
         let shown: Vec<_> = self.summarised().collect();
-        let others: Vec<_> =
-            all().filter(|&entry| !shown.iter().any(|&other| std::ptr::eq(other, entry))).collect();
+        let others: Vec<_> = self
+            .all_entries()
+            .filter(|&entry| !shown.iter().any(|&other| std::ptr::eq(other, entry)))
+            .collect();
         let plotted = || others.iter().take(MOST_PLOTS).copied();
-        let rows = all().flat_map(|entry| {
+        let rows = self.all_entries().flat_map(|entry| {
             let partner = entry.partner.iter().map(|partner| row(entry, &partner.outcome, PARTNER));
             [row(entry, &entry.outcome, "")].into_iter().chain(partner)
         });
@@ -76,6 +55,31 @@ impl Figures {
     }
 }
 
+/// The cells of an entry's own `outcome` or its partner's. The `remark` follows the channel.
+fn row(Entry { key, members, .. }: &Entry, outcome: &Outcome, remark: &str) -> Vec<String> {
+    let direction = if key.is_backward { " backward" } else { "" };
+    let mut cells = vec![
+        format!("{}{remark}", key.channel),
+        key.quarks.join("-"),
+        key.source.clone(),
+        key.sink.clone(),
+        format!("{:?}{direction}", key.momentum),
+        members.len().max(1).to_string(),
+    ];
+    match outcome {
+        Outcome::Fitted(fit) => cells.extend([
+            fit.estimate.to_string(),
+            format!("{} to {}", fit.window[0], fit.window[1]),
+            fit.amplitude.as_ref().map(|a| a.estimate().to_string()).unwrap_or_default(),
+            fit.states.to_string(),
+            format!("{:.2}", fit.chi2_per_dof),
+            tau(fit.estimate),
+        ]),
+        Outcome::Unfitted { .. } => cells.push(outcome.to_string()),
+    }
+    cells
+}
+
 /// What each configuration contributes to a mass or, without a fit, to a slice of the correlator.
 fn mass_history(entry: &Entry) -> String {
     if let Some(fit) = entry.fit() {
@@ -83,9 +87,8 @@ fn mass_history(entry: &Entry) -> String {
     }
     let Some(slice) = entry.history_slice else { return String::new() };
     let values = entry.history.iter().map(|value| Some((*value)? / entry.correlator.value[slice]));
-    let one = Estimate { value: 1.0, error: None, tau_int: None };
     let caption = format!("{}: the correlator at t = {slice}", entry.key);
-    history(&caption, "over its mean", &values.collect::<Vec<_>>(), Some(one))
+    history(&caption, "over its mean", &values.collect::<Vec<_>>(), Some(Estimate::exact(1.0)))
 }
 
 pub fn effective_mass(entry: &Entry) -> String {

@@ -106,8 +106,7 @@ impl Figures {
         }
         figures += &history("t0 on each configuration", "t0/a²", &histories.t0, self.t0);
         figures += &history("w0 on each configuration", "w0/a", &histories.w0, self.w0);
-        let reference = Estimate { value: REFERENCE, error: None, tau_int: None };
-        let band = self.t0.map(|_| (reference, None));
+        let band = self.t0.map(|_| (Estimate::exact(REFERENCE), None));
         figures += &figure(
             "Wilson flow",
             Plot { band, joined: true, ..Plot::of(["flow time t", "t² E"], &self.flow) },

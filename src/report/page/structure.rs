@@ -1,7 +1,6 @@
 //! The page's charges, and the ratios of its three-point functions.
 
-use super::derived::section;
-use super::html::{figure, folded};
+use super::html::{figure, section, with_folded};
 use super::masses::MOST_PLOTS;
 use crate::report::derived::charges::Charge;
 use crate::report::derived::ratios::{Extraction, Ratio};
@@ -38,52 +37,28 @@ impl Figures {
             "Summation",
             "Over the vector charge",
         ];
-        let shown = quoted
-            .iter()
-            .take(MOST_PLOTS)
-            .map(|charge| plateau_plot(&charge.title(), &charge.extraction));
-        let html = section(
-            "Bare charges",
-            &head,
-            quoted.iter().chain(&others).map(row).collect(),
-            shown.collect(),
-        );
-        let details = quoted
-            .iter()
-            .chain(&others)
-            .flat_map(|charge| plots(charge.title(), &charge.extraction));
-        if html.is_empty() {
-            html
-        } else {
-            html + &folded("Ratios and summed ratios", details.take(MOST_PLOTS))
-        }
+        let shown = quoted.iter().take(MOST_PLOTS);
+        let shown: String =
+            shown.map(|charge| plateau_plot(&charge.title(), &charge.extraction)).collect();
+        let all = || quoted.iter().chain(&others);
+        let html = section("Bare charges", &head, all().map(row), &shown);
+        let details = all().flat_map(|charge| plots(charge.title(), &charge.extraction));
+        with_folded(html, "Ratios and summed ratios", details.take(MOST_PLOTS))
     }
 
     fn vector_section(&self) -> String {
-        let rows = self
-            .derived
-            .z_v
-            .iter()
-            .map(|z| vec![z.hadron.to_string(), z.flavour.clone(), listed(&z.values)]);
-        section(
-            "The local vector current",
-            &["From", "Flavour", "Z_V at each T"],
-            rows.collect(),
-            String::new(),
-        )
+        let factors = self.derived.z_v.iter();
+        let rows =
+            factors.map(|z| vec![z.hadron.to_string(), z.flavour.clone(), listed(&z.values)]);
+        section("The local vector current", &["From", "Flavour", "Z_V at each T"], rows, "")
     }
 
     fn ratio_section(&self) -> String {
         let ratios = || self.derived.ratios.iter().take(MOST_RATIOS).map(larger_part);
         let rows = ratios().map(|(title, part)| [vec![title], cells(part).into()].concat());
-        let html = section(
-            "Three-point ratios",
-            &["Ratio", "Plateau at each T", "Summation"],
-            rows.collect(),
-            String::new(),
-        );
+        let head = ["Ratio", "Plateau at each T", "Summation"];
         let details = ratios().flat_map(|(title, part)| plots(title, part)).take(MOST_PLOTS);
-        if html.is_empty() { html } else { html + &folded("Plots", details) }
+        with_folded(section("Three-point ratios", &head, rows, ""), "Plots", details)
     }
 }
 
