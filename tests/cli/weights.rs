@@ -65,6 +65,8 @@ fn weights_are_measured_unasked_and_no_average_goes_without_them_unannounced() {
         (found - weighted).abs() < 1e-13 && outcome.stdout.contains("weighted for"),
         "no weights",
     );
+    let page = std::fs::read_to_string(scratch.path("out/report.html")).unwrap();
+    assert!(page.contains("<figcaption>Weight of each configuration</figcaption>"));
 
     let (found, outcome) = plaquette(&scratch, &["out", "--set", "unweighted=true"]);
     let is_announced = outcome.stdout.contains("lack their weights");

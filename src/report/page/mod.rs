@@ -51,12 +51,9 @@ impl Report {
         let Some(weights) = &self.weights else { return String::new() };
         let each = Vec::from_iter(weights.history.iter().copied().map(Some));
         let about = format!("All means but those of the trajectories are {}.", weights.sentence());
-        element("h2", "Weights")
-            + &element("p", &about)
-            + &around(
-                "section",
-                &history("Weight of each configuration", "weight over the mean", &each, None),
-            )
+        let mean = Some(Estimate::exact(1.0));
+        let plot = history("Weight of each configuration", "weight over the mean", &each, mean);
+        element("h2", "Weights") + &element("p", &about) + &around("section", &plot)
     }
 
     fn chain_section(&self) -> String {
