@@ -57,7 +57,7 @@ pub(crate) struct NewLinks<'a> {
 }
 
 /// The places of a register's lanes in the fields of [`NewLinks`].
-pub(crate) struct Target {
+pub(crate) struct Destination {
     places: [Option<usize>; MAX_LANES / 2],
     /// The first, if they make up a block.
     block: Option<usize>,
@@ -90,22 +90,22 @@ impl NewLinks<'_> {
 
     /// Where the links of a register go, given each lane's place, if it has one.
     #[inline(always)]
-    pub fn target<V: Lanes>(&self, places: [Option<usize>; MAX_LANES / 2]) -> Target {
+    pub fn destination<V: Lanes>(&self, places: [Option<usize>; MAX_LANES / 2]) -> Destination {
         let block = places[0].filter(|&first| {
             first % V::WIDTH == 0
                 && self.places.offsets[1] == V::WIDTH
                 && (0..V::WIDTH).all(|lane| places[lane] == Some(first + lane))
         });
-        Target { places, block }
+        Destination { places, block }
     }
 
-    /// Sets U_μ at a target. A whole block goes past the caches, so
+    /// Sets U_μ at a destination. A whole block goes past the caches, so
     /// [`store_fence`](crate::math::simd::store_fence) must follow.
     ///
     /// # Safety
-    /// The target was made for registers `V`, and no other thread sets the same link.
+    /// The destination was made for registers `V`, and no other thread sets the same link.
     #[inline(always)]
-    pub unsafe fn set<V>(&self, Target { places, block }: &Target, mu: usize, links: &[V; 18])
+    pub unsafe fn set<V>(&self, Destination { places, block }: &Destination, mu: usize, links: &[V; 18])
     where
         V: Lanes<Scalar = f64>,
     {

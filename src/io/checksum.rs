@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ByteOrder, Encoding};
+use super::{ByteOrder, Encoding, Format};
 use crate::comm::Communicator;
 use crate::math::simd::{Level, Simd, Vectorised};
 
@@ -45,6 +45,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// That of a format, if it has a place for one.
+    pub fn of(format: Format) -> Option<Self> {
+        match format {
+            Format::Ildg | Format::Scidac => Some(Self::Scidac),
+            Format::Nersc => Some(Self::Nersc),
+            Format::Milc => Some(Self::Milc),
+            Format::Openqcd | Format::Ddalphaamg | Format::Hirep => None,
+        }
+    }
+
     /// The contribution of the sites from number `first` on, from their bytes in the file.
     pub fn of_run(self, first: u64, bytes: &[u8], encoding: Encoding) -> Words {
         let (site_bytes, words) = (encoding.site_bytes(), bytes.as_chunks().0);

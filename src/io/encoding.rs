@@ -23,6 +23,11 @@ impl Precision {
         [Self::Single, Self::Double].into_iter().find(|precision| precision.bits() == bits)
     }
 
+    /// The inverse of [`Precision::letter`].
+    pub(super) fn from_letter(letter: &str) -> Option<Self> {
+        [Self::Single, Self::Double].into_iter().find(|precision| precision.letter() == letter)
+    }
+
     /// As SciDAC files name it.
     pub fn letter(self) -> &'static str {
         match self {
@@ -38,6 +43,12 @@ impl Precision {
             Self::Single => 32,
             Self::Double => 64,
         }
+    }
+
+    /// Those of a real number.
+    #[inline]
+    pub(super) fn bytes(self) -> usize {
+        self.bits() / 8
     }
 }
 
@@ -99,7 +110,8 @@ impl Encoding {
 
     #[inline]
     pub(super) fn link_bytes(self) -> usize {
-        self.rows * 6 * self.precision.bits() / 8
+        // A row is three complex numbers.
+self.rows * 6 * self.precision.bytes()
     }
 
     /// Fills `link` from the start of `bytes`.

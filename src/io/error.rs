@@ -113,6 +113,14 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Refuses a file of `length` bytes that ends within the header of this format.
+    pub(super) fn require_header(format: &str, needed: u64, length: u64) -> Result<(), Self> {
+        if length >= needed {
+            return Ok(());
+        }
+        Err(Self::Truncated { part: format!("the {format} header"), offset: 0, needed, left: length })
+    }
+
     pub(super) fn in_file(self, path: &Path) -> ReadError {
         ReadError { path: path.display().to_string(), cause: self }
     }
@@ -140,7 +148,7 @@ pub struct WriteError {
 }
 
 impl WriteError {
-    pub(super) fn new(path: &Path, cause: impl ToString) -> Self {
+    pub(crate) fn new(path: &Path, cause: impl ToString) -> Self {
         Self { path: path.display().to_string(), cause: cause.to_string() }
     }
 }

@@ -6,13 +6,14 @@
 
 use std::array::from_fn;
 
+use nalgebra::Matrix3;
 use num_complex::Complex64;
 
 use crate::gauge::Gauge;
 use crate::lattice::coordinates;
 use crate::runtime::Result;
 
-type Matrix = [[Complex64; 3]; 3];
+
 
 /// Whether some W_k would account for the `excess` of a stated mean plaquette over that of the
 /// periodic links. Collective.
@@ -23,6 +24,7 @@ type Matrix = [[Complex64; 3]; 3];
 pub fn explains(gauge: &Gauge, excess: f64) -> Result<bool> {
     let geometry = gauge.lattice().geometry();
     let slice = (geometry.volume() / geometry.size()[3]) as f64;
+    // From a mean to the sum of Re tr over six planes and three colours.
     let excess = excess * 18.0 * geometry.volume() as f64;
     // Damage that leaves links in SU(3) changes far less than a slice's worth.
     if excess.abs() < 0.1 * slice {
@@ -48,9 +50,9 @@ fn last_slice_sums(gauge: &Gauge) -> Result<[Complex64; 10]> {
     if origin[3] + local[3] < geometry.size()[3] {
         return Ok(sums);
     }
-    let link = |x: [isize; 4], mu: usize| -> Matrix {
+    let link = |x: [isize; 4], mu: usize| {
         let reals = links.at(x, mu);
-        from_fn(|i| from_fn(|j| Complex64::new(reals[6 * i + 2 * j], reals[6 * i + 2 * j + 1])))
+        Matrix3::from_fn(|i, j| Complex64::new(reals[6 * i + 2 * j], reals[6 * i + 2 * j + 1]))
     };
     let volume = geometry.local_volume();
     for site in volume - volume / local[3]..volume {
@@ -58,21 +60,12 @@ fn last_slice_sums(gauge: &Gauge) -> Result<[Complex64; 10]> {
         let x: [isize; 4] = from_fn(|mu| (origin[mu] + site[mu]) as isize);
         let ahead = |nu: usize| from_fn(|mu| x[mu] + isize::from(mu == nu));
         for k in 0..3 {
-            let staple = product(adjoint(link(x, 3)), product(link(x, k), link(ahead(k), 3)));
-            let plaquette = product(staple, adjoint(link(ahead(3), k)));
+            let staple = link(x, 3).adjoint() * (link(x, k) * link(ahead(k), 3));
+            sums[0] += (staple * link(ahead(3), k).adjoint()).trace();
             for j in 0..3 {
-                sums[0] += plaquette[j][j];
-                sums[1 + 3 * k + j] += staple[j][j];
+                sums[1 + 3 * k + j] += staple[(j, j)];
             }
         }
     }
     Ok(sums)
-}
-
-fn product(a: Matrix, b: Matrix) -> Matrix {
-    from_fn(|i| from_fn(|j| (0..3).map(|k| a[i][k] * b[k][j]).sum()))
-}
-
-fn adjoint(a: Matrix) -> Matrix {
-    from_fn(|i| from_fn(|j| a[j][i].conj()))
 }

@@ -7,7 +7,9 @@ use super::payload::{Claim, Payload};
 use super::{Encoding, Format, Precision};
 use crate::lattice::MAX_EXTENT;
 
-const HEADER_BYTES: usize = 28;
+/// The position of the plaquette, after five words.
+const PLAQUETTE: usize = 20;
+const HEADER_BYTES: usize = PLAQUETTE + size_of::<f64>();
 
 /// More colours than anyone simulates.
 const MAX_COLOURS: usize = 64;
@@ -28,13 +30,10 @@ pub fn describe(start: &[u8], length: u64) -> Result<Option<Payload>, Cause> {
         return Err(Cause::NotGauge(format!("it is a HiRep file with {colours} colours")));
     }
     let offset = HEADER_BYTES as u64;
-    if length < offset {
-        let part = "the HiRep header".into();
-        return Err(Cause::Truncated { part, offset: 0, needed: offset, left: length });
-    }
+    Cause::require_header("HiRep", offset, length)?;
     let encoding = Encoding::big_endian(Precision::Double);
     let payload = Payload::new(Format::Hirep, offset, size, encoding)?.filling(length - offset)?;
-    let plaquette = Claim::summed(f64::from_be_bytes(from_fn(|i| start[20 + i])), size)?;
+    let plaquette = Claim::summed(f64::from_be_bytes(from_fn(|i| start[PLAQUETTE + i])), size)?;
     Ok(Some(Payload { plaquette: Some(plaquette), ..payload }))
 }
 

@@ -1,6 +1,6 @@
 //! From an open gauge file to verified links.
 
-use super::checksum::{Checksum, Words};
+use super::checksum::{Checksum, Kind, Words};
 use super::error::Cause;
 use super::fingerprint::fingerprint_in;
 use super::payload::Payload;
@@ -66,9 +66,8 @@ impl GaugeFile {
             }
             (first, _) => first?,
         };
-        let has_no_place =
-            matches!(loaded.format, Format::Openqcd | Format::Ddalphaamg | Format::Hirep);
-        if loaded.checksums.is_empty() && !has_no_place && lattice.comm().rank() == 0 {
+        let could_have_one = Kind::of(loaded.format).is_some();
+        if loaded.checksums.is_empty() && could_have_one && lattice.comm().rank() == 0 {
             tracing::warn!("{} has no checksum, so damage may go unnoticed", self.path().display());
         }
         Ok(loaded)

@@ -3,10 +3,15 @@
 use super::checksum::{Kind, Stated, Words};
 use super::error::Cause;
 use super::payload::Payload;
-use super::{ByteOrder, Encoding, Format, Precision};
+use super::{ByteOrder, DATE, Encoding, Format, Precision};
 
 /// The magic number, four extents, a time stamp of 64 bytes, the order of sites and two checksums.
 pub const HEADER_BYTES: usize = 96;
+/// The positions of those words.
+const EXTENTS: [usize; 4] = [4, 8, 12, 16];
+const SITE_ORDER: usize = 84;
+const CHECKSUMS: [usize; 2] = [88, 92];
+
 const MAGIC: u32 = 20103;
 /// Of the same layout with 64-bit numbers, which MILC itself does not read.
 const MAGIC_64: u32 = 20104;
@@ -32,28 +37,25 @@ pub fn encoding(start: &[u8]) -> Result<Option<Encoding>, Cause> {
 
 pub fn describe(start: &[u8], encoding: Encoding, length: u64) -> Result<Payload, Cause> {
     let offset = HEADER_BYTES as u64;
-    if length < offset {
-        let part = "the MILC header".into();
-        return Err(Cause::Truncated { part, offset: 0, needed: offset, left: length });
-    }
+    Cause::require_header("MILC", offset, length)?;
     let word = |at: usize| encoding.order.word(start[at..].as_chunks().0[0]);
-    if word(84) != 0 {
+    if word(SITE_ORDER) != 0 {
         return Err(Cause::Unsupported(
             "a MILC node dump, whose sites are not in natural order; save it again with MILC's \
              save_serial"
                 .into(),
         ));
     }
-    let size = [4, 8, 12, 16].map(|at| word(at) as usize);
+    let size = EXTENTS.map(|at| word(at) as usize);
     let payload = Payload::new(Format::Milc, offset, size, encoding)?.filling(length - offset)?;
-    let checksum = Some(Stated { kind: Kind::Milc, words: [word(88), word(92)] });
+    let checksum = Some(Stated { kind: Kind::Milc, words: CHECKSUMS.map(word) });
     Ok(Payload { checksum, ..payload })
 }
 
 pub fn head(size: [usize; 4], order: ByteOrder, [sum29, sum31]: Words) -> Vec<u8> {
     let [x, y, z, t] = size.map(|extent| extent as u32);
     let before = [MAGIC, x, y, z, t].map(|word| order.bytes(word));
-    let stamp = format!("{:\0<64}", "Thu Jan  1 00:00:00 1970");
+    let stamp = format!("{DATE:\0<64}");
     let after = [0, sum29, sum31].map(|word| order.bytes(word));
     [before.as_flattened(), stamp.as_bytes(), after.as_flattened()].concat()
 }

@@ -31,7 +31,7 @@ mod read;
 mod sample;
 mod scidac;
 mod share;
-mod shared;
+mod shared_file;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -55,3 +55,6 @@ pub(crate) use write_volume::{NewRecord, write_volume};
 
 /// The real numbers in the four links of a site.
 pub(crate) const SITE_NUMBERS: usize = 72;
+
+/// The date in every header, so that equal fields give equal files.
+const DATE: &str = "Thu Jan  1 00:00:00 1970";

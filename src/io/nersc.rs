@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read, Seek};
 use super::checksum::{Kind, Stated, Words};
 use super::error::{Cause, quoted};
 use super::payload::{Claim, Payload, Readings};
-use super::{ByteOrder, Encoding, Format, Precision};
+use super::{ByteOrder, DATE, Encoding, Format, Precision};
 
 pub const BEGIN: &str = "BEGIN_HEADER";
 const END: &str = "END_HEADER";
@@ -115,7 +115,7 @@ pub fn head(
 ) -> Vec<u8> {
     let (datatype, bits) = (DATATYPES[encoding.rows - 2], encoding.precision.bits());
     let order = if encoding.order == ByteOrder::Big { "BIG" } else { "LITTLE" };
-    let (boundary, date) = (if open { "OPEN" } else { "PERIODIC" }, "Thu Jan  1 00:00:00 1970");
+    let boundary = if open { "OPEN" } else { "PERIODIC" };
     format!(
         "{BEGIN}\nHDR_VERSION = 1.0\nDATATYPE = {datatype}\nSTORAGE_FORMAT = 1.0\n\
          DIMENSION_1 = {x}\nDIMENSION_2 = {y}\nDIMENSION_3 = {z}\nDIMENSION_4 = {t}\n\
@@ -123,8 +123,8 @@ pub fn head(
          BOUNDARY_1 = PERIODIC\nBOUNDARY_2 = PERIODIC\nBOUNDARY_3 = PERIODIC\n\
          BOUNDARY_4 = {boundary}\nCHECKSUM = {checksum:08x}\n\
          ENSEMBLE_ID = unknown\nENSEMBLE_LABEL = unknown\nSEQUENCE_NUMBER = 0\n\
-         CREATOR = latqcd\nCREATOR_HARDWARE = unknown\nCREATION_DATE = {date}\n\
-         ARCHIVE_DATE = {date}\nFLOATING_POINT = IEEE{bits}{order}\n{END}\n"
+         CREATOR = latqcd\nCREATOR_HARDWARE = unknown\nCREATION_DATE = {DATE}\n\
+         ARCHIVE_DATE = {DATE}\nFLOATING_POINT = IEEE{bits}{order}\n{END}\n"
     )
     .into_bytes()
 }

@@ -48,15 +48,17 @@ pub fn describe(
     }
     let claim = Claim::summed(value, extents)?;
     let reading = |format| payload(format, extents, claim, HEADER_BYTES, length);
-    let both = [reading(Format::Openqcd)?, reading(Format::Ddalphaamg)?];
+    let openqcd = reading(Format::Openqcd)?;
+    let ddalphaamg = reading(Format::Ddalphaamg)?;
     // openQCD's extents are even.
     let odd = extents.iter().any(|extent| extent % 2 == 1);
     if odd || named == Some(Format::Ddalphaamg) {
-        return Ok(both[1].clone().into());
+        Ok(ddalphaamg.into())
     } else if named == Some(Format::Openqcd) {
-        return Ok(both[0].clone().into());
+        Ok(openqcd.into())
+    } else {
+        choose(file, [openqcd, ddalphaamg], claim, size_hint)
     }
-    choose(file, both, claim, size_hint)
 }
 
 /// The links that follow a header of `offset` bytes with these extents.
@@ -137,6 +139,7 @@ fn choose(
     claim: Claim,
     size_hint: Option<[usize; 4]>,
 ) -> Result<Readings, Cause> {
+    // The two readings, the better first, and by how much each misses the claim on these tiles.
     let misses = |tiles| -> Result<_, Cause> {
         let miss = |i: usize| plaquette(file, &both[i], tiles).map(|p| (p - claim.value).abs());
         let misses = [miss(0)?, miss(1)?];

@@ -4,13 +4,14 @@ use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::error::Cause;
 use super::payload::{Payload, Readings};
 use super::share::Share;
-use super::{Format, Precision, ReadError, format, sample, shared};
+use super::{Format, Precision, ReadError, format, sample, shared_file};
 use crate::comm::Communicator;
 use crate::lattice::Geometry;
 
@@ -41,10 +42,7 @@ impl GaugeFile {
         size_hint: Option<[usize; 4]>,
         comm: &dyn Communicator,
     ) -> Result<Self, ReadError> {
-        let found = (comm.rank() == 0).then(|| Header::read(path, format, size_hint));
-        let json = comm.broadcast(serde_json::to_vec(&found).expect("a header converts to JSON"));
-        let header: Result<Header, Cause> =
-            serde_json::from_slice(&json).expect("rank 0 sends a header or a cause");
+        let header = found_by_rank_0(comm, || Header::read(path, format, size_hint));
         Ok(Self { path: path.into(), header: header.map_err(|cause| cause.in_file(path))? })
     }
 
@@ -98,7 +96,7 @@ impl GaugeFile {
 
     /// Opens the file on this rank, whose node may not have seen it yet.
     pub(super) fn reopen(&self, geometry: &Geometry) -> Result<File, Cause> {
-        shared::once_visible(&self.path, || self.path.metadata())?;
+        shared_file::once_visible(&self.path, || self.path.metadata())?;
         self.unchanged(open_regular(&self.path)?.0, geometry)
     }
 
@@ -138,6 +136,16 @@ impl Header {
         let stamp = format!("{:032x}", u128::from_le_bytes(Sha256::digest(state).as_chunks().0[0]));
         Ok(Self { length: metadata.len(), stamp, readings, is_open_in_time })
     }
+}
+
+/// What rank 0 makes of a file's framing, on all ranks. Collective.
+pub(super) fn found_by_rank_0<T: Serialize + DeserializeOwned>(
+    comm: &dyn Communicator,
+    describe: impl FnOnce() -> Result<T, Cause>,
+) -> Result<T, Cause> {
+    let found = (comm.rank() == 0).then(describe);
+    let json = comm.broadcast(serde_json::to_vec(&found).expect("the framing converts to JSON"));
+    serde_json::from_slice(&json).expect("rank 0 sends the framing or a cause")
 }
 
 /// A regular file. It looks first, since opening a pipe can block for ever.

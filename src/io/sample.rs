@@ -49,7 +49,9 @@ pub fn plaquette(file: &File, payload: &Payload, most: usize) -> io::Result<f64>
     let Payload { size, encoding, .. } = *payload;
     let (arrangement, grid) = (payload.arrangement(), from_fn(|mu| size[mu].div_ceil(TILE[mu])));
     let tiles: usize = grid.iter().product();
-    let (taken, mut sum, mut sites) = (tiles.min(most), 0.0, 0);
+    let taken = tiles.min(most);
+    let mut sum = 0.0;
+    let mut sites = 0;
     let (mut bytes, mut buffer) = (Vec::new(), Vec::new());
     for tile in 0..taken {
         let tile = coordinates((tile as u128 * tiles as u128 / taken as u128) as usize, grid);
@@ -72,8 +74,10 @@ pub fn plaquette(file: &File, payload: &Payload, most: usize) -> io::Result<f64>
             let x = coordinates(site, extents);
             site_sum(link, size, from_fn(|mu| corner[mu] + x[mu]))
         };
-        (sum, sites) = (sum + (0..count).map(at).sum::<f64>(), sites + count);
+        sum += (0..count).map(at).sum::<f64>();
+sites += count;
     }
+    // Six planes and three colours.
     Ok(sum / (18 * sites) as f64)
 }
 

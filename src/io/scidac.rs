@@ -10,7 +10,7 @@ use super::checksum::{Kind, Stated, Words};
 use super::error::{Cause, quoted};
 use super::lime::{self, BEGIN, END, Record, Xml};
 use super::payload::volume;
-use super::{Encoding, Precision};
+use super::{DATE, Encoding, Precision};
 
 pub const FILE: &str = "scidac-private-file-xml";
 pub const FILE_INFO: &str = "scidac-file-xml";
@@ -127,11 +127,11 @@ pub struct RecordKind<'a> {
 }
 
 impl RecordKind<'_> {
-    /// The two XML records before the field. The date is fixed, so that equal fields give equal files.
+    /// The two XML records before the field.
     pub fn descriptions(&self, description: &str) -> Vec<u8> {
         let Self { datatype, spins, typesize, count, .. } = self;
         let record = format!(
-            "<scidacRecord><version>1.1</version><date>Thu Jan  1 00:00:00 1970 UTC</date>\
+            "<scidacRecord><version>1.1</version><date>{DATE} UTC</date>\
              <recordtype>0</recordtype><datatype>{datatype}</datatype>\
              <precision>{}</precision><colors>3</colors><spins>{spins}</spins>\
              <typesize>{typesize}</typesize><datacount>{count}</datacount></scidacRecord>",
@@ -145,7 +145,7 @@ impl RecordKind<'_> {
 /// The four XML records that open a file of links, with the text that says what `weights` they need.
 pub fn descriptions(size: [usize; 4], precision: Precision, weights: Option<&str>) -> Vec<u8> {
     let datatype = &format!("QDP_{}3_ColorMatrix", precision.letter());
-    let typesize = 18 * precision.bits() / 8;
+    let typesize = Encoding::big_endian(precision).link_bytes();
     let kind = RecordKind { datatype, precision, spins: 1, typesize, count: 4 };
     let weights = weights.map(|text| format!("<{WEIGHTS}>{}</{WEIGHTS}>", encode_text(text)));
     let file =
@@ -153,7 +153,7 @@ pub fn descriptions(size: [usize; 4], precision: Precision, weights: Option<&str
     [file, kind.descriptions("<info>SU(3) gauge field</info>")].concat()
 }
 
-/// That text, if the file at `path` has one.
+/// The text that says what weights the links of the file at `path` need, if it has one.
 pub fn stated_weights(path: &Path) -> Option<String> {
     let file = File::open(path).ok()?;
     let records = lime::records(&file, file.metadata().ok()?.len()).ok()?;

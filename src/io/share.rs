@@ -11,7 +11,7 @@ use super::checksum::Words;
 use super::fingerprint::{self, Hasher, Partial};
 use super::payload::Payload;
 use super::window::Window;
-use crate::gauge::{NewLinks, Target};
+use crate::gauge::{NewLinks, Destination};
 use crate::math::simd::{Lanes, Level, Simd, Vectorised, Words as _, store_fence};
 
 pub struct Share<'a> {
@@ -143,7 +143,7 @@ impl Chunk<'_> {
                 let (_, mu) = arrangement.link(starts[0], slot);
                 let block = encoding.decode_block::<S>(rows, offset);
                 // SAFETY: the shares have each link once, and so have their chunks.
-                unsafe { self.links.set(&sites.target, mu, &block) };
+                unsafe { self.links.set(&sites.destination, mu, &block) };
                 let mut bits = [sites.mask; 18];
                 for i in 0..18 {
                     bits[i] = S::U64::from_bits(block[i]);
@@ -167,13 +167,13 @@ impl Chunk<'_> {
             mask[lane] = if places[lane].is_some() { u64::MAX } else { 0 };
         }
         let (numbers, mask) = (S::U64::from_slice(&numbers), S::U64::from_slice(&mask));
-        Sites { target: self.links.target::<S::F64>(places), numbers, mask }
+        Sites { destination: self.links.destination::<S::F64>(places), numbers, mask }
     }
 }
 
 /// A site in each lane.
 struct Sites<W> {
-    target: Target,
+    destination: Destination,
     /// The [`fingerprint::number`] of each site's first link.
     numbers: W,
     /// Zero for a site of another rank and for a spare lane, and else all ones.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::atomic;
 use super::pieces::Pieces;
-use super::shared::{self, Uncached};
+use super::shared_file::{self, Uncached};
 use crate::comm::{Communicator, Incoming, Outgoing, agree, on_rank_0};
 
 /// Makes a file of `length` bytes under a temporary name, has all ranks `fill` it, and renames it to
@@ -64,7 +64,7 @@ impl<'a> Store<'a> {
         self.crcs[piece - self.pieces.written_by(self.comm.rank()).start] = crc32fast::hash(bytes);
         if let Ok(None) = self.file {
             let file =
-                shared::once_visible(self.path, || File::options().write(true).open(self.path));
+                shared_file::once_visible(self.path, || File::options().write(true).open(self.path));
             self.file = file.map(Some).map_err(|error| self.cannot_open(&error));
         }
         if let Ok(Some(file)) = &self.file
@@ -80,7 +80,7 @@ impl<'a> Store<'a> {
     /// node. It opens the file after all writers have closed it, as NFS requires.
     pub fn verify(mut self) -> Result<(), String> {
         let closed = std::mem::replace(&mut self.file, Ok(None)).and_then(|file| {
-            file.map_or(Ok(()), shared::sync_and_close).map_err(|error| error.to_string())
+            file.map_or(Ok(()), shared_file::sync_and_close).map_err(|error| error.to_string())
         });
         agree(self.comm, closed)?;
 

@@ -15,9 +15,9 @@ use super::checksum::{Kind, Words, of_scidac_sites};
 use super::error::Cause;
 use super::lime::{self, Record, Xml};
 use super::payload::volume;
-use super::read::open_regular;
+use super::read::{found_by_rank_0, open_regular};
 use super::window::Window;
-use super::{Precision, scidac, shared};
+use super::{Precision, scidac, shared_file};
 use crate::comm::{Communicator, agree};
 use crate::lattice::{Lattice, coordinates, natural};
 
@@ -70,10 +70,8 @@ impl Numbers {
 impl Volume {
     /// Collective.
     pub fn open(path: &Path, comm: &dyn Communicator) -> Result<Self, Cause> {
-        let found = (comm.rank() == 0).then(|| Self::describe(path));
-        let json = comm.broadcast(serde_json::to_vec(&found).expect("a volume converts to JSON"));
-        let volume: Result<Self, Cause> = serde_json::from_slice(&json).expect("rank 0 sends JSON");
-        Ok(Self { path: path.into(), ..volume? })
+        let volume = found_by_rank_0(comm, || Self::describe(path))?;
+        Ok(Self { path: path.into(), ..volume })
     }
 
     /// This rank's part of a record that is whole, on a lattice of the file's size. Collective.
@@ -135,19 +133,18 @@ impl Volume {
     }
 
     fn reopen(&self) -> Result<File, Cause> {
-        Ok(shared::once_visible(&self.path, || File::open(&self.path))?)
+        Ok(shared_file::once_visible(&self.path, || File::open(&self.path))?)
     }
 
     fn describe(path: &Path) -> Result<Self, Cause> {
         let (file, metadata) = open_regular(path)?;
+        if metadata.len() == 0 {
+            return Err(Cause::Empty);
+        }
         let mut magic = [0; 4];
         if file.read_exact_at(&mut magic, 0).is_err() || magic != lime::MAGIC {
             let cause = "no SciDAC file, since it does not start with a LIME record";
-            return Err(if metadata.len() == 0 {
-                Cause::Empty
-            } else {
-                Cause::Unsupported(cause.into())
-            });
+            return Err(Cause::Unsupported(cause.into()));
         }
         let records = lime::records(&file, metadata.len())?;
         scidac::require_whole(&file, &records)?;
@@ -181,13 +178,10 @@ impl Data {
             Cause::Damaged("it is truncated before the numbers of a record; copy it again".into())
         };
         let Record { offset, length, .. } = *find("-binary-data").ok_or_else(lost)?;
-        let precision = private.value("precision", "F or D", |letter| match letter {
-            "F" => Some(Precision::Single),
-            "D" => Some(Precision::Double),
-            _ => None,
-        })?;
+        let precision = private.value("precision", "F or D", Precision::from_letter)?;
         let [each, count] = ["typesize", "datacount"].map(|name| private.number::<u32>(name));
-        let (site_bytes, real_bytes) = (u64::from(each?) * u64::from(count?), precision.bits() / 8);
+        let site_bytes = u64::from(each?) * u64::from(count?);
+let real_bytes = precision.bytes();
         let is_whole = scidac::covers_the_lattice(&private);
         let sites = length.checked_div(site_bytes).unwrap_or(0);
         let fits = sites > 0 && sites * site_bytes == length && site_bytes % real_bytes as u64 == 0;
@@ -218,7 +212,7 @@ impl Data {
     }
 
     fn site_bytes(&self) -> usize {
-        self.reals * self.precision.bits() / 8
+        self.reals * self.precision.bytes()
     }
 
     /// Reads sites from the `first` on, and returns their part of the checksum.

@@ -119,7 +119,11 @@ impl Window {
         let Range { start, end } = self.chunk(chunk);
         let mut next = start;
         std::iter::from_fn(move || {
-            let (first, item) = ((next < end).then_some(next)?, self.item(next));
+            if next >= end {
+                return None;
+            }
+            let first = next;
+            let item = self.item(first);
             let to_edge = self.extents[cut] - first / layer % self.extents[cut];
             next = end.min((first / layer + to_edge.min(self.array[cut] - item[cut])) * layer);
             Some(Run {

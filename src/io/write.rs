@@ -114,7 +114,8 @@ impl Writer<'_> {
             ));
         }
 
-        let (head, tail) = self.frame(self.checksum().map_or(words, |k| k.over_ranks(words, comm)));
+        let words = Kind::of(self.target.format).map_or(words, |kind| kind.over_ranks(words, comm));
+        let (head, tail) = self.frame(words);
         for (piece, links) in waiting {
             let place = plan.pieces.bytes(piece);
             let parts = [overlap(&head, 0, &place), &links, overlap(&tail, plan.links.end, &place)];
@@ -141,33 +142,23 @@ impl Writer<'_> {
         self.geometry().volume() as u64 * self.target.encoding.site_bytes() as u64
     }
 
-    fn checksum(&self) -> Option<Kind> {
-        match self.target.format {
-            Format::Ildg | Format::Scidac => Some(Kind::Scidac),
-            Format::Nersc => Some(Kind::Nersc),
-            Format::Milc => Some(Kind::Milc),
-            Format::Openqcd | Format::Ddalphaamg | Format::Hirep => None,
-        }
-    }
+    
 
     /// What stands before and after links with this checksum. Its length does not depend on that.
     fn frame(&self, words: Words) -> (Vec<u8>, Vec<u8>) {
-        let (Target { format, encoding }, size) = (self.target, self.geometry().size());
-        let (precision, open) = (encoding.precision, self.gauge.is_open());
-        match format {
-            Format::Ildg => {
-                (ildg::head(size, precision, self.weights, self.length()), scidac::tail(words))
-            }
-            Format::Scidac => {
-                (scidac::head(size, precision, self.weights, self.length()), scidac::tail(words))
-            }
-            Format::Nersc => (nersc::head(size, encoding, open, self.means, words), Vec::new()),
-            Format::Hirep => (hirep::head(size, self.means[0]), Vec::new()),
-            Format::Milc => (milc::head(size, encoding.order, words), Vec::new()),
-            Format::Openqcd | Format::Ddalphaamg => {
-                (openqcd::head(format, size, self.means[0]), Vec::new())
-            }
-        }
+        let Target { format, encoding } = self.target;
+        let size = self.geometry().size();
+        let [plaquette, _] = self.means;
+        let head = match format {
+            Format::Ildg => ildg::head(size, encoding.precision, self.weights, self.length()),
+            Format::Scidac => scidac::head(size, encoding.precision, self.weights, self.length()),
+            Format::Nersc => nersc::head(size, encoding, self.gauge.is_open(), self.means, words),
+            Format::Hirep => hirep::head(size, plaquette),
+            Format::Milc => milc::head(size, encoding.order, words),
+            Format::Openqcd | Format::Ddalphaamg => openqcd::head(format, size, plaquette),
+        };
+        let is_lime = matches!(format, Format::Ildg | Format::Scidac);
+        (head, if is_lime { scidac::tail(words) } else { Vec::new() })
     }
 
     /// The bytes of the items with these numbers in this rank's window. `not_finite` is lowered to
@@ -201,7 +192,7 @@ impl Writer<'_> {
 
     /// Adds the gathered `items` of a piece, but for one that began in the piece before.
     fn add_to_checksum(&self, words: Words, plan: &Plan, piece: usize, items: &[u8]) -> Words {
-        let Some(kind) = self.checksum() else { return words };
+        let Some(kind) = Kind::of(self.target.format) else { return words };
         let first = plan.items(piece).start;
         let skipped = usize::from(plan.offset(first) < plan.link_bytes(piece).start);
         let batches = items[skipped * plan.item_bytes..].par_chunks(BATCH * plan.item_bytes);

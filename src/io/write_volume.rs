@@ -12,7 +12,7 @@ use super::gather::Plan;
 use super::pieces::{Pieces, overlap};
 use super::store::{self, Store};
 use super::window::Window;
-use super::{Precision, WriteError, scidac};
+use super::{Precision, WriteError, lime, scidac};
 use crate::comm::agree;
 use crate::lattice::{Lattice, natural};
 
@@ -78,10 +78,9 @@ impl Layout {
 
     fn fill(&self, mut store: Store, pieces: Pieces, writers: &[Writer]) -> Result<(), String> {
         let comm = writers[0].lattice.comm();
-        let (geometry, arrangement) = (writers[0].lattice.geometry(), Arrangement::Natural);
         let plan = |(writer, links): (&Writer, Range<u64>)| Plan {
-            geometry,
-            arrangement,
+            geometry: writers[0].lattice.geometry(),
+            arrangement: Arrangement::Natural,
             pieces,
             links,
             item_bytes: writer.site_bytes(),
@@ -99,7 +98,9 @@ impl Layout {
                 bytes.extend_from_slice(overlap(&items, start, &place));
                 bytes.extend_from_slice(frame(n + 1));
             }
-            piece.into_iter().for_each(|piece| store.write(piece, &bytes));
+            if let Some(piece) = piece {
+    store.write(piece, &bytes);
+}
         }
         store.verify()
     }
@@ -113,20 +114,20 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn site_bytes(&self) -> usize {
-        self.record.reals * self.precision.bits() / 8
+        self.record.reals * self.precision.bytes()
     }
 
     fn head(&self, length: u64) -> Vec<u8> {
         let NewRecord { datatype, description, .. } = self.record;
         let (precision, typesize) = (self.precision, self.site_bytes());
         let kind = scidac::RecordKind { datatype, precision, spins: 4, typesize, count: 1 };
-        [kind.descriptions(description), super::lime::header(scidac::DATA, 0, length)].concat()
+        [kind.descriptions(description), lime::header(scidac::DATA, 0, length)].concat()
     }
 
     /// Encodes a site of this rank, and says whether all its numbers are finite.
     fn encode_site(&self, site: usize, reals: &mut [f64], bytes: &mut [u8]) -> bool {
         (self.record.site)(site, reals);
-        for (real, bytes) in reals.iter_mut().zip(bytes.chunks_mut(self.precision.bits() / 8)) {
+        for (real, bytes) in reals.iter_mut().zip(bytes.chunks_mut(self.precision.bytes())) {
             if self.precision == Precision::Single {
                 *real = f64::from(*real as f32);
                 bytes.copy_from_slice(&(*real as f32).to_be_bytes());
