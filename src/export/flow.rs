@@ -1,34 +1,17 @@
 //! The flow as openQCD's `.ms.dat`.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::stored::Stored;
-use super::{ExportError, failure, read};
+use super::{ExportError, failure, numbered_files, read};
 use crate::io::{commit, temporary_for};
 use crate::tasks::FlowHistory;
-
-/// The file of a replica, counted from 1. pyerrors takes what precedes the first r as the ensemble.
-pub fn path(output: &Path, replica: usize) -> PathBuf {
-    output.join(format!("flowr{replica}.ms.dat"))
-}
 
 /// The files of all replicas that an output folder holds.
 pub fn listed(output: &Path) -> Vec<PathBuf> {
     numbered_files(output, "flowr", &[".ms.dat"])
-}
-
-/// Those whose names are a `start`, a number and one of the `endings`.
-pub(super) fn numbered_files(output: &Path, start: &str, endings: &[&str]) -> Vec<PathBuf> {
-    let is_ours = |name: &str| {
-        let number =
-            |ending: &&str| name.strip_prefix(start)?.strip_suffix(ending)?.parse::<usize>().ok();
-        endings.iter().any(|ending| number(ending).is_some())
-    };
-    let entries = fs::read_dir(output).into_iter().flatten().flatten();
-    entries.filter(|e| e.file_name().to_str().is_some_and(is_ours)).map(|e| e.path()).collect()
 }
 
 /// Measurement k = 0 … `last` is at the flow time k · `every` · `step`.
@@ -61,12 +44,19 @@ impl Header {
     }
 }
 
-/// Writes a record for each of these results that has a flow, and says whether any has. Only one is
-/// in memory at a time. While some flows are longer than others, all end with the shortest.
-pub fn write(output: &Path, names: &BTreeMap<i32, &str>, path: &Path) -> Result<bool, ExportError> {
-    write_up_to(usize::MAX, output, names, path)
+/// Writes the file of the `replica`, counted from 1, if any of these results has a flow. Only one
+/// is in memory at a time. While some flows are longer than others, all end with the shortest.
+pub fn write(
+    output: &Path,
+    names: &BTreeMap<i32, &str>,
+    replica: usize,
+) -> Result<Option<PathBuf>, ExportError> {
+    // pyerrors takes what precedes the first r as the ensemble.
+    let path = output.join(format!("flowr{replica}.ms.dat"));
+    Ok(write_up_to(usize::MAX, output, names, &path)?.then_some(path))
 }
 
+/// With at most the measurements up to `limit`. Says whether there was a flow.
 fn write_up_to(
     limit: usize,
     output: &Path,

@@ -99,7 +99,7 @@ fn number_in(name: &str) -> Option<i32> {
     number.parse().ok().filter(|_| is_momentum)
 }
 
-/// Whether a file is of the configuration called `name`, and in today's layout.
+/// Whether a file is of the configuration called `name`, and has what Grid's reader needs.
 pub fn belongs_to(path: &Path, name: &str) -> bool {
     let attributes = hdf5_pure::File::open(path).and_then(|file| file.root().attrs());
     attributes.is_ok_and(|attributes| {

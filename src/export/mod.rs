@@ -5,7 +5,7 @@
 
 mod hadrons;
 pub mod names;
-mod openqcd;
+mod flow;
 pub mod rwms;
 mod series;
 pub mod stored;
@@ -92,9 +92,10 @@ impl Exports {
         let mut files = hdf5_files(output);
         let mut unchecked = HashMap::new();
         for name in &current {
-            let place = series.place(name).map(|at| (series.hdf5_folder(output, name), at.1));
-            let found = place.and_then(|place| files.remove(&place));
-            unchecked.extend(found.map(|paths| (name.clone(), paths)));
+            let Some((_, number)) = series.place(name) else { continue };
+            if let Some(paths) = files.remove(&(series.hdf5_folder(output, name), number)) {
+                unchecked.insert(name.clone(), paths);
+            }
         }
         // Files that a second replica has displaced will be written again in their new folder.
         let had_hdf5 = !unchecked.is_empty() || (!files.is_empty() && !replaces_results);
@@ -118,8 +119,7 @@ impl Exports {
         let found = Layouts::found_in(output);
         let layouts =
             Layouts { hdf5: asked.hdf5 || found.hdf5, openqcd: asked.openqcd || found.openqcd };
-        let (current, unchecked) = Default::default();
-        Self { output: output.into(), layouts, series, current, unchecked }
+        Self { output: output.into(), layouts, series, current: BTreeSet::new(), unchecked: HashMap::new() }
     }
 
     /// Removes the HDF5 files of the result called `name`, which is about to change.
@@ -159,8 +159,8 @@ impl Exports {
         Ok(!wanted.is_subset(&present))
     }
 
-    /// Writes the flow and the weights of each replica, and returns a line about each file. This reads all results,
-    /// so call it once, when the job ends or stops.
+    /// Writes the flow and the weights of each replica, and returns a line about each file. This
+    /// reads all results, so call it once, when the job ends or stops.
     pub fn finish(&self) -> Result<Vec<String>, ExportError> {
         if !self.layouts.openqcd {
             return Ok(Vec::new());
@@ -171,17 +171,16 @@ impl Exports {
             let Some((replica, number)) = self.series.place(name) else { continue };
             members.entry(replica).or_default().insert(number, name.as_str());
         }
-        let mut count = 0;
+        let several = self.series.replicas().len() > 1;
+        // Only the replicas that have a file are counted.
+        let mut ordinal = 1;
         for replica in self.series.replicas() {
             let names = members.remove(replica.as_str()).unwrap_or_default();
-            let flow = openqcd::path(&self.output, count + 1);
-            let mut paths =
-                Vec::from_iter(openqcd::write(&self.output, &names, &flow)?.then_some(flow));
-            paths.extend(rwms::write(&self.output, &names, count + 1)?);
-            let several = self.series.replicas().len() > 1;
+            let mut paths = Vec::from_iter(flow::write(&self.output, &names, ordinal)?);
+            paths.extend(rwms::write(&self.output, &names, ordinal)?);
             let whose = if several { format!(" for the replica {replica}") } else { "".into() };
             lines.extend(paths.iter().map(|path| format!("wrote {}{whose}", path.display())));
-            count += usize::from(!paths.is_empty());
+            ordinal += usize::from(!paths.is_empty());
             written.extend(paths);
         }
         remove(openqcd_files(&self.output).into_iter().filter(|path| !written.contains(path)))?;
@@ -198,7 +197,18 @@ pub fn series_folders(output: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn openqcd_files(output: &Path) -> Vec<PathBuf> {
-    [openqcd::listed(output), rwms::listed(output)].concat()
+    [flow::listed(output), rwms::listed(output)].concat()
+}
+
+/// The files of an output folder whose names are a `start`, a number and one of the `endings`.
+fn numbered_files(output: &Path, start: &str, endings: &[&str]) -> Vec<PathBuf> {
+    let is_ours = |name: &str| {
+        let number =
+            |ending: &&str| name.strip_prefix(start)?.strip_suffix(ending)?.parse::<usize>().ok();
+        endings.iter().any(|ending| number(ending).is_some())
+    };
+    let entries = fs::read_dir(output).into_iter().flatten().flatten();
+    entries.filter(|e| e.file_name().to_str().is_some_and(is_ours)).map(|e| e.path()).collect()
 }
 
 /// All HDF5 files of an output folder, by their folder and their number.
@@ -227,5 +237,5 @@ fn read(output: &Path, name: &str) -> Result<Stored, ExportError> {
 }
 
 fn failure(path: &Path, cause: impl ToString) -> ExportError {
-    WriteError { path: path.display().to_string(), cause: cause.to_string() }.into()
+    WriteError::new(path, cause).into()
 }

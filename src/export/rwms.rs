@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{ExportError, read};
+use super::{ExportError, numbered_files, read};
 use crate::io::write_atomically;
 use crate::quarks::Factor;
 use crate::quarks::weights::log_of_mean;
@@ -23,7 +23,7 @@ const ENDINGS: [&str; 2] = [".ms1.dat", ".signs.txt"];
 
 /// The files of all replicas that an output folder holds.
 pub fn listed(output: &Path) -> Vec<PathBuf> {
-    super::openqcd::numbered_files(output, "weightsr", &ENDINGS)
+    numbered_files(output, "weightsr", &ENDINGS)
 }
 
 /// Writes the weights and the signs that these results have for the `replica`, counted from 1. Returns the files.
@@ -37,12 +37,12 @@ pub fn write(
         let (of_sign, others): (Vec<_>, Vec<_>) =
             read(output, name)?.weights.into_iter().partition(|row| row.factor == Factor::Sign);
         if !of_sign.is_empty() {
-            signs += &format!(
-                "{number} {}\n",
-                of_sign.iter().map(|row| row.weight.sign).product::<i8>()
-            );
+            let sign: i8 = of_sign.iter().map(|row| row.weight.sign).product();
+            signs += &format!("{number} {sign}\n");
         }
-        estimates.extend((!others.is_empty()).then_some((number, others)));
+        if !others.is_empty() {
+            estimates.push((number, others));
+        }
     }
     let mut written = Vec::new();
     for (ending, bytes) in ENDINGS.into_iter().zip([encoded(&estimates), signs.into_bytes()]) {
@@ -103,8 +103,8 @@ pub fn logarithms(path: &Path) -> Result<BTreeMap<u64, f64>, String> {
     let mut readings = [Version::Two, Version::OneSix, Version::OneFour].into_iter();
     readings.find_map(|version| decoded(&mut Reader(&bytes), version)).ok_or_else(|| {
         format!(
-            "{} is no whole file of weights from openQCD 1.4 to 2.4: it is cut short or of another kind, or its \
-             configurations' numbers do not rise, or a weight is not finite",
+            "{} is no whole file of weights from openQCD 1.4 to 2.4: it is cut short or of another \
+             kind, or its configurations' numbers do not rise, or a weight is not finite",
             path.display()
         )
     })
@@ -145,12 +145,8 @@ impl Reader<'_> {
     /// A `count` of numbers, each the sum of this many `doubles`.
     fn numbers(&mut self, count: usize, doubles: usize) -> Option<Vec<f64>> {
         let (words, _) = self.0.split_off(..count.checked_mul(8 * doubles)?)?.as_chunks();
-        Some(
-            words
-                .chunks(doubles)
-                .map(|terms| terms.iter().copied().map(f64::from_le_bytes).sum())
-                .collect(),
-        )
+        let sum = |terms: &[[u8; 8]]| terms.iter().copied().map(f64::from_le_bytes).sum::<f64>();
+        Some(words.chunks(doubles).map(sum).collect())
     }
 
     /// The logarithm of one factor.

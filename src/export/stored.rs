@@ -214,20 +214,20 @@ impl Stored {
             || (self.run.random_key.is_none() && self.solves.iter().any(stopped_early))
     }
 
+    /// What does not fit, if anything.
     fn damage(&self) -> Option<&'static str> {
         let slices = self.configuration.lattice[3];
         let whole = |c: &Correlator, quarks| {
             (c.quarks.len(), c.re.len(), c.im.len()) == (quarks, slices, slices)
                 && c.position[3] < slices
         };
+        let whole_three_point =
+            |c: &ThreePointRow| [c.re.len(), c.im.len()] == [slices; 2] && c.separation < slices;
         if self.configuration.lattice.iter().any(|&extent| extent < 2) {
             Some("an extent is below 2")
         } else if !self.mesons.iter().all(|c| whole(c, 2))
             || !self.baryons.iter().all(|c| whole(c, 3))
-            || !self
-                .three_point
-                .iter()
-                .all(|c| [c.re.len(), c.im.len()] == [slices; 2] && c.separation < slices)
+            || !self.three_point.iter().all(whole_three_point)
         {
             Some("a correlator does not fit the lattice")
         } else if !self.weights.iter().all(WeightRow::is_whole) {
