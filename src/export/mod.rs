@@ -3,9 +3,9 @@
 //! Exports are made from result files alone and mirror them: a job adds what is missing, and removes
 //! what belongs to no result. Nothing here is collective: one rank does the work.
 
+mod flow;
 mod hadrons;
 pub mod names;
-mod flow;
 pub mod rwms;
 mod series;
 pub mod stored;
@@ -119,7 +119,13 @@ impl Exports {
         let found = Layouts::found_in(output);
         let layouts =
             Layouts { hdf5: asked.hdf5 || found.hdf5, openqcd: asked.openqcd || found.openqcd };
-        Self { output: output.into(), layouts, series, current: BTreeSet::new(), unchecked: HashMap::new() }
+        Self {
+            output: output.into(),
+            layouts,
+            series,
+            current: BTreeSet::new(),
+            unchecked: HashMap::new(),
+        }
     }
 
     /// Removes the HDF5 files of the result called `name`, which is about to change.

@@ -55,6 +55,11 @@ impl From<GaugeAction> for GaugeCoefficients {
 }
 
 impl GaugeCoefficients {
+    /// That of the plaquettes, which keeps the normalisation of β.
+    pub(super) fn c0(self) -> f64 {
+        1.0 - 8.0 * self.c1
+    }
+
     pub(crate) fn has_rectangles(self) -> bool {
         self.c1 != 0.0
     }
@@ -72,12 +77,12 @@ impl GaugeCoefficients {
 
     /// The C of [`Self::staples`] for an action with rectangles, in fewer products, and for
     /// links that need not be in SU(3).
-    pub(super) fn shared_staples(self, time: Time, links: Links, (x, mu): (Site, Int)) -> Matrix {
+    pub(super) fn shared_staples(self, time: Time, links: Links, x: Site, mu: Int) -> Matrix {
         let line = Line::new(x, mu);
         repeat(3, Matrix::zero(), |i, sum| {
             let nu = other_direction(mu, i, 4);
             let (plane, weight) = (links.plane(line, nu, [mu, nu]), self.weight(time, x, mu, nu));
-            let coefficients = [1.0 - 8.0 * self.c1, self.c1].map(|c| weight * Real::parameter(c));
+            let coefficients = [self.c0(), self.c1].map(|c| weight * Real::parameter(c));
             plane.add_with_rectangles(sum, coefficients)
         })
     }
@@ -87,7 +92,8 @@ impl GaugeCoefficients {
     pub(super) fn staples(
         self,
         time: Time,
-        (x, mu): (Site, Int),
+        x: Site,
+        mu: Int,
         plane: impl FnOnce(Line, Int) -> (Int, Plane),
     ) -> Matrix {
         let line = Line::new(x, mu);
@@ -95,14 +101,14 @@ impl GaugeCoefficients {
             let (nu, plane) = plane(line, i);
             let weight = self.weight(time, x, mu, nu);
             match (self.has_rectangles(), time) {
-                // Users' chains depend on how exactly this sum is rounded.
+                // A stored chain continues with the same bits only if this sum keeps its rounding.
                 (false, Time::Periodic) => PLAQUETTES.iter().fold(sum, |sum, path| {
                     let links = plane.factors(path);
                     sum.plus_product(links[0] * links[1], links[2])
                 }),
                 (false, _) => plane.add(sum, weight, &PLAQUETTES),
                 _ => {
-                    let [c0, c1] = [1.0 - 8.0 * self.c1, self.c1].map(Real::parameter);
+                    let [c0, c1] = [self.c0(), self.c1].map(Real::parameter);
                     plane.add(plane.add(sum, weight * c0, &PLAQUETTES), weight * c1, &RECTANGLES)
                 }
             }

@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use super::algebra::Algebra;
-use super::improved_flow::{deep_links, symanzik_force, zeuthen_force};
-use super::links::Rows;
+use super::improved_flow::{symanzik_force, zeuthen_force};
+use super::links::{Rows, deep_links};
 use super::open::Time;
 use super::staples::{Line, PLAQUETTES, other_direction};
 use super::su3::Matrix;

@@ -1,10 +1,9 @@
 //! The value and the force of a gauge action, on links in SU(3).
 
 use super::algebra::Algebra;
-use super::links::Rows;
+use super::links::{Rows, deepen_halo};
 use super::staples::{Line, PLAQUETTES, RECTANGLES, other_direction};
 use super::su3::Matrix;
-use super::sweep::deepen_halo;
 use super::{Gauge, GaugeCoefficients, Tangent, rectangles};
 use crate::runtime::Result;
 use crate::runtime::trace::{Real, Value, repeat};
@@ -31,14 +30,11 @@ impl GaugeCoefficients {
                     let nu = other_direction(mu, i, 4);
                     let weight = self.weight(gauge.time(), x, mu, nu);
                     // A plaquette is met from two of its links, and an upright rectangle from one.
-                    let [c0, c1] = [0.5 - 4.0 * self.c1, self.c1].map(Real::parameter);
+                    let [c0, c1] = [0.5 * self.c0(), self.c1].map(Real::parameter);
                     let plane = links.plane(line, nu, [mu, nu]);
                     let rectangles = &RECTANGLES[..usize::from(self.has_rectangles())];
-                    plane.add(
-                        plane.add(sum, weight * c0, &PLAQUETTES[..1]),
-                        weight * c1,
-                        rectangles,
-                    )
+                    let sum = plane.add(sum, weight * c0, &PLAQUETTES[..1]);
+                    plane.add(sum, weight * c1, rectangles)
                 });
                 sum + links.at(x, mu).overlap(staples)
             };
@@ -63,7 +59,7 @@ impl GaugeCoefficients {
         let links = Rows::Two.read(&mut kernel, &gauge.links);
         let to = kernel.overwrite_each(&mut force.0);
         kernel.run_on_links(4, |x, mu| {
-            let staples = self.staples(gauge.time(), (x, mu), |line, i| {
+            let staples = self.staples(gauge.time(), x, mu, |line, i| {
                 let nu = other_direction(mu, i, 4);
                 (nu, links.plane(line, nu, [mu, nu]))
             });

@@ -105,8 +105,12 @@ impl NewLinks<'_> {
     /// # Safety
     /// The destination was made for registers `V`, and no other thread sets the same link.
     #[inline(always)]
-    pub unsafe fn set<V>(&self, Destination { places, block }: &Destination, mu: usize, links: &[V; 18])
-    where
+    pub unsafe fn set<V>(
+        &self,
+        Destination { places, block }: &Destination,
+        mu: usize,
+        links: &[V; 18],
+    ) where
         V: Lanes<Scalar = f64>,
     {
         let [_, imaginary, entry, ..] = self.places.offsets;

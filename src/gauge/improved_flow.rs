@@ -7,16 +7,10 @@ use std::array::from_fn;
 use super::algebra::Algebra;
 use super::links::Rows;
 use super::open::Time;
-use super::su3::Matrix;
 use super::{GaugeAction, GaugeCoefficients, Links};
-use crate::lattice::{Field, FieldRefs, Lattice, Site, Sites};
+use crate::lattice::{Field, FieldRefs, Site, Sites};
 use crate::runtime::Result;
 use crate::runtime::trace::{Int, Real, Value};
-
-/// A field for the links of one direction, with the halo that rectangles need.
-pub(super) fn deep_links(lattice: &Lattice) -> Field {
-    Field::new(lattice, Sites::All { halo: 2 }, Matrix::REALS)
-}
 
 /// Z = TA(CU†) of the Symanzik action, with a fresh halo. Collective.
 pub(super) fn symanzik_force(links: &[Field; 4], time: Time) -> Result<[Field; 4]> {
@@ -26,7 +20,7 @@ pub(super) fn symanzik_force(links: &[Field; 4], time: Time) -> Result<[Field; 4
     let (links, to) = (Rows::Three.read(&mut kernel, links), kernel.overwrite_each(&mut force));
     kernel.run_on_links(4, |x, mu| {
         let staples =
-            GaugeCoefficients::from(GaugeAction::Symanzik).shared_staples(time, links, (x, mu));
+            GaugeCoefficients::from(GaugeAction::Symanzik).shared_staples(time, links, x, mu);
         // The links within an open boundary have half the metric.
         let metric = mu.less(3).select(time.on_boundary(x, 2.0), 1.0.into());
         to.at(mu).store(x, Algebra::part_of(staples * links.at(x, mu).dagger(), metric));

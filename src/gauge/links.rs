@@ -7,6 +7,9 @@ use crate::math::random::Key;
 use crate::runtime::Result;
 use crate::runtime::trace::{Complex, Int, Real, Value, repeat};
 
+/// The reals in the four links of a site.
+const SITE_REALS: usize = 4 * Matrix::REALS;
+
 /// Links U_μ(x) in double precision, periodic in every direction, with a fresh halo of depth 1.
 //
 // Open boundaries in time are links that are zero: see `open`.
@@ -75,11 +78,13 @@ impl Gauge {
     /// # Panics
     /// Unless there are 72 numbers for each site.
     pub fn import(lattice: &Lattice, numbers: &[f64]) -> Result<Self> {
-        assert_eq!(numbers.len(), 72 * lattice.geometry().local_volume(), "a site has 72 numbers");
+        let sites = lattice.geometry().local_volume();
+        assert_eq!(numbers.len(), SITE_REALS * sites, "a site has 72 numbers");
         Self::filled(lattice, |fields| {
             fields.iter_mut().enumerate().try_for_each(|(mu, links)| {
                 links.import(|site, link| {
-                    link.copy_from_slice(&numbers[72 * site + 18 * mu..][..18])
+                    let first = SITE_REALS * site + Matrix::REALS * mu;
+                    link.copy_from_slice(&numbers[first..][..Matrix::REALS])
                 })
             })
         })
@@ -103,9 +108,9 @@ impl Gauge {
 
     /// The inverse of [`Gauge::import`].
     pub fn export(&self) -> Result<Vec<f64>> {
-        let mut numbers = vec![0.0; 72 * self.lattice().geometry().local_volume()];
+        let mut numbers = vec![0.0; SITE_REALS * self.lattice().geometry().local_volume()];
         for (mu, links) in self.links.iter().enumerate() {
-            links.export(&mut numbers, 18 * mu)?;
+            links.export(&mut numbers, Matrix::REALS * mu)?;
         }
         Ok(numbers)
     }
@@ -169,6 +174,22 @@ impl Gauge {
     }
 }
 
+/// A field for the links of one direction, with the halo that rectangles need.
+pub(super) fn deep_links(lattice: &Lattice) -> Field {
+    Field::new(lattice, Sites::All { halo: 2 }, Matrix::REALS)
+}
+
+/// Moves links into a field of [`deep_links`]. Collective.
+pub(super) fn deepen_halo(links: &mut Field) -> Result<()> {
+    let mut deep = deep_links(links.lattice());
+    let mut kernel = links.lattice().kernel("deepen_halo");
+    let from = kernel.read(links);
+    let to = kernel.overwrite(&mut deep);
+    kernel.run(|x| to.store(x, from.load::<Matrix>(x)))?;
+    *links = deep;
+    links.exchange()
+}
+
 /// How many rows of a link are read or stored. Two will do for a matrix of SU(3), and for zero.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Rows {
@@ -212,6 +233,11 @@ impl Rows {
         }
     }
 
+    /// The whole link, from these rows of it.
+    pub fn link(self, field: FieldRef, x: Site) -> Matrix {
+        self.complete(self.load(field, x))
+    }
+
     pub fn store(self, field: FieldRef, x: Site, link: Matrix) {
         field.store_from(x, 0, &link.reals()[..self.reals()]);
     }
@@ -227,6 +253,6 @@ pub struct Links {
 impl Links {
     /// U_μ(x).
     pub fn at(self, x: Site, mu: impl Into<Int>) -> Matrix {
-        self.rows.complete(self.rows.load(self.fields.at(mu), x))
+        self.rows.link(self.fields.at(mu), x)
     }
 }

@@ -33,7 +33,7 @@ pub(crate) use algebra::{Algebra, anti_hermitian};
 pub use energy::FlowObservables;
 pub use fixing::{Fixing, GaugeCondition};
 pub use flow::{Flow, FlowAction};
-pub(crate) use host::{HostLinks, Link, NewLinks, Destination};
+pub(crate) use host::{Destination, HostLinks, Link, NewLinks};
 pub(crate) use insertions::Side;
 pub use links::{Gauge, Links};
 pub use loops::Plaquette;

@@ -9,6 +9,9 @@ use crate::comm::{Incoming, Outgoing};
 use crate::runtime::trace::{Kernel, Value, repeat};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage, Totals};
 
+/// The places of the real parts of a [`Link`]'s diagonal.
+const DIAGONAL: [usize; 3] = [0, 8, 16];
+
 impl Gauge {
     /// The mean over space of tr[U_t(x, 0) ⋯ U_t(x, Lt − 1)] / 3, as real and imaginary part.
     /// Collective.
@@ -18,7 +21,7 @@ impl Gauge {
         let my_turn = geometry.origin()[3] / slices;
         let points = geometry.local_volume() / slices;
         let mut lines = Buffer::new(self.lattice().device(), points * size_of::<Link>());
-        let unit: Link = std::array::from_fn(|i| f64::from(i % 8 == 0));
+        let unit: Link = std::array::from_fn(|i| f64::from(DIAGONAL.contains(&i)));
         bytemuck::cast_slice_mut(&mut lines.host_overwrite()?).as_chunks_mut().0.fill(unit);
         for turn in 0..turns {
             let (mut outgoing, mut incoming) = (None, None);
@@ -38,7 +41,8 @@ impl Gauge {
         if my_turn + 1 == turns {
             for line in bytemuck::cast_slice::<_, f64>(&lines.host()?).chunks(Matrix::REALS) {
                 for (part, sum) in totals.sums.iter_mut().enumerate() {
-                    sum.add(line[part] + line[8 + part] + line[16 + part]);
+                    let [a, b, c] = DIAGONAL.map(|real| line[real + part]);
+                    sum.add(a + b + c);
                 }
             }
         }

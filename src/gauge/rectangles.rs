@@ -25,10 +25,14 @@ use crate::runtime::trace::{Int, Real, Value};
 const PLANES: [[usize; 2]; 6] = [[0, 1], [0, 2], [1, 2], [0, 3], [1, 3], [2, 3]];
 
 /// The reals of a staple, which is stored as two rows.
-const STAPLE: usize = 12;
+const STAPLE: usize = Rows::Two.reals();
+
+/// The reals of a plaquette's four staples, and of the force on its two far links.
+const STAPLES: usize = 4 * STAPLE;
+const FAR_FORCES: usize = 2 * Algebra::REALS;
 
 /// The bytes that the force takes meanwhile, on each site and on a halo of depth 1.
-pub const WORK_BYTES: usize = 8 * (4 * STAPLE + PLANES.len() * 2 * Algebra::REALS);
+pub const WORK_BYTES: usize = size_of::<f64>() * (STAPLES + PLANES.len() * FAR_FORCES);
 
 /// The links of the plaquette at x, each along its axis.
 struct Plaquette {
@@ -62,11 +66,11 @@ fn product(a: Matrix, b: Matrix) -> Matrix {
 pub(super) fn force(gauge: &Gauge, action: GaugeCoefficients, factor: f64) -> Result<Tangent> {
     let field = |reals| Field::new(gauge.lattice(), Sites::All { halo: 1 }, reals);
     let mut force = Tangent::zero(gauge.lattice());
-    let mut staples = field(4 * STAPLE);
-    let mut far: [Field; 6] = from_fn(|_| field(2 * Algebra::REALS));
+    let mut staples = field(STAPLES);
+    let mut far: [Field; 6] = from_fn(|_| field(FAR_FORCES));
     for (plane, far) in PLANES.into_iter().zip(&mut far) {
         store_staples(gauge, plane, &mut staples)?;
-        add_plane(gauge, plane, &staples, (action, factor), (&mut force, far))?;
+        add_plane(gauge, plane, &staples, action, factor, &mut force, far)?;
     }
     add_far_links(gauge, &far, &mut force)?;
     Ok(force)
@@ -103,11 +107,13 @@ fn add_plane(
     gauge: &Gauge,
     plane: [usize; 2],
     staples: &Field,
-    (action, factor): (GaugeCoefficients, f64),
-    (force, far): (&mut Tangent, &mut Field),
+    action: GaugeCoefficients,
+    factor: f64,
+    force: &mut Tangent,
+    far: &mut Field,
 ) -> Result<()> {
     // A plaquette weighs this many times a rectangle.
-    let ratio = (1.0 - 8.0 * action.c1) / action.c1;
+    let ratio = action.c0() / action.c1;
     let mut kernel = gauge.lattice().kernel("rectangle_force");
     let (links, staples) = (gauge.read(&mut kernel), kernel.read(staples));
     let near = kernel.update_each(force.0.get_disjoint_mut(plane).expect("a plane has two axes"));

@@ -75,7 +75,7 @@ impl Step<'_> {
         let mut kernel = self.gauge.lattice().kernel("stout");
         let (links, next) = (self.gauge.read(&mut kernel), kernel.overwrite_each(&mut *to));
         kernel.run_on_links(self.directions, |x, mu| {
-            let (generator, link) = stout_generator(links, (x, mu), self.directions, rho);
+            let (generator, link) = stout_generator(links, x, mu, self.directions, rho);
             next.at(mu).store(x, generator.rotate(link));
         })?;
         to.iter_mut().try_for_each(Field::exchange)
@@ -106,6 +106,7 @@ impl Step<'_> {
         self.project(level(inner, None, 1, &single), first)?;
         // The planes μρ of the cube without ν, with links that are decorated by its third direction.
         let in_cube = |mu: Int, nu: Int, rho: Int| {
+            // The four directions add up to 6.
             let eta = Int::from(6) - mu - nu - rho;
             (rho, [self.place(mu, eta), self.place(rho, eta)])
         };
@@ -133,8 +134,9 @@ impl Step<'_> {
         let sides = decorated.map_or(links, |fields| Rows::Two.read(&mut kernel, fields));
         kernel.run_on_links(self.directions, |x, mu| {
             repeat(versions, (), |version, ()| {
+                // The other directions in their order, the inverse of `place`.
                 let nu = version + !version.less(mu);
-                let sum = sum_staples(sides, (x, mu), planes, |i| staples([mu, nu], i));
+                let sum = sum_staples(sides, x, mu, planes, |i| staples([mu, nu], i));
                 let [own, each] = [1.0 - alpha, alpha / f64::from(2 * planes)].map(Real::parameter);
                 let link = links.at(x, mu);
                 let projected = projection.of((link * own).plus_multiple(each, sum), link);
@@ -153,11 +155,12 @@ impl Step<'_> {
 /// The Z of a stout step U ← exp(Z) U in this many directions, and U.
 pub(super) fn stout_generator(
     links: Links,
-    (x, mu): (Site, Int),
+    x: Site,
+    mu: Int,
     directions: u32,
     rho: f64,
 ) -> (Algebra, Matrix) {
-    let sum = sum_staples(links, (x, mu), directions - 1, |i| thin(mu, i, directions));
+    let sum = sum_staples(links, x, mu, directions - 1, |i| thin(mu, i, directions));
     let link = links.at(x, mu);
     (Algebra::part_of(sum * link.dagger(), Real::parameter(rho)), link)
 }
@@ -170,7 +173,8 @@ fn thin(mu: Int, i: Int, directions: u32) -> Staples {
 
 fn sum_staples(
     links: Links,
-    (x, mu): (Site, Int),
+    x: Site,
+    mu: Int,
     planes: u32,
     staples: impl FnOnce(Int) -> Staples,
 ) -> Matrix {

@@ -28,7 +28,7 @@ impl Gauge {
         let (links, to) = (self.read(&mut kernel), kernel.overwrite_each(&mut *lambda));
         let forces = kernel.update_each(&mut force.0);
         kernel.run_on_links(directions, |x, mu| {
-            let (z, _) = stout_generator(links, (x, mu), directions, rho);
+            let (z, _) = stout_generator(links, x, mu, directions, rho);
             let f: Algebra = forces.at(mu).load(x);
             let negligible = f.dot(f) * 1e-34;
             // Λ = Σ (−ad Z)ⁿ F / (n + 1)!, which has no special cases where eigenvalues meet.

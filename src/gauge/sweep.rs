@@ -6,10 +6,10 @@
 
 use std::ops::Range;
 
-use super::links::Rows;
+use super::links::{Rows, deepen_halo};
 use super::su3::Matrix;
 use super::{Gauge, GaugeCoefficients};
-use crate::lattice::{Field, Lattice, Parity, Site, Sites};
+use crate::lattice::{Lattice, Parity, Site};
 use crate::runtime::trace::{Int, Value};
 use crate::runtime::{Buffer, Result};
 
@@ -42,11 +42,11 @@ impl Gauge {
                 let across = kernel.read_each(after.iter().chain(&*before));
                 let body = |x: Site| {
                     let (mu, along) = (Int::parameter(mu as u32), along.at(0));
-                    let staples = action.staples(time, (x, mu), |line, i| {
+                    let staples = action.staples(time, x, mu, |line, i| {
                         let nu = (mu + i + 1) & 3;
                         (nu, line.plane(nu, [along, across.at(i)], Rows::Two))
                     });
-                    let link = Rows::Two.complete(Rows::Two.load(along, x));
+                    let link = Rows::Two.link(along, x);
                     // Rebuilding third rows amplifies a link's distance from SU(3) from sweep to
                     // sweep, so every sweep removes it.
                     let link = new(x, mu, link, staples).reunitarised();
@@ -63,16 +63,6 @@ impl Gauge {
         }
         Ok(())
     }
-}
-
-/// Moves links into a field with a halo of depth 2. Collective.
-pub(super) fn deepen_halo(links: &mut Field) -> Result<()> {
-    let mut deep = Field::new(links.lattice(), Sites::All { halo: 2 }, Matrix::REALS);
-    let mut kernel = links.lattice().kernel("deepen_halo");
-    let (from, to) = (kernel.read(links), kernel.overwrite(&mut deep));
-    kernel.run(|x| to.store(x, from.load::<Matrix>(x)))?;
-    *links = deep;
-    links.exchange()
 }
 
 /// The colours of the links of one direction under an action with rectangles.

@@ -91,7 +91,7 @@ impl Gauge {
         let (p, links) = (kernel.read_each(&momenta.0), kernel.update_each(&mut self.links));
         kernel.run_on_links(4, |x, mu| {
             let step = p.at(mu).load::<Algebra>(x).times(Real::parameter(time));
-            let link = step.rotate(Rows::Two.complete(Rows::Two.load(links.at(mu), x)));
+            let link = step.rotate(Rows::Two.link(links.at(mu), x));
             let link = boundary.unless_absent(x, mu, link.reunitarised(), Matrix::zero());
             links.at(mu).store(x, link);
         })?;

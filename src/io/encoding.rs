@@ -111,7 +111,7 @@ impl Encoding {
     #[inline]
     pub(super) fn link_bytes(self) -> usize {
         // A row is three complex numbers.
-self.rows * 6 * self.precision.bytes()
+        self.rows * 6 * self.precision.bytes()
     }
 
     /// Fills `link` from the start of `bytes`.

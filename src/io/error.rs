@@ -118,7 +118,12 @@ impl Cause {
         if length >= needed {
             return Ok(());
         }
-        Err(Self::Truncated { part: format!("the {format} header"), offset: 0, needed, left: length })
+        Err(Self::Truncated {
+            part: format!("the {format} header"),
+            offset: 0,
+            needed,
+            left: length,
+        })
     }
 
     pub(super) fn in_file(self, path: &Path) -> ReadError {

@@ -13,8 +13,6 @@ use crate::gauge::Gauge;
 use crate::lattice::coordinates;
 use crate::runtime::Result;
 
-
-
 /// Whether some W_k would account for the `excess` of a stated mean plaquette over that of the
 /// periodic links. Collective.
 ///

@@ -75,7 +75,7 @@ pub fn plaquette(file: &File, payload: &Payload, most: usize) -> io::Result<f64>
             site_sum(link, size, from_fn(|mu| corner[mu] + x[mu]))
         };
         sum += (0..count).map(at).sum::<f64>();
-sites += count;
+        sites += count;
     }
     // Six planes and three colours.
     Ok(sum / (18 * sites) as f64)

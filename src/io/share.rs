@@ -11,7 +11,7 @@ use super::checksum::Words;
 use super::fingerprint::{self, Hasher, Partial};
 use super::payload::Payload;
 use super::window::Window;
-use crate::gauge::{NewLinks, Destination};
+use crate::gauge::{Destination, NewLinks};
 use crate::math::simd::{Lanes, Level, Simd, Vectorised, Words as _, store_fence};
 
 pub struct Share<'a> {

@@ -63,8 +63,9 @@ impl<'a> Store<'a> {
         assert_eq!(bytes.len() as u64, place.end - place.start, "a piece is written whole");
         self.crcs[piece - self.pieces.written_by(self.comm.rank()).start] = crc32fast::hash(bytes);
         if let Ok(None) = self.file {
-            let file =
-                shared_file::once_visible(self.path, || File::options().write(true).open(self.path));
+            let file = shared_file::once_visible(self.path, || {
+                File::options().write(true).open(self.path)
+            });
             self.file = file.map(Some).map_err(|error| self.cannot_open(&error));
         }
         if let Ok(Some(file)) = &self.file

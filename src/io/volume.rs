@@ -181,7 +181,7 @@ impl Data {
         let precision = private.value("precision", "F or D", Precision::from_letter)?;
         let [each, count] = ["typesize", "datacount"].map(|name| private.number::<u32>(name));
         let site_bytes = u64::from(each?) * u64::from(count?);
-let real_bytes = precision.bytes();
+        let real_bytes = precision.bytes();
         let is_whole = scidac::covers_the_lattice(&private);
         let sites = length.checked_div(site_bytes).unwrap_or(0);
         let fits = sites > 0 && sites * site_bytes == length && site_bytes % real_bytes as u64 == 0;

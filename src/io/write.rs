@@ -142,8 +142,6 @@ impl Writer<'_> {
         self.geometry().volume() as u64 * self.target.encoding.site_bytes() as u64
     }
 
-    
-
     /// What stands before and after links with this checksum. Its length does not depend on that.
     fn frame(&self, words: Words) -> (Vec<u8>, Vec<u8>) {
         let Target { format, encoding } = self.target;

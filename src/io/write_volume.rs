@@ -99,8 +99,8 @@ impl Layout {
                 bytes.extend_from_slice(frame(n + 1));
             }
             if let Some(piece) = piece {
-    store.write(piece, &bytes);
-}
+                store.write(piece, &bytes);
+            }
         }
         store.verify()
     }

@@ -87,20 +87,17 @@ impl Acceleration {
                 // No difference is taken across an open boundary.
                 let (ahead, behind) = (x.forward(mu), x.backward(mu));
                 for (link, y) in [(x, ahead), (behind, behind)] {
-                    let theirs: Components = now.load(y);
-                    let theirs = if mu == 3 {
-                        time.unless_absent(link, mu.into(), theirs, own)
-                    } else {
-                        theirs
-                    };
+                    let mut theirs: Components = now.load(y);
+                    if mu == 3 {
+                        theirs = time.unless_absent(link, mu.into(), theirs, own);
+                    }
                     sum = from_fn(|k| sum[k] + theirs[k]);
                 }
             }
             let (source, before): (Components, Components) = (source.load(x), new.load(x));
-            new.store(
-                x,
-                from_fn(|k| source[k].mul_add(a, sum[k].mul_add(b, before[k] * c))) as Components,
-            );
+            let next: Components =
+                from_fn(|k| source[k].mul_add(a, sum[k].mul_add(b, before[k] * c)));
+            new.store(x, next);
         })?;
         std::mem::swap(&mut self.now, &mut self.before);
         Ok(())

@@ -30,6 +30,7 @@ const ROUNDING: f64 = 1e-13;
 
 /// The iterations after which a θ that is only rounding is not expected to fall any further.
 const PATIENCE: usize = 100;
+/// A smaller θ is only rounding.
 const FLOOR: f64 = 1e-27;
 
 keywords! {
@@ -70,9 +71,9 @@ pub struct Fixing {
     pub iterations: usize,
 }
 
-/// The scalars of one region.
+/// The state of the search in a part of the lattice that is fixed by itself.
 #[derive(Clone, Copy)]
-struct Course {
+struct Region {
     /// The sum of Re tr U before the last step, and that step's turn.
     functional: f64,
     turn: f64,
@@ -97,7 +98,7 @@ impl Gauge {
         loop {
             let totals = search.find_gradient()?;
             let sum = |slot: usize| {
-                (0..search.courses.len()).map(|n| totals.sum(2 * n + slot)).sum::<f64>()
+                (0..search.regions.len()).map(|n| totals.sum(2 * n + slot)).sum::<f64>()
             };
             let theta = sum(1) / (3.0 * volume);
             if theta <= tolerance && is_afresh {
@@ -135,7 +136,7 @@ impl Gauge {
         let mut kernel = lattice.kernel("rotate_links");
         let (g, u) = (kernel.read(g), kernel.update_each(&mut *links));
         kernel.fixed([]).run(|x| {
-            let at = |y: Site| Rows::Two.complete(Rows::Two.load(g, y));
+            let at = |y: Site| Rows::Two.link(g, y);
             let here = at(x);
             repeat(directions, (), |mu, ()| {
                 u.at(mu).store(x, here * u.at(mu).load::<Matrix>(x) * at(x.forward(mu)).dagger());
@@ -158,7 +159,7 @@ struct Search {
     acceleration: Acceleration,
     /// A step is exp(−α d) for this d.
     direction: Field,
-    courses: Vec<Course>,
+    regions: Vec<Region>,
 }
 
 impl Search {
@@ -169,8 +170,8 @@ impl Search {
         let to = kernel.overwrite(&mut rotation);
         kernel.run(|x| Rows::Two.store(to, x, Matrix::identity()))?;
         let algebra = |halo| Field::new(lattice, Sites::All { halo }, Algebra::REALS);
-        let course =
-            Course { functional: f64::NEG_INFINITY, turn: 0.0, trust: LARGEST_TURN, rho: 0.0 };
+        let region =
+            Region { functional: f64::NEG_INFINITY, turn: 0.0, trust: LARGEST_TURN, rho: 0.0 };
         Ok(Self {
             gauge,
             links: links.duplicate()?,
@@ -180,7 +181,7 @@ impl Search {
             last_gradient: algebra(0),
             acceleration: Acceleration::new(links, gauge.directions()),
             direction: algebra(1),
-            courses: vec![course; gauge.regions(lattice)],
+            regions: vec![region; gauge.regions(lattice)],
         })
     }
 
@@ -197,7 +198,7 @@ impl Search {
         let gauge = self.gauge;
         let mut kernel = self.links.lattice().kernel("gauge_gradient");
         let (u, to) = (self.links.read(&mut kernel), kernel.overwrite(&mut self.gradient));
-        let sums = kernel.reductions(2 * self.courses.len());
+        let sums = kernel.reductions(2 * self.regions.len());
         kernel.fixed([gauge as u64]).run(|x| {
             let start = (Real::zero(), Matrix::zero());
             let (trace, divergence) =
@@ -214,27 +215,27 @@ impl Search {
 
     /// One iteration, given the sums of the gradient.
     fn step(&mut self, of_gradient: &Totals) -> runtime::Result<()> {
-        for (n, course) in self.courses.iter_mut().enumerate() {
-            let before = std::mem::replace(&mut course.functional, of_gradient.sum(2 * n));
-            if course.functional < before - ROUNDING * before.abs() {
-                course.trust = 0.25 * course.turn;
-                course.rho = 0.0;
+        for (n, region) in self.regions.iter_mut().enumerate() {
+            let before = std::mem::replace(&mut region.functional, of_gradient.sum(2 * n));
+            if region.functional < before - ROUNDING * before.abs() {
+                region.trust = 0.25 * region.turn;
+                region.rho = 0.0;
             } else {
-                course.trust = LARGEST_TURN.min(2.0 * course.trust);
+                region.trust = LARGEST_TURN.min(2.0 * region.trust);
             }
         }
         self.turn_direction()?;
         let totals = self.derivatives()?;
-        let sites = self.links.lattice().geometry().volume() / self.courses.len();
-        let length = |(n, course): (usize, &mut Course)| {
+        let sites = self.links.lattice().geometry().volume() / self.regions.len();
+        let length = |(n, region): (usize, &mut Region)| {
             let [slope, curvature, square] = [0, 1, 2].map(|slot| totals.sum(3 * n + slot));
             let size = (square / sites as f64).sqrt();
             let newton = if curvature > 0.0 { slope.abs() / curvature } else { f64::INFINITY };
-            let length = if size > 0.0 { newton.min(course.trust / size) } else { 0.0 };
-            course.turn = length * size;
+            let length = if size > 0.0 { newton.min(region.trust / size) } else { 0.0 };
+            region.turn = length * size;
             -length.copysign(slope)
         };
-        let lengths = Vec::from_iter(self.courses.iter_mut().enumerate().map(length));
+        let lengths = Vec::from_iter(self.regions.iter_mut().enumerate().map(length));
         self.advance(&lengths)
     }
 
@@ -245,31 +246,30 @@ impl Search {
         let mut kernel = lattice.kernel("gauge_conjugacy");
         let [accelerated, now, before] =
             [z, &self.gradient, &self.last_gradient].map(|field| kernel.read(field));
-        let sums = kernel.reductions(2 * self.courses.len());
+        let sums = kernel.reductions(2 * self.regions.len());
         let totals = kernel.fixed([gauge as u64]).run(|x| {
             let z: Algebra = accelerated.load(x);
             sums.add(gauge.region_of(x) * 2, z.dot(now.load(x)));
             sums.add(gauge.region_of(x) * 2 + 1, z.dot(before.load(x)));
         })?;
-        let beta = |(n, course): (usize, &mut Course)| {
-            let before = std::mem::replace(&mut course.rho, totals.sum(2 * n));
+        let beta = |(n, region): (usize, &mut Region)| {
+            let before = std::mem::replace(&mut region.rho, totals.sum(2 * n));
             if before > 0.0 {
-                ((course.rho - totals.sum(2 * n + 1)) / before).max(0.0)
+                ((region.rho - totals.sum(2 * n + 1)) / before).max(0.0)
             } else {
                 0.0
             }
         };
-        let betas = Vec::from_iter(self.courses.iter_mut().enumerate().map(beta));
+        let betas = Vec::from_iter(self.regions.iter_mut().enumerate().map(beta));
 
         let betas = Buffer::with(lattice.device(), &betas)?;
         let mut kernel = lattice.kernel("gauge_direction");
         let (betas, z, d) =
             (kernel.read_reals(&betas), kernel.read(z), kernel.update(&mut self.direction));
         kernel.fixed([gauge as u64]).run(|x| {
-            d.store(
-                x,
-                z.load::<Algebra>(x).plus_multiple(betas.load(gauge.region_of(x), 0), d.load(x)),
-            );
+            let z: Algebra = z.load(x);
+            let beta = betas.load(gauge.region_of(x), 0);
+            d.store(x, z.plus_multiple(beta, d.load(x)));
         })?;
         self.direction.exchange()
     }
@@ -283,7 +283,7 @@ impl Search {
             kernel.read(&self.direction),
             kernel.read(&self.gradient),
         );
-        let sums = kernel.reductions(3 * self.courses.len());
+        let sums = kernel.reductions(3 * self.regions.len());
         kernel.fixed([gauge as u64]).run(|x| {
             let here: Algebra = d.load(x);
             let curvature = repeat(gauge.directions(), Real::zero(), |mu, sum| {
@@ -291,9 +291,8 @@ impl Search {
                     (here.matrix(), u.at(x, mu), d.load::<Algebra>(x.forward(mu)).matrix());
                 sum + (left * link - link * right).overlap(left - right)
             });
-            for (slot, term) in
-                [here.dot(a.load(x)), curvature, here.dot(here)].into_iter().enumerate()
-            {
+            let terms = [here.dot(a.load(x)), curvature, here.dot(here)];
+            for (slot, term) in terms.into_iter().enumerate() {
                 sums.add(gauge.region_of(x) * 3 + slot as u32, term);
             }
         })
@@ -307,16 +306,10 @@ impl Search {
         let (lengths, d) = (kernel.read_reals(&lengths), kernel.read(&self.direction));
         let (step, all) = (kernel.overwrite(&mut self.step), kernel.update(&mut self.rotation));
         kernel.fixed([gauge as u64]).run(|x| {
-            let g = d
-                .load::<Algebra>(x)
-                .times(lengths.load(gauge.region_of(x), 0))
-                .rotate(Matrix::identity());
+            let exponent = d.load::<Algebra>(x).times(lengths.load(gauge.region_of(x), 0));
+            let g = exponent.rotate(Matrix::identity());
             Rows::Two.store(step, x, g);
-            Rows::Two.store(
-                all,
-                x,
-                (g * Rows::Two.complete(Rows::Two.load(all, x))).reunitarised(),
-            );
+            Rows::Two.store(all, x, (g * Rows::Two.link(all, x)).reunitarised());
         })?;
         self.links.rotate(&mut self.step, gauge.directions())
     }

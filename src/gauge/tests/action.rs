@@ -63,7 +63,7 @@ fn staples_give_the_change_of_the_action_under_any_change_of_a_link() {
             let mut kernel = lattice.kernel("staples");
             let (links, to) = (gauge.read(&mut kernel), kernel.overwrite_each(&mut staples.links));
             let store = kernel.run_on_links(4, |x, mu| {
-                let sum = action.staples(gauge.time(), (x, mu), |line, i| {
+                let sum = action.staples(gauge.time(), x, mu, |line, i| {
                     let nu = (mu + i + 1) & 3;
                     (nu, links.plane(line, nu, [mu, nu]))
                 });
