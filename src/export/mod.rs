@@ -171,7 +171,8 @@ impl Exports {
         if !self.layouts.openqcd {
             return Ok(Vec::new());
         }
-        let (mut lines, mut written) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut written = Vec::new();
         let mut members: HashMap<_, BTreeMap<_, _>> = HashMap::new();
         for name in &self.current {
             let Some((replica, number)) = self.series.place(name) else { continue };

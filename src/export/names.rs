@@ -178,7 +178,8 @@ impl Reading {
             distinct(family, &[field]) <= few && runs > 2 * few
         };
         if let Some(&field) = meaningless.iter().find(takes_turns) {
-            let (name, digits) = (first.name, first.digits[field]);
+            let name = first.name;
+            let digits = first.digits[field];
             return Err(format!(
                 "in names such as {name}, {digits} may name a replica or mean nothing"
             ));
@@ -243,7 +244,8 @@ fn best_counter(
     let mut ranked = candidates.to_vec();
     ranked.sort_by_key(|&field| (with_replicas(field), is_evenly_spaced(family, field), field));
     let [.., second, best] = ranked[..] else { unreachable!("there are several candidates") };
-    let (most, next) = (with_replicas(best), with_replicas(second));
+    let most = with_replicas(best);
+    let next = with_replicas(second);
     // `conf.1.100`, `conf.2.100`, ... have the stream after that word.
     let is_outdone = |field| 2 * with_replicas(field) < most && is_evenly_spaced(family, best);
     let tells_all_apart = most == family.len();

@@ -32,7 +32,8 @@ pub fn write(
     names: &BTreeMap<i32, &str>,
     replica: usize,
 ) -> Result<Vec<PathBuf>, ExportError> {
-    let (mut estimates, mut signs) = (Vec::new(), String::new());
+    let mut estimates = Vec::new();
+    let mut signs = String::new();
     for (&number, name) in names {
         let (of_sign, others): (Vec<_>, Vec<_>) =
             read(output, name)?.weights.into_iter().partition(|row| row.factor == Factor::Sign);
@@ -121,7 +122,8 @@ fn decoded(file: &mut Reader, version: Version) -> Option<BTreeMap<u64, f64>> {
     }
     let mut logarithms = BTreeMap::new();
     while !file.0.is_empty() {
-        let (number, mut sum) = (file.integer()? as u64, 0.0);
+        let number = file.integer()? as u64;
+        let mut sum = 0.0;
         for (n, &samples) in samples.iter().enumerate() {
             sum += file.factor(version, parts.as_ref().map_or(1, |parts| parts[n]), samples)?;
         }
@@ -186,20 +188,21 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded(60))]
+            #![proptest_config(seeded(60))]
 
-        #[test]
-        fn old_files_give_the_product_of_their_means_and_cut_ones_nothing(
-            parts in prop::option::of(1..4), values in prop::array::uniform2(-3.0..3.0f64), cut in 1..30usize,
-        ) {
-            let (file, bytes) = (tempfile::NamedTempFile::new().unwrap(), old_file(parts, values));
-            fs::write(&file, &bytes).unwrap();
-            let mean = values.iter().map(|x| (-x).exp()).sum::<f64>() / 2.0;
-            let found = logarithms(file.path()).unwrap();
-            prop_assert_eq!(Vec::from_iter(found.keys().copied()), [4, 8]);
-            prop_assert!((found[&8] - 2.0 * f64::from(parts.unwrap_or(1)) * mean.ln()).abs() < 1e-12);
-            fs::write(&file, &bytes[..bytes.len() - cut]).unwrap();
-            prop_assert!(logarithms(file.path()).is_err());
+            #[test]
+            fn old_files_give_the_product_of_their_means_and_cut_ones_nothing(
+                parts in prop::option::of(1..4), values in prop::array::uniform2(-3.0..3.0f64), cut in 1..30usize,
+            ) {
+                let file = tempfile::NamedTempFile::new().unwrap();
+    let bytes = old_file(parts, values);
+                fs::write(&file, &bytes).unwrap();
+                let mean = values.iter().map(|x| (-x).exp()).sum::<f64>() / 2.0;
+                let found = logarithms(file.path()).unwrap();
+                prop_assert_eq!(Vec::from_iter(found.keys().copied()), [4, 8]);
+                prop_assert!((found[&8] - 2.0 * f64::from(parts.unwrap_or(1)) * mean.ln()).abs() < 1e-12);
+                fs::write(&file, &bytes[..bytes.len() - cut]).unwrap();
+                prop_assert!(logarithms(file.path()).is_err());
+            }
         }
-    }
 }

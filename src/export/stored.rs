@@ -162,8 +162,10 @@ pub struct Chain {
 impl Chain {
     /// A line on its trajectories, if it has any.
     pub fn summary(&self) -> Option<String> {
-        let (accepted, last) = (self.accepted.as_ref()?, self.delta_h.as_ref()?.last()?);
-        let (count, all) = (accepted.iter().filter(|&&accepted| accepted).count(), accepted.len());
+        let accepted = self.accepted.as_ref()?;
+        let last = self.delta_h.as_ref()?.last()?;
+        let count = accepted.iter().filter(|&&accepted| accepted).count();
+        let all = accepted.len();
         let runaways = match self.runaways.len() {
             0 => String::new(),
             runaways => format!(", and {runaways} ran away"),

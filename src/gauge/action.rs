@@ -81,7 +81,8 @@ impl GaugeCoefficients {
         let line = Line::new(x, mu);
         repeat(3, Matrix::zero(), |i, sum| {
             let nu = other_direction(mu, i, 4);
-            let (plane, weight) = (links.plane(line, nu, [mu, nu]), self.weight(time, x, mu, nu));
+            let plane = links.plane(line, nu, [mu, nu]);
+            let weight = self.weight(time, x, mu, nu);
             let coefficients = [self.c0(), self.c1].map(|c| weight * Real::parameter(c));
             plane.add_with_rectangles(sum, coefficients)
         })

@@ -75,7 +75,9 @@ impl Algebra {
         let squarings = (excess.exponent() >> 1) + 1;
         let scale = Real::power_of_two(Int::from(0) - squarings);
         let y = self.times(scale);
-        let (off, diagonal, t) = (y.off(), y.diagonal(), norm2 * (scale * scale * 0.5));
+        let off = y.off();
+        let diagonal = y.diagonal();
+        let t = norm2 * (scale * scale * 0.5);
         let norms = off.map(Complex::norm2);
         let cycle = (off[0] * off[1] * off[2]).im;
         let product = diagonal[0] * diagonal[1] * diagonal[2];
@@ -92,8 +94,10 @@ impl Algebra {
         });
         // (1 + f)² − 1 = f (2 + f). A double's exponent bounds the rounds.
         let [f0, f1, f2] = repeat_until(513, series, |round, [f0, f1, f2]| {
-            let (cubic, quartic) = (f1 * f2 * 2.0, f2 * f2);
-            let (det, t) = (Complex::new(0.0, det), Complex::new(-t, 0.0));
+            let cubic = f1 * f2 * 2.0;
+            let quartic = f2 * f2;
+            let det = Complex::new(0.0, det);
+            let t = Complex::new(-t, 0.0);
             let two_plus = Complex::new(f0.re + 2.0, f0.im);
             let both = two_plus + f0;
             let squared = [
@@ -111,7 +115,8 @@ impl Algebra {
             m[i][j] = Complex::dot([(f2, square), (f1, off[k])]);
             m[j][i] = Complex::dot([(f2, square.conj()), (f1, -off[k].conj())]);
             let square = -diagonal[k].mul_add(diagonal[k], norms[i] + norms[j]);
-            let (linear, square) = (Complex::new(0.0, diagonal[k]), Complex::new(square, 0.0));
+            let linear = Complex::new(0.0, diagonal[k]);
+            let square = Complex::new(square, 0.0);
             m[k][k] = f0.plus_dot([(f2, square), (f1, linear)]);
         }
         Matrix(m)

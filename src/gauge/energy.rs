@@ -32,7 +32,8 @@ impl FlowObservables {
         let lattice = links[0].lattice();
         let slices = lattice.geometry().size()[3];
         let mut kernel = lattice.kernel("flow_observables");
-        let (links, sums) = (rows.read(&mut kernel, links), kernel.reductions(3 * slices));
+        let links = rows.read(&mut kernel, links);
+        let sums = kernel.reductions(3 * slices);
         // A thread takes the plane kt and its dual.
         let totals = kernel.run_on_links(3, |x, k| {
             let (whole, share) = (Real::from(1.0), time.on_boundary(x, 0.5));

@@ -99,7 +99,8 @@ impl Flow {
     /// Writes the next links, with Z = TA(CU†) from the same kernel.
     fn wilson_stage(&mut self, stage: usize) -> Result<()> {
         let Self { links, next, exponents, rows, time, epsilon, .. } = self;
-        let ([a, b], rows) = (STAGES[stage], *rows);
+        let [a, b] = STAGES[stage];
+        let rows = *rows;
         let mut kernel = links[0].lattice().kernel("flow");
         let (from, to) = (rows.read(&mut kernel, links), kernel.overwrite_each(&mut *next));
         let exponents = match stage {
@@ -108,7 +109,8 @@ impl Flow {
         };
         kernel.run_on_links(4, |x, mu| {
             // The loops within an open boundary have half the weight, and so has the metric.
-            let (line, temporal_weight) = (Line::new(x, mu), time.on_boundary(x, 2.0));
+            let temporal_weight = time.on_boundary(x, 2.0);
+            let line = Line::new(x, mu);
             let staples = repeat(3, Matrix::zero(), |i, sum| {
                 let nu = other_direction(mu, i, 4);
                 let weight = nu.equals(3).select(temporal_weight, 1.0.into());

@@ -190,7 +190,8 @@ struct Places {
 
 impl Places {
     fn of(gauge: &Gauge) -> Self {
-        let (lattice, layout) = (gauge.lattice().clone(), gauge.links[0].layout());
+        let lattice = gauge.lattice().clone();
+        let layout = gauge.links[0].layout();
         let (origin, local) = (lattice.geometry().origin(), lattice.geometry().local());
         let offsets = from_fn(|i| layout.component_offset(i) / 8);
         Self { lattice, origin, local, layout, offsets }

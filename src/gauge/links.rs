@@ -156,7 +156,8 @@ impl Gauge {
         name: &'static str,
         new: impl FnOnce(Matrix) -> Matrix,
     ) -> Result<()> {
-        let (lattice, time) = (self.lattice().clone(), self.time());
+        let lattice = self.lattice().clone();
+        let time = self.time();
         let mut kernel = lattice.kernel(name);
         let links = kernel.update_each(&mut self.links);
         kernel.run(|x| {

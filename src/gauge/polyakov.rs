@@ -16,15 +16,18 @@ impl Gauge {
     /// The mean over space of tr[U_t(x, 0) ⋯ U_t(x, Lt − 1)] / 3, as real and imaginary part.
     /// Collective.
     pub fn polyakov(&self) -> Result<[f64; 2]> {
-        let (geometry, comm) = (self.lattice().geometry(), self.lattice().comm());
-        let (slices, turns) = (geometry.local()[3], geometry.grid()[3]);
+        let geometry = self.lattice().geometry();
+        let comm = self.lattice().comm();
+        let slices = geometry.local()[3];
+        let turns = geometry.grid()[3];
         let my_turn = geometry.origin()[3] / slices;
         let points = geometry.local_volume() / slices;
         let mut lines = Buffer::new(self.lattice().device(), points * size_of::<Link>());
         let unit: Link = std::array::from_fn(|i| f64::from(DIAGONAL.contains(&i)));
         bytemuck::cast_slice_mut(&mut lines.host_overwrite()?).as_chunks_mut().0.fill(unit);
         for turn in 0..turns {
-            let (mut outgoing, mut incoming) = (None, None);
+            let mut outgoing = None;
+            let mut incoming = None;
             if turn == my_turn {
                 self.extend(&mut lines, points)?;
             }
@@ -46,14 +49,17 @@ impl Gauge {
                 }
             }
         }
-        let (totals, terms) = (totals.over_ranks(comm), 3 * geometry.volume() / geometry.size()[3]);
+        let totals = totals.over_ranks(comm);
+        let terms = 3 * geometry.volume() / geometry.size()[3];
         Ok([0, 1].map(|part| totals.sum(part) / terms as f64))
     }
 
     /// Multiplies the matrix of each point of this rank's space by the time links above that point.
     fn extend(&self, lines: &mut Buffer, points: usize) -> Result<()> {
-        let (lattice, field) = (self.lattice(), &self.links[3]);
-        let (map, slices) = (lattice.map(), lattice.geometry().local()[3] as u32);
+        let lattice = self.lattice();
+        let field = &self.links[3];
+        let map = lattice.map();
+        let slices = lattice.geometry().local()[3] as u32;
         let mut starts: Vec<_> =
             (0..points).map(|site| map.index_of_natural(site) as u32).collect();
         // Every rank has the same map. In its order, a register's links lie side by side.

@@ -121,7 +121,8 @@ fn orthogonal_rows(m: Matrix) -> [ColourVector; 3] {
 
 /// Two rows after the rotation in SU(2) that makes them orthogonal, and the first the longer.
 fn orthogonal_pair(a: ColourVector, b: ColourVector) -> [ColourVector; 2] {
-    let (half_gap, overlap) = ((norm2(a) - norm2(b)) * 0.5, inner(b, a));
+    let half_gap = (norm2(a) - norm2(b)) * 0.5;
+    let overlap = inner(b, a);
     let radius = half_gap.mul_add(half_gap, overlap.norm2()).sqrt();
     // The leading eigenvector of the rows' Gram matrix, in whichever form has no cancellation.
     let large = Complex::new(radius + half_gap.abs(), 0.0);

@@ -28,7 +28,8 @@ impl Gauge {
         let fields = |rows: Rows, count: u32| -> Vec<Field> {
             (0..count).map(|_| rows.field(self.lattice())).collect()
         };
-        let (mut gauge, mut next) = (self.duplicate()?, fields(Rows::Three, directions));
+        let mut gauge = self.duplicate()?;
+        let mut next = fields(Rows::Three, directions);
         // Fields take no memory unless HYP uses them.
         let mut decorated = [(); 2].map(|()| fields(Rows::Two, directions * (directions - 1)));
         for _ in 0..smearing.steps {

@@ -19,7 +19,8 @@ const TERMS: u32 = 100;
 impl Gauge {
     /// Turns a force on the links that one stout step makes of these into that on these. Collective.
     pub(crate) fn unsmear(&self, force: &mut Tangent, rho: f64, spatial: bool) -> Result<()> {
-        let (lattice, directions) = (self.lattice(), if spatial { 3 } else { 4 });
+        let lattice = self.lattice();
+        let directions = if spatial { 3 } else { 4 };
         let mut lambda: [Field; 4] =
             from_fn(|_| Field::new(lattice, Sites::All { halo: 1 }, Algebra::REALS));
         let lambda = &mut lambda[..directions as usize];

@@ -25,7 +25,8 @@ impl Gauge {
             return Ok((self.plaquette()?, self.link_trace()?, self.unitarity_error()?));
         }
         let [x, y, z, t] = self.links.each_ref().map(|field| field.buffer().host());
-        let (views, neighbours) = ([x?, y?, z?, t?], lattice.neighbours()?);
+        let views = [x?, y?, z?, t?];
+        let neighbours = lattice.neighbours()?;
         let fields = views.each_ref().map(|view| bytemuck::cast_slice(view));
         let neighbours: &[u32] = bytemuck::cast_slice(&neighbours);
         let forward = [0, 2, 4, 6].map(|d| &neighbours[d * neighbours.len() / 8..]);
@@ -77,7 +78,8 @@ impl Vectorised for Part<'_> {
     #[inline(always)]
     fn run<S: Simd>(self) -> Self::Output {
         let zero = S::F64::splat(0.0);
-        let (mut totals, mut bins) = (Totals::new(3, false), [Bins::new(); 3]);
+        let mut totals = Totals::new(3, false);
+        let mut bins = [Bins::new(); 3];
         // A maximum loses a NaN, but a sum keeps it.
         let (mut worst, mut all) = (zero, zero);
         let mut moved = [[[[zero; 2]; 9]; 4]; 4];
@@ -174,7 +176,8 @@ impl Part<'_> {
     ) -> [&'a Matrix<V>; 4] {
         let sites = &self.forward[mu][V::WIDTH * group..][..V::WIDTH];
         let first = sites[0] & !(V::WIDTH as u32 - 1);
-        let (mut lanes, mut disorder) = ([0; MAX_LANES], 0);
+        let mut lanes = [0; MAX_LANES];
+        let mut disorder = 0;
         for lane in 0..V::WIDTH {
             lanes[lane] = sites[lane] ^ first;
             disorder |= lanes[lane] ^ lane as u32;
@@ -203,8 +206,10 @@ impl Part<'_> {
     /// 1 in the lanes whose sites lie on the last time slice, and 0 in the others.
     #[inline(always)]
     fn on_last_slice<V: Lanes>(&self, group: usize) -> V {
-        let (map, geometry) = (self.lattice.map(), self.lattice.geometry());
-        let (last, mut lanes) = (geometry.size()[3] - 1 - geometry.origin()[3], [0.0; MAX_LANES]);
+        let map = self.lattice.map();
+        let geometry = self.lattice.geometry();
+        let last = geometry.size()[3] - 1 - geometry.origin()[3];
+        let mut lanes = [0.0; MAX_LANES];
         for lane in 0..V::WIDTH {
             let x = map.position(V::WIDTH * group + lane).expect("a site of the box");
             lanes[lane] = f64::from(x[3] == last as isize);
@@ -235,7 +240,8 @@ unsafe fn gather(to: *mut f64, field: &[f64], sites: &[u32]) {
 /// next and of one that is needed later, bit by bit: a burst would stall the arithmetic behind it.
 #[inline(always)]
 fn row<V: Lanes>(a: &Matrix<V>, b: &Matrix<V>, i: usize, fetch: [usize; 2]) -> [Pair<V>; 3] {
-    let (mut row, bytes) = ([[V::splat(0.0); 2]; 3], size_of::<Pair<V>>());
+    let mut row = [[V::splat(0.0); 2]; 3];
+    let bytes = size_of::<Pair<V>>();
     unroll!(k in [0, 1, 2] {
         reload();
         prefetch_bytes(fetch[0] + (i + k) * bytes, bytes);
@@ -294,7 +300,8 @@ mod tests {
             for numbers in [rough_links(geometry, 0.7, 1), noise(geometry, 72, 2), damaged] {
                 let gauge = || Gauge::import(lattice, &numbers).unwrap();
                 for gauge in [gauge(), gauge().opened().unwrap()] {
-                    let (trace, error) = (gauge.link_trace(), gauge.unitarity_error());
+                    let trace = gauge.link_trace();
+                    let error = gauge.unitarity_error();
                     let traced = (gauge.plaquette().unwrap(), trace.unwrap(), error.unwrap());
                     // As text, NaN equals NaN.
                     assert_eq!(format!("{:?}", gauge.survey().unwrap()), format!("{traced:?}"));

@@ -24,7 +24,8 @@ impl Gauge {
         action: GaugeCoefficients,
         new: impl Fn(Site, Int, Matrix, Matrix) -> Matrix,
     ) -> Result<()> {
-        let (lattice, time) = (self.lattice().clone(), self.time());
+        let lattice = self.lattice().clone();
+        let time = self.time();
         let has_rectangles = action.has_rectangles();
         let size = lattice.geometry().size();
         assert!(size.iter().all(|&n| n >= action.smallest_extent()), "{action:?} on {size:?}");
@@ -41,7 +42,8 @@ impl Gauge {
                 let along = kernel.update_colour([&mut *changing]);
                 let across = kernel.read_each(after.iter().chain(&*before));
                 let body = |x: Site| {
-                    let (mu, along) = (Int::parameter(mu as u32), along.at(0));
+                    let mu = Int::parameter(mu as u32);
+                    let along = along.at(0);
                     let staples = action.staples(time, x, mu, |line, i| {
                         let nu = (mu + i + 1) & 3;
                         (nu, line.plane(nu, [along, across.at(i)], Rows::Two))
@@ -78,7 +80,8 @@ pub(super) struct Colours {
 
 impl Colours {
     fn new(lattice: &Lattice) -> Result<Self> {
-        let (geometry, map) = (lattice.geometry(), lattice.map());
+        let geometry = lattice.geometry();
+        let map = lattice.map();
         let (origin, size) = (geometry.origin(), geometry.size());
         let mut lists = vec![Vec::new(); 4 * COLOURS];
         for index in 0..map.count(0) {

@@ -52,7 +52,8 @@ impl Gauge {
         let narrower = narrower.map(|both| both.map(|from| Rows::Three.read(&mut kernel, from)));
         let [bottom, side] = to.each_mut().map(|to| kernel.overwrite_each(&mut **to));
         kernel.run_on_links(3, |x, k| {
-            let (link, ahead) = (links.at(x, k), x.forward(k));
+            let link = links.at(x, k);
+            let ahead = x.forward(k);
             let [line, time_link] = match narrower {
                 None => [link, links.at(ahead, 3)],
                 Some([bottom, side]) => [link * bottom.at(ahead, k), side.at(ahead, k)],

@@ -73,7 +73,8 @@ impl Arrangement {
             Self::Reversed => (item, 3 - slot),
             Self::ZFastest => ([item[2], item[1], item[0], item[3]], (slot + 3) % 4),
             Self::OddSites => {
-                let ([half_z, y, x, t], mu) = (item, (slot / 2 + 3) % 4);
+                let [half_z, y, x, t] = item;
+                let mu = (slot / 2 + 3) % 4;
                 let mut site = [x, y, 2 * half_z + (x + y + t + 1) % 2, t];
                 site[mu] -= slot as isize % 2;
                 (site, mu)

@@ -57,7 +57,8 @@ impl Kind {
 
     /// The contribution of the sites from number `first` on, from their bytes in the file.
     pub fn of_run(self, first: u64, bytes: &[u8], encoding: Encoding) -> Words {
-        let (site_bytes, words) = (encoding.site_bytes(), bytes.as_chunks().0);
+        let site_bytes = encoding.site_bytes();
+        let words = bytes.as_chunks().0;
         match self {
             Self::Scidac => of_scidac_sites(first, bytes, site_bytes),
             Self::Milc => {

@@ -31,7 +31,8 @@ pub fn first_gauge_field(
                     return Err(Cause::WrongFormat { found, named });
                 }
                 if fields.len() > 1 {
-                    let (count, number) = (fields.len(), index + 1);
+                    let count = fields.len();
+                    let number = index + 1;
                     tracing::warn!(
                         "the gauge file holds {count} fields; taking number {number}, the first \
                          with links"
@@ -59,7 +60,10 @@ struct Field<'a> {
 
 fn fields(records: &[Record]) -> Vec<Field<'_>> {
     let mut fields: Vec<Field<'_>> = Vec::new();
-    let (mut format, mut scidac_file, mut scidac_record, mut remarks) = (None, None, None, None);
+    let mut format = None;
+    let mut scidac_file = None;
+    let mut scidac_record = None;
+    let mut remarks = None;
     for record in records {
         match record.kind.as_str() {
             ildg::FORMAT => format = Some(record),

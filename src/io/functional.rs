@@ -42,7 +42,8 @@ pub fn explains(gauge: &Gauge, excess: f64) -> Result<bool> {
 
 /// This rank's part of Σ tr S_k U_k(x + t)†, followed by Σ_x S_k(x)_jj for each k and j.
 fn last_slice_sums(gauge: &Gauge) -> Result<[Complex64; 10]> {
-    let (geometry, links) = (gauge.lattice().geometry(), gauge.on_host()?);
+    let geometry = gauge.lattice().geometry();
+    let links = gauge.on_host()?;
     let (origin, local) = (geometry.origin(), geometry.local());
     let mut sums = [Complex64::ZERO; 10];
     if origin[3] + local[3] < geometry.size()[3] {

@@ -61,7 +61,8 @@ impl Plan<'_> {
 
     /// The work of this rank, whose number is `rank`.
     pub fn rounds(&self, rank: usize) -> Vec<Round> {
-        let (pieces, window) = (self.pieces, self.window());
+        let pieces = self.pieces;
+        let window = self.window();
         let mut rounds = vec![Round::default(); pieces.rounds()];
         for piece in pieces.written_by(rank) {
             rounds[pieces.round(piece)].piece = Some(piece);

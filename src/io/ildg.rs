@@ -38,7 +38,8 @@ pub fn plaquette(remarks: &Xml<'_>) -> Option<Claim> {
 /// SciDAC's records lead, for readers built on QIO. Grid insists on a logical file name, which QIO
 /// looks for right after the format. lyncs_io hands the format to an XML parser that stops at a NUL.
 pub fn head(size: [usize; 4], precision: Precision, weights: Option<&str>, length: u64) -> Vec<u8> {
-    let ([x, y, z, t], bits) = (size, precision.bits());
+    let [x, y, z, t] = size;
+    let bits = precision.bits();
     let format = format!(
         "<ildgFormat xmlns=\"http://www.lqcd.org/ildg\" \
          xmlns:xsi=\"http://www.w3.org/2001/XMLSchema-instance\" \

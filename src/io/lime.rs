@@ -46,7 +46,8 @@ pub fn records(file: &File, file_length: u64) -> Result<Vec<Record>, Cause> {
         }
         let left = file_length - position;
         if left < HEADER_BYTES as u64 {
-            let (part, needed) = ("a LIME header".into(), HEADER_BYTES as u64);
+            let part = "a LIME header".into();
+            let needed = HEADER_BYTES as u64;
             return Err(Cause::Truncated { part, offset: position, needed, left });
         }
         let mut header = [0; HEADER_BYTES];

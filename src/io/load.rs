@@ -80,7 +80,8 @@ impl GaugeFile {
     }
 
     fn load_as(&self, payload: &Payload, lattice: &Lattice) -> Result<Loaded, Failure> {
-        let (geometry, comm) = (lattice.geometry(), lattice.comm());
+        let geometry = lattice.geometry();
+        let comm = lattice.comm();
         let refusal = |cause: Cause| Failure::Read(cause.in_file(self.path()));
         let file = agree(comm, self.reopen(geometry)).map_err(refusal)?;
         let share = Share::new(&file, payload, geometry.origin(), geometry.local());
@@ -168,7 +169,8 @@ fn verify_checksum(
 
 /// The first site with a link that holds NaN or infinity. Collective.
 fn first_not_finite(gauge: &Gauge) -> runtime::Result<Option<[usize; 4]>> {
-    let (geometry, links) = (gauge.lattice().geometry(), gauge.on_host()?);
+    let geometry = gauge.lattice().geometry();
+    let links = gauge.on_host()?;
     let (local, origin) = (geometry.local(), geometry.origin());
     let global = |x: [usize; 4]| std::array::from_fn(|mu| origin[mu] + x[mu]);
     let mut sites = (0..geometry.local_volume()).map(|site| global(coordinates(site, local)));

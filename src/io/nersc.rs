@@ -24,7 +24,9 @@ impl Header {
     fn read(mut file: &File) -> Result<(Self, u64), Cause> {
         file.rewind()?;
         let mut reader = BufReader::new(file.take(MAX_HEADER_BYTES));
-        let (mut keys, mut line, mut length) = (HashMap::new(), Vec::new(), 0);
+        let mut keys = HashMap::new();
+        let mut line = Vec::new();
+        let mut length = 0;
         loop {
             line.clear();
             length += reader.read_until(b'\n', &mut line)? as u64;
@@ -62,7 +64,8 @@ pub fn describe(file: &File, length: u64) -> Result<Readings, Cause> {
     let missing = |key: &str| Cause::Damaged(format!("its header has no {key}"));
     let datatype = header.0.get("DATATYPE").ok_or_else(|| missing("DATATYPE"))?;
     let Some(kind) = DATATYPES.iter().position(|known| known.eq_ignore_ascii_case(datatype)) else {
-        let (found, [two, three]) = (quoted(datatype), DATATYPES);
+        let found = quoted(datatype);
+        let [two, three] = DATATYPES;
         return Err(Cause::NotGauge(format!("its DATATYPE is {found}, not {two} or {three}")));
     };
     let [x, y, z, t] = [1, 2, 3, 4].map(|axis| {
@@ -113,7 +116,8 @@ pub fn head(
     [plaquette, link_trace]: [f64; 2],
     [checksum, _]: Words,
 ) -> Vec<u8> {
-    let (datatype, bits) = (DATATYPES[encoding.rows - 2], encoding.precision.bits());
+    let datatype = DATATYPES[encoding.rows - 2];
+    let bits = encoding.precision.bits();
     let order = if encoding.order == ByteOrder::Big { "BIG" } else { "LITTLE" };
     let boundary = if open { "OPEN" } else { "PERIODIC" };
     format!(

@@ -47,12 +47,14 @@ fn link_at(file: &File, payload: &Payload, x: [usize; 4], mu: usize) -> io::Resu
 /// The mean plaquette of at most this number of tiles, spread evenly over the lattice.
 pub fn plaquette(file: &File, payload: &Payload, most: usize) -> io::Result<f64> {
     let Payload { size, encoding, .. } = *payload;
-    let (arrangement, grid) = (payload.arrangement(), from_fn(|mu| size[mu].div_ceil(TILE[mu])));
+    let arrangement = payload.arrangement();
+    let grid = from_fn(|mu| size[mu].div_ceil(TILE[mu]));
     let tiles: usize = grid.iter().product();
     let taken = tiles.min(most);
     let mut sum = 0.0;
     let mut sites = 0;
-    let (mut bytes, mut buffer) = (Vec::new(), Vec::new());
+    let mut bytes = Vec::new();
+    let mut buffer = Vec::new();
     for tile in 0..taken {
         let tile = coordinates((tile as u128 * tiles as u128 / taken as u128) as usize, grid);
         let corner: [usize; 4] = from_fn(|mu| tile[mu] * TILE[mu]);

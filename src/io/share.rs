@@ -37,7 +37,8 @@ impl<'a> Share<'a> {
 
     /// Reads a chunk into `buffer`, and returns its part of the file's checksum.
     pub fn read(&self, chunk: usize, buffer: &mut Vec<u8>) -> io::Result<Words> {
-        let (payload, item_bytes) = (self.payload, self.payload.item_bytes());
+        let payload = self.payload;
+        let item_bytes = self.payload.item_bytes();
         buffer.resize(self.window.chunk(chunk).len() * item_bytes, 0);
         self.window.runs(chunk).try_fold([0; 2], |words, run| {
             let bytes = &mut buffer[run.items.start * item_bytes..run.items.end * item_bytes];
@@ -61,7 +62,8 @@ impl<'a> Share<'a> {
         };
         let halves: Vec<_> = self.window.halves(3).into_iter().map(quarters).collect();
         let load = |buffers: &mut [Vec<u8>; 4], turn: usize| {
-            let (shares, number) = (&halves[turn % halves.len()], turn / halves.len());
+            let shares = &halves[turn % halves.len()];
+            let number = turn / halves.len();
             let mut words = [0; 2];
             for (share, buffer) in shares.iter().zip(&mut *buffers) {
                 words = self.combine(words, share.read(number, buffer)?);
@@ -94,15 +96,18 @@ impl Vectorised for Chunk<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self) -> Partial {
-        let (payload, window) = (self.shares[0].payload, self.shares[0].window);
+        let payload = self.shares[0].payload;
+        let window = self.shares[0].window;
         let halves = 2 - window.row() % 2;
-        let (parts, length) = (halves * self.shares.len(), window.row() / halves);
+        let parts = halves * self.shares.len();
+        let length = window.row() / halves;
         let mut hasher = Hasher::new(payload.size);
         for (row, first) in window.chunk(self.number).step_by(window.row()).enumerate() {
             // A spare lane decodes some bytes in vain.
             let (mut starts, mut rows) = ([[0; 4]; PARTS], [&self.buffers[0][..]; PARTS]);
             for part in 0..parts {
-                let (share, skipped) = (part / halves, part % halves * length);
+                let share = part / halves;
+                let skipped = part % halves * length;
                 let lane = if parts == PARTS { payload.arrangement().lane(part) } else { part };
                 starts[lane] = window.along(self.shares[share].window.item(first), skipped);
                 let offset = (row * window.row() + skipped) * payload.item_bytes();
@@ -128,8 +133,10 @@ impl Chunk<'_> {
         length: usize,
         hasher: &mut Hasher<S::U64>,
     ) {
-        let (payload, encoding) = (self.shares[0].payload, self.shares[0].payload.encoding);
-        let (arrangement, mut offset) = (payload.arrangement(), 0);
+        let payload = self.shares[0].payload;
+        let encoding = self.shares[0].payload.encoding;
+        let arrangement = payload.arrangement();
+        let mut offset = 0;
         for i in 0..length {
             let own = self.sites::<S>(starts, i, 0);
             for slot in 0..arrangement.slots() {
@@ -158,7 +165,9 @@ impl Chunk<'_> {
     #[inline(always)]
     fn sites<S: Simd>(&self, starts: &[[usize; 4]], steps: usize, slot: usize) -> Sites<S::U64> {
         let Share { payload, window, .. } = self.shares[0];
-        let (mut places, mut numbers, mut mask) = ([None; PARTS], [0; PARTS], [0; PARTS]);
+        let mut places = [None; PARTS];
+        let mut numbers = [0; PARTS];
+        let mut mask = [0; PARTS];
         for (lane, &start) in starts.iter().enumerate() {
             let (x, _) = payload.arrangement().link(window.along(start, steps), slot);
             let x = wrapped(x, payload.size);

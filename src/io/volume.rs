@@ -76,7 +76,8 @@ impl Volume {
 
     /// This rank's part of a record that is whole, on a lattice of the file's size. Collective.
     pub fn read(&self, data: &Data, lattice: &Lattice) -> Result<Numbers, Cause> {
-        let (geometry, site_bytes) = (lattice.geometry(), data.site_bytes());
+        let geometry = lattice.geometry();
+        let site_bytes = data.site_bytes();
         let window = Window::new(self.size, geometry.origin(), geometry.local());
         let mut bytes = vec![0; window.items() * site_bytes];
         let read = |file: File| {

@@ -60,7 +60,8 @@ pub fn write_weighted_gauge(
         _ => [gauge.plaquette()?.total, gauge.link_trace()?],
     };
     let writer = Writer { target, gauge, links: gauge.on_host()?, means, weights };
-    let (length, comm) = (writer.plan().pieces.length, gauge.lattice().comm());
+    let length = writer.plan().pieces.length;
+    let comm = gauge.lattice().comm();
     let result = store::create(path, length, comm, |path| writer.fill(path));
     Ok(result.map_err(|cause| WriteError::new(path, cause))?)
 }
@@ -167,7 +168,8 @@ impl Writer<'_> {
         numbers: Range<usize>,
         not_finite: &mut Option<[usize; 4]>,
     ) -> Vec<u8> {
-        let (window, encoding) = (plan.window(), self.target.encoding);
+        let window = plan.window();
+        let encoding = self.target.encoding;
         let size = self.geometry().size();
         let order = |site: &[usize; 4]| natural(*site, size);
         let encode_item = |(number, bytes): (usize, &mut [u8])| {

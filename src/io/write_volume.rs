@@ -62,7 +62,9 @@ struct Layout {
 impl Layout {
     fn of(lattice: &Lattice, description: &str, writers: &[Writer], checksums: &[Words]) -> Self {
         let mut frame = scidac::file_head(lattice.geometry().size(), description);
-        let (mut frames, mut numbers, mut position) = (Vec::new(), Vec::new(), 0);
+        let mut frames = Vec::new();
+        let mut numbers = Vec::new();
+        let mut position = 0;
         for (writer, &checksum) in writers.iter().zip(checksums) {
             let length = (lattice.geometry().volume() * writer.site_bytes()) as u64;
             frame.extend(writer.head(length));
@@ -119,7 +121,8 @@ impl Writer<'_> {
 
     fn head(&self, length: u64) -> Vec<u8> {
         let NewRecord { datatype, description, .. } = self.record;
-        let (precision, typesize) = (self.precision, self.site_bytes());
+        let precision = self.precision;
+        let typesize = self.site_bytes();
         let kind = scidac::RecordKind { datatype, precision, spins: 4, typesize, count: 1 };
         [kind.descriptions(description), lime::header(scidac::DATA, 0, length)].concat()
     }

@@ -27,7 +27,8 @@ const LEAST_TO_COMPARE: usize = 5;
 
 /// The number of independent configurations, if it is too small to trust the error.
 fn too_few(series: &Series) -> Option<f64> {
-    let (count, tau) = (series.len() as f64, series.estimate().tau_int?);
+    let count = series.len() as f64;
+    let tau = series.estimate().tau_int?;
     let independent = count / (2.0 * tau);
     let is_short = tau >= CORRELATED && count < LONG_ENOUGH * tau;
     (independent < FEW_INDEPENDENT || is_short).then_some(independent)

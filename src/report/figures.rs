@@ -294,7 +294,8 @@ fn note_on_bad_windows(entries: &[&Entry]) -> Option<String> {
 }
 
 fn scale(scale: Scale, times: &[f64], flow: &[Series], notes: &mut Vec<String>) -> Option<Series> {
-    let (name, end) = (scale.name(), times.last()?);
+    let name = scale.name();
+    let end = times.last()?;
     let Some(crossing) = scale.find(times, flow) else {
         notes.push(if times.len() < LEAST_NODES {
             format!(

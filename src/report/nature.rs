@@ -212,7 +212,8 @@ fn meson([sink, source]: [u8; 2]) -> Option<String> {
 }
 
 fn baryon(key: &Key, quarks: &[Quark]) -> Option<String> {
-    let (channel, names) = (baryon_of(key)?, <&[String; 3]>::try_from(&key.quarks[..]).ok()?);
+    let channel = baryon_of(key)?;
+    let names = <&[String; 3]>::try_from(&key.quarks[..]).ok()?;
     let mass = |name: &String| {
         names.iter().zip(quarks).find(|(own, _)| *own == name).map_or(0.0, |(_, q)| q.heaviness())
     };

@@ -83,7 +83,8 @@ impl Plot {
 
         let inside = |value: f64| value.max(y.start).min(y.end);
         if let Some((Estimate { value, error, .. }, over)) = self.band.clone() {
-            let (Range { start, end }, error) = (over.unwrap_or(x), error.unwrap_or(0.0));
+            let Range { start, end } = over.unwrap_or(x);
+            let error = error.unwrap_or(0.0);
             let corners = [(start, inside(value - error)), (end, inside(value + error))];
             chart.draw_series([Rectangle::new(corners, BAND.mix(0.25).filled())])?;
             let line = vec![(start, inside(value)), (end, inside(value))];
@@ -93,7 +94,8 @@ impl Plot {
             let line: Vec<_> = self.curve.iter().map(|&[x, y]| (x, inside(y))).collect();
             chart.draw_series([PathElement::new(line, BAND.stroke_width(2))])?;
         }
-        let (pen, points) = (INK.stroke_width(2), self.points.iter());
+        let pen = INK.stroke_width(2);
+        let points = self.points.iter();
         if self.joined && self.points.len() > 1 {
             let line: Vec<_> = points.clone().map(|&[x, y, _]| (x, inside(y))).collect();
             chart.draw_series([PathElement::new(line, pen)])?;

@@ -70,7 +70,8 @@ impl Scale {
     /// The polynomial through the nodes at t, or for w₀, t times its derivative.
     fn at(self, nodes: &[f64], flow: &[Series], t: f64) -> Series {
         let weight = |i: usize| {
-            let (mut value, mut slope) = (1.0, 0.0);
+            let mut value = 1.0;
+            let mut slope = 0.0;
             for (_, node) in nodes.iter().enumerate().filter(|&(j, _)| j != i) {
                 slope = (slope * (t - node) + value) / (nodes[i] - node);
                 value *= (t - node) / (nodes[i] - node);

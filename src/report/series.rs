@@ -82,7 +82,8 @@ impl Series {
     /// Of a plain mean, ⟨wx⟩ / ⟨w⟩ for these `weights` of its samples.
     pub fn weighted(mut self, weights: &[f64]) -> Self {
         let sum: f64 = weights.iter().sum();
-        let (shift, mean) = (dot(weights, &self.deviations) / sum, sum / weights.len() as f64);
+        let shift = dot(weights, &self.deviations) / sum;
+        let mean = sum / weights.len() as f64;
         self.deviations.iter_mut().zip(weights).for_each(|(x, w)| *x = (*x - shift) * w / mean);
         Self { value: self.value + shift, ..self }
     }
@@ -91,7 +92,8 @@ impl Series {
     pub fn derived<'a>(value: f64, slopes: impl IntoIterator<Item = (f64, &'a Self)>) -> Self {
         let mut slopes = slopes.into_iter().peekable();
         let (_, first) = slopes.peek().expect("a function has an argument");
-        let (mut deviations, chains) = (vec![0.0; first.len()], first.chains.clone());
+        let mut deviations = vec![0.0; first.len()];
+        let chains = first.chains.clone();
         for (slope, series) in slopes {
             deviations.iter_mut().zip(&series.deviations).for_each(|(sum, x)| *sum += slope * x);
         }
@@ -152,7 +154,8 @@ impl Series {
     }
 
     pub fn estimate(&self) -> Estimate {
-        let (value, n) = (self.value, self.len() as f64);
+        let value = self.value;
+        let n = self.len() as f64;
         if self.len() < 2 {
             return Estimate { value, error: None, tau_int: None };
         }
@@ -192,20 +195,24 @@ impl Series {
     fn gamma_method(&self, deviations: &[f64]) -> (f64, f64) {
         let n = self.len() as f64;
         let gamma = |lag: usize| {
-            let (mut sum, mut pairs) = (0.0, 0);
+            let mut sum = 0.0;
+            let mut pairs = 0;
             for chain in self.by_chain(deviations).filter(|chain| chain.len() > lag) {
                 sum += dot(chain, &chain[lag..]);
                 pairs += chain.len() - lag;
             }
             sum / pairs as f64
         };
-        let (variance, longest) = (gamma(0), self.chains.iter().max().unwrap_or(&0));
-        let (mut sum, mut window) = (0.5, 0);
+        let variance = gamma(0);
+        let longest = self.chains.iter().max().unwrap_or(&0);
+        let mut sum = 0.5;
+        let mut window = 0;
         while variance > 0.0 && window + 1 < longest / 2 {
             window += 1;
             sum += gamma(window) / variance;
             // Stop where the sum's statistical error grows faster than its truncation error falls.
-            let (w, slowest) = (window as f64, S / ((sum + 0.5) / (sum - 0.5)).ln());
+            let slowest = S / ((sum + 0.5) / (sum - 0.5)).ln();
+            let w = window as f64;
             if sum <= 0.5 || (-w / slowest).exp() < slowest / (w * n).sqrt() {
                 break;
             }
@@ -231,7 +238,8 @@ impl fmt::Display for Estimate {
         let size = self.value.abs().max(error.unwrap_or(0.0));
         let plain = size == 0.0 || (1e-4..1e5).contains(&size);
         let power = if plain { 0 } else { size.log10().floor() as i32 };
-        let (value, unit) = (self.value / 10f64.powi(power), 10f64.powi(power));
+        let value = self.value / 10f64.powi(power);
+        let unit = 10f64.powi(power);
         let mut text = match error.map(|error| error / unit) {
             None => format!("{value:.6}"),
             Some(error) => {

@@ -195,7 +195,8 @@ impl Entry {
 
     /// The entry of another correlator of the same hadron, which decays as this one.
     pub fn like(&self, key: Key, table: Table, chains: &Chains, options: &ReportOptions) -> Self {
-        let (columns, choice) = (chains.columns(&table), options.choice(&key, &[]));
+        let columns = chains.columns(&table);
+        let choice = options.choice(&key, &[]);
         let effective = self.decay.map(|decay| Effective::mass(&columns, decay, choice));
         let fit = effective
             .as_ref()
@@ -216,7 +217,8 @@ pub fn spectrum(tracks: &[Track], chains: &Chains, options: &ReportOptions) -> V
 }
 
 fn mass(track: &Track, chains: &Chains, options: &ReportOptions) -> Entry {
-    let (table, choice) = (track.table(), options.choice(&track.key, &track.members));
+    let table = track.table();
+    let choice = options.choice(&track.key, &track.members);
     let mut columns = chains.columns(&table);
     let decay = track.decay(columns.len());
     let is_cut = track.resolved < columns.len();

@@ -39,7 +39,8 @@ fn errors_match_those_of_processes_with_known_autocorrelation() {
     for (correlation, chains) in [(0.0, vec![8000]), (0.8, vec![20000]), (0.8, vec![500; 40])] {
         let mut normal = Normal(1, 0);
         let samples: Vec<_> = chains.iter().flat_map(|&n| normal.process(n, correlation)).collect();
-        let (tau, n) = (0.5 * (1.0 + correlation) / (1.0 - correlation), samples.len() as f64);
+        let tau = 0.5 * (1.0 + correlation) / (1.0 - correlation);
+        let n = samples.len() as f64;
         // At this size, squares underflow.
         let found = Series::new(samples.iter().map(|x| 1e-200 * x), &chains.into()).estimate();
         // The error of the error is √(window / n), at most 4% here.

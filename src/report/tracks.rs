@@ -152,7 +152,8 @@ impl Tracks {
 
 /// The key of what runs backwards in a baryon's correlator, unless a Dirichlet wall has erased that.
 fn backward_key(key: &Key, c: &Correlator, decks: &Decks) -> Option<Key> {
-    let (baryon, deck) = (baryon_of(key)?, decks.defining(c)?);
+    let baryon = baryon_of(key)?;
+    let deck = decks.defining(c)?;
     let partner = if is_staggered(c, Some(deck)) { baryon } else { baryon.partner()? };
     (time_factor(c, Some(deck)) != 0.0).then(|| Key {
         channel: partner.to_string(),
@@ -166,7 +167,8 @@ impl Track {
         let quarks = quarks(c, deck);
         let in_time = |quark: &&Quark| (quark.boundary[3], quark.twist[3]);
         let phases: Vec<_> = quarks.iter().map(in_time).collect();
-        let (bounded, meson) = (room(c, deck).is_some(), c.quarks.len() == 2);
+        let bounded = room(c, deck).is_some();
+        let meson = c.quarks.len() == 2;
         let end = match phases[..] {
             [a, b] if a.1 != b.1 || (a.0 != b.0 && !bounded) => End::Phase,
             [a, b, c] if a.1 + b.1 + c.1 != 0.0 => End::Phase,

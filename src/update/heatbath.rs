@@ -28,7 +28,8 @@ impl Heatbath {
     /// its own, which selects the random numbers. Collective.
     pub fn update(&self, gauge: &mut Gauge, number: u32) -> Result<()> {
         gauge.sweep("heatbath", self.action, |x, mu, link, staples| {
-            let (coupling, number) = (Real::parameter(self.beta / 3.0), Int::parameter(number));
+            let coupling = Real::parameter(self.beta / 3.0);
+            let number = Int::parameter(number);
             in_subgroups(link, staples, |subgroup, k, v| {
                 let first = (mu * 3 + subgroup) * DRAWS;
                 let uniform = |draw| x.uniform(self.key, number, first + draw);

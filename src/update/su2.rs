@@ -53,7 +53,9 @@ impl Su2 {
         // d = 1 − Re tr X / 2 has the density √(d(2 − d)) exp(−αd) on [0, 2]. Creutz (1980)
         // proposes from the exponential, and Kennedy and Pendleton (1985) from √d times it.
         let alpha = alpha.max(1e-100);
-        let (small, inverse, span) = (alpha.less(SWITCH), 1.0 / alpha, (alpha * -2.0).exp_m1());
+        let small = alpha.less(SWITCH);
+        let inverse = 1.0 / alpha;
+        let span = (alpha * -2.0).exp_m1();
         let never = alpha.less(0.0);
         let (d, accepted) = repeat_until(ATTEMPTS, (alpha, never), |attempt, _| {
             let ([u, test], [v, angle]) = (uniform(attempt * 2 + 1), uniform(attempt * 2 + 2));

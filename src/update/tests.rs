@@ -42,7 +42,8 @@ fn su2_samples_have_the_moments_of_their_distribution() {
                 let number = Int::parameter(number);
                 let uniform = |draw| x.uniform(Key::new(1, "su2", ""), number, draw);
                 let Su2 { a, b } = Su2::sample(Real::parameter(alpha), Su2::identity(), uniform);
-                let (d, [i, j, k]) = (1.0 - a.re, [a.im, b.re, b.im]);
+                let d = 1.0 - a.re;
+                let [i, j, k] = [a.im, b.re, b.im];
                 let terms = [d, d * d, i * i, j * j, k * k, i, j, k, i * j + j * k + k * i];
                 for (slot, term) in (0..).zip(terms) {
                     sums.add(2 * slot, term);
@@ -173,10 +174,8 @@ fn chains_obey_the_schwinger_dyson_identity_inside_and_on_open_boundaries() {
     for (action, beta, is_open) in
         [(Wilson, 6.0, true), (Symanzik, 4.2, false), (Iwasaki, 2.4, true)]
     {
-        let (chain, start) = (
-            Heatbath { action: action.into(), ..chain(beta, 0) },
-            PlainGauge::rough(size, 0.4, is_open),
-        );
+        let chain = Heatbath { action: action.into(), ..chain(beta, 0) };
+        let start = PlainGauge::rough(size, 0.4, is_open);
         let loops = Loops::new(action, &start);
         // For links inside and within a boundary: their number, and the two sides.
         let mut sums = [[0.0; 3]; 2];

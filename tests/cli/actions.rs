@@ -152,7 +152,8 @@ pub fn small_form(deck: &str, name: &str, settings: &[&str]) -> (Scratch, Value)
         "generate.hmc.steps=2",
         "flow.time=0.1",
     ];
-    let (scratch, settings) = (Scratch::new(), [&small[..], settings].concat());
+    let scratch = Scratch::new();
+    let settings = [&small[..], settings].concat();
     let one = scratch.measure(ONE_RANK, deck, &settings, name);
     let two = Scratch::new().measure([1, 2, 1, 1], deck, &settings, name);
     let [a, b] =

@@ -62,7 +62,8 @@ fn a_missing_deck_is_named() {
 
 #[test]
 fn a_flipped_bit_fails_the_checksum() {
-    let (scratch, (mut file, _)) = (Scratch::new(), generate(1));
+    let scratch = Scratch::new();
+    let (mut file, _) = generate(1);
     // Records are padded to 8 bytes, so this is the last bit of a big-endian number among the
     // links: only the checksum can tell. On four ranks, it is not rank 0 that reads it.
     let at = (file.len() * 7 / 8) | 7;
@@ -74,7 +75,8 @@ fn a_flipped_bit_fails_the_checksum() {
 
 #[test]
 fn a_truncated_file_is_refused() {
-    let (scratch, (file, _)) = (Scratch::new(), generate(1));
+    let scratch = Scratch::new();
+    let (file, _) = generate(1);
     fs::write(scratch.path("cfg.1"), &file[..file.len() * 7 / 8]).unwrap();
     assert_refused(&scratch, &reading_deck(), "truncated", "cfg.1");
 }
@@ -148,7 +150,8 @@ fn a_missing_gpu_is_an_error_only_if_it_was_asked_for() {
 
 #[test]
 fn a_reader_that_leaves_does_not_stop_the_run() {
-    let (scratch, (reader, writer)) = (Scratch::new(), std::io::pipe().unwrap());
+    let scratch = Scratch::new();
+    let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     fs::write(scratch.path("deck.toml"), CHAIN).unwrap();
     let mut command = Command::new(binary());

@@ -32,7 +32,8 @@ pub fn read_by(outcome: &Outcome) -> Vec<&str> {
 
 #[test]
 fn files_keep_their_numbers_and_each_is_measured_once() {
-    let (scratch, deck) = (ensemble(&[100, 104, 96]), deck(CAMPAIGN));
+    let scratch = ensemble(&[100, 104, 96]);
+    let deck = deck(CAMPAIGN);
     let first = scratch.run(1, &deck, &["quark.heavy.csw=1.1"]);
     assert_eq!(read_by(first.ends_with(0)), ["cfg.96", "cfg.100", "cfg.104"]);
     for number in [96, 100, 104] {
@@ -81,7 +82,8 @@ fn nothing_of_one_configuration_reaches_the_next() {
 
 #[test]
 fn the_deck_and_the_file_must_agree_on_open_boundaries() {
-    let (scratch, open) = (ensemble(&[1]), "lattice.time_boundary=open");
+    let scratch = ensemble(&[1]);
+    let open = "lattice.time_boundary=open";
     let cut = scratch.run(1, &deck(""), &[open, "flow.time=0", "run.output=cut"]);
     cut.ends_with(0).says("is periodic in time");
 

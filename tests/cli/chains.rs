@@ -12,7 +12,8 @@ const SIZE: &str = "lattice.size=[4,4,4,4]";
 
 #[test]
 fn a_configuration_depends_only_on_the_number_of_its_update() {
-    let (scratch, settings) = (Scratch::new(), [SIZE, "generate.separation=2"]);
+    let scratch = Scratch::new();
+    let settings = [SIZE, "generate.separation=2"];
     let first = scratch.measure(ONE_RANK, CHAIN, &settings, "cfg.1");
     assert_eq!(first["chain"]["update"], json!([1, 2, 3]));
 
@@ -71,14 +72,16 @@ fn five_updates_of_each_action_have_the_same_bits_on_any_layout() {
 
 #[test]
 fn every_format_saves_the_same_chain() {
-    let (scratch, settings) = (Scratch::new(), [SIZE, "generate.configurations=2"]);
+    let scratch = Scratch::new();
+    let settings = [SIZE, "generate.configurations=2"];
     scratch.run(1, CHAIN, &[&settings[..], &["generate.save=none"]].concat()).ends_with(0);
     assert!(!scratch.path("out/configurations").exists());
     let expected = read_json(&scratch.result_path("cfg.1"));
 
     // A chain that saved nothing repeats its updates to save them, and leaves the results alone.
     for format in ["milc", "ildg", "scidac", "nersc", "openqcd"] {
-        let (saving, save) = (Scratch::new(), format!("generate.save={format}"));
+        let saving = Scratch::new();
+        let save = format!("generate.save={format}");
         saving.run(1, CHAIN, &[&settings[..], &["generate.save=none"]].concat()).ends_with(0);
         let before = read_json(&saving.result_path("cfg.1"));
         saving.run(1, CHAIN, &[&settings[..], &[&save]].concat()).ends_with(0);
@@ -114,7 +117,8 @@ fn a_lost_result_is_made_again_and_a_shorter_chain_loses_nothing() {
 
 #[test]
 fn a_chain_from_a_file_belongs_to_its_links_and_never_replaces_them() {
-    let (scratch, deck) = (Scratch::new(), CHAIN.replace("start = \"hot\"", "file = 'start'"));
+    let scratch = Scratch::new();
+    let deck = CHAIN.replace("start = \"hot\"", "file = 'start'");
     fs::write(scratch.path("start"), generate(1).0).unwrap();
     scratch.run(1, &deck, &[]).ends_with(0);
     let before = snapshot(&scratch);
@@ -141,7 +145,8 @@ fn a_chain_from_a_file_belongs_to_its_links_and_never_replaces_them() {
 
 #[test]
 fn the_remedy_for_a_failed_solve_keeps_the_thermalisation() {
-    let (scratch, deck) = (Scratch::new(), measured_chain());
+    let scratch = Scratch::new();
+    let deck = measured_chain();
     scratch.run(1, &deck, &["quark.heavy.solver.max_iterations=1"]).ends_with(1);
     let again = scratch.run(1, &deck, &["quark.heavy.solver.tolerance=1e-6"]);
     again.ends_with(0).says("from the checkpoint after update 3");

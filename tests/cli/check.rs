@@ -86,7 +86,8 @@ fn a_check_names_every_bad_header_as_a_run_does() {
 
 #[test]
 fn a_check_refuses_an_output_folder_that_a_run_could_not_use() {
-    let (scratch, size) = (Scratch::new(), "lattice.size=[2,2,2,2]");
+    let scratch = Scratch::new();
+    let size = "lattice.size=[2,2,2,2]";
     fs::write(scratch.path("file"), "").unwrap();
     check(&scratch, CHAIN, &[size, "run.output=file/out"], &[]).ends_with(1).says("run.output");
     fs::create_dir(scratch.path("old")).unwrap();
@@ -138,7 +139,8 @@ fn the_ranks_of_a_node_share_its_memory() {
 
 #[test]
 fn a_limit_of_the_process_or_the_deck_refuses_the_job() {
-    let (scratch, size) = (Scratch::new(), "lattice.size=[24,24,24,24]");
+    let scratch = Scratch::new();
+    let size = "lattice.size=[24,24,24,24]";
     let mut limited = Command::new("sh");
     limited.args(["-c", "ulimit -v 1000000 && exec \"$0\" \"$@\""]).arg(binary());
     limited.args(scratch.arguments(FREE, &[size, "run.backend=cpu"])).current_dir(scratch.path(""));
@@ -169,7 +171,8 @@ const UNLIKE: [(&str, &str); 9] = [
 #[test]
 fn the_device_memory_that_is_predicted_is_taken_and_the_least_is_enough() {
     for (name, deck) in UNLIKE {
-        let (scratch, size) = (Scratch::new(), "lattice.size=[4,4,4,8]");
+        let scratch = Scratch::new();
+        let size = "lattice.size=[4,4,4,8]";
         let roomy = [size, "run.gpu_memory=1GiB", "lattice.force_halos=t"];
         let need = &preview(&scratch, deck, &roomy, "1")["memory"][backend()];
         let result = scratch.measure(ONE_RANK, deck, &roomy, name);

@@ -20,7 +20,8 @@ fn convert(scratch: &Scratch, ranks: usize, arguments: &str) -> Outcome {
 
 /// A folder with the ILDG file `in`, and the description of its links.
 fn with_input() -> (Scratch, Value) {
-    let (scratch, (bytes, described)) = (Scratch::new(), generate(1));
+    let scratch = Scratch::new();
+    let (bytes, described) = generate(1);
     fs::write(scratch.path("in"), bytes).unwrap();
     (scratch, described)
 }
@@ -29,7 +30,8 @@ fn with_input() -> (Scratch, Value) {
 #[ignore = "needs the reference data"]
 fn data_other_programs_files_are_recognised_and_verified_on_1_and_4_ranks() {
     let (folder, expected) = reference_data();
-    let (scratch, records) = (Scratch::new(), list(&expected["files"]));
+    let scratch = Scratch::new();
+    let records = list(&expected["files"]);
     let path = |record: &Value| folder.join(record["file"].as_str().unwrap()).display().to_string();
     let paths: Vec<_> = records.iter().map(path).collect();
     let paths: Vec<_> = paths.iter().map(String::as_str).collect();
@@ -161,7 +163,8 @@ fn a_missing_checksum_warns_and_damage_or_nan_stops_a_run() {
     };
 
     // The checksum is a sum of words, so the last word can make up for a NaN in the one before.
-    let (mut nan, end) = (sound.clone(), sound.len());
+    let end = sound.len();
+    let mut nan = sound.clone();
     let [high, low] =
         [8, 4].map(|back| u32::from_be_bytes(*nan[end - back..].first_chunk().unwrap()));
     let words = [0x7ff8_0000, high.wrapping_add(low).wrapping_sub(0x7ff8_0000)];

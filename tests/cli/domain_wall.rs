@@ -46,7 +46,8 @@ fn they_mix_with_wilson_quarks_in_every_contraction_on_any_ranks() {
 
 #[test]
 fn a_saved_propagator_gives_its_mesons_again_and_fits_no_other_mass() {
-    let (scratch, plain) = (Scratch::new(), "mesons.0.channels=['pion','rho_x']");
+    let scratch = Scratch::new();
+    let plain = "mesons.0.channels=['pion','rho_x']";
     let saved = scratch.measure(
         ONE_RANK,
         WALLS,

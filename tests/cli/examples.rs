@@ -71,7 +71,8 @@ fn the_pion_example_prints_the_same_digits_on_one_rank_and_two() {
 #[test]
 fn a_task_of_ones_own_shares_propagators_and_folders_with_the_others() {
     let Some(program) = example("own_task") else { return };
-    let (scratch, deck) = (ensemble(&[1]), growth::deck(growth::FILES));
+    let scratch = ensemble(&[1]);
+    let deck = growth::deck(growth::FILES);
     let run = |settings: &[&str]| {
         scratch.spawn(Command::new(&program).args(scratch.arguments(&deck, settings))).finish()
     };

@@ -149,12 +149,14 @@ fn a_hot_field_at_kappa_and_csw_1_gives_an_error_and_no_correlator() {
 
 #[test]
 fn a_nan_link_under_a_valid_checksum_is_neither_measured_nor_updated() {
-    let (scratch, mut file) = (Scratch::new(), generate(1).0);
+    let scratch = Scratch::new();
+    let mut file = generate(1).0;
     let find = |file: &[u8], text: &str| {
         file.windows(text.len()).position(|window| window == text.as_bytes()).unwrap()
     };
     // A LIME record's content starts 128 bytes after its type.
-    let (site, start) = (201, find(&file, "ildg-binary-data") + 128);
+    let start = find(&file, "ildg-binary-data") + 128;
+    let site = 201;
     let links = &mut file[start + 576 * site as usize..][..576];
     let before = crc32fast::hash(links);
     links[80..88].copy_from_slice(&f64::NAN.to_be_bytes());

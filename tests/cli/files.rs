@@ -16,7 +16,8 @@ pub fn reading_deck() -> String {
 
 /// A 4⁴ ILDG file, and the `configuration` values of the run that made it.
 pub fn generate(seed: u64) -> (Vec<u8>, Value) {
-    let (scratch, seed) = (Scratch::new(), format!("run.seed={seed}"));
+    let scratch = Scratch::new();
+    let seed = format!("run.seed={seed}");
     let result = scratch.measure(ONE_RANK, CHAIN, &["lattice.size=[4,4,4,4]", &seed], "cfg.1");
     (scratch.saved_configuration(), result["configuration"].clone())
 }
@@ -109,7 +110,8 @@ fn a_scidac_file_reads_back_on_another_rank_grid() {
 
 #[test]
 fn a_finished_result_is_skipped_unless_overwrite_is_set() {
-    let (scratch, deck) = (Scratch::new(), reading_deck());
+    let scratch = Scratch::new();
+    let deck = reading_deck();
     fs::write(scratch.path("cfg.1"), generate(1).0).unwrap();
     let first = scratch.measure(ONE_RANK, &deck, &[], "cfg.1");
 
@@ -131,7 +133,8 @@ fn a_finished_result_is_skipped_unless_overwrite_is_set() {
 
 #[test]
 fn a_result_of_other_links_is_neither_trusted_nor_lost() {
-    let (scratch, deck) = (Scratch::new(), reading_deck());
+    let scratch = Scratch::new();
+    let deck = reading_deck();
     fs::write(scratch.path("cfg.1"), generate(1).0).unwrap();
     scratch.measure(ONE_RANK, &deck, &[], "cfg.1");
     let before = fs::read(scratch.result_path("cfg.1")).unwrap();

@@ -87,7 +87,8 @@ fn correlators_do_not_depend_on_where_the_source_is() {
         let moved = Scratch::new().measure(grid, FREE, &[&setting], "cold");
         assert_eq!(moved["mesons"][0]["position"], json!(position));
         for meson in list(&origin["mesons"]) {
-            let (channel, p) = (meson["channel"].as_str().unwrap(), &meson["momentum"]);
+            let channel = meson["channel"].as_str().unwrap();
+            let p = &meson["momentum"];
             let [got, expected] = [&moved, &origin].map(|result| correlator(result, channel, p));
             assert_close(&got, &expected, &at_rest, &format!("{channel} at {p} from {position:?}"));
         }

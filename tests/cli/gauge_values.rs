@@ -63,7 +63,8 @@ fn compare_gauge(result: &Value, record: &Value) {
         }
         key => values(&[key]),
     };
-    let (expected, tolerance) = (reals(&record["values"]), real(&record["tol"]));
+    let expected = reals(&record["values"]);
+    let tolerance = real(&record["tol"]);
     assert_eq!(found.len(), expected.len());
     let is_close = found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(is_close, "{found:?} misses {record}");
@@ -119,7 +120,8 @@ fn assert_near(found: &[f64], expected: &[f64], tolerance: f64, what: &str) {
 
 /// Compares each time slice with what openQCD measured on its trajectory 104, the third record.
 fn compare_slices(flow: &Value, measurements: &Path) {
-    let (bytes, count) = (std::fs::read(measurements).unwrap(), 6 * 8);
+    let bytes = std::fs::read(measurements).unwrap();
+    let count = 6 * 8;
     let (number, slices) = bytes[20..].chunks(4 + 3 * 8 * count).nth(2).unwrap().split_at(4);
     assert_eq!(number, 104i32.to_le_bytes());
     let slices: Vec<f64> = slices.as_chunks().0.iter().map(|&x| f64::from_le_bytes(x)).collect();
@@ -137,7 +139,8 @@ fn check_flow_records(picks: Files, split: Files) {
     let records = list(&expected["flow"]).iter().filter(|record| picks(&record["file"]));
     for (record, grid) in records.zip(GRIDS.into_iter().cycle()) {
         let grid = split(&record["file"]).then_some(grid);
-        let (flow, name) = (flow(&data, &expected, record, grid), record["file"].as_str().unwrap());
+        let flow = flow(&data, &expected, record, grid);
+        let name = record["file"].as_str().unwrap();
         for (ours, theirs) in [
             ("t", "t"),
             ("e_plaquette", "e_plaquette"),
@@ -146,7 +149,8 @@ fn check_flow_records(picks: Files, split: Files) {
         ] {
             // Not every source gives every observable.
             if !list(&record[theirs]).is_empty() {
-                let (found, what) = (reals(&flow[ours]), format!("{ours} of {name}"));
+                let found = reals(&flow[ours]);
+                let what = format!("{ours} of {name}");
                 assert_near(&found, &reals(&record[theirs]), real(&record["tol"]), &what);
             }
         }

@@ -284,7 +284,8 @@ fn walls_cannot_take_the_positions_of_points() {
 
 #[test]
 fn an_overwrite_that_changes_nothing_keeps_its_contractions_through_a_stop() {
-    let (scratch, settings) = (ensemble(&[1]), ["source.s.count=40", "run.overwrite=true"]);
+    let scratch = ensemble(&[1]);
+    let settings = ["source.s.count=40", "run.overwrite=true"];
     scratch.run(1, &deck(FILES), &settings[..1]).ends_with(0);
     let mut job = scratch.start(1, &deck(FILES), &settings);
     job.until_it_says("contracting l-l from s.2").signal(libc::SIGUSR1);
@@ -305,7 +306,8 @@ fn the_report_gives_each_distinct_source_the_same_weight_in_whatever_set_or_fold
     run(&["run.output=few"]);
     run(&["source.s.count=4"]);
     scratch.latqcd(1, &["report", "few", "out"]).ends_with(0);
-    let (rows, report) = (result(&scratch, "cfg.1"), read_json(&scratch.path("few/report.json")));
+    let rows = result(&scratch, "cfg.1");
+    let report = read_json(&scratch.path("few/report.json"));
     for (name, count) in [("s", 4), ("s+t+u", 5)] {
         let sum: f64 = list(&rows["mesons"])[..count].iter().map(|row| real(&row["re"][0])).sum();
         let entry = list(&report["unfitted"]).iter().find(|entry| entry["source"] == name).unwrap();

@@ -87,7 +87,9 @@ fn a_chain_of_another_name_goes_on_with_other_tuning_in_the_same_folder() {
 
 #[test]
 fn a_rejected_trajectory_leaves_nothing_behind() {
-    let (scratch, fresh, deck) = (Scratch::new(), Scratch::new(), [HMC, PION].concat());
+    let scratch = Scratch::new();
+    let fresh = Scratch::new();
+    let deck = [HMC, PION].concat();
     let coarse = ["generate.hmc.length=1.5", "generate.thermalize=0", "generate.separation=1"];
     let rejected = scratch.measure(ONE_RANK, &deck, &coarse, "cfg.2");
     assert_eq!(rejected["chain"]["accepted"], json!([false]));
@@ -103,7 +105,8 @@ fn a_rejected_trajectory_leaves_nothing_behind() {
 
 #[test]
 fn measuring_between_trajectories_changes_neither_them_nor_the_measurement() {
-    let (scratch, deck) = (Scratch::new(), [HMC, PION].concat());
+    let scratch = Scratch::new();
+    let deck = [HMC, PION].concat();
     let short = ["generate.thermalize=1", "generate.separation=1"];
     let measured = scratch.measure(ONE_RANK, &deck, &short, "cfg.2");
     assert_eq!(measured["chain"]["accepted"], json!([true]));
@@ -164,7 +167,8 @@ fn multigrid_gives_the_trajectory_of_bicgstab_in_fewer_iterations_on_any_ranks()
 #[test]
 fn a_solve_that_misses_its_tolerance_ends_the_run() {
     for (ranks, quark) in [(1, "light"), (2, "strange")] {
-        let (scratch, cap) = (Scratch::new(), format!("quark.{quark}.solver.max_iterations=5"));
+        let scratch = Scratch::new();
+        let cap = format!("quark.{quark}.solver.max_iterations=5");
         let outcome = scratch.run(ranks, HMC, &[&cap]);
         outcome.ends_with(1).says_once("did not converge").says(&format!("sea quark {quark}"));
         assert!(!scratch.result_path("cfg.1").exists());
@@ -211,7 +215,8 @@ fn a_trajectory_that_runs_away_is_rejected_and_counted() {
 
 #[test]
 fn the_advice_for_a_sea_quark_that_is_not_solved_continues_the_chain() {
-    let (scratch, short) = (Scratch::new(), ["generate.thermalize=1", "generate.separation=1"]);
+    let scratch = Scratch::new();
+    let short = ["generate.thermalize=1", "generate.separation=1"];
     let run = |more: &[&str]| scratch.run(1, HMC, &[&short[..], more].concat());
     run(&["generate.configurations=1"]).ends_with(0);
     run(&["quark.light.solver.max_iterations=2"]).ends_with(1).says("raise max_iterations");
@@ -253,7 +258,8 @@ fn steps_that_cannot_leave_a_cold_start_are_refined_while_the_chain_thermalises(
         gauge.start = 'cold'
         generate = { algorithm = 'hmc', beta = 5.7, thermalize = 16, separation = 2, configurations = 2 }
     ";
-    let (scratch, coarse) = (Scratch::new(), "generate.hmc={steps=12,integrator='leapfrog'}");
+    let scratch = Scratch::new();
+    let coarse = "generate.hmc={steps=12,integrator='leapfrog'}";
     let last = scratch.measure(ONE_RANK, deck, &[coarse], "cfg.2");
     let first = &read_json(&scratch.result_path("cfg.1"))["chain"];
     assert_eq!(

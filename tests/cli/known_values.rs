@@ -20,8 +20,9 @@ pub fn links(smearing: &Value) -> Option<String> {
         "ape" => format!("alpha = {}, projection = {}", weights[0], smearing["projection"]),
         _ => format!("alphas = {weights}, projection = {}", smearing["projection"]),
     };
-    let (kind, steps, spatial) =
-        (&smearing["kind"], &smearing["steps"], smearing["dimensions"] == 3);
+    let kind = &smearing["kind"];
+    let steps = &smearing["steps"];
+    let spatial = smearing["dimensions"] == 3;
     Some(format!("links = {{ type = {kind}, {weights}, steps = {steps}, spatial = {spatial} }}"))
 }
 
@@ -86,7 +87,9 @@ fn deck(cases: &[&Value], data: &Path) -> String {
 
 /// Compares a result with one record of a case, which is an average over momenta.
 fn compare(result: &Value, case: &Value, record: &Value) {
-    let (id, channel, momenta) = (&case["id"], &record["channel"], list(&record["momenta"]));
+    let id = &case["id"];
+    let channel = &record["channel"];
+    let momenta = list(&record["momenta"]);
     let at = |p: &Value| find(result, &[("source", id), ("channel", channel), ("momentum", p)]);
     let correlators: Vec<_> = momenta.iter().map(at).collect();
     let (re, im, scale) = (reals(&record["re"]), reals(&record["im"]), reals(&case["scale"]));
@@ -112,7 +115,8 @@ fn check(file: &str, grids: &[[usize; 4]], settings: &[&str]) {
     let files: BTreeSet<_> = all.iter().map(|case| case["file"].as_str().unwrap()).collect();
     assert_eq!(files, FILES.into(), "every file has its test");
     let cases: Vec<_> = all.iter().filter(|case| case["file"] == file).collect();
-    let (deck, name) = (deck(&cases, &data), if file == "unit" { "cold" } else { file });
+    let deck = deck(&cases, &data);
+    let name = if file == "unit" { "cold" } else { file };
     let split = grids.iter().map(|&grid| (grid, settings));
     for (grid, settings) in [(ONE_RANK, &[][..])].into_iter().chain(split) {
         let result = Scratch::new().measure(grid, &deck, settings, name);

@@ -25,8 +25,8 @@ fn the_first_deck_needs_no_file_and_gives_a_mass() {
 
 #[test]
 fn the_second_tutorial_gives_an_axial_charge() {
-    let (scratch, deck) =
-        (Scratch::new(), deck_under(include_str!("../../docs/axial_charge.md"), "## The deck"));
+    let scratch = Scratch::new();
+    let deck = deck_under(include_str!("../../docs/axial_charge.md"), "## The deck");
     scratch
         .run(
             1,

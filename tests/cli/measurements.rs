@@ -63,9 +63,11 @@ fn translated(file: &[u8], shift: [usize; 4]) -> Vec<u8> {
     let record =
         |name: &str| file.windows(name.len()).position(|at| at == name.as_bytes()).unwrap();
     // A record's data follows the 128 bytes of its name.
-    let (mut moved, start) = (file.to_vec(), record("ildg-binary-data") + 128);
+    let start = record("ildg-binary-data") + 128;
+    let mut moved = file.to_vec();
     for site in 0..SIZE.iter().product() {
-        let (mut target, mut stride) = (0, 1);
+        let mut target = 0;
+        let mut stride = 1;
         for (extent, shift) in SIZE.into_iter().zip(shift) {
             target += (site / stride + shift) % extent * stride;
             stride *= extent;
@@ -79,7 +81,8 @@ fn translated(file: &[u8], shift: [usize; 4]) -> Vec<u8> {
 
 #[test]
 fn tasks_give_the_same_bits_together_alone_and_on_other_ranks() {
-    let (links, all) = (generate([2, 2, 1, 1]), TASKS.map(|(_, task)| task).concat());
+    let links = generate([2, 2, 1, 1]);
+    let all = TASKS.map(|(_, task)| task).concat();
     let together = measure(&links, ONE_RANK, &all, &[]);
     let solves = list(&together["solves"]).iter().map(|s| json!([s["quark"], s["source"]]));
     let once = json!([["light", "blob"], ["fat", "blob"], ["heavy", "noise"]]);
@@ -122,7 +125,8 @@ fn correlators_move_with_the_links_and_the_source() {
          [[baryons]]\nquarks = ['fat', 'fat', 'fat']\nsink = 'blob'\n{entry}"
     );
     let accurate = ["quark.light.solver.tolerance=1e-13", "quark.fat.solver.tolerance=1e-13"];
-    let (links, shift) = (generate(ONE_RANK), [1, 0, 3, 7]);
+    let links = generate(ONE_RANK);
+    let shift = [1, 0, 3, 7];
     let origin = measure(&links, ONE_RANK, &tasks, &accurate);
     let position = format!("source.origin.position={shift:?}");
     let moved = measure(

@@ -140,8 +140,8 @@ fn one_set_up_serves_all_sources_and_masses_and_ends_with_its_links() {
 
 #[test]
 fn a_cap_on_the_iterations_is_a_failure() {
-    let (scratch, settings) =
-        (Scratch::new(), [&LEVELS[..], &["quark.light.solver.max_iterations=2"]].concat());
+    let scratch = Scratch::new();
+    let settings = [&LEVELS[..], &["quark.light.solver.max_iterations=2"]].concat();
     scratch
         .run(1, &[CHAIN, MESONS].concat(), &settings)
         .ends_with(1)
@@ -152,7 +152,8 @@ fn a_cap_on_the_iterations_is_a_failure() {
 #[test]
 fn the_chosen_grid_spares_the_blocks_and_one_that_cuts_them_is_refused() {
     let check = |settings: &[&str]| {
-        let (scratch, blocks) = (Scratch::new(), "quark.light.solver.multigrid.blocks=[4,4,4,4]");
+        let scratch = Scratch::new();
+        let blocks = "quark.light.solver.multigrid.blocks=[4,4,4,4]";
         let all = [&["lattice.size=[8,8,8,8]", MULTIGRID, blocks], settings].concat();
         check(&scratch, &[CHAIN, MESONS].concat(), &all, &["--ranks", "4"])
     };

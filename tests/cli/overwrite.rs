@@ -60,7 +60,8 @@ fn refused(scratch: &Scratch, deck: &str, settings: &[&str]) -> Outcome {
 #[test]
 fn an_overwrite_measures_the_saved_links_and_changes_nothing_else() {
     let scratch = made_by(SEA, &[]);
-    let (before, state) = (lasting(&scratch), fs::read(scratch.path(STATE)).unwrap());
+    let before = lasting(&scratch);
+    let state = fs::read(scratch.path(STATE)).unwrap();
     assert_no_update(&scratch.run(1, SEA, &[FLOW, "flow.step=0.005"]));
     refused(&scratch, SEA, &[FLOW]).says("--set run.overwrite=true");
     assert_no_update(&scratch.run(2, SEA, &[FLOW, OVERWRITE]));
@@ -104,7 +105,8 @@ fn another_chain_of_the_same_name_is_refused_with_every_option() {
 
 #[test]
 fn a_lost_or_damaged_result_is_measured_again_and_the_chain_goes_on() {
-    let (scratch, longer) = (made_by(SEA, &[FLOW]), [FLOW, "generate.configurations=6"]);
+    let scratch = made_by(SEA, &[FLOW]);
+    let longer = [FLOW, "generate.configurations=6"];
     fs::write(scratch.result_path("cfg.2"), "").unwrap();
     fs::remove_file(scratch.result_path("cfg.3")).unwrap();
     let text = fs::read(scratch.result_path("cfg.5")).unwrap();
@@ -119,7 +121,8 @@ fn a_lost_or_damaged_result_is_measured_again_and_the_chain_goes_on() {
 #[test]
 fn measuring_a_chains_files_keeps_its_history_and_lets_it_go_on() {
     let scratch = made_by(SEA, &[]);
-    let (before, third) = (lasting(&scratch), result(&scratch, "cfg.3"));
+    let before = lasting(&scratch);
+    let third = result(&scratch, "cfg.3");
     let loops = "gauge.files = 'out/configurations/cfg.*'\nwilson_loops.max = [1, 1]";
     scratch.run(1, loops, &[]).ends_with(0);
     assert_same(&result(&scratch, "cfg.3")["chain"], &third["chain"], "the history");
@@ -188,7 +191,8 @@ fn a_saved_configuration_that_is_gone_or_damaged_stops_nothing_else() {
 #[test]
 fn a_repeat_that_goes_astray_never_becomes_the_checkpoint() {
     let rounded = "generate.save=milc";
-    let (scratch, longer) = (made_by(SEA, &[rounded]), [rounded, "generate.configurations=6"]);
+    let scratch = made_by(SEA, &[rounded]);
+    let longer = [rounded, "generate.configurations=6"];
     fs::remove_dir_all(scratch.path("out/checkpoints")).unwrap();
     let astray = [&longer[..], &["quark.l.solver.method=cg"]].concat();
     scratch.run(1, SEA, &[&astray[..], &["run.wall_time=0.001s"]].concat()).ends_with(75);
@@ -209,13 +213,15 @@ fn links_that_have_lost_their_state_are_kept_and_serve_if_they_can() {
 
 #[test]
 fn a_chain_without_its_checkpoint_goes_on_from_its_last_configuration() {
-    let (scratch, longer) = (made_by(SEA, &[]), ["generate.configurations=6"]);
+    let scratch = made_by(SEA, &[]);
+    let longer = ["generate.configurations=6"];
     fs::remove_dir_all(scratch.path("out/checkpoints")).unwrap();
     scratch.run(1, SEA, &longer).ends_with(0).says("continuing from the configuration cfg.5");
     assert_same_output(&scratch, &made_by(SEA, &longer));
 
     // In the middle of a thermalisation, the links of the checkpoint are all that there is.
-    let (early, short) = (Scratch::new(), ["run.wall_time=0.001s"]);
+    let early = Scratch::new();
+    let short = ["run.wall_time=0.001s"];
     for _ in 0..2 {
         early.run(1, SEA, &short).ends_with(75);
     }
@@ -247,7 +253,8 @@ fn a_new_format_serves_new_configurations_and_32_bits_serve_an_overwrite() {
 
 #[test]
 fn an_overwrite_that_would_leave_two_quarks_under_one_name_is_refused() {
-    let (scratch, heavier) = (made_by(PIONS, &[]), "quark.l.kappa=0.09");
+    let scratch = made_by(PIONS, &[]);
+    let heavier = "quark.l.kappa=0.09";
     for options in [&[heavier][..], &[heavier, OVERWRITE]] {
         let outcome = refused(&scratch, PIONS, &[options, &["generate.configurations=3"]].concat());
         outcome.says("--set generate.configurations=6 --set run.overwrite=true");
@@ -266,7 +273,8 @@ fn an_overwrite_that_would_leave_two_quarks_under_one_name_is_refused() {
 
 #[test]
 fn an_overwrite_that_would_leave_two_ensembles_in_one_series_is_refused() {
-    let (scratch, deck) = (ensemble(&[2, 3, 4]), "gauge.files = 'ens/cfg.*'");
+    let scratch = ensemble(&[2, 3, 4]);
+    let deck = "gauge.files = 'ens/cfg.*'";
     scratch.run(1, deck, &[]).ends_with(0);
     fs::create_dir(scratch.path("other")).unwrap();
     let other = |number: u64| {

@@ -54,7 +54,8 @@ pub fn meet_records_of_actions(count: usize, picks: impl Fn(&Value) -> bool) {
     let section =
         |wanted: &Value| if list(&wanted["quarks"]).len() == 2 { "mesons" } else { "baryons" };
     for record in records {
-        let (mut quarks, tolerance) = (record["quarks"].clone(), real(&record["tol"]));
+        let mut quarks = record["quarks"].clone();
+        let tolerance = real(&record["tol"]);
         for quark in quarks.as_object_mut().unwrap().values_mut() {
             quark["solver"] = json!({"tolerance": tolerance / 1000.0});
         }

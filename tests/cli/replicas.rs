@@ -54,7 +54,8 @@ fn the_number_and_the_replica_may_stand_anywhere_in_a_name() {
 
 #[test]
 fn equal_names_in_two_folders_are_replicas_even_if_one_was_measured_first() {
-    let (scratch, both) = (folder_of("a/cfg.1 a/cfg.2 b/cfg.1"), deck("'ens/*/cfg.*'"));
+    let scratch = folder_of("a/cfg.1 a/cfg.2 b/cfg.1");
+    let both = deck("'ens/*/cfg.*'");
     scratch.run(2, &both, &["run.output=together"]).ends_with(0);
     assert!(scratch.path("together/results/a@cfg.2.json").exists());
 
@@ -70,7 +71,8 @@ fn equal_names_in_two_folders_are_replicas_even_if_one_was_measured_first() {
 
 #[test]
 fn chains_of_two_names_are_exported_side_by_side() {
-    let (scratch, deck) = (Scratch::new(), measured_chain());
+    let scratch = Scratch::new();
+    let deck = measured_chain();
     scratch.run(1, &deck, &[]).ends_with(0);
     scratch.run(1, &deck, &["generate.name=b", "generate.configurations=2"]).ends_with(0);
     let files = "replica.b/1 replica.b/2 replica.cfg/1";
@@ -79,7 +81,8 @@ fn chains_of_two_names_are_exported_side_by_side() {
 
 #[test]
 fn a_pattern_settles_names_that_are_ambiguous() {
-    let (scratch, deck) = (folder_of("e_1_5 e_1_6 e_2_5 e_2_6"), deck("'ens/*'"));
+    let scratch = folder_of("e_1_5 e_1_6 e_2_5 e_2_6");
+    let deck = deck("'ens/*'");
     scratch.run(1, &deck, &[]).ends_with(2).says("e_1_5").says("gauge.numbering");
     assert!(!scratch.path("out/results").exists());
     scratch.run(1, &deck, &["gauge.numbering=e_{number}_{replica}"]).ends_with(0);

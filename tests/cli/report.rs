@@ -80,7 +80,9 @@ pub fn invent(scratch: &Scratch, name: &str, count: usize, edit: impl Fn(&mut Va
     };
     for n in 1..=count {
         noise.next = 0;
-        let (name, level, slope) = (format!("{name}.{n}"), noise.draw(), noise.draw());
+        let name = format!("{name}.{n}");
+        let level = noise.draw();
+        let slope = noise.draw();
         let energy =
             |t: &f64| (0.05 + 0.001 * level + (0.1 + 0.002 * slope) * t) / (t * t).max(0.04);
         let charge = 3.0 * noise.draw();

@@ -25,7 +25,8 @@ const GRIDS: [[usize; 4]; 6] =
 #[track_caller]
 fn finish_and_compare(scratch: &Scratch, deck: &str, settings: &[&str]) {
     let length = format!("generate.configurations={}", next_number(scratch) + 1);
-    let (settings, unbroken) = ([settings, &[&length]].concat(), Scratch::new());
+    let settings = [settings, &[&length]].concat();
+    let unbroken = Scratch::new();
     scratch.run(1, deck, &settings).ends_with(0).says("continuing from the checkpoint");
     unbroken.run(1, deck, &settings).ends_with(0);
     assert_same_output(scratch, &unbroken);
@@ -33,7 +34,8 @@ fn finish_and_compare(scratch: &Scratch, deck: &str, settings: &[&str]) {
 
 #[test]
 fn signals_stop_a_chain_and_other_ranks_continue_it() {
-    let (scratch, deck) = (Scratch::new(), measured_chain());
+    let scratch = Scratch::new();
+    let deck = measured_chain();
     // mpirun passes SIGUSR1 on, and one rank that hears a signal tells the others.
     for (ranks, signal, rank, name) in [
         (1, SIGTERM, None, "SIGTERM"),
@@ -82,7 +84,8 @@ fn the_wall_time_stops_a_thermalisation_and_no_update_is_lost() {
 
 #[test]
 fn jobs_that_are_far_too_short_still_finish_a_chain_and_its_overwrite() {
-    let (scratch, deck) = (Scratch::new(), measured_chain());
+    let scratch = Scratch::new();
+    let deck = measured_chain();
     let short = ["generate.thermalize=2", "generate.configurations=2"];
     let short = [&short[..], &["generate.save=none"]].concat();
     for change in [&[][..], &["quark.heavy.kappa=0.07", "flow.time=0.15", "run.overwrite=true"]] {
@@ -156,7 +159,9 @@ fn a_signal_that_comes_while_the_ranks_find_each_other_stops_them_cleanly() {
 
 /// Kills a chain so many times, each at a random moment of its work and on another rank grid.
 fn kill_at_random(kills: u32) {
-    let (scratch, deck, separation) = (Scratch::new(), measured_chain(), "generate.separation=20");
+    let scratch = Scratch::new();
+    let deck = measured_chain();
+    let separation = "generate.separation=20";
     for kill in 0..kills {
         let [moment, grid, ..] = philox4x32_10([kill, 0, 0, 0], [17, 0]);
         let (ranks, grid) = on(GRIDS[grid as usize % GRIDS.len()]);
@@ -164,7 +169,8 @@ fn kill_at_random(kills: u32) {
         // Most kills come after a new checkpoint, so that the chain gets on however busy the
         // machine is.
         let state = || fs::read(scratch.path(STATE)).ok();
-        let (before, start) = (state(), Instant::now());
+        let before = state();
+        let start = Instant::now();
         job.until_it_says("start-up took").until(|| kill % 3 == 2 || state() != before);
         let span = start.elapsed().min(Duration::from_millis(400));
         thread::sleep(span.mul_f64(f64::from(moment) / f64::from(u32::MAX)));
@@ -188,7 +194,8 @@ fn long_a_chain_that_is_killed_50_times_equals_an_unbroken_one() {
 
 /// Lets `spoil` end a chain on two ranks while it replaces its checkpoint, and continues the chain.
 fn check_that_a_checkpoint_survives(spoil: impl FnOnce(&Scratch, &mut Running)) {
-    let (scratch, size) = (Scratch::new(), "lattice.size=[4,4,4,8]");
+    let scratch = Scratch::new();
+    let size = "lattice.size=[4,4,4,8]";
     scratch.run(1, CHAIN, &[size, NEVER_WARM, NO_TIME]).ends_with(75);
     let files = snapshot(&scratch).len();
     let mut job = scratch.start(2, CHAIN, &[size, NEVER_WARM]);
@@ -216,7 +223,8 @@ fn the_checkpoint_survives_a_write_that_fails_on_one_rank() {
 #[test]
 fn the_checkpoint_survives_a_kill_during_a_write() {
     check_that_a_checkpoint_survives(|scratch, job| {
-        let (folder, writer) = (scratch.path("out/checkpoints/cfg"), job.ranks()[0]);
+        let folder = scratch.path("out/checkpoints/cfg");
+        let writer = job.ranks()[0];
         let is_writing = || fs::read_dir(&folder).unwrap().count() > 2;
         // Rank 0 is frozen again and again, until it is caught with a third file.
         let caught = (0..1_000_000).any(|_| {
@@ -238,11 +246,13 @@ fn the_checkpoint_survives_a_kill_during_a_write() {
 
 #[test]
 fn a_damaged_checkpoint_is_refused_and_the_chain_can_do_without_it() {
-    let (scratch, longer) = (Scratch::new(), [SIZE, "generate.configurations=2"]);
+    let scratch = Scratch::new();
+    let longer = [SIZE, "generate.configurations=2"];
     scratch.run(1, CHAIN, &[SIZE]).ends_with(0);
     let mut files = snapshot(&scratch).into_iter();
     let (name, links) = files.find(|(name, _)| name.ends_with(".lime")).unwrap();
-    let (name, state) = (format!("out/{name}"), fs::read_to_string(scratch.path(STATE)).unwrap());
+    let name = format!("out/{name}");
+    let state = fs::read_to_string(scratch.path(STATE)).unwrap();
     let mut flipped = links.clone();
     flipped[links.len() / 2] ^= 1;
     let edited = |from, to| state.replace(from, to).into_bytes();

@@ -21,7 +21,8 @@ struct Run {
 
 impl Run {
     fn new(size: [usize; 4], grid: [usize; 4], settings: &[&str]) -> Self {
-        let (scratch, lattice) = (Scratch::new(), format!("lattice.size={size:?}"));
+        let scratch = Scratch::new();
+        let lattice = format!("lattice.size={size:?}");
         let settings = [settings, &[&lattice]].concat();
         scratch.measure(grid, &[CHAIN, MESONS].concat(), &settings, "cfg.1");
         Self::left_in(&scratch, format!("the grid {grid:?} with {settings:?}"))
@@ -115,8 +116,10 @@ fn with_forced_halos() {
 #[ignore = "needs a GPU"]
 fn gpu_with_every_transport_that_the_machine_offers() {
     assert_eq!(backend(), "gpu", "LATQCD_TEST_BACKEND");
-    let (size, scratch) = ([4, 4, 4, 16], Scratch::new());
-    let (whole, info) = (Run::new(size, ONE_RANK, &[]), scratch.latqcd(4, &["info"]));
+    let size = [4, 4, 4, 16];
+    let scratch = Scratch::new();
+    let whole = Run::new(size, ONE_RANK, &[]);
+    let info = scratch.latqcd(4, &["info"]);
     info.ends_with(0).require(info.stdout.contains("staged can be used"), "nothing is offered");
     for transport in ["ipc", "mpi", "staged"] {
         let setting = format!("run.transport={transport}");
@@ -188,7 +191,8 @@ fn when_fields_are_evicted() {
 
 #[test]
 fn but_too_little_gpu_memory_is_refused_with_both_sizes() {
-    let (scratch, size) = (Scratch::new(), format!("lattice.size={SIZE:?}"));
+    let scratch = Scratch::new();
+    let size = format!("lattice.size={SIZE:?}");
     let outcome = scratch.run(1, &[CHAIN, MESONS].concat(), &[&size, "run.gpu_memory=4KiB"]);
     assert_eq!(needed_and_available(outcome.says("run.gpu_memory"))[1], 4096);
     assert!(!scratch.result_path("cfg.1").exists());
@@ -196,7 +200,8 @@ fn but_too_little_gpu_memory_is_refused_with_both_sizes() {
 
 #[test]
 fn but_memory_that_fits_the_solve_and_not_the_contraction_is_refused_before_any_work() {
-    let (scratch, size) = (Scratch::new(), format!("lattice.size={SIZE:?}"));
+    let scratch = Scratch::new();
+    let size = format!("lattice.size={SIZE:?}");
     // On each site: half a propagator, sixteen complex fields, and ten words of the lattice's tables.
     let needed = ((12 * 12 / 2 + 16) * 16 + 10 * 4) * SIZE.iter().product::<usize>();
     let limit = format!("run.gpu_memory={}", needed - 1);

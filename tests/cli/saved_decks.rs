@@ -7,7 +7,9 @@ use crate::harness::{ONE_RANK, Scratch, assert_same, read_json};
 
 #[test]
 fn windows_line_ends_integers_and_spaces_in_paths_change_nothing() {
-    let (scratch, file, clean) = (Scratch::new(), generate(1).0, reading_deck());
+    let scratch = Scratch::new();
+    let file = generate(1).0;
+    let clean = reading_deck();
     fs::write(scratch.path("cfg.1"), &file).unwrap();
     let expected = scratch.measure(ONE_RANK, &clean, &[], "cfg.1");
 

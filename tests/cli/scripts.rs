@@ -37,7 +37,8 @@ fn queue(scratch: &Scratch) -> String {
 
 #[test]
 fn the_local_script_passes_on_a_stop_and_its_status() {
-    let (scratch, script) = (Scratch::new(), include_str!("../../run_scripts/local.sh"));
+    let scratch = Scratch::new();
+    let script = include_str!("../../run_scripts/local.sh");
     let mut job = submit(&scratch, script, 100000, &["4", "deck.toml"], &[]);
     job.until(|| scratch.result_path("cfg.1").exists()).signal(libc::SIGUSR1);
     job.finish().ends_with(75).says("4 rank(s)").says_once("stopped:");
@@ -89,7 +90,8 @@ fn the_slurm_scripts_leave_the_sites_mpi_plug_in_alone() {
 
 #[test]
 fn the_pbs_script_stops_at_the_wall_time_and_submits_itself() {
-    let (scratch, script) = (Scratch::new(), include_str!("../../run_scripts/cpu.pbs"));
+    let scratch = Scratch::new();
+    let script = include_str!("../../run_scripts/cpu.pbs");
     fs::write(scratch.path("nodes"), "localhost\nlocalhost\n").unwrap();
     let pbs = [
         ("PBS_O_WORKDIR", "."),

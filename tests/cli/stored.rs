@@ -59,7 +59,8 @@ fn a_heatbath_of_format_1_is_continued_with_its_checkpoint_and_without() {
 
 #[test]
 fn an_hmc_of_format_1_is_reported_and_continued_in_the_middle_of_an_overwrite() {
-    let (scratch, first) = (Scratch::new(), include_bytes!("stored/hmc/cfg.1.json"));
+    let scratch = Scratch::new();
+    let first = include_bytes!("stored/hmc/cfg.1.json");
     place(&scratch, "start.lime", LINKS);
     place(&scratch, RESULT, first);
     place(&scratch, "out/unfinished.json", include_bytes!("stored/hmc/unfinished.json"));
@@ -80,7 +81,8 @@ fn an_hmc_of_format_1_is_reported_and_continued_in_the_middle_of_an_overwrite() 
     let second = read_json(&scratch.result_path("cfg.2"));
     assert_keeps_the_layout(&second, &read_json(&scratch.path(RESULT)), "result");
 
-    let (chain, state) = (&second["chain"], serde_json::from_slice::<Value>(state).unwrap());
+    let chain = &second["chain"];
+    let state = serde_json::from_slice::<Value>(state).unwrap();
     assert_eq!(chain["update"], json!([3, 4]));
     assert_eq!(chain["delta_h"][0], state["trajectories"][0]["delta_h"]);
     for (term, kept) in list(&chain["terms"]).iter().zip(list(&state["trajectories"][0]["terms"])) {
@@ -92,7 +94,8 @@ fn an_hmc_of_format_1_is_reported_and_continued_in_the_middle_of_an_overwrite() 
 
 #[test]
 fn what_an_overwrite_of_format_1_was_about_to_replace_is_set_aside() {
-    let (scratch, first) = (Scratch::new(), include_str!("stored/hmc/cfg.1.json"));
+    let scratch = Scratch::new();
+    let first = include_str!("stored/hmc/cfg.1.json");
     place(&scratch, "start.lime", LINKS);
     place(&scratch, RESULT, first.as_bytes());
     let state = include_bytes!("stored/hmc/state.json");
@@ -114,7 +117,8 @@ fn what_an_overwrite_of_format_1_was_about_to_replace_is_set_aside() {
 
 #[test]
 fn a_stopped_hmc_of_format_1_keeps_its_random_numbers_and_gains_its_history() {
-    let (scratch, deck) = (Scratch::new(), include_str!("stored/stopped/deck.toml"));
+    let scratch = Scratch::new();
+    let deck = include_str!("stored/stopped/deck.toml");
     let pion = "out/hdf5/l-l_noise_point_p0_0_0.1.h5";
     for (name, bytes) in [
         (RESULT, &include_bytes!("stored/stopped/cfg.1.json")[..]),
@@ -128,7 +132,8 @@ fn a_stopped_hmc_of_format_1_keeps_its_random_numbers_and_gains_its_history() {
     }
     let state = include_bytes!("stored/stopped/state.json");
     place_checkpoint(&scratch, state, include_bytes!("stored/stopped/links.lime"));
-    let (links, second) = (lasting(&scratch), result(&scratch, "cfg.2"));
+    let links = lasting(&scratch);
+    let second = result(&scratch, "cfg.2");
 
     scratch.run(2, deck, &[]).ends_with(0).says("from the checkpoint after update 5");
     assert_nothing_lost(&scratch, &links);
@@ -154,7 +159,8 @@ fn a_stopped_hmc_of_format_1_keeps_its_random_numbers_and_gains_its_history() {
 
 #[test]
 fn results_of_format_1_grow_with_the_noise_that_they_had() {
-    let (scratch, deck) = (Scratch::new(), include_str!("stored/stopped/deck.toml"));
+    let scratch = Scratch::new();
+    let deck = include_str!("stored/stopped/deck.toml");
     let first = include_str!("stored/stopped/cfg.1.json");
     let unresolved = first.replace("\"residual\":", "\"unresolved_slices\": [2], \"residual\":");
     place(&scratch, RESULT, unresolved.as_bytes());
@@ -174,7 +180,8 @@ fn results_of_format_1_grow_with_the_noise_that_they_had() {
 
 #[test]
 fn a_quenched_hmc_of_format_1_repeats_its_trajectories_with_rectangles() {
-    let (scratch, deck) = (Scratch::new(), include_str!("stored/rectangles/deck.toml"));
+    let scratch = Scratch::new();
+    let deck = include_str!("stored/rectangles/deck.toml");
     place(&scratch, RESULT, include_bytes!("stored/rectangles/cfg.1.json"));
     // Without a checkpoint, the way to the second leads through the first, whose fingerprint is checked.
     scratch.run(1, deck, &["generate.configurations=2"]).ends_with(0).says("updating to cfg.1");

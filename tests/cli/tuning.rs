@@ -69,10 +69,9 @@ fn tuning_reaches_the_acceptance_that_it_is_asked_for() {
         generate = { algorithm = 'hmc', beta = 5.7, thermalize = 120, separation = 40, configurations = 26, save = 'none' }
     ";
     for (target, range) in [(0.7, 0.58..0.82), (0.95, 0.89..0.98)] {
-        let (scratch, hmc) = (
-            Scratch::new(),
-            format!("generate.hmc={{steps='auto',integrator='leapfrog',acceptance={target}}}"),
-        );
+        let scratch = Scratch::new();
+        let hmc =
+            format!("generate.hmc={{steps='auto',integrator='leapfrog',acceptance={target}}}");
         scratch.run(1, deck, &[&hmc]).ends_with(0);
         let report = report(&scratch);
         let acceptance = real(&report["hmc"]["acceptance"]["value"]);

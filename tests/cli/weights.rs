@@ -162,7 +162,8 @@ fn a_weight_that_the_links_were_not_made_for_is_refused() {
 #[ignore = "long"]
 fn long_weights_turn_a_regulated_chain_into_the_plain_one() {
     let run = |sea: Value| {
-        let (scratch, sea) = (Scratch::new(), toml::Value::try_from(sea).unwrap());
+        let scratch = Scratch::new();
+        let sea = toml::Value::try_from(sea).unwrap();
         let long = ["generate.configurations=1500", "generate.separation=2", "generate.save=none"];
         scratch
             .run(1, ROUGH, &[&long[..], &[&format!("generate.hmc.sea={sea}")]].concat())

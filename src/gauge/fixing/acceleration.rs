@@ -76,8 +76,9 @@ impl Acceleration {
         let Self { directions, time, centre, .. } = *self;
         self.now.exchange()?;
         let mut kernel = gradient.lattice().kernel("inverse_laplacian");
-        let (source, now, new) =
-            (kernel.read(gradient), kernel.read(&self.now), kernel.update(&mut self.before));
+        let source = kernel.read(gradient);
+        let now = kernel.read(&self.now);
+        let new = kernel.update(&mut self.before);
         let variant = [directions.into(), u64::from(time == Time::Periodic), centre.to_bits()];
         kernel.fixed(variant.into_iter().chain(factors.map(f64::to_bits))).run(|x| {
             let [a, b, c] = factors.map(Real::parameter);

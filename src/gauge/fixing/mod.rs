@@ -94,7 +94,9 @@ impl Gauge {
     ) -> Result<(Self, Fixing)> {
         let mut search = Search::new(self, gauge)?;
         let volume = self.lattice().geometry().volume() as f64;
-        let (mut iterations, mut at_floor, mut is_afresh) = (0, 0, true);
+        let mut iterations = 0;
+        let mut at_floor = 0;
+        let mut is_afresh = true;
         loop {
             let totals = search.find_gradient()?;
             let sum = |slot: usize| {
@@ -132,7 +134,8 @@ impl Gauge {
     /// U_μ(x) ← g(x) U_μ(x) g(x + μ)† along the first `directions`, for `g` in two rows. Collective.
     fn rotate(&mut self, g: &mut Field, directions: u32) -> runtime::Result<()> {
         g.exchange()?;
-        let (lattice, links) = (g.lattice(), &mut self.links[..directions as usize]);
+        let lattice = g.lattice();
+        let links = &mut self.links[..directions as usize];
         let mut kernel = lattice.kernel("rotate_links");
         let (g, u) = (kernel.read(g), kernel.update_each(&mut *links));
         kernel.fixed([]).run(|x| {
@@ -241,7 +244,8 @@ impl Search {
 
     /// d ← z + βd, where z is the accelerated gradient.
     fn turn_direction(&mut self) -> runtime::Result<()> {
-        let (gauge, lattice) = (self.gauge, self.links.lattice());
+        let gauge = self.gauge;
+        let lattice = self.links.lattice();
         let z = self.acceleration.of(&self.gradient)?;
         let mut kernel = lattice.kernel("gauge_conjugacy");
         let [accelerated, now, before] =
@@ -264,8 +268,9 @@ impl Search {
 
         let betas = Buffer::with(lattice.device(), &betas)?;
         let mut kernel = lattice.kernel("gauge_direction");
-        let (betas, z, d) =
-            (kernel.read_reals(&betas), kernel.read(z), kernel.update(&mut self.direction));
+        let betas = kernel.read_reals(&betas);
+        let z = kernel.read(z);
+        let d = kernel.update(&mut self.direction);
         kernel.fixed([gauge as u64]).run(|x| {
             let z: Algebra = z.load(x);
             let beta = betas.load(gauge.region_of(x), 0);
@@ -300,11 +305,13 @@ impl Search {
 
     /// Rotates by exp(`lengths` d).
     fn advance(&mut self, lengths: &[f64]) -> runtime::Result<()> {
-        let (gauge, lattice) = (self.gauge, self.direction.lattice());
+        let gauge = self.gauge;
+        let lattice = self.direction.lattice();
         let lengths = Buffer::with(lattice.device(), lengths)?;
         let mut kernel = lattice.kernel("gauge_step");
         let (lengths, d) = (kernel.read_reals(&lengths), kernel.read(&self.direction));
-        let (step, all) = (kernel.overwrite(&mut self.step), kernel.update(&mut self.rotation));
+        let step = kernel.overwrite(&mut self.step);
+        let all = kernel.update(&mut self.rotation);
         kernel.fixed([gauge as u64]).run(|x| {
             let exponent = d.load::<Algebra>(x).times(lengths.load(gauge.region_of(x), 0));
             let g = exponent.rotate(Matrix::identity());

@@ -59,7 +59,8 @@ fn staples_give_the_change_of_the_action_under_any_change_of_a_link() {
     {
         let u = PlainGauge::rough(size, 0.8, is_open);
         let staples = on_cpu(size, |lattice| {
-            let (gauge, mut staples) = (u.on(lattice), u.on(lattice));
+            let gauge = u.on(lattice);
+            let mut staples = u.on(lattice);
             let mut kernel = lattice.kernel("staples");
             let (links, to) = (gauge.read(&mut kernel), kernel.overwrite_each(&mut staples.links));
             let store = kernel.run_on_links(4, |x, mu| {
@@ -76,7 +77,8 @@ fn staples_give_the_change_of_the_action_under_any_change_of_a_link() {
         let before = loops.action(&u);
         // A link along each axis on each slice. The action is linear in it.
         for n in (0..16).map(|i| 4 * (96 * (i / 4) + 5 * i) + i % 4) {
-            let (mut changed, change) = (u.clone(), u.links[1]);
+            let mut changed = u.clone();
+            let change = u.links[1];
             changed.links[n] = sum([u.links[n], change]);
             let expected = -trace(product([change, dagger(staples.links[n])])).re / 3.0;
             let expected = if u.is_absent(n / 4, n % 4) { 0.0 } else { expected };

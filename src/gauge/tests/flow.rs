@@ -35,7 +35,8 @@ fn plain_step(start: &PlainGauge) -> PlainGauge {
 fn check_observables(found: &FlowObservables, u: &PlainGauge) {
     let [mut plaquette, mut clover, mut charge] = [(); 3].map(|()| vec![0.0; u.size[3]]);
     for x in u.sites() {
-        let (t, inside) = (u.slice(x), f64::from(!u.is_on_boundary(x)));
+        let t = u.slice(x);
+        let inside = f64::from(!u.is_on_boundary(x));
         let strength = |mu, nu| {
             let q = u.leaves(x, mu, nu);
             ta(scaled(0.125, sum([q, scaled(-1.0, dagger(q))])))

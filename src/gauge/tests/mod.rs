@@ -76,7 +76,8 @@ pub fn same_field_in(
 ) -> Vec<f64> {
     let mut fields = setups.into_iter().map(|(backend, split)| {
         let parts = on_lattice(backend, size, split, |lattice| {
-            let (sites, numbers) = (global_sites(lattice.geometry()), work(lattice));
+            let sites = global_sites(lattice.geometry());
+            let numbers = work(lattice);
             let values = numbers.chunks(numbers.len() / sites.len()).map(<[f64]>::to_vec);
             sites.into_iter().map(|x| natural(x, size)).zip(values).collect::<Vec<_>>()
         });
@@ -105,7 +106,8 @@ fn same_result<T: PartialEq + Send>(
 
 /// The three plaquettes, the Polyakov loop and the link trace.
 fn observables(gauge: &Gauge) -> [f64; 6] {
-    let (plaquette, [re, im]) = (gauge.plaquette().unwrap(), gauge.polyakov().unwrap());
+    let plaquette = gauge.plaquette().unwrap();
+    let [re, im] = gauge.polyakov().unwrap();
     [plaquette.total, plaquette.spatial, plaquette.temporal, re, im, gauge.link_trace().unwrap()]
 }
 

@@ -87,7 +87,8 @@ pub fn project(m: Plain, projection: Projection) -> Plain {
     while is_moving && rounds.next().is_some() {
         is_moving = false;
         for (i, j) in [(0, 1), (1, 2), (0, 2)] {
-            let (k, mut rotation) = (product([m, dagger(w)]), unit());
+            let k = product([m, dagger(w)]);
+            let mut rotation = unit();
             let (a, b) = (k[i][i] + k[j][j].conj(), k[i][j] - k[j][i].conj());
             let [a, b] = [a, b].map(|z| z / a.norm().hypot(b.norm()));
             [rotation[i][i], rotation[i][j]] = [a, b];

@@ -21,7 +21,8 @@ fn corner_box(rank: usize) -> Lattice {
 fn sites_that_are_2_to_the_32_apart_get_different_random_numbers() {
     let noise = |rank| {
         let lattice = corner_box(rank);
-        let (mut field, mut numbers) = (Field::new(&lattice, Sites::All { halo: 0 }, 2), [0.0; 32]);
+        let mut field = Field::new(&lattice, Sites::All { halo: 0 }, 2);
+        let mut numbers = [0.0; 32];
         field.fill_with_noise(Key::new(1, "test", ""), 0).unwrap();
         field.export(&mut numbers, 0).unwrap();
         (natural(lattice.geometry().origin(), HUGE), numbers)
@@ -34,19 +35,22 @@ fn sites_that_are_2_to_the_32_apart_get_different_random_numbers() {
 #[test]
 fn the_last_link_of_2_to_the_33_sites_is_found_and_checksummed() {
     // The file is sparse: 2.5 TB of which one word is stored.
-    let (stored, word) = (stored(&milc::head(HUGE, ByteOrder::Big, [0; 2])), 0x3f80_0001u32);
+    let stored = stored(&milc::head(HUGE, ByteOrder::Big, [0; 2]));
+    let word = 0x3f80_0001u32;
     let length = 96 + (288 << 33);
     stored.as_file().write_all_at(&word.to_be_bytes(), length - 4).unwrap();
     let file = GaugeFile::open(stored.path(), None, None, &*single()).unwrap();
     assert_eq!(file.size(), HUGE);
 
     let share = Share::new(stored.as_file(), &file.readings().first, HUGE.map(|n| n - 2), [2; 4]);
-    let (mut bytes, number) = (Vec::new(), (72u64 << 33) - 1);
+    let mut bytes = Vec::new();
+    let number = (72u64 << 33) - 1;
     let words = share.read(0, &mut bytes).unwrap();
     assert_eq!((bytes.len(), bytes.last_chunk()), (16 * 288, Some(&word.to_be_bytes())));
     assert_eq!(words, [29, 31].map(|n| word.rotate_left((number % n) as u32)));
 
-    let (site, encoding) = ((1 << 33) - 1, Encoding::big_endian(Precision::Single));
+    let site = (1 << 33) - 1;
+    let encoding = Encoding::big_endian(Precision::Single);
     let crc = crc32fast::hash(&bytes[..288]);
     let expected = [29, 31].map(|n| crc.rotate_left((site % n) as u32));
     assert_eq!(Kind::Scidac.of_run(site, &bytes[..288], encoding), expected);
@@ -67,7 +71,8 @@ fn the_last_rank_s_items_end_the_file_in_every_format() {
 #[test]
 #[ignore = "large"]
 fn long_a_file_of_6_gb_reads_back_exactly() {
-    let (size, file) = ([48, 48, 48, 96], stored(b""));
+    let size = [48, 48, 48, 96];
+    let file = stored(b"");
     // The last links lie beyond 2³² bytes, and are compared without the fingerprint too.
     let describe = |gauge: &Gauge| {
         let geometry = gauge.lattice().geometry();

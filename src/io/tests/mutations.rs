@@ -29,7 +29,8 @@ fn mutate(bytes: &mut Vec<u8>, links: std::ops::Range<usize>, rng: &mut TestRng)
             at if at < links.start => at,
             at => at + links.len(),
         };
-        let (piece, word) = (pieces[below(rng, pieces.len())], WORDS[below(rng, WORDS.len())]);
+        let piece = pieces[below(rng, pieces.len())];
+        let word = WORDS[below(rng, WORDS.len())];
         let (at, new, replaces) = match below(rng, 16) {
             0 => (at, Vec::new(), usize::MAX),
             1 => (at, Vec::new(), below(rng, 200)),
@@ -49,7 +50,8 @@ fn mutate(bytes: &mut Vec<u8>, links: std::ops::Range<usize>, rng: &mut TestRng)
 /// `LATQCD_MUTATIONS` sets the number of rounds.
 fn assert_survives(format: Format) {
     let rounds = std::env::var("LATQCD_MUTATIONS").map_or(1500, |n| n.parse().unwrap());
-    let (all, scratch) = (field(SMALL), stored(b""));
+    let all = field(SMALL);
+    let scratch = stored(b"");
     let lattice = &on_lattice(cpu(), SMALL, Split::ranks(WHOLE), Lattice::clone)[0];
     let rng = &mut TestRng::from_seed(RngAlgorithm::XorShift, b"a seed for files");
     let ours_and_plain = |target: Target| {

@@ -8,8 +8,11 @@ use super::{ByteOrder, Encoding, Format, Precision, Target};
 /// The file with these links, which are in natural order.
 pub fn file(target: impl Into<Target>, size: [usize; 4], all: &[f64]) -> Vec<u8> {
     let Target { format, encoding } = target.into();
-    let ([x, y, z, t], bits, rows) = (size, encoding.precision.bits(), encoding.rows);
-    let (big, data) = (encoding.order == ByteOrder::Big, links(format, encoding, size, all));
+    let [x, y, z, t] = size;
+    let bits = encoding.precision.bits();
+    let rows = encoding.rows;
+    let big = encoding.order == ByteOrder::Big;
+    let data = links(format, encoding, size, all);
     let bytes_of = |word: u32| if big { word.to_be_bytes() } else { word.to_le_bytes() };
     let word = |bytes: &[u8; 4]| u32::from_be_bytes(bytes_of(u32::from_be_bytes(*bytes)));
     let words = data.as_chunks().0.iter().map(word);

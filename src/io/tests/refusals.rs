@@ -130,7 +130,8 @@ fn descriptions_that_do_not_fit_are_refused() {
 #[test]
 fn a_format_or_a_lattice_that_is_named_must_be_the_file_s() {
     for (found, named) in FORMATS.into_iter().zip(FORMATS.into_iter().cycle().skip(2)) {
-        let (bytes, given) = (written(found), [4, 2, 6, 8]);
+        let bytes = written(found);
+        let given = [4, 2, 6, 8];
         assert_eq!(refusal(&bytes, Some(named), None), Cause::WrongFormat { found, named });
         assert_eq!(refusal(&bytes, None, Some(given)), Cause::WrongSize { found: SIZE, given });
     }

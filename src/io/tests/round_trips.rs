@@ -22,7 +22,8 @@ fn assert_round_trip(
     on_lattice(on, size, Split::ranks(grids[0]), |lattice| {
         write_gauge(&ours, target, &import(lattice, &all)).unwrap();
     });
-    let (bytes, links) = (fs::read(&ours).unwrap(), plain::links(format, encoding, size, &all));
+    let bytes = fs::read(&ours).unwrap();
+    let links = plain::links(format, encoding, size, &all);
     let tail = if bytes.starts_with(&lime::MAGIC) { scidac::tail([0; 2]).len() } else { 0 };
     assert!(bytes[..bytes.len() - tail].ends_with(&links), "{target:?}");
 
@@ -77,7 +78,8 @@ proptest! {
         format in prop::sample::select(&FORMATS),
         open: bool,
     ) {
-        let (mut size, mut grids) = (halves.map(|half| 2 * half), [WHOLE; 2]);
+        let mut size = halves.map(|half| 2 * half);
+let mut grids = [WHOLE; 2];
         for i in 0..2 {
             grids[i][axes[i]] = ranks[i];
             size[axes[i]] *= ranks[i];
@@ -189,7 +191,8 @@ fn the_stamp_lasts_until_the_file_is_changed() {
     let (stored, bytes) = (stored(b""), written(Format::Openqcd));
     let open = || GaugeFile::open(stored.path(), None, None, &*single()).unwrap();
     fs::write(&stored, &bytes).unwrap();
-    let (before, modified) = (open(), stored.path().metadata().unwrap().modified().unwrap());
+    let before = open();
+    let modified = stored.path().metadata().unwrap().modified().unwrap();
     before.prefetch(&Geometry::new(SIZE, None, 1, 2).unwrap());
     assert_eq!(open().stamp(), before.stamp());
 

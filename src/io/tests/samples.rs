@@ -18,7 +18,8 @@ fn samples() -> (PathBuf, Value) {
 #[ignore = "needs the reference data"]
 fn data_real_links_are_written_back_with_their_writers_bytes_and_checksums() {
     let (folder, expected) = samples();
-    let (copy, files) = (stored(b""), expected["files"].as_array().unwrap());
+    let copy = stored(b"");
+    let files = expected["files"].as_array().unwrap();
     assert!(files.len() >= 14);
     for sample in files {
         let path = folder.join(sample["file"].as_str().unwrap());
@@ -80,10 +81,8 @@ fn data_fat_and_long_links_have_the_traces_of_the_records() {
         };
         on_grid(size, WHOLE, |lattice| {
             let path = folder.join(record["file"].as_str().unwrap());
-            let (geometry, thin) = (
-                lattice.geometry(),
-                open_and_load(&path, lattice).unwrap().gauge.export().unwrap(),
-            );
+            let geometry = lattice.geometry();
+            let thin = open_and_load(&path, lattice).unwrap().gauge.export().unwrap();
             let links = Reference::new(geometry, lattice.comm(), &thin, [1.0; 4], [0.0; 4], 1.0)
                 .staggered_links(scheme);
             let [fat, long] = [links.fat, links.long].map(|links| {
@@ -91,7 +90,8 @@ fn data_fat_and_long_links_have_the_traces_of_the_records() {
                     .flat_map(|n| links[n % 4][n / 4 * 18..][..18].to_vec());
                 Vec::from_iter(matrices)
             });
-            let (sites, plain) = (0..geometry.volume(), PlainGauge::new(size, false, &fat));
+            let sites = 0..geometry.volume();
+            let plain = PlainGauge::new(size, false, &fat);
             let mean = |count: f64, on: &dyn Fn(usize) -> f64| {
                 sites.clone().map(on).sum::<f64>() / (3.0 * count * sites.len() as f64)
             };

@@ -90,7 +90,8 @@ fn ildg_may_have_two_rows() {
 
 #[test]
 fn the_first_links_among_several_fields_are_read_with_their_own_checksum() {
-    let (data, other) = (doubles(&field(SIZE)), vec![1; VOLUME * 576]);
+    let data = doubles(&field(SIZE));
+    let other = vec![1; VOLUME * 576];
     let (right, wrong) = (checksum(&data), checksum(&other));
     let mut records = vec![
         ("scidac-private-file-xml", FILE),

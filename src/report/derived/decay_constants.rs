@@ -29,7 +29,8 @@ pub fn of(analysis: &Analysis) -> Vec<DecayConstant> {
 }
 
 fn of_entry(analysis: &Analysis, entry: &Entry) -> Option<DecayConstant> {
-    let (nature, options) = (&entry.nature, analysis.options);
+    let nature = &entry.nature;
+    let options = analysis.options;
     let [gamma, _] = nature.gammas.filter(|[sink, source]| sink == source)?;
     // A boundary near the source would change the amplitude.
     if !(nature.is_at_rest()

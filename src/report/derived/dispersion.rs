@@ -25,7 +25,8 @@ pub struct Dispersion {
 
 pub fn of(analysis: &Analysis) -> Vec<Dispersion> {
     let hadron = |entry: &Entry| {
-        let (nature, key) = (&entry.nature, &entry.key);
+        let nature = &entry.nature;
+        let key = &entry.key;
         // Channels other than these mix with lighter states once they move.
         let is_plain = match nature.gammas {
             Some([sink, source]) => {

@@ -49,7 +49,8 @@ impl Gevp {
 /// Those at rest come first.
 pub fn of(analysis: &Analysis, notes: &mut Vec<String>) -> Vec<Gevp> {
     let hadron = |entry: &'_ Entry| {
-        let (nature, key) = (&entry.nature, &entry.key);
+        let nature = &entry.nature;
+        let key = &entry.key;
         let is_symmetric = nature.hadron.is_some()
             && !entry.is_quark_mass()
             && entry.decay.is_some()
@@ -119,7 +120,8 @@ fn solve(analysis: &Analysis, matrix: &[Vec<&Entry>]) -> Gevp {
 }
 
 fn levels(analysis: &Analysis, matrix: &[Vec<&Entry>]) -> Result<Outcome, String> {
-    let (n, all) = (matrix.len(), || matrix.iter().flatten());
+    let n = matrix.len();
+    let all = || matrix.iter().flatten();
     let is_shared = |index: &usize| all().all(|entry| entry.table.contains_key(index));
     let indices: Vec<_> = analysis.chains.members().filter(is_shared).collect();
     let slices = all().map(|entry| entry.correlator.t.len()).min().unwrap_or(0);

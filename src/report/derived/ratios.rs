@@ -175,7 +175,8 @@ fn note_on_wrapping(analysis: &Analysis, ratios: &Ratios) -> Option<String> {
 }
 
 fn profiles(analysis: &Analysis, separation: usize, table: &Table) -> Option<[Profile; 2]> {
-    let (chains, places) = (analysis.chains, Columns(separation));
+    let chains = analysis.chains;
+    let places = Columns(separation);
     let means = Vec::from_iter(
         chains.columns(table).into_iter().map(|mean| chains.spread(table, mean.into())),
     );

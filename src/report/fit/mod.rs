@@ -191,7 +191,8 @@ impl<'a> Mixture<'a> {
         } else {
             0.0
         };
-        let (shift, widening) = (lean * propagated, 1.0 + lean.abs() / 2.0);
+        let shift = lean * propagated;
+        let widening = 1.0 + lean.abs() / 2.0;
         series.value += shift;
         let statistical_error = (propagated * widening).hypot(from_priors[(0, 0)].sqrt());
         let systematic_error = scatter[(0, 0)].sqrt();

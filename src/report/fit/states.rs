@@ -123,7 +123,8 @@ impl Window<'_> {
 
     /// The model's values, and in further columns their derivatives by the parameters, which hold at `origin`.
     fn predict(&self, parameters: &[f64], origin: usize) -> DMatrix<f64> {
-        let (n, states) = (self.values.len(), States::of(self.model, parameters));
+        let n = self.values.len();
+        let states = States::of(self.model, parameters);
         let rows: Vec<Row> = match self.model.decay() {
             Some(decay) => {
                 let slice = |i| states.log_correlator(decay, origin, self.start + i);
@@ -272,7 +273,8 @@ impl<'a> Problem<'a> {
     fn solution(&self) -> Option<Solution> {
         let n = self.window.values.len();
         let inverse = self.jacobian.tr_mul(&self.jacobian).cholesky()?.inverse();
-        let (Window { model, start, .. }, parameters) = (self.window, self.parameters.as_slice());
+        let Window { model, start, .. } = self.window;
+        let parameters = self.parameters.as_slice();
         let states = States::of(model, parameters);
         // cosh and sinh are flat at m = 0, where a minimum has no meaningful error.
         let is_periodic = matches!(model.decay(), Some(Decay::Even { .. } | Decay::Odd { .. }));

@@ -92,7 +92,9 @@ fn mass_history(entry: &Entry) -> String {
 }
 
 pub fn effective_mass(entry: &Entry) -> String {
-    let (title, curve, axis) = (entry.title(), &entry.effective, "effective mass");
+    let title = entry.title();
+    let curve = &entry.effective;
+    let axis = "effective mass";
     match &entry.partner {
         None if entry.is_quark_mass() => {
             effective_plot(&title, "quark mass", curve, 0, &entry.outcome)
@@ -121,7 +123,8 @@ pub fn effective_plot(
         plot.view = span(known.flat_map(|&[_, y, error]| [y - error, y + error]));
         return figure(&format!("{title}: no fit"), plot);
     };
-    let (Estimate { value, error, .. }, [first, last]) = (fit.estimate, fit.window);
+    let Estimate { value, error, .. } = fit.estimate;
+    let [first, last] = fit.window;
     let reach = (0.15 * value.abs()).max(6.0 * error.unwrap_or(0.0));
     plot.view = Some(value - reach..value + 2.0 * reach);
     plot.band = Some((fit.estimate, Some(first as f64..last as f64)));

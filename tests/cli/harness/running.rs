@@ -49,7 +49,8 @@ impl Running {
             let _ = fs::remove_file(folder.join(name));
             File::options().read(true).append(true).create(true).open(folder.join(name)).unwrap()
         });
-        let (text, session) = (format!("{command:?}"), TempDir::new_in("/dev/shm").unwrap());
+        let text = format!("{command:?}");
+        let session = TempDir::new_in("/dev/shm").unwrap();
         for (name, value) in OPEN_MPI {
             if !command.get_envs().any(|(set, _)| set == name) {
                 command.env(name, value);
@@ -97,7 +98,8 @@ impl Running {
 
     /// From now on one rank cannot write past so many bytes of any file, as on a full disk.
     pub fn limit_files(&self, rank: usize, bytes: u64) {
-        let (process, old) = (self.ranks()[rank], std::ptr::null_mut());
+        let process = self.ranks()[rank];
+        let old = std::ptr::null_mut();
         let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
         // SAFETY: the new limit is read, and the old one is not asked for.
         assert_eq!(unsafe { libc::prlimit(process, libc::RLIMIT_FSIZE, &limit, old) }, 0);
@@ -105,7 +107,8 @@ impl Running {
 
     /// The process ids of the living ranks, in their order.
     pub fn ranks(&self) -> Vec<pid_t> {
-        let (binary, ours) = (binary().canonicalize().unwrap(), self.session.path().display());
+        let binary = binary().canonicalize().unwrap();
+        let ours = self.session.path().display();
         let rank = |id: pid_t| {
             fs::read_link(format!("/proc/{id}/exe")).ok().filter(|exe| *exe == binary)?;
             let variables = fs::read_to_string(format!("/proc/{id}/environ")).ok()?;
@@ -135,7 +138,8 @@ impl Running {
     #[track_caller]
     pub fn finish(&mut self) -> Outcome {
         self.wait(&|| false);
-        let (ended, outcome) = (self.child.try_wait().unwrap().is_some(), self.outcome());
+        let ended = self.child.try_wait().unwrap().is_some();
+        let outcome = self.outcome();
         outcome.require(ended, "it hangs");
         outcome
     }

@@ -154,7 +154,8 @@ fn a_folder_grows_by_what_it_lacks_and_keeps_its_gauge() {
 #[test]
 fn a_folder_keeps_the_noise_and_the_gauge_of_its_rows() {
     let cold = |lines: &str| deck(lines).replace("'hot'", "'cold'");
-    let (scratch, loops) = (Scratch::new(), cold("loops = [{ quark = 'l', noise = 1 }]"));
+    let scratch = Scratch::new();
+    let loops = cold("loops = [{ quark = 'l', noise = 1 }]");
     scratch.run(1, &loops, &[]).ends_with(0);
     scratch.run(1, &loops, &["run.seed=2"]).ends_with(2).says("run.seed");
     scratch.run(1, &loops, &["gauge_fixing.gauge=landau"]).ends_with(2).says("gauge_fixing");
@@ -226,7 +227,8 @@ fn the_memory_that_is_predicted_is_taken_and_the_least_is_enough() {
         "distillation = { vectors = 3, quarks = ['l', 'l'] }".into(),
         "vertices = [{ quark = 'l', source = 'p' }]".into(),
     ] {
-        let (scratch, deck) = (Scratch::new(), deck(&lines));
+        let scratch = Scratch::new();
+let deck = deck(&lines);
         let roomy = ["lattice.size=[8,8,8,8]", "quark.l.solver.tolerance=1e-3", "run.gpu_memory=1GiB"];
         let need = &preview(&scratch, &deck, &roomy, "1")["memory"][backend()];
         let ratio = real(&need["gpu_bytes"]) / real(&scratch.measure(ONE_RANK, &deck, &roomy, "hot")["run"]["peak_gpu_bytes"]);

@@ -76,7 +76,8 @@ fn check_ward_identities(result: &Value) {
     let charges = list(rows).iter().filter(|row| row["operator"] == "conserved_t");
     assert_eq!(charges.clone().count(), 12);
     for charge in charges {
-        let (j_t, separation) = (values(charge), real(&charge["separation"]) as usize);
+        let j_t = values(charge);
+        let separation = real(&charge["separation"]) as usize;
         let two_point = values(row(&hadrons, &json!({"channel": charge["channel"]})))[separation];
         assert_close(
             &[Complex64::new(real(&charge["two_point"][0]), real(&charge["two_point"][1]))],
@@ -250,7 +251,8 @@ fn free_eigenvalues_are_those_of_plane_waves() {
     let found = &Scratch::new().measure(ONE_RANK, deck, &[], "cold")["eigenvalues"][0];
     let modulus =
         |p_x: f64, p_t: f64| (2.1 - p_x.cos() - p_t.cos()).hypot(p_x.sin()).hypot(p_t.sin());
-    let (values, lowest) = (reals(&found["values"]), std::f64::consts::PI / 6.0);
+    let values = reals(&found["values"]);
+    let lowest = std::f64::consts::PI / 6.0;
     // Each of the two lowest momenta has six modes of either sign.
     assert!(values[..24].iter().all(|value| (value.abs() - modulus(0.0, lowest)).abs() < 1e-12));
     assert!(values[..24].iter().sum::<f64>().abs() < 1e-11);
