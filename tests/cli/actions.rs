@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{ONE_RANK, Scratch, assert_same, list, real, reals, values};
+use crate::harness::{ONE_RANK, Scratch, assert_same, iterations, list, real, reals, values};
 use crate::hmc::{assert_agree, assert_exact_weight, report};
 use crate::records::meet_records_of_actions;
 use crate::structure::row;
@@ -37,7 +37,7 @@ fn multigrid_solves_a_twisted_quark_in_fewer_iterations_on_any_ranks() {
     assert_same(&two["mesons"], &one["mesons"], "the mesons on two ranks");
     let pairs = values(&one["mesons"][0]).into_iter().zip(values(&plain["mesons"][0]));
     pairs.for_each(|(a, b)| assert!((a - b).norm() < 1e-9 * b.norm(), "{a} and {b}"));
-    let [few, many] = [&one, &plain].map(|result| real(&result["solves"][0]["iterations"]));
+    let [few, many] = [&one, &plain].map(iterations);
     assert!(one["solves"][0]["method"] == "multigrid" && few < 0.3 * many, "{few} and {many}");
 }
 
@@ -103,7 +103,7 @@ fn the_report_folds_what_a_twisted_mass_mixes_with_the_right_sign() {
     ];
     let scratch = Scratch::new();
     let result = scratch.measure(ONE_RANK, TWISTED, &settings, "cold");
-    let report = crate::report::report(&scratch);
+    let report = scratch.report();
     let entries = json!([list(&report["masses"]), list(&report["unfitted"])].concat());
     for meson in list(&result["mesons"]) {
         let entry =

@@ -3,7 +3,7 @@
 use libc::{SIGCONT, SIGSTOP};
 
 use crate::campaign::{ensemble, read_by};
-use crate::folder::{assert_same_output, result};
+use crate::folder::assert_same_output;
 use crate::growth::{FILES, deck};
 use crate::harness::{Running, Scratch, list};
 
@@ -93,5 +93,5 @@ fn a_job_waits_for_what_a_job_with_another_deck_holds() {
     first.signal(SIGCONT);
     first.finish().ends_with(0);
     second.finish().ends_with(0);
-    assert_eq!(list(&result(&scratch, "cfg.1")["mesons"]).len(), 65);
+    assert_eq!(list(&scratch.result("cfg.1")["mesons"]).len(), 65);
 }

@@ -3,8 +3,8 @@
 use std::fs;
 
 use crate::campaign::{ensemble, read_by};
-use crate::folder::{CAMPAIGN, assert_same_output, result, snapshot};
-use crate::harness::{Outcome, Scratch, read_json, real};
+use crate::folder::{CAMPAIGN, assert_same_output, snapshot};
+use crate::harness::{Outcome, Scratch, iterations, read_json};
 
 fn times_said(outcome: &Outcome, text: &str) -> usize {
     outcome.stderr.lines().filter(|line| line.contains(text)).count()
@@ -48,10 +48,9 @@ const LIGHT: &str = "
 fn a_chain_goes_on_past_a_solve_that_fails_and_keeps_those_links() {
     let (scratch, unbroken) = (Scratch::new(), Scratch::new());
     unbroken.run(1, LIGHT, &[]).ends_with(0);
-    let iterations =
-        |n: usize| real(&result(&unbroken, &format!("cfg.{n}"))["solves"][0]["iterations"]);
-    let cap = (1..6).map(iterations).fold(0.0, f64::max) - 1.0;
-    let hard: Vec<_> = (1..=6).filter(|&n| iterations(n) > cap).collect();
+    let needed = |n: usize| iterations(&unbroken.result(&format!("cfg.{n}")));
+    let cap = (1..6).map(needed).fold(0.0, f64::max) - 1.0;
+    let hard: Vec<_> = (1..=6).filter(|&n| needed(n) > cap).collect();
     assert!(hard.len() < 6);
 
     let outcome = scratch.run(2, LIGHT, &[&format!("quark.l.solver.max_iterations={cap}")]);

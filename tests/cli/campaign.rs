@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::files::generate;
 use crate::folder::{CAMPAIGN, numbers, snapshot};
-use crate::harness::{CHAIN, MESONS, ONE_RANK, Outcome, Scratch, read_json, real};
+use crate::harness::{CHAIN, MESONS, ONE_RANK, Outcome, Scratch, real};
 
 /// Measures the files `ens/cfg.*`.
 fn deck(measurements: &str) -> String {
@@ -37,7 +37,7 @@ fn files_keep_their_numbers_and_each_is_measured_once() {
     let first = scratch.run(1, &deck, &["quark.heavy.csw=1.1"]);
     assert_eq!(read_by(first.ends_with(0)), ["cfg.96", "cfg.100", "cfg.104"]);
     for number in [96, 100, 104] {
-        let result = read_json(&scratch.result_path(&format!("cfg.{number}")));
+        let result = scratch.result(&format!("cfg.{number}"));
         assert_eq!(result["format"], 1);
         assert_eq!(result["configuration"]["number"], number);
         // The deck as run has the override, and defaults that nobody typed.
@@ -110,8 +110,8 @@ fn the_deck_and_the_file_must_agree_on_open_boundaries() {
 /// After the first tenth of so many configurations, the peaks of memory hardly grow.
 fn check_flat_memory(scratch: &Scratch, deck: &str, settings: &[&str], count: usize) {
     scratch.run(1, deck, settings).ends_with(0);
-    let [early, last] = [count / 10, count]
-        .map(|n| read_json(&scratch.result_path(&format!("cfg.{n}")))["run"].take());
+    let [early, last] =
+        [count / 10, count].map(|n| scratch.result(&format!("cfg.{n}"))["run"].take());
     // One set of links takes 147,456 bytes, and a propagator four times that.
     for key in ["peak_host_bytes", "peak_gpu_bytes"] {
         let (early, last) = (real(&early[key]), real(&last[key]));

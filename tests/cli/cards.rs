@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, Outcome, Scratch, assert_same, read_json};
+use crate::harness::{Cluster, Outcome, Scratch, assert_same};
 
 pub const DECK: &str = include_str!("decks/cards.toml");
 
@@ -24,7 +24,7 @@ fn measure(cluster: &Cluster, deck: &str, settings: &[&str]) -> (Outcome, Value)
     let scratch = Scratch::new();
     let outcome = cluster.run(&scratch, deck, settings);
     outcome.ends_with(0);
-    let result = read_json(&scratch.result_path("cfg.1"));
+    let result = scratch.result("cfg.1");
     assert_eq!(result["run"]["backend"], "gpu");
     (outcome, result)
 }
@@ -54,7 +54,7 @@ fn the_stand_in_card_agrees_with_the_cpu() {
     let Some(_) = Cluster::new() else { return };
     let scratch = Scratch::new();
     scratch.run(1, DECK, &["run.backend=cpu"]).ends_with(0);
-    let on_cpu = read_json(&scratch.result_path("cfg.1"));
+    let on_cpu = scratch.result("cfg.1");
     assert_same(&on_one_card()["configuration"], &on_cpu["configuration"], "the links");
     let [card, cpu] =
         [on_one_card(), &on_cpu].map(|result| crate::harness::reals(&result["mesons"][0]["re"]));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::files::generate;
 use crate::folder::{assert_same_output, measured_chain, numbers, snapshot};
-use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, read_json, real};
+use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, real};
 
 const SIZE: &str = "lattice.size=[4,4,4,4]";
 
@@ -20,7 +20,7 @@ fn a_configuration_depends_only_on_the_number_of_its_update() {
     // A longer chain keeps what is finished, and adds the rest.
     let longer = [&settings[..], &["generate.configurations=3"]].concat();
     let third = scratch.measure([1, 1, 1, 2], CHAIN, &longer, "cfg.3");
-    assert_eq!(read_json(&scratch.result_path("cfg.1")), first);
+    assert_eq!(scratch.result("cfg.1"), first);
     assert_eq!(third["chain"]["update"], json!([6, 7]));
     assert_eq!(third["configuration"]["number"], 3);
     assert_same(&third["chain"]["plaquette"][1], &third["configuration"]["plaquette"], "plaquette");
@@ -76,16 +76,16 @@ fn every_format_saves_the_same_chain() {
     let settings = [SIZE, "generate.configurations=2"];
     scratch.run(1, CHAIN, &[&settings[..], &["generate.save=none"]].concat()).ends_with(0);
     assert!(!scratch.path("out/configurations").exists());
-    let expected = read_json(&scratch.result_path("cfg.1"));
+    let expected = scratch.result("cfg.1");
 
     // A chain that saved nothing repeats its updates to save them, and leaves the results alone.
     for format in ["milc", "ildg", "scidac", "nersc", "openqcd"] {
         let saving = Scratch::new();
         let save = format!("generate.save={format}");
         saving.run(1, CHAIN, &[&settings[..], &["generate.save=none"]].concat()).ends_with(0);
-        let before = read_json(&saving.result_path("cfg.1"));
+        let before = saving.result("cfg.1");
         saving.run(1, CHAIN, &[&settings[..], &[&save]].concat()).ends_with(0);
-        assert_eq!(read_json(&saving.result_path("cfg.1")), before);
+        assert_eq!(saving.result("cfg.1"), before);
         let inspected = saving.latqcd(1, &["inspect", "--json", "out/configurations/cfg.1"]);
         let found: Value = serde_json::from_str(&inspected.ends_with(0).stdout).unwrap();
         assert_eq!(found["format"], format);
@@ -98,7 +98,7 @@ fn every_format_saves_the_same_chain() {
     rounded.run(1, CHAIN, &[SIZE, "generate.save=milc"]).ends_with(0);
     let second =
         rounded.measure(ONE_RANK, CHAIN, &[SIZE, settings[1], "generate.save=milc"], "cfg.2");
-    assert_eq!(numbers(second), numbers(read_json(&scratch.result_path("cfg.2"))));
+    assert_eq!(numbers(second), numbers(scratch.result("cfg.2")));
 }
 
 #[test]

@@ -190,7 +190,7 @@ fn the_device_memory_that_is_predicted_is_taken_and_the_least_is_enough() {
 }
 
 #[test]
-#[ignore]
+#[ignore = "long"]
 fn long_the_memory_of_large_jobs_is_predicted_within_15_percent() {
     for (name, deck) in UNLIKE {
         let scratch = Scratch::new();

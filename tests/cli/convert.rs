@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use serde_json::Value;
 
 use crate::files::{generate, reading_deck};
-use crate::harness::{Outcome, Scratch, assert_same, list, real, reference_data};
+use crate::harness::{Outcome, Scratch, assert_same, list, offset_of, real, reference_data};
 
 /// The `configuration` objects that `inspect --json` prints.
 fn inspect(scratch: &Scratch, ranks: usize, arguments: &[&str]) -> Vec<Value> {
@@ -134,7 +134,7 @@ fn a_refused_conversion_loses_no_file_and_leaves_none() {
 fn what_the_content_cannot_tell_is_given_on_the_command_line() {
     let (scratch, original) = with_input();
     let bytes = fs::read(scratch.path("in")).unwrap();
-    let record = bytes.windows(16).position(|window| window == b"ildg-binary-data").unwrap() - 16;
+    let record = offset_of(&bytes, "ildg-binary-data") - 16;
     fs::write(scratch.path("bare"), &bytes[record..][..144 + 256 * 576]).unwrap();
     scratch.latqcd(1, &["inspect", "bare"]).ends_with(2).says("--size");
     convert(&scratch, 1, "bare whole --format ildg --size 4,4,4,4")
@@ -156,7 +156,7 @@ fn a_missing_checksum_warns_and_damage_or_nan_stops_a_run() {
     let (scratch, _) = with_input();
     convert(&scratch, 1, "in nersc --format nersc").ends_with(0);
     let sound = fs::read(scratch.path("nersc")).unwrap();
-    let key = sound.windows(11).position(|window| window == b"CHECKSUM = ").unwrap();
+    let key = offset_of(&sound, "CHECKSUM = ");
     let run = |ranks, bytes: &[u8]| {
         fs::write(scratch.path("cfg.1"), bytes).unwrap();
         scratch.run(ranks, &reading_deck(), &[])

@@ -3,9 +3,8 @@
 use serde_json::json;
 
 use crate::actions::small_form;
-use crate::harness::{ONE_RANK, Scratch, assert_same, list, real, values};
+use crate::harness::{ONE_RANK, Scratch, assert_same, iterations, list, real, values};
 use crate::records::meet_records_of_actions;
-use crate::report::report;
 use crate::staggered::assert_close_mesons;
 use crate::structure::row;
 
@@ -70,7 +69,7 @@ fn deflation_saves_iterations_and_changes_no_meson() {
     let deflated =
         Scratch::new().measure(ONE_RANK, WALLS, &[small, "quark.d.solver.deflation=60"], "hot");
     assert_close_mesons(&deflated, &plain);
-    let [few, many] = [&deflated, &plain].map(|result| real(&result["solves"][0]["iterations"]));
+    let [few, many] = [&deflated, &plain].map(iterations);
     assert!(few < 0.7 * many, "{few} and {many}");
 }
 
@@ -105,7 +104,7 @@ fn the_report_gives_a_residual_mass_that_falls_with_the_distance_of_the_walls() 
     ";
     let scratch = Scratch::new();
     scratch.run(1, deck, &[]).ends_with(0);
-    let report = report(&scratch);
+    let report = scratch.report();
     let [near, far] = ["near", "far"].map(|quark| {
         let entry = |channel: &str| {
             row(&report["masses"], &json!({"channel": channel, "quarks": [quark, quark]}))

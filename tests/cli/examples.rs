@@ -15,7 +15,7 @@ fn the_pion_deck_gives_a_thermalised_field_and_a_pion_below_the_rho() {
     let scratch = Scratch::new();
     let outcome = scratch.run(1, include_str!("../../input/pion.toml"), &["run.threads=0"]);
     outcome.ends_with(0).require(outcome.stdout.contains("out/results/cfg.1.json"), "no summary");
-    let result = read_json(&scratch.result_path("cfg.1"));
+    let result = scratch.result("cfg.1");
 
     // The mean at β = 6 is 0.5937, and one field of this size strays from it by about 0.001.
     assert!((real(&result["configuration"]["plaquette"]) - 0.5937).abs() < 0.006);
@@ -79,7 +79,7 @@ fn a_task_of_ones_own_shares_propagators_and_folders_with_the_others() {
     run(&["susceptibility=[{quark='m',source='s'}]"]).ends_with(2).says("no quark is called `m`");
     let own = "susceptibility=[{quark='l',source='s'}]";
     assert_eq!(growth::stages(run(&[own]).ends_with(0), "solving").len(), 1);
-    let result = read_json(&scratch.result_path("cfg.1"));
+    let result = scratch.result("cfg.1");
     let sum: f64 = reals(&result["mesons"][0]["re"]).iter().sum();
     assert!((real(&result["susceptibility"][0]["value"]) / sum - 1.0).abs() < 1e-13);
 
@@ -90,8 +90,5 @@ fn a_task_of_ones_own_shares_propagators_and_folders_with_the_others() {
         growth::stages(run(&[own, "source.s.count=2"]).ends_with(0), "summing"),
         ["summing l from s.1"]
     );
-    assert_eq!(
-        read_json(&scratch.result_path("cfg.1"))["susceptibility"][0],
-        result["susceptibility"][0]
-    );
+    assert_eq!(scratch.result("cfg.1")["susceptibility"][0], result["susceptibility"][0]);
 }

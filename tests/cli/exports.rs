@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::folder::assert_same_output;
-use crate::harness::{Scratch, correlator, read_json, real, reals, reference_data};
+use crate::harness::{Scratch, correlator, real, reals, reference_data};
 use crate::pyerrors::pyerrors;
 
 /// The coupling is so strong that t²E passes 0.3 even on this lattice.
@@ -61,8 +61,7 @@ fn pyerrors_reads_both_exports() {
     // The exports of a chain that was continued are whole.
     scratch.run(1, DECK, &["generate.configurations=4"]).ends_with(0);
     scratch.run(1, DECK, &[]).ends_with(0);
-    let results: Vec<_> =
-        (1..=6).map(|n| read_json(&scratch.result_path(&format!("cfg.{n}")))).collect();
+    let results: Vec<_> = (1..=6).map(|n| scratch.result(&format!("cfg.{n}"))).collect();
 
     // Every matrix comes once at the sink and once at the source.
     let pair = |i: usize| [0, 1].map(|k| format!("{}/{}", NAMES[i][k], NAMES[(i + 8) % 16][k]));

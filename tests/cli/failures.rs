@@ -7,7 +7,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::files::{generate, reading_deck};
-use crate::harness::{CHAIN, FREE, Outcome, Running, Scratch, binary, read_json};
+use crate::harness::{CHAIN, FREE, Outcome, Running, Scratch, binary, offset_of, read_json};
 
 /// A chain that outlasts every test.
 const ENDLESS: [&str; 2] = ["lattice.size=[4,4,4,4]", "generate.configurations=100000"];
@@ -151,18 +151,15 @@ fn a_hot_field_at_kappa_and_csw_1_gives_an_error_and_no_correlator() {
 fn a_nan_link_under_a_valid_checksum_is_neither_measured_nor_updated() {
     let scratch = Scratch::new();
     let mut file = generate(1).0;
-    let find = |file: &[u8], text: &str| {
-        file.windows(text.len()).position(|window| window == text.as_bytes()).unwrap()
-    };
     // A LIME record's content starts 128 bytes after its type.
-    let start = find(&file, "ildg-binary-data") + 128;
+    let start = offset_of(&file, "ildg-binary-data") + 128;
     let site = 201;
     let links = &mut file[start + 576 * site as usize..][..576];
     let before = crc32fast::hash(links);
     links[80..88].copy_from_slice(&f64::NAN.to_be_bytes());
     let change = before ^ crc32fast::hash(links);
     for (sum, period) in [("<suma>", 29), ("<sumb>", 31)] {
-        let at = find(&file, sum) + sum.len();
+        let at = offset_of(&file, sum) + sum.len();
         let digits = &mut file[at..at + 8];
         let old = u32::from_str_radix(str::from_utf8(digits).unwrap(), 16).unwrap();
         let new = old ^ change.rotate_left(site % period);

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::harness::{CHAIN, MESONS, ONE_RANK, Scratch, assert_same, list, real};
+use crate::harness::{CHAIN, MESONS, ONE_RANK, Scratch, assert_same, list, offset_of, real};
 
 /// Measures the file `cfg.1` of the working directory.
 pub fn reading_deck() -> String {
@@ -26,8 +26,7 @@ pub fn generate(seed: u64) -> (Vec<u8>, Value) {
 pub fn with_first_number_moved(by: f64) -> Vec<u8> {
     let mut file = generate(1).0;
     // A LIME record's type lies 16 bytes into its header of 144.
-    let record =
-        |name: &str| file.windows(name.len()).position(|w| w == name.as_bytes()).unwrap() - 16;
+    let record = |name: &str| offset_of(&file, name) - 16;
     let (first, checksum) = (record("ildg-binary-data") + 144, record("scidac-checksum"));
     let number = f64::from_be_bytes(*file[first..].first_chunk().unwrap()) + by;
     file[first..first + 8].copy_from_slice(&number.to_be_bytes());

@@ -48,11 +48,6 @@ pub fn assert_nothing_lost(scratch: &Scratch, before: &BTreeMap<String, Vec<u8>>
     }
 }
 
-/// The result of this name.
-pub fn result(scratch: &Scratch, name: &str) -> Value {
-    read_json(&scratch.result_path(name))
-}
-
 /// Two output folders have the same files with the same bits, but for the times and the machine.
 #[track_caller]
 pub fn assert_same_output(got: &Scratch, expected: &Scratch) {

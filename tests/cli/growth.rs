@@ -7,7 +7,7 @@ use rand_philox::philox4x32_10;
 use serde_json::{Value, json};
 
 use crate::campaign::{ensemble, read_by};
-use crate::folder::{assert_same_output, result, snapshot};
+use crate::folder::{assert_same_output, snapshot};
 use crate::harness::{Outcome, Scratch, assert_same, list, read_json, real};
 
 const CHAIN: &str = "
@@ -68,7 +68,7 @@ fn a_chain_that_grows_equals_a_fresh_one_and_keeps_its_earlier_rows() {
             outcome
         };
         run(&grown, 1, 0);
-        let first = result(&grown, "cfg.1");
+        let first = grown.result("cfg.1");
         let second = run(&grown, 3, 1);
         assert_eq!(stages(&second, "updating").is_empty(), save.ends_with("ildg"));
         let third = run(&grown, 1, 2);
@@ -77,7 +77,7 @@ fn a_chain_that_grows_equals_a_fresh_one_and_keeps_its_earlier_rows() {
         run(&fresh, 2, 2);
         assert_same_output(&grown, &fresh);
 
-        let last = result(&grown, "cfg.1");
+        let last = grown.result("cfg.1");
         assert!(list(&last["solves"]).contains(&first["solves"][0]));
         assert!(list(&last["mesons"]).contains(&first["mesons"][0]));
         assert!(last["run"].get("earlier_decks").is_none());
@@ -102,10 +102,10 @@ fn another_quark_or_source_costs_only_its_own_solves() {
 fn rows_that_a_deck_does_not_ask_for_stay_with_their_definitions() {
     let scratch = ensemble(&[1, 2]);
     scratch.run(1, &deck(FILES), &[]).ends_with(0);
-    let first = result(&scratch, "cfg.1");
+    let first = scratch.result("cfg.1");
     let other = "quark.x.kappa = 0.05\nsource.w.type = 'wall'\nmesons = [{ quarks = ['x', 'x'], source = 'w' }]";
     scratch.run(1, &format!("{FILES}\n{other}"), &[]).ends_with(0);
-    let both = result(&scratch, "cfg.1");
+    let both = scratch.result("cfg.1");
     for section in ["/mesons/1", "/flow", "/wilson_loops"] {
         let earlier = first.pointer(&section.replace('1', "0")).unwrap();
         assert_same(both.pointer(section).unwrap(), earlier, section);
@@ -121,8 +121,7 @@ fn rows_that_a_deck_does_not_ask_for_stay_with_their_definitions() {
     }
     assert!(read_by(scratch.run(1, &deck(FILES), &[]).ends_with(0)).is_empty());
     assert!(snapshot(&scratch) == before);
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    assert_eq!(list(&read_json(&scratch.path("out/report.json"))["unfitted"]).len(), 2);
+    assert_eq!(list(&scratch.report()["unfitted"]).len(), 2);
 }
 
 #[test]
@@ -132,8 +131,7 @@ fn flows_of_two_lengths_are_reported_and_exported_as_far_as_both_reach() {
     let exported = snapshot(&scratch)["flowr1.ms.dat"].clone();
     scratch.run(1, &deck("gauge.file = 'ens/cfg.1'"), &["flow.time=0.4"]).ends_with(0);
     assert!(snapshot(&scratch)["flowr1.ms.dat"] == exported);
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    let report = read_json(&scratch.path("out/report.json"));
+    let report = scratch.report();
     assert_eq!(report["flow"]["t"], json!([0.0, 0.1]));
     assert!(report["notes"].to_string().contains("different lengths"));
 }
@@ -247,7 +245,7 @@ fn the_sources_of_a_set_are_distinct_and_each_is_a_source_like_any_other() {
     let all =
         ["source.s={count=16,position=['random','random',1,2]}", "mesons.source=['s','wide']"];
     scratch.run(1, &deck(FILES), &all).ends_with(0);
-    let found = result(&scratch, "cfg.1");
+    let found = scratch.result("cfg.1");
     let (plain, smeared) = list(&found["mesons"]).split_at(16);
     let positions =
         |rows: &[Value]| Vec::from_iter(rows.iter().map(|row| row["position"].to_string()));
@@ -272,7 +270,7 @@ fn the_sources_of_a_set_are_distinct_and_each_is_a_source_like_any_other() {
 fn each_noise_source_of_a_set_has_noise_of_its_own() {
     let scratch = ensemble(&[1]);
     scratch.run(1, &deck(FILES), &["source={s={type='z2',count=2}}"]).ends_with(0);
-    let mesons = result(&scratch, "cfg.1")["mesons"].take();
+    let mesons = scratch.result("cfg.1")["mesons"].take();
     assert!(mesons[0]["position"] == mesons[1]["position"] && mesons[0]["re"] != mesons[1]["re"]);
 }
 
@@ -306,7 +304,7 @@ fn the_report_gives_each_distinct_source_the_same_weight_in_whatever_set_or_fold
     run(&["run.output=few"]);
     run(&["source.s.count=4"]);
     scratch.latqcd(1, &["report", "few", "out"]).ends_with(0);
-    let rows = result(&scratch, "cfg.1");
+    let rows = scratch.result("cfg.1");
     let report = read_json(&scratch.path("few/report.json"));
     for (name, count) in [("s", 4), ("s+t+u", 5)] {
         let sum: f64 = list(&rows["mesons"])[..count].iter().map(|row| real(&row["re"][0])).sum();

@@ -110,7 +110,7 @@ impl Scratch {
     pub fn measure(&self, grid: [usize; 4], deck: &str, settings: &[&str], name: &str) -> Value {
         let ranks = format!("lattice.ranks={grid:?}");
         self.run(grid.iter().product(), deck, &[settings, &[&ranks]].concat()).ends_with(0);
-        let result = read_json(&self.result_path(name));
+        let result = self.result(name);
         assert_eq!(result["run"]["ranks"], Value::from(grid));
         assert_eq!(result["run"]["backend"], backend());
         result
@@ -118,6 +118,18 @@ impl Scratch {
 
     pub fn result_path(&self, name: &str) -> PathBuf {
         self.path(&format!("out/results/{name}.json"))
+    }
+
+    /// The result called `name`.
+    pub fn result(&self, name: &str) -> Value {
+        read_json(&self.result_path(name))
+    }
+
+    /// Runs `latqcd report out`, which must succeed, and returns the report.
+    #[track_caller]
+    pub fn report(&self) -> Value {
+        self.latqcd(1, &["report", "out"]).ends_with(0);
+        read_json(&self.path("out/report.json"))
     }
 
     /// The bytes of the configuration that [`CHAIN`] saved.
@@ -178,6 +190,18 @@ pub fn real(value: &Value) -> f64 {
 
 pub fn reals(value: &Value) -> Vec<f64> {
     list(value).iter().map(real).collect()
+}
+
+/// The iterations of a result's first solve.
+#[track_caller]
+pub fn iterations(result: &Value) -> f64 {
+    real(&result["solves"][0]["iterations"])
+}
+
+/// Where a text first appears in a file.
+#[track_caller]
+pub fn offset_of(file: &[u8], text: &str) -> usize {
+    file.windows(text.len()).position(|window| window == text.as_bytes()).unwrap()
 }
 
 /// The one meson or baryon of a result that has these values.

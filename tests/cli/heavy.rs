@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::check::preview;
 use crate::free_field::analytic_at_rest;
 use crate::harness::{
-    ONE_RANK, Scratch, assert_same, backend, correlator, list, read_json, real, values,
+    ONE_RANK, Scratch, assert_same, backend, correlator, iterations, list, real, values,
 };
 
 /// The pion falls by 10⁻³⁸.
@@ -41,10 +41,6 @@ fn free_error(result: &Value, kappa: f64) -> f64 {
     errors.max_by(f64::total_cmp).unwrap()
 }
 
-fn iterations(result: &Value) -> f64 {
-    real(&result["solves"][0]["iterations"])
-}
-
 #[test]
 fn the_free_pion_is_right_on_every_slice_without_a_word() {
     // The lighter ones lie on either side of where corrections begin.
@@ -52,7 +48,7 @@ fn the_free_pion_is_right_on_every_slice_without_a_word() {
         let scratch = Scratch::new();
         let run = scratch.run(1, FREE, &[&format!("quark.c.kappa={kappa}")]);
         run.ends_with(0).require(!run.stderr.contains("WARN"), "it warns without cause");
-        let result = read_json(&scratch.result_path("cold"));
+        let result = scratch.result("cold");
         let error = free_error(&result, kappa);
         assert!(error <= 1e-6, "{error:e} at {kappa}");
         let solve = &result["solves"][0];
@@ -143,7 +139,7 @@ fn slices_beyond_double_precision_are_named() {
     let settings = ["lattice.size=[2,2,2,192]", "quark.c.kappa=0.01"];
     let scratch = Scratch::new();
     scratch.run(1, FREE, &settings).ends_with(0).says_once("too small for double precision");
-    let result = read_json(&scratch.result_path("cold"));
+    let result = scratch.result("cold");
     let named = list(&result["solves"][0]["unresolved_slices"]);
     assert!(named.contains(&json!(96)));
     for (t, c) in correlator(&result, "pion", &json!([0, 0, 0])).into_iter().enumerate() {

@@ -4,7 +4,7 @@ use libc::SIGTERM;
 use serde_json::{Value, json};
 
 use crate::folder::{assert_same_output, checkpointed_update};
-use crate::harness::{ONE_RANK, Scratch, assert_same, backend, list, read_json, real, reals};
+use crate::harness::{ONE_RANK, Scratch, assert_same, backend, list, real, reals};
 
 const HMC: &str = include_str!("decks/hmc.toml");
 const CLOVER_SEA: &str = include_str!("../../input/validate_clover_sea.toml");
@@ -20,8 +20,7 @@ const PION: &str = "
 pub fn report(deck: &str, settings: &[&str]) -> Value {
     let scratch = Scratch::new();
     scratch.run(1, deck, &[settings, &["run.output=out"]].concat()).ends_with(0);
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    read_json(&scratch.path("out/report.json"))
+    scratch.report()
 }
 
 /// Two estimates agree within three errors, which are together below `limit`.
@@ -61,7 +60,7 @@ fn a_stopped_chain_continues_on_other_ranks_with_the_same_bits_and_no_other_acti
     retuned.ends_with(2).says("generate.hmc.steps").says("another generate.name");
     scratch.run(2, HMC, &["lattice.ranks=[2,1,1,1]"]).ends_with(0).says("continuing from");
     assert_same_output(&scratch, &unbroken);
-    let chain = &read_json(&scratch.result_path("cfg.2"))["chain"];
+    let chain = &scratch.result("cfg.2")["chain"];
     assert_eq!(chain["update"], json!([4, 5, 6, 7, 8, 9, 10]));
     for rows in [&chain["delta_h"], &chain["accepted"], &chain["terms"][3]["iterations"]] {
         assert_eq!(list(rows).len(), 7);
@@ -81,8 +80,7 @@ fn a_chain_of_another_name_goes_on_with_other_tuning_in_the_same_folder() {
     ];
     let next = scratch.measure(ONE_RANK, HMC, &[&short[..], &retuned].concat(), "b.2");
     assert_eq!(next["chain"]["steps"], json!([2]));
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    assert_eq!(read_json(&scratch.path("out/report.json"))["hmc"]["trajectories"], 2);
+    assert_eq!(scratch.report()["hmc"]["trajectories"], 2);
 }
 
 #[test]
@@ -261,7 +259,7 @@ fn steps_that_cannot_leave_a_cold_start_are_refined_while_the_chain_thermalises(
     let scratch = Scratch::new();
     let coarse = "generate.hmc={steps=12,integrator='leapfrog'}";
     let last = scratch.measure(ONE_RANK, deck, &[coarse], "cfg.2");
-    let first = &read_json(&scratch.result_path("cfg.1"))["chain"];
+    let first = &scratch.result("cfg.1")["chain"];
     assert_eq!(
         [&first["accepted"][0], &first["steps"][0], &first["steps"][1]],
         [&json!(false), &json!(12), &json!(24)]
@@ -299,7 +297,7 @@ fn pure_gauge_trajectories_agree_with_the_heatbath() {
 }
 
 #[test]
-#[ignore]
+#[ignore = "long"]
 fn long_pure_gauge_trajectories_agree_with_the_heatbath_for_every_action() {
     for (action, beta) in [("wilson", 6.0), ("symanzik", 4.4), ("iwasaki", 2.6)] {
         // Half of an open 4⁴ is boundary, which fluctuates more.
@@ -331,7 +329,7 @@ fn two_clover_flavours_give_the_published_plaquette_and_the_report_shows_their_t
 }
 
 #[test]
-#[ignore]
+#[ignore = "long"]
 fn long_one_plus_one_flavours_and_a_split_determinant_agree_with_two() {
     let single = "{ quark = 'light', flavours = 1, range = [0.05, 10] }";
     let split = "{ quark = 'light', flavours = 2, hasenbusch = [0.2] }";

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::cards::{DECK, Z_AND_T, assert_as_on_one_card};
-use crate::harness::{CHAIN, Cluster, Running, Scratch, assert_same, binary, read_json, skip};
+use crate::harness::{CHAIN, Cluster, Running, Scratch, assert_same, binary, skip};
 
 /// Starts `mpirun ARGUMENTS` on `hosts` hosts with `ranks_per_host` ranks each.
 fn mpirun(scratch: &Scratch, hosts: usize, ranks_per_host: usize, arguments: &[String]) -> Running {
@@ -59,7 +59,7 @@ fn long_a_chain_is_stopped_on_two_hosts_and_continued_on_four() {
     let count = format!("generate.configurations={last}");
     alone.run(1, CHAIN, &["lattice.size=[4,4,4,8]", &count]).ends_with(0);
     for name in (1..=last).map(name) {
-        let [got, expected] = [&scratch, &alone].map(|run| read_json(&run.result_path(&name)));
+        let [got, expected] = [&scratch, &alone].map(|run| run.result(&name));
         for part in ["configuration", "chain"] {
             assert_same(&got[part], &expected[part], &format!("{part} of {name}"));
         }
@@ -83,5 +83,5 @@ fn long_cards_on_two_hosts_take_ipc_within_a_host_and_tcp_between() {
     let scratch = Scratch::new();
     run(&scratch, "run.transport=mpi").ends_with(2).says_once("took device memory for the host's");
     run(&scratch, "run.transport=auto").ends_with(0).says("ipc along z, staged along t");
-    assert_as_on_one_card(&read_json(&scratch.result_path("cfg.1")));
+    assert_as_on_one_card(&scratch.result("cfg.1"));
 }

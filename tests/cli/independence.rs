@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::Value;
 
 use crate::files::generate;
-use crate::folder::{STATE, result};
+use crate::folder::STATE;
 use crate::harness::{ONE_RANK, Scratch, read_json, reals};
 
 const QUENCHED: &str = "
@@ -57,7 +57,7 @@ fn other_links_of_one_name_get_other_positions_and_other_noise() {
         let scratch = Scratch::new();
         fs::write(scratch.path("cfg.1"), generate(seed).0).unwrap();
         scratch.run(1, deck, &[]).ends_with(0);
-        result(&scratch, "cfg.1")
+        scratch.result("cfg.1")
     };
     let positions = |of: &Value| [0, 1].map(|i| of["mesons"][i]["position"].clone());
     // On its own slice a baryon is the sum of the cubes of the noise, whatever the links.

@@ -4,7 +4,6 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::folder::result;
 use crate::harness::{Scratch, list, read_json};
 
 /// The first deck after a heading.
@@ -61,14 +60,13 @@ fn a_chain_goes_on_with_the_numbers_of_another_program() {
     run(&["generate.configurations=1"]).ends_with(0);
     run(&["generate.configurations=3"]).ends_with(0);
     run(&["generate.number_step=20"]).ends_with(2).says("generate.number_step = 10");
-    assert_eq!(result(&scratch, "ckpoint_lat.1030")["configuration"]["number"], 1030);
+    assert_eq!(scratch.result("ckpoint_lat.1030")["configuration"]["number"], 1030);
     scratch.latqcd(1, &["report", "old", "out"]).ends_with(0);
     let report = read_json(&scratch.path("old/report.json"));
     assert_eq!([&report["configurations"], &report["chains"]], [6, 1]);
     assert_eq!(report["missing"], json!([]));
 
     fs::remove_file(scratch.result_path("ckpoint_lat.1010")).unwrap();
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    let missing = read_json(&scratch.path("out/report.json"))["missing"].take();
+    let missing = scratch.report()["missing"].take();
     assert!(list(&missing).len() == 1 && missing[0]["name"] == "ckpoint_lat.1010", "{missing}");
 }

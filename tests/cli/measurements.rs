@@ -5,7 +5,7 @@ use std::fs;
 use num_complex::Complex64;
 use serde_json::{Value, json};
 
-use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, find, list, values};
+use crate::harness::{CHAIN, ONE_RANK, Scratch, assert_same, find, list, offset_of, values};
 
 const SIZE: [usize; 4] = [4, 4, 4, 8];
 const BYTES_PER_SITE: usize = 8 * 72;
@@ -60,10 +60,8 @@ fn measure(links: &[u8], grid: [usize; 4], tasks: &str, settings: &[&str]) -> Va
 
 /// The same file with its links moved by `shift`, and without its checksum.
 fn translated(file: &[u8], shift: [usize; 4]) -> Vec<u8> {
-    let record =
-        |name: &str| file.windows(name.len()).position(|at| at == name.as_bytes()).unwrap();
     // A record's data follows the 128 bytes of its name.
-    let start = record("ildg-binary-data") + 128;
+    let start = offset_of(file, "ildg-binary-data") + 128;
     let mut moved = file.to_vec();
     for site in 0..SIZE.iter().product() {
         let mut target = 0;
@@ -75,7 +73,7 @@ fn translated(file: &[u8], shift: [usize; 4]) -> Vec<u8> {
         moved[start + target * BYTES_PER_SITE..][..BYTES_PER_SITE]
             .copy_from_slice(&file[start + site * BYTES_PER_SITE..][..BYTES_PER_SITE]);
     }
-    moved[record("scidac-checksum")] = b'x';
+    moved[offset_of(file, "scidac-checksum")] = b'x';
     moved
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::check::{check, preview};
 use crate::harness::{
-    CHAIN, MESONS, ONE_RANK, Scratch, assert_same, correlator, list, read_json, real,
+    CHAIN, MESONS, ONE_RANK, Scratch, assert_same, correlator, iterations, list, real,
     reference_data,
 };
 
@@ -105,8 +105,7 @@ fn it_agrees_with_bicgstab_in_few_iterations_under_every_kind_of_operator() {
         let [multigrid, plain] = [MULTIGRID, "quark.light.solver.method=bicgstab"]
             .map(|method| measure(ONE_RANK, &[settings, &[method]].concat()));
         assert_agree(&multigrid, &plain);
-        let [few, many] =
-            [&multigrid, &plain].map(|result| real(&result["solves"][0]["iterations"]));
+        let [few, many] = [&multigrid, &plain].map(iterations);
         assert!(4.0 * few < many, "{settings:?}: {few} against {many}");
     }
 }
@@ -126,7 +125,7 @@ fn one_set_up_serves_all_sources_and_masses_and_ends_with_its_links() {
     );
     run.require(!run.stderr.contains("vectors of heavy"), "the heavy quark has vectors of its own");
 
-    let second = read_json(&chain.result_path("cfg.2"));
+    let second = chain.result("cfg.2");
     assert!(list(&second["solves"]).iter().all(|solve| solve["method"] == "multigrid"));
     let file = format!("gauge.file={}", json!(chain.path("out/configurations/cfg.2")));
     let alone = fresh.measure(
@@ -176,7 +175,7 @@ fn data_the_iterations_hardly_grow_towards_the_critical_mass() {
     let [heavy, light] = ["quark.light.mass=-0.5", "quark.light.mass=-0.6"].map(|mass| {
         let result = Scratch::new().measure(ONE_RANK, deck, &[&file, mass, MULTIGRID], name);
         assert!(correlator(&result, "pion", &json!([0, 0, 0])).iter().all(|c| c.re > 0.0));
-        real(&result["solves"][0]["iterations"])
+        iterations(&result)
     });
     assert!(heavy <= 11.0 && light <= 1.3 * heavy, "{heavy} and {light}");
 }
@@ -257,7 +256,7 @@ fn long_auto_does_not_fail_for_the_ranks_or_the_memory() {
             .ends_with(0)
             .says(said)
             .says("not to the bit");
-        read_json(&scratch.result_path("cfg.1"))
+        scratch.result("cfg.1")
     };
     let cut = run(8, "lattice.ranks=[1,1,1,8]", "blocks = [[4, 4, 4, 2], ");
     let short = run(2, "run.host_memory=480MiB", "auto takes bicgstab for light, so");

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::campaign::ensemble;
 use crate::files::generate;
 use crate::folder::{
-    STATE, assert_nothing_lost, assert_same_output, checkpointed_update, lasting, result, snapshot,
+    STATE, assert_nothing_lost, assert_same_output, checkpointed_update, lasting, snapshot,
 };
 use crate::harness::{Outcome, Scratch, assert_same, real};
 
@@ -122,19 +122,19 @@ fn a_lost_or_damaged_result_is_measured_again_and_the_chain_goes_on() {
 fn measuring_a_chains_files_keeps_its_history_and_lets_it_go_on() {
     let scratch = made_by(SEA, &[]);
     let before = lasting(&scratch);
-    let third = result(&scratch, "cfg.3");
+    let third = scratch.result("cfg.3");
     let loops = "gauge.files = 'out/configurations/cfg.*'\nwilson_loops.max = [1, 1]";
     scratch.run(1, loops, &[]).ends_with(0);
-    assert_same(&result(&scratch, "cfg.3")["chain"], &third["chain"], "the history");
+    assert_same(&scratch.result("cfg.3")["chain"], &third["chain"], "the history");
     scratch.run(1, loops, &[OVERWRITE]).ends_with(0);
-    let measured = result(&scratch, "cfg.3");
+    let measured = scratch.result("cfg.3");
     assert_same(&measured["chain"], &third["chain"], "the history");
     assert_eq!(measured["run"]["chain_deck"], third["run"]["deck"]);
     assert_eq!(measured["wilson_loops"][0]["r"], 1);
 
     let longer = scratch.run(1, SEA, &["generate.configurations=6"]);
     longer.ends_with(0).says("from the checkpoint after update 12");
-    assert_eq!(result(&scratch, "cfg.3"), measured);
+    assert_eq!(scratch.result("cfg.3"), measured);
     assert_nothing_lost(&scratch, &before);
     scratch.latqcd(1, &["report", "out"]).ends_with(0);
 
@@ -241,9 +241,9 @@ fn a_new_format_serves_new_configurations_and_32_bits_serve_an_overwrite() {
     scratch.run(1, PIONS, &["generate.save=milc"]).ends_with(0);
     assert_nothing_lost(&scratch, &before);
 
-    let exact = result(&scratch, "cfg.4");
+    let exact = scratch.result("cfg.4");
     assert_no_update(&scratch.run(1, PIONS, &["generate.save=milc", OVERWRITE]));
-    let rounded = result(&scratch, "cfg.4");
+    let rounded = scratch.result("cfg.4");
     assert_eq!(rounded["configuration"]["precision"], 32);
     assert_eq!(rounded["mesons"][0]["position"], exact["mesons"][0]["position"]);
     let [a, b] = [rounded, exact].map(|result| real(&result["mesons"][0]["re"][1]));
@@ -296,19 +296,16 @@ fn an_overwrite_that_would_leave_two_ensembles_in_one_series_is_refused() {
     refused(&scratch, deck, &["gauge.files=other/*"]).says("--set run.overwrite=true");
     other(4);
     scratch.run(1, deck, &["gauge.files=other/*", OVERWRITE]).ends_with(0);
-    assert_eq!(
-        result(&scratch, "cfg.4")["configuration"]["plaquette"],
-        generate(14).1["plaquette"]
-    );
+    assert_eq!(scratch.result("cfg.4")["configuration"]["plaquette"], generate(14).1["plaquette"]);
 }
 
 #[test]
 fn a_valence_solver_may_change_within_a_folder() {
     let scratch = made_by(PIONS, &["generate.configurations=2"]);
-    let first = result(&scratch, "cfg.1");
+    let first = scratch.result("cfg.1");
     let solver = "quark.l.solver={method='cg',precision='double',multigrid.vectors=[4]}";
     scratch.run(1, PIONS, &[solver]).ends_with(0);
-    assert_eq!(result(&scratch, "cfg.1"), first);
-    assert_eq!(result(&scratch, "cfg.6")["solves"][0]["method"], json!("cg"));
+    assert_eq!(scratch.result("cfg.1"), first);
+    assert_eq!(scratch.result("cfg.6")["solves"][0]["method"], json!("cg"));
     scratch.latqcd(1, &["report", "out"]).ends_with(0);
 }

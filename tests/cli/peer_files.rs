@@ -8,7 +8,7 @@ use std::fs;
 use num_complex::Complex64;
 use serde_json::Value;
 
-use crate::harness::{CHAIN, ONE_RANK, Outcome, Scratch, real};
+use crate::harness::{CHAIN, ONE_RANK, Outcome, Scratch, offset_of, real};
 
 /// Unequal extents expose swapped axes.
 const SIZE: [usize; 4] = [4, 2, 6, 8];
@@ -177,7 +177,7 @@ fn milc_files_of_64_bits_are_read_in_either_byte_order() {
 fn a_checksum_of_zero_is_no_checksum() {
     let sample = Sample::new();
     let mut nersc = sample.converted("nersc");
-    let value = nersc.windows(11).position(|window| window == b"CHECKSUM = ").unwrap() + 11;
+    let value = offset_of(&nersc, "CHECKSUM = ") + 11;
     nersc.splice(value..value + 8, *b"0");
     sample.assert_reads(2, &nersc, "nersc").says_once("no checksum");
     // The plaquette still guards the links.

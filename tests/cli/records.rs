@@ -1,14 +1,13 @@
 //! Runs a deck on the links that a record of the reference data names.
 
+use num_complex::Complex64;
 use serde_json::{Map, Value, json};
 
 use crate::harness::{
     ONE_RANK, Scratch, assert_same, backend, list, read_json, real, reals, reference_data, skip,
     values,
 };
-use crate::structure::SECTIONS;
-use crate::structure::row;
-use num_complex::Complex64;
+use crate::structure::{SECTIONS, row};
 
 /// Runs a deck on a record's links, on one rank and on two of a CPU, which must give the same bits.
 pub fn measure(record: &Value, mut deck: Value) -> Value {

@@ -4,8 +4,8 @@ use std::fs;
 
 use crate::campaign::read_by;
 use crate::files::generate;
-use crate::folder::{CAMPAIGN, measured_chain, result, snapshot};
-use crate::harness::{Scratch, read_json};
+use crate::folder::{CAMPAIGN, measured_chain, snapshot};
+use crate::harness::Scratch;
 
 /// A folder with other links in each of these files of `ens`.
 fn folder_of(names: &str) -> Scratch {
@@ -48,7 +48,7 @@ fn the_number_and_the_replica_may_stand_anywhere_in_a_name() {
         let [a, b] = replicas.map(|name| format!("replica.{name}/4 replica.{name}/8"));
         assert_eq!(exports(&scratch), (format!("{a} {b}"), vec![vec![4, 8]; 2]));
         let second = names.split(' ').nth(1).unwrap();
-        assert_eq!(result(&scratch, second)["configuration"]["number"], 4);
+        assert_eq!(scratch.result(second)["configuration"]["number"], 4);
     }
 }
 
@@ -95,8 +95,7 @@ fn a_pattern_settles_names_that_are_ambiguous() {
     // The folder remembers it.
     scratch.run(1, &deck, &[]).ends_with(0);
     assert_eq!(exports(&scratch).1, [[5, 6]; 2]);
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    assert_eq!(read_json(&scratch.path("out/report.json"))["per_chain"][0]["name"], "e_1");
+    assert_eq!(scratch.report()["per_chain"][0]["name"], "e_1");
 }
 
 #[test]

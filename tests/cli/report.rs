@@ -107,11 +107,6 @@ pub fn invent(scratch: &Scratch, name: &str, count: usize, edit: impl Fn(&mut Va
     }
 }
 
-pub fn report(scratch: &Scratch) -> Value {
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    read_json(&scratch.path("out/report.json"))
-}
-
 #[track_caller]
 pub fn entry<'a>(entries: &'a Value, channel: &str) -> &'a Value {
     let found = list(entries).iter().find(|entry| entry["channel"] == channel);
@@ -131,7 +126,7 @@ fn known_values_come_back_within_their_errors() {
     let scratch = Scratch::new();
     invent(&scratch, "a", 250, |_, _| ());
     invent(&scratch, "b", 150, |_, _| ());
-    let ours = report(&scratch);
+    let ours = scratch.report();
     assert_eq!([&ours["configurations"], &ours["chains"]], [400, 2]);
     assert_eq!([&ours["notes"], &ours["unfitted"]], [&json!([]); 2]);
     assert_covers(&ours["plaquette"], 0.59, 2e-4);
@@ -155,7 +150,7 @@ fn errors_agree_with_those_of_pyerrors() {
         invent(&scratch, chain, count, |_, _| ());
         let test = "errors_agree_with_those_of_pyerrors";
         let Some(theirs) = pyerrors(test, &scratch, &["results"]) else { return };
-        let ours = report(&scratch);
+        let ours = scratch.report();
         let effective = &entry(&ours["masses"], "pion")["effective"];
         let points = list(&theirs["effective"]).iter().enumerate().map(|(i, theirs)| {
             (json!({"value": effective["value"][i], "error": effective["error"][i]}), theirs)
@@ -195,7 +190,7 @@ fn open_boundaries_spoil_neither_masses_nor_scales() {
             result["flow"]["e_clover_slices"] = energies.iter().map(|&e| slices(e)).collect();
             result["flow"]["e_clover"] = energies.iter().map(|e| 1.25 * e).collect();
         });
-        let found = report(&scratch);
+        let found = scratch.report();
         assert_covers(&found["t0"], 2.5, 0.01);
         assert_covers(entry(&found["masses"], "pion"), PION, precision);
         match t0 {
@@ -217,7 +212,7 @@ fn equivalent_sources_and_polarisations_are_averaged() {
         let all = ["a", "b"].map(|source| ["rho_x", "rho_y", "rho_z"].map(|c| (source, c)));
         result["mesons"] = all.concat().into_iter().map(&mut rho).collect();
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     let [mean] = list(&found["averaged_masses"]) else { panic!("there is not one average") };
     assert_eq!([&mean["channel"], &mean["source"]], ["rho", "a+b"]);
     assert_covers(mean, 0.55, 0.005);
@@ -246,7 +241,7 @@ fn what_the_data_cannot_support_is_said_and_not_fitted() {
             result["configuration"]["plaquette"] = json!(0.62);
         }
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     assert!(real(&entry(&found["masses"], "pion")["window"][1]) < 14.0);
     assert!(found["t0"].is_object() && found["w0"].is_null());
     let page = fs::read_to_string(scratch.path("out/report.html")).unwrap();
@@ -275,7 +270,7 @@ fn a_meson_that_its_boundaries_set_moving_has_an_energy_but_no_pcac_mass() {
             result["run"]["deck"] = json!(format!("{DECK}quark.m.kappa = 0.13\n{quarks}"));
             (0..2).for_each(|i| result["mesons"][i]["quarks"][1] = json!("m"));
         });
-        let found = report(&scratch);
+        let found = scratch.report();
         assert_covers(entry(&found["masses"], "pion"), PION, 0.05);
         let pcac = entry(&found[if at_rest { "masses" } else { "unfitted" }], "pcac");
         assert_eq!(pcac["reason"].to_string().contains("in space"), !at_rest, "{quarks}");
@@ -339,14 +334,12 @@ fn a_real_run_is_reported_alike_on_any_ranks() {
                 quark.l.kappa = 0.1\nsource.a = {}\nmesons = [{ quarks = ['l', 'l'], source = 'a' }]\n\
                 flow.time = 0.05\nwilson_loops.max = [1, 2]";
     scratch.run(1, deck, &[]).ends_with(0);
-    let found = report(&scratch);
+    let found = scratch.report();
     assert!(found["plaquette"]["error"].is_null() && list(&found["masses"]).is_empty());
 
     scratch.run(1, deck, &["generate.configurations=6"]).ends_with(0);
-    let found = report(&scratch);
-    let plaquette = |n| {
-        real(&read_json(&scratch.result_path(&format!("cfg.{n}")))["configuration"]["plaquette"])
-    };
+    let found = scratch.report();
+    let plaquette = |n| real(&scratch.result(&format!("cfg.{n}"))["configuration"]["plaquette"]);
     let plaquettes: Vec<_> = (1..=6).map(plaquette).collect();
     assert_eq!(reals(&found["histories"]["plaquette"]), plaquettes);
     assert!(

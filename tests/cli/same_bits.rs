@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::check::needed_and_available;
 use crate::harness::{
-    CHAIN, MESONS, ONE_RANK, Scratch, assert_same, backend, correlator, list, read_json, real,
-    reals, skip,
+    CHAIN, MESONS, ONE_RANK, Scratch, assert_same, backend, correlator, list, real, reals, skip,
 };
 
 /// The lattice of the tests that do not vary it.
@@ -29,7 +28,7 @@ impl Run {
     }
 
     fn left_in(scratch: &Scratch, label: String) -> Self {
-        let result = read_json(&scratch.result_path("cfg.1"));
+        let result = scratch.result("cfg.1");
         // Runs that did nothing would agree too. A hot start has a plaquette near 0.
         let plaquettes = reals(&result["chain"]["plaquette"]);
         assert!(plaquettes.len() >= 3 && (0.4..0.7).contains(plaquettes.last().unwrap()));

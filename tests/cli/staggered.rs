@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::actions::small_form;
-use crate::harness::{ONE_RANK, Scratch, assert_same, list, real, reals, values};
+use crate::harness::{ONE_RANK, Scratch, assert_same, iterations, list, real, reals, values};
 use crate::records::meet_records_of_actions;
-use crate::report::report;
 use crate::structure::row;
 
 #[test]
@@ -29,7 +28,9 @@ const MASSES: &str = "
 
 #[track_caller]
 pub fn assert_close_mesons(got: &Value, expected: &Value) {
-    for (got, expected) in list(&got["mesons"]).iter().zip(list(&expected["mesons"])) {
+    let (got, expected) = (list(&got["mesons"]), list(&expected["mesons"]));
+    assert_eq!(got.len(), expected.len());
+    for (got, expected) in got.iter().zip(expected) {
         let pairs = values(got).into_iter().zip(values(expected));
         pairs.for_each(|(a, b)| assert!((a - b).norm() < 1e-6 * b.norm(), "{a} and {b}"));
     }
@@ -86,7 +87,7 @@ fn deflation_saves_iterations_and_changes_no_meson() {
         "hot",
     );
     assert_close_mesons(&deflated, &plain);
-    let [few, many] = [&deflated, &plain].map(|result| real(&result["solves"][0]["iterations"]));
+    let [few, many] = [&deflated, &plain].map(iterations);
     assert!(few < 0.5 * many, "{few} and {many}");
 }
 
@@ -143,7 +144,7 @@ fn the_report_fits_both_parities_and_tells_the_tastes_apart() {
     ";
     let scratch = Scratch::new();
     scratch.run(1, deck, &[]).ends_with(0);
-    let report = report(&scratch);
+    let report = scratch.report();
     let entries =
         json!(["masses", "averaged_masses", "unfitted"].map(|key| list(&report[key])).concat());
     let entry = |channel: &str| row(&entries, &json!({"channel": channel}));

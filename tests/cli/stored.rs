@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::folder::{STATE, assert_nothing_lost, lasting, result};
+use crate::folder::{STATE, assert_nothing_lost, lasting};
 use crate::harness::{Scratch, list, read_json, real};
 
 const RESULT: &str = "out/results/cfg.1.json";
@@ -49,11 +49,10 @@ fn a_heatbath_of_format_1_is_continued_with_its_checkpoint_and_without() {
         outcome.ends_with(0).require(continues == has_checkpoint, "it starts elsewhere");
         assert!(fs::read(scratch.path(RESULT)).unwrap() == first);
 
-        let second = read_json(&scratch.result_path("cfg.2"));
+        let second = scratch.result("cfg.2");
         assert_eq!(second["chain"]["update"], json!([4, 5]));
         assert_eq!(real(&second["configuration"]["plaquette"]), 0.5392262126217654);
-        scratch.latqcd(1, &["report", "out"]).ends_with(0);
-        assert_eq!(read_json(&scratch.path("out/report.json"))["configurations"], 2);
+        assert_eq!(scratch.report()["configurations"], 2);
     }
 }
 
@@ -67,8 +66,7 @@ fn an_hmc_of_format_1_is_reported_and_continued_in_the_middle_of_an_overwrite() 
     let state = include_bytes!("stored/hmc/state.json");
     place_checkpoint(&scratch, state, include_bytes!("stored/hmc/links.lime"));
 
-    scratch.latqcd(1, &["report", "out"]).ends_with(0);
-    let report = read_json(&scratch.path("out/report.json"));
+    let report = scratch.report();
     let old: Value = serde_json::from_str(include_str!("stored/hmc/report.json")).unwrap();
     assert_keeps_the_layout(&report, &old, "report");
     for mean in ["/plaquette", "/hmc/delta_h", "/hmc/terms/3/force", "/hmc/spectra/0/smallest"] {
@@ -78,7 +76,7 @@ fn an_hmc_of_format_1_is_reported_and_continued_in_the_middle_of_an_overwrite() 
     let outcome = scratch.run(1, include_str!("stored/hmc/deck.toml"), &[]);
     outcome.ends_with(0).says("from the checkpoint after update 3");
     assert!(fs::read(scratch.path(RESULT)).unwrap() == first);
-    let second = read_json(&scratch.result_path("cfg.2"));
+    let second = scratch.result("cfg.2");
     assert_keeps_the_layout(&second, &read_json(&scratch.path(RESULT)), "result");
 
     let chain = &second["chain"];
@@ -108,7 +106,7 @@ fn what_an_overwrite_of_format_1_was_about_to_replace_is_set_aside() {
     scratch.run(1, "gauge.file = 'start.lime'", &[]).ends_with(0);
     place(&scratch, "out/unfinished.json", include_bytes!("stored/hmc/unfinished.json"));
     scratch.run(1, include_str!("stored/hmc/deck.toml"), &[]).ends_with(0).says("superseded");
-    assert_eq!(result(&scratch, "cfg.2")["chain"]["update"], json!([3, 4]));
+    assert_eq!(scratch.result("cfg.2")["chain"]["update"], json!([3, 4]));
     assert!(fs::read(scratch.path("out/superseded/configurations/cfg.2")).unwrap() == LINKS);
     assert!(
         fs::read_to_string(scratch.path("out/superseded/results/cfg.2.json")).unwrap() == older
@@ -133,13 +131,13 @@ fn a_stopped_hmc_of_format_1_keeps_its_random_numbers_and_gains_its_history() {
     let state = include_bytes!("stored/stopped/state.json");
     place_checkpoint(&scratch, state, include_bytes!("stored/stopped/links.lime"));
     let links = lasting(&scratch);
-    let second = result(&scratch, "cfg.2");
+    let second = scratch.result("cfg.2");
 
     scratch.run(2, deck, &[]).ends_with(0).says("from the checkpoint after update 5");
     assert_nothing_lost(&scratch, &links);
-    assert_eq!(result(&scratch, "cfg.2"), second);
+    assert_eq!(scratch.result("cfg.2"), second);
     // These are from an unbroken run of that release. Solves agree to their tolerance.
-    let third = result(&scratch, "cfg.3");
+    let third = scratch.result("cfg.3");
     assert!((real(&third["configuration"]["plaquette"]) - 0.35421075973198357).abs() < 1e-8);
     assert!((real(&third["mesons"][0]["re"][2]) / 0.010074752712637518 - 1.0).abs() < 1e-6);
     let flow = fs::read(scratch.path("out/flowr1.ms.dat")).unwrap();
@@ -149,7 +147,7 @@ fn a_stopped_hmc_of_format_1_keeps_its_random_numbers_and_gains_its_history() {
 
     fs::remove_file(scratch.result_path("cfg.2")).unwrap();
     scratch.run(1, deck, &[]).ends_with(0).says("reading out/configurations/cfg.2");
-    let again = result(&scratch, "cfg.2");
+    let again = scratch.result("cfg.2");
     assert_eq!(again["chain"], second["chain"]);
     assert!(
         (real(&again["mesons"][0]["re"][2]) / real(&second["mesons"][0]["re"][2]) - 1.0).abs()
@@ -165,12 +163,12 @@ fn results_of_format_1_grow_with_the_noise_that_they_had() {
     let unresolved = first.replace("\"residual\":", "\"unresolved_slices\": [2], \"residual\":");
     place(&scratch, RESULT, unresolved.as_bytes());
     place(&scratch, "out/configurations/cfg.1", include_bytes!("stored/stopped/cfg.1"));
-    let old = result(&scratch, "cfg.1");
+    let old = scratch.result("cfg.1");
 
     let more = ["generate.configurations=1", "mesons.channels=['pion','g5/g5']"];
     scratch.run(1, deck, &more).ends_with(0).says("far time slices of a heavy quark are wrong");
     scratch.run(1, deck, &more).ends_with(0).says("far time slices of a heavy quark are wrong");
-    let new = result(&scratch, "cfg.1");
+    let new = scratch.result("cfg.1");
     for key in ["/solves", "/mesons/0", "/flow", "/chain"] {
         assert_eq!(new.pointer(key), old.pointer(key), "{key}");
     }
@@ -185,5 +183,5 @@ fn a_quenched_hmc_of_format_1_repeats_its_trajectories_with_rectangles() {
     place(&scratch, RESULT, include_bytes!("stored/rectangles/cfg.1.json"));
     // Without a checkpoint, the way to the second leads through the first, whose fingerprint is checked.
     scratch.run(1, deck, &["generate.configurations=2"]).ends_with(0).says("updating to cfg.1");
-    assert_eq!(result(&scratch, "cfg.2")["chain"]["update"], json!([3]));
+    assert_eq!(scratch.result("cfg.2")["chain"]["update"], json!([3]));
 }

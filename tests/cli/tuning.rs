@@ -6,9 +6,8 @@ use libc::SIGTERM;
 use serde_json::Value;
 
 use crate::folder::assert_same_output;
-use crate::harness::{ONE_RANK, Scratch, assert_same, list, read_json, real};
+use crate::harness::{ONE_RANK, Scratch, assert_same, list, real};
 use crate::hmc::assert_exact_weight;
-use crate::report::report;
 
 const AUTO: &str = "
     lattice.size = [4, 2, 2, 4]
@@ -40,7 +39,7 @@ fn a_tuned_chain_has_the_same_bits_however_it_is_stopped_and_prints_its_choice()
     // The results hold the tuning too.
     fs::remove_file(scratch.path("out/checkpoints/cfg/state.json")).unwrap();
     scratch.run(1, AUTO, &[]).ends_with(0);
-    let [last, expected] = [&scratch, &unbroken].map(|s| read_json(&s.result_path("cfg.2")));
+    let [last, expected] = [&scratch, &unbroken].map(|s| s.result("cfg.2"));
     assert_same(&last["chain"], &expected["chain"], "the chain");
 
     // A deck with the printed lines makes trajectories of the same kind.
@@ -73,7 +72,7 @@ fn tuning_reaches_the_acceptance_that_it_is_asked_for() {
         let hmc =
             format!("generate.hmc={{steps='auto',integrator='leapfrog',acceptance={target}}}");
         scratch.run(1, deck, &[&hmc]).ends_with(0);
-        let report = report(&scratch);
+        let report = scratch.report();
         let acceptance = real(&report["hmc"]["acceptance"]["value"]);
         assert!(range.contains(&acceptance), "{acceptance} for {target}");
         assert_exact_weight(&report);

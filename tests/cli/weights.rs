@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::harness::{ONE_RANK, Outcome, Scratch, list, read_json, real, reals};
 use crate::hmc::assert_agree;
 use crate::pyerrors::pyerrors;
-use crate::report::report;
 
 /// A regulator and a rational function that are rough enough to matter.
 const ROUGH: &str = "
@@ -30,7 +29,7 @@ const ROUGH: &str = "
 /// The plaquettes and the weights of the configurations of [`ROUGH`].
 fn measured(scratch: &Scratch) -> (Vec<f64>, Vec<f64>) {
     let of = |number| {
-        let result = read_json(&scratch.result_path(&format!("cfg.{number}")));
+        let result = scratch.result(&format!("cfg.{number}"));
         let factor = |row: &Value| real(&row["sign"]) * real(&row["log"]).exp();
         (
             real(&result["configuration"]["plaquette"]),
@@ -127,7 +126,7 @@ fn pyerrors_reads_the_exported_weights_and_finds_our_error() {
     let pairs = reals(&theirs["weights"]).into_iter().zip(measured(&scratch).1);
     assert_eq!(pairs.clone().count(), 12);
     pairs.for_each(|(theirs, ours)| assert!((theirs / ours - 1.0).abs() < 1e-12));
-    let (ours, theirs) = (&report(&scratch)["plaquette"], &theirs["plaquette"]);
+    let (ours, theirs) = (&scratch.report()["plaquette"], &theirs["plaquette"]);
     assert!((real(&ours["value"]) - real(&theirs["value"])).abs() < 1e-13);
     assert!(
         (real(&ours["error"]) / real(&theirs["error"]) - 1.0).abs() < 0.2,
@@ -168,7 +167,7 @@ fn long_weights_turn_a_regulated_chain_into_the_plain_one() {
         scratch
             .run(1, ROUGH, &[&long[..], &[&format!("generate.hmc.sea={sea}")]].concat())
             .ends_with(0);
-        (report(&scratch)["plaquette"].take(), scratch)
+        (scratch.report()["plaquette"].take(), scratch)
     };
     let (plain, _) = run(json!([{"quark": "l", "flavours": 2}]));
     let (weighted, _) =

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::UNIT_LINKS;
-use crate::harness::{Cluster, Outcome, Scratch, read_json, skip};
+use crate::harness::{Cluster, Outcome, Scratch, skip};
 
 /// Runs a deck under `auto`, and returns the back end that it took.
 #[track_caller]
@@ -11,7 +11,7 @@ fn backend_of_auto(cluster: &Cluster, scratch: &Scratch) -> (String, Outcome) {
     let _ = fs::remove_dir_all(scratch.path("out"));
     let outcome = cluster.run(scratch, UNIT_LINKS, &["run.backend=auto"]);
     outcome.ends_with(0);
-    let result = read_json(&scratch.result_path("cold"));
+    let result = scratch.result("cold");
     (result["run"]["backend"].as_str().unwrap().into(), outcome)
 }
 

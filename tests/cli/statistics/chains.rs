@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{assert_notes, notes_with, number};
 use crate::harness::{Scratch, list, read_json, real};
-use crate::report::{DECK, PION, assert_covers, decay, entry, invent, report};
+use crate::report::{DECK, PION, assert_covers, decay, entry, invent};
 
 const QUENCHED: &str = "lattice.size = [4, 4, 4, 4]\ngauge.start = 'hot'\n\
     generate = { beta = 5.7, thermalize = 20, separation = 2, configurations = 8 }";
@@ -51,7 +51,7 @@ fn replicas_are_chains_wherever_their_number_stands() {
     let scratch = Scratch::new();
     invent(&scratch, "a", 60, |_, _| ());
     invent(&scratch, "b", 60, |_, _| ());
-    let expected = report(&scratch);
+    let expected = scratch.report();
     let styles: [fn(usize, usize) -> String; 4] = [
         |replica, n| format!("{}.{n}", ["a", "b"][replica]),
         |replica, n| format!("conf.{:04}_r{replica}", 4 * n),
@@ -62,7 +62,7 @@ fn replicas_are_chains_wherever_their_number_stands() {
         for (replica, n) in (0..2).flat_map(|replica| (1..=60).map(move |n| (replica, n))) {
             rename(&scratch, &pair[0](replica, n), &pair[1](replica, n));
         }
-        let found = report(&scratch);
+        let found = scratch.report();
         for key in ["chains", "plaquette", "missing"] {
             assert_eq!(found[key], expected[key], "{key} of {}", pair[1](0, 1));
         }
@@ -89,7 +89,7 @@ fn a_pattern_settles_names_that_are_ambiguous() {
         result["run"]["deck"] = json!(deck);
         fs::write(path, result.to_string()).unwrap();
     }
-    assert_eq!(report(&scratch)["chains"], 3);
+    assert_eq!(scratch.report()["chains"], 3);
     let unmatched = scratch.latqcd(1, &["report", "out", "--numbering", "f_{number}"]);
     unmatched.ends_with(2).says("matches none");
 }
@@ -103,7 +103,7 @@ fn folders_are_joined_as_replicas_and_the_same_links_count_once() {
     invent_folder(&scratch, "mesons", "a", |result| result["flow"] = json!(null));
     invent(&scratch, "a", 40, |_, _| ());
     invent(&scratch, "b", 40, |_, _| ());
-    let expected = report(&scratch);
+    let expected = scratch.report();
 
     for folders in [
         &["first", "second"][..],
@@ -172,7 +172,7 @@ fn a_chain_that_stands_still_is_named_and_so_is_a_last_result_that_is_lost() {
     let steps = "generate.hmc={steps=1,integrator='leapfrog'}";
     scratch.run(1, QUENCHED, &[&stuck[..], &[steps]].concat()).ends_with(0);
     fs::remove_file(scratch.result_path("cfg.8")).unwrap();
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_notes(&found, &["stands still from cfg.1 to cfg.7", "--skip"]);
     assert_eq!(found["missing"][0]["name"], "cfg.8");
 }
@@ -185,7 +185,7 @@ fn files_of_many_couplings_under_one_name_are_all_told_apart() {
         result["configuration"]["plaquette"] =
             json!(real(&result["configuration"]["plaquette"]) + shift);
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_no_joint_average(&found);
     assert_eq!(list(&found["per_chain"]).len(), 6);
 }
@@ -212,7 +212,7 @@ fn results_may_differ_in_their_solver() {
             result["run"]["deck"] = json!(format!("{DECK}{solver}"));
         }
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_eq!(entry(&found["masses"], "pion")["configurations"], 20);
     assert!(notes_with(&found, "deck").is_empty());
 }
@@ -265,7 +265,7 @@ fn chains_that_disagree_only_in_a_correlator_get_their_own_masses() {
     invent(&scratch, "b", 60, |result, noise| {
         result["mesons"][0] = noise.correlator("pion", 5, |t| decay(0.7, t) + decay(0.7, 32.0 - t));
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_no_joint_average(&found);
     for (chain, mass) in list(&found["per_chain"]).iter().zip([PION, 0.7]) {
         assert_covers(entry(&chain["masses"], "pion"), mass, 0.03);
@@ -284,7 +284,7 @@ fn healthy_replicas_are_averaged_however_short_and_correlated() {
             [format!("generate.name=r{length}"), format!("generate.configurations={length}")];
         scratch.run(1, &deck, &[&settings[0], &settings[1], "generate.thermalize=60"]).ends_with(0);
     }
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_eq!(found["chains"], lengths.len());
     assert!(found["plaquette"].is_object() && notes_with(&found, "chains").is_empty());
 }
@@ -302,7 +302,7 @@ fn the_report_names_what_is_missing() {
         let failure = json!({"format": 1, "name": name, "status": 2, "cause": "a bad checksum"});
         fs::write(scratch.path(&format!("out/failed/{name}.json")), failure.to_string()).unwrap();
     }
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_notes(&found, &["conf.0030_r1", "a bad checksum"]);
     assert_notes(&found, &["conf.0200_r1", "a bad checksum"]);
     assert_notes(&found, &["conf.0100_r1", "missing"]);
@@ -320,19 +320,19 @@ fn results_that_await_an_overwrite_are_named() {
     });
     let unfinished = json!({"format": 1, "overwrite": "second"});
     fs::write(scratch.path("out/unfinished.json"), unfinished.to_string()).unwrap();
-    assert_notes(&report(&scratch), &["await replacement", ": cfg.5, cfg.6;"]);
+    assert_notes(&scratch.report(), &["await replacement", ": cfg.5, cfg.6;"]);
 }
 
 #[test]
 fn the_advice_on_a_damaged_result_works() {
     let scratch = Scratch::new();
     scratch.run(1, QUENCHED, &[]).ends_with(0);
-    let expected = report(&scratch);
+    let expected = scratch.report();
     fs::write(scratch.result_path("cfg.2"), "{").unwrap();
     let refused = scratch.latqcd(1, &["report", "out"]);
     refused.ends_with(2).says("cfg.2.json").says("delete it and run the job again");
     fs::remove_file(scratch.result_path("cfg.2")).unwrap();
-    assert_notes(&report(&scratch), &["cfg.2", "missing"]);
+    assert_notes(&scratch.report(), &["cfg.2", "missing"]);
     scratch.run(1, QUENCHED, &[]).ends_with(0);
-    assert_eq!(report(&scratch), expected);
+    assert_eq!(scratch.report(), expected);
 }

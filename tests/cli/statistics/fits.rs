@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::harness::{Scratch, list, read_json, real, reals};
-use crate::report::{DECK, Noise, SLICES, assert_covers, decay, entry, invent, report};
+use crate::report::{DECK, Noise, SLICES, assert_covers, decay, entry, invent};
 
 /// Independent correlators in one result, which their momenta tell apart.
 fn many(count: i32, mut correlator: impl FnMut() -> Value) -> Value {
@@ -49,7 +49,7 @@ fn no_mass_comes_from_a_fit_that_the_data_reject() {
             nucleon
         });
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     for fit in list(&found["masses"]).iter().filter(|fit| fit["channel"] == "nucleon") {
         let [value, error, chi2] = ["value", "error", "chi2_per_dof"].map(|key| real(&fit[key]));
         assert!(chi2 < 3.0, "χ²/dof is {chi2}");
@@ -75,7 +75,7 @@ fn a_heavy_quark_is_fitted_on_its_whole_plateau() {
             pion
         });
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     let pions: Vec<_> = list(&found["masses"]).iter().filter(|m| m["channel"] == "pion").collect();
     assert_eq!(pions.len(), 20);
     for pion in pions {
@@ -97,7 +97,7 @@ fn a_mass_is_called_zero_only_if_it_is() {
         });
         result["baryons"] = json!([noise.correlator("nucleon", 0, |_| 1.0)]);
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     for entry in list(&found["unfitted"]) {
         let reason = entry["reason"].as_str().unwrap();
         assert_eq!(reason.contains("errors of zero"), entry["channel"] == "nucleon", "{reason}");
@@ -116,7 +116,7 @@ fn a_correlator_that_must_vanish_says_so() {
             let pion = || noise.correlator("pion", 0, |t| decay(0.5, t) + decay(0.5, 32.0 - t));
             result["mesons"] = many(2, pion);
         });
-        let found = report(&scratch);
+        let found = scratch.report();
         let vanishes = |channel: &str, momentum: i32| {
             list(&found["unfitted"]).iter().any(|entry| {
                 let is_it = entry["channel"] == channel && entry["momentum"][0] == momentum;
@@ -142,7 +142,7 @@ mesons = [{ quarks = ["l", "l"], source = "p", channels = ["pion", "a4p", "rho_x
 fn long_samples_of_a_real_chain_cover_the_masses_of_the_whole() {
     let scratch = Scratch::new();
     scratch.run(1, REAL_CHAIN, &[]).ends_with(0);
-    let whole = report(&scratch);
+    let whole = scratch.report();
     for size in [10, 30, 100] {
         let mut pulls = Vec::new();
         let samples = 600 / size;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{assert_notes, notes_with, number};
 use crate::harness::{Scratch, list, real, reals};
-use crate::report::{entry, invent, report};
+use crate::report::{entry, invent};
 
 fn scale(correlator: &mut Value, factor: impl Fn(usize) -> f64) {
     let values = reals(&correlator["re"]).into_iter().enumerate();
@@ -18,7 +18,7 @@ fn a_charge_that_never_leaves_its_sector_is_named() {
     invent(&scratch, "stuck", 100, |result, noise| {
         result["flow"]["q"] = json!(vec![-1.85 + 0.03 * noise.draw(); 17]);
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_notes(&found, &["frozen", "(Q = -2 in stuck)"]);
     assert!(found["plaquette"].is_object());
 }
@@ -31,7 +31,7 @@ fn an_exceptional_configuration_is_named() {
             scale(&mut result["mesons"][0], |t| 1.4f64.powi(t.min(32 - t) as i32));
         }
     });
-    let found = report(&scratch);
+    let found = scratch.report();
     assert_notes(&found, &["cfg.23 is an exceptional configuration", "pion"]);
     assert_eq!(notes_with(&found, "exceptional").len(), 1);
 }
@@ -52,7 +52,7 @@ fn each_observable_has_its_history_and_its_own_test_of_autocorrelation() {
             ]);
             scale(&mut result["baryons"][0], |t| (0.04 * drift("mass") * t as f64).exp());
         });
-        let found = report(&scratch);
+        let found = scratch.report();
         assert_notes(&found, &[note, "independent"]);
         assert_eq!(list(&found["notes"]).len(), 1, "{}", found["notes"]);
 
@@ -74,5 +74,5 @@ fn a_chain_at_the_deconfinement_transition_is_too_short_for_its_polyakov_loop() 
     let deck = "lattice.size = [8, 8, 8, 4]\ngauge.start = 'cold'\ngenerate = { beta = 5.69, \
                 thermalize = 30, separation = 1, configurations = 60, save = 'none' }";
     scratch.run(1, deck, &[]).ends_with(0);
-    assert_notes(&report(&scratch), &["Polyakov loop", "independent"]);
+    assert_notes(&scratch.report(), &["Polyakov loop", "independent"]);
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::SECTIONS;
 use crate::check::{check, preview};
 use crate::growth::stages;
-use crate::harness::{Cluster, ONE_RANK, Scratch, assert_same, backend, list, read_json, real};
+use crate::harness::{Cluster, ONE_RANK, Scratch, assert_same, backend, list, real};
 
 const BASE: &str = "
     lattice.size = [4, 4, 4, 8]
@@ -207,7 +207,7 @@ fn a_stand_in_card_gives_the_bits_of_the_cpu() {
     let (card, cpu) = (Scratch::new(), Scratch::new());
     cluster.run(&card, &deck, &small).ends_with(0);
     cpu.run(1, &deck, &[small[0], small[1], "run.backend=cpu"]).ends_with(0);
-    let [a, b] = [card, cpu].map(|scratch| read_json(&scratch.result_path("hot")));
+    let [a, b] = [card, cpu].map(|scratch| scratch.result("hot"));
     assert_same(
         &json!(SECTIONS.map(|key| &a[key])),
         &json!(SECTIONS.map(|key| &b[key])),

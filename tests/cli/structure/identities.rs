@@ -4,7 +4,7 @@ use num_complex::Complex64;
 use serde_json::{Value, json};
 
 use super::row;
-use crate::harness::{ONE_RANK, Scratch, assert_same, list, real, reals, values};
+use crate::harness::{ONE_RANK, Scratch, assert_same, iterations, list, real, reals, values};
 
 /// Rough links, and two quarks with all that changes the hopping term.
 const ROUGH: &str = "
@@ -277,7 +277,7 @@ fn deflated_cg_gives_the_same_hadrons_in_fewer_iterations() {
         .map(|grid| Scratch::new().measure(grid, deck, &["quark.l.solver.deflation=40"], "hot"));
     assert_close(&values(&deflated["mesons"][0]), &values(&plain["mesons"][0]), 1e-8);
     assert_same(&split["mesons"], &deflated["mesons"], "the pion on two ranks");
-    let [few, many] = [&deflated, &plain].map(|result| real(&result["solves"][0]["iterations"]));
+    let [few, many] = [&deflated, &plain].map(iterations);
     assert!(
         few < 0.7 * many && real(&deflated["solves"][0]["residual"]) <= 1e-10,
         "{few} against {many}"
