@@ -28,12 +28,11 @@ def configurations() -> Iterator[latqcd.Gauge]:
 
 def squared_radius(propagator: latqcd.Propagator) -> NDArray[np.float64]:
     """⟨r²⟩ of the density tr[S S†] about the source, from the source's slice on."""
-    lattice, S = propagator.lattice, np.asarray(propagator)
+    lattice = propagator.lattice
+    S = np.asarray(propagator)
     density = (S.real**2 + S.imag**2).sum(axis=(4, 5, 6, 7))
     square = np.zeros(density.shape)
-    for x, source, extent in list(zip(lattice.coordinates(), propagator.position, lattice.size))[
-        :3
-    ]:
+    for x, source, extent in zip(lattice.coordinates(), propagator.position, lattice.size[:3]):
         square += np.minimum((x - source) % extent, (source - x) % extent) ** 2
     radius: NDArray[np.float64] = lattice.slice_sums(square * density) / lattice.slice_sums(density)
     return np.roll(radius, -propagator.position[3])

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 
@@ -22,10 +22,14 @@ def _is_of(library: str, kind: str, array: object) -> bool:
 
 
 def is_on_gpu(array: Any) -> bool:
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in (
-        CUDA,
-        CUDA_MANAGED,
-    )
+    if not hasattr(array, "__dlpack_device__"):
+        return False
+    return array.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED)
+
+
+def complexes(reals: ArrayLike, *shape: int) -> Complexes:
+    """The array of lists in which real and imaginary parts alternate."""
+    return np.array(reals).view(np.complex128).reshape(shape)
 
 
 def numbers(array: Any) -> Any:
@@ -37,13 +41,13 @@ def numbers(array: Any) -> Any:
     if np.ma.is_masked(array):
         raise InputError("the array has masked elements; give them values with its `filled`")
     try:
-        on_host = np.asarray(array)
+        found = np.asarray(array)
     except ValueError as error:
         raise InputError(f"this is no array of numbers: {error}") from None
-    if on_host.dtype.kind not in "biufc":
-        what = f"an array of {on_host.dtype}" if on_host.ndim else f"of type {type(array).__name__}"
+    if found.dtype.kind not in "biufc":
+        what = f"an array of {found.dtype}" if found.ndim else f"of type {type(array).__name__}"
         raise InputError(f"an array of numbers is needed, but this is {what}")
-    return on_host
+    return found
 
 
 def on_host(array: Any, dtype: type[np.generic]) -> NDArray[Any]:

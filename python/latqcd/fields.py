@@ -331,7 +331,7 @@ class Propagator(Field):
 
     def momentum_space(self) -> Complexes:
         """S(p) as a 12 x 12 matrix, for a source of the type "momentum". Collective."""
-        return np.array(_native.momentum_space(self._native)).view(np.complex128).reshape(12, 12)
+        return _arrays.complexes(_native.momentum_space(self._native), 12, 12)
 
     @property
     def position(self) -> Extents:

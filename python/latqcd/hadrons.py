@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Complexes
+from ._arrays import Complexes, complexes
 from .errors import InputError
 from .fields import Propagator, require
 
@@ -24,7 +24,7 @@ class Correlators(dict[str, Complexes]):
     ) -> None:
         self.momenta = [tuple(momentum) for momentum in momenta]
         for name, reals in channels:
-            self[name] = np.array(reals).view(np.complex128).reshape(len(momenta), -1)
+            self[name] = complexes(reals, len(momenta), -1)
 
 
 class ThreePoint(Correlators):
@@ -80,7 +80,7 @@ def baryons(
 def vertices(outgoing: Propagator, incoming: Propagator, /) -> dict[str, Complexes]:
     """The 12 x 12 Green's function of each local bilinear, between two momentum sources. Collective."""
     found = _native.vertices(require(outgoing, Propagator), require(incoming, Propagator))
-    return {name: np.array(reals).view(np.complex128).reshape(12, 12) for name, reals in found}
+    return {name: complexes(reals, 12, 12) for name, reals in found}
 
 
 def _smearing(sink: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
@@ -103,4 +103,4 @@ def _at_sink(quarks: list[Propagator], smear: Mapping[str, Any] | None) -> list[
 
 def gamma(name: str) -> Complexes:
     """The matrix in spin that a channel calls `name`, such as "g5", "gx" or "gxgt"."""
-    return np.array(_native.gamma(name)).view(np.complex128).reshape(4, 4)
+    return complexes(_native.gamma(name), 4, 4)

@@ -72,8 +72,7 @@ def _end_all_ranks_on_exceptions() -> None:
             flush()
 
         flush()
-        status = 75 if isinstance(error, Stopped) else 2 if isinstance(error, InputError) else 1
-        _native.abort(status, report)
+        _native.abort(_status_of(error), report)
 
     def thread(failure: threading.ExceptHookArgs) -> None:
         def report() -> None:
@@ -91,6 +90,13 @@ def _end_all_ranks_on_exceptions() -> None:
         raise SystemExit(status)
 
     sys.excepthook, threading.excepthook, sys.exit = script, thread, remembered_exit
+
+
+def _status_of(error: BaseException) -> int:
+    """The exit status that the program has for such an error."""
+    if isinstance(error, Stopped):
+        return 75
+    return 2 if isinstance(error, InputError) else 1
 
 
 def _finish() -> None:

@@ -40,7 +40,8 @@ def load(*folders: Folders, ensemble: str | None = None, **options: Any) -> Resu
     `exclude`, `numbering`, `weight_files` and `unweighted`. pyerrors gets the name `ensemble`, or else
     the first folder's path.
     """
-    for key in options.keys() - set(_OPTIONS):
+    key = next((key for key in options if key not in _OPTIONS), None)
+    if key is not None:
         raise InputError(f"unknown keyword `{key}`; load has {', '.join(_OPTIONS)} and ensemble")
     paths = folders_of(folders)
     listing = json.loads(_native.listing(paths, options))
@@ -157,8 +158,8 @@ class Results:
 
     def distilled(self, channel: str, **labels: Any) -> Observable:
         """A meson of `[distillation]` as complex [configuration, t], averaged over its `time`s."""
-        sections, telling = ["distillation.mesons"], ("quarks", "momentum")
-        labels = self._choose(sections, {"channel": channel, **labels}, telling)
+        sections = ["distillation.mesons"]
+        labels = self._choose(sections, {"channel": channel, **labels}, ("quarks", "momentum"))
         return self._over_sources(f"distilled meson {channel!r}", sections, labels, _numbers)
 
     def _complex(self, section: str, labels: Row, telling: Sequence[str]) -> Observable:
@@ -173,7 +174,7 @@ class Results:
         self, what: str, sections: Sequence[str], labels: Row, value: Callable[[Row], Any]
     ) -> Observable:
         """The mean of a `value` over the distinct sources of each configuration."""
-        every = [result for results in self._results.values() for result in results]
+        every = self._all_results()
         times = {_position(row)[3] for row in _rows(every, sections, labels)}
         if len(times) > 1 and "source_index" not in labels and any(map(_is_bounded, every)):
             raise InputError(
@@ -283,11 +284,13 @@ class Results:
         return self._collect(f"{value!r} in {section}", found, choices=keys)
 
     def _keys(self, section: str) -> list[str]:
-        results = (result for results in self._results.values() for result in results)
-        return [key for result in results for key in result.get(section) or ()]
+        return [key for result in self._all_results() for key in result.get(section) or ()]
+
+    def _all_results(self) -> list[Row]:
+        return [result for results in self._results.values() for result in results]
 
     def _all_rows(self, sections: Sequence[str]) -> list[Row]:
-        return [row for results in self._results.values() for row in _rows(results, sections, {})]
+        return _rows(self._all_results(), sections, {})
 
     def _choose(self, sections: Sequence[str], labels: Row, telling: Sequence[str]) -> Row:
         """The labels, if some row has them, and if all such rows agree in the `telling` ones."""
