@@ -59,7 +59,8 @@ fn a_saved_propagator_gives_its_mesons_again_and_fits_no_other_mass() {
         "run.overwrite=true",
     ];
     assert_close_mesons(&scratch.measure(ONE_RANK, WALLS, &load, "hot"), &saved);
-    scratch.run(1, WALLS, &[&load[..], &["quark.d.mass=0.2"]].concat()).says("hot.0.scidac");
+    let heavier = scratch.run(1, WALLS, &[&load[..], &["quark.d.mass=0.2"]].concat());
+    heavier.says("hot.0.scidac: it misses the Dirac equation");
 }
 
 #[test]
