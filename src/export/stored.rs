@@ -162,8 +162,10 @@ pub struct Chain {
 impl Chain {
     /// A line on its trajectories, if it has any.
     pub fn summary(&self) -> Option<String> {
-        let (accepted, last) = (self.accepted.as_ref()?, self.delta_h.as_ref()?.last()?);
-        let (count, all) = (accepted.iter().filter(|&&accepted| accepted).count(), accepted.len());
+        let accepted = self.accepted.as_ref()?;
+        let last = self.delta_h.as_ref()?.last()?;
+        let count = accepted.iter().filter(|&&accepted| accepted).count();
+        let all = accepted.len();
         let runaways = match self.runaways.len() {
             0 => String::new(),
             runaways => format!(", and {runaways} ran away"),
@@ -214,20 +216,20 @@ impl Stored {
             || (self.run.random_key.is_none() && self.solves.iter().any(stopped_early))
     }
 
+    /// What does not fit, if anything.
     fn damage(&self) -> Option<&'static str> {
         let slices = self.configuration.lattice[3];
         let whole = |c: &Correlator, quarks| {
             (c.quarks.len(), c.re.len(), c.im.len()) == (quarks, slices, slices)
                 && c.position[3] < slices
         };
+        let whole_three_point =
+            |c: &ThreePointRow| [c.re.len(), c.im.len()] == [slices; 2] && c.separation < slices;
         if self.configuration.lattice.iter().any(|&extent| extent < 2) {
             Some("an extent is below 2")
         } else if !self.mesons.iter().all(|c| whole(c, 2))
             || !self.baryons.iter().all(|c| whole(c, 3))
-            || !self
-                .three_point
-                .iter()
-                .all(|c| [c.re.len(), c.im.len()] == [slices; 2] && c.separation < slices)
+            || !self.three_point.iter().all(whole_three_point)
         {
             Some("a correlator does not fit the lattice")
         } else if !self.weights.iter().all(WeightRow::is_whole) {

@@ -6,10 +6,10 @@
 
 use std::ops::Range;
 
-use super::links::Rows;
+use super::links::{Rows, deepen_halo};
 use super::su3::Matrix;
 use super::{Gauge, GaugeCoefficients};
-use crate::lattice::{Field, Lattice, Parity, Site, Sites};
+use crate::lattice::{Lattice, Parity, Site};
 use crate::runtime::trace::{Int, Value};
 use crate::runtime::{Buffer, Result};
 
@@ -24,7 +24,8 @@ impl Gauge {
         action: GaugeCoefficients,
         new: impl Fn(Site, Int, Matrix, Matrix) -> Matrix,
     ) -> Result<()> {
-        let (lattice, time) = (self.lattice().clone(), self.time());
+        let lattice = self.lattice().clone();
+        let time = self.time();
         let has_rectangles = action.has_rectangles();
         let size = lattice.geometry().size();
         assert!(size.iter().all(|&n| n >= action.smallest_extent()), "{action:?} on {size:?}");
@@ -41,12 +42,13 @@ impl Gauge {
                 let along = kernel.update_colour([&mut *changing]);
                 let across = kernel.read_each(after.iter().chain(&*before));
                 let body = |x: Site| {
-                    let (mu, along) = (Int::parameter(mu as u32), along.at(0));
-                    let staples = action.staples(time, (x, mu), |line, i| {
+                    let mu = Int::parameter(mu as u32);
+                    let along = along.at(0);
+                    let staples = action.staples(time, x, mu, |line, i| {
                         let nu = (mu + i + 1) & 3;
                         (nu, line.plane(nu, [along, across.at(i)], Rows::Two))
                     });
-                    let link = Rows::Two.complete(Rows::Two.load(along, x));
+                    let link = Rows::Two.link(along, x);
                     // Rebuilding third rows amplifies a link's distance from SU(3) from sweep to
                     // sweep, so every sweep removes it.
                     let link = new(x, mu, link, staples).reunitarised();
@@ -65,16 +67,6 @@ impl Gauge {
     }
 }
 
-/// Moves links into a field with a halo of depth 2. Collective.
-pub(super) fn deepen_halo(links: &mut Field) -> Result<()> {
-    let mut deep = Field::new(links.lattice(), Sites::All { halo: 2 }, Matrix::REALS);
-    let mut kernel = links.lattice().kernel("deepen_halo");
-    let (from, to) = (kernel.read(links), kernel.overwrite(&mut deep));
-    kernel.run(|x| to.store(x, from.load::<Matrix>(x)))?;
-    *links = deep;
-    links.exchange()
-}
-
 /// The colours of the links of one direction under an action with rectangles.
 const COLOURS: usize = 8;
 
@@ -88,7 +80,8 @@ pub(super) struct Colours {
 
 impl Colours {
     fn new(lattice: &Lattice) -> Result<Self> {
-        let (geometry, map) = (lattice.geometry(), lattice.map());
+        let geometry = lattice.geometry();
+        let map = lattice.map();
         let (origin, size) = (geometry.origin(), geometry.size());
         let mut lists = vec![Vec::new(); 4 * COLOURS];
         for index in 0..map.count(0) {

@@ -1,6 +1,6 @@
 //! From an open gauge file to verified links.
 
-use super::checksum::{Checksum, Words};
+use super::checksum::{Checksum, Kind, Words};
 use super::error::Cause;
 use super::fingerprint::fingerprint_in;
 use super::payload::Payload;
@@ -66,9 +66,8 @@ impl GaugeFile {
             }
             (first, _) => first?,
         };
-        let has_no_place =
-            matches!(loaded.format, Format::Openqcd | Format::Ddalphaamg | Format::Hirep);
-        if loaded.checksums.is_empty() && !has_no_place && lattice.comm().rank() == 0 {
+        let could_have_one = Kind::of(loaded.format).is_some();
+        if loaded.checksums.is_empty() && could_have_one && lattice.comm().rank() == 0 {
             tracing::warn!("{} has no checksum, so damage may go unnoticed", self.path().display());
         }
         Ok(loaded)
@@ -81,7 +80,8 @@ impl GaugeFile {
     }
 
     fn load_as(&self, payload: &Payload, lattice: &Lattice) -> Result<Loaded, Failure> {
-        let (geometry, comm) = (lattice.geometry(), lattice.comm());
+        let geometry = lattice.geometry();
+        let comm = lattice.comm();
         let refusal = |cause: Cause| Failure::Read(cause.in_file(self.path()));
         let file = agree(comm, self.reopen(geometry)).map_err(refusal)?;
         let share = Share::new(&file, payload, geometry.origin(), geometry.local());
@@ -169,7 +169,8 @@ fn verify_checksum(
 
 /// The first site with a link that holds NaN or infinity. Collective.
 fn first_not_finite(gauge: &Gauge) -> runtime::Result<Option<[usize; 4]>> {
-    let (geometry, links) = (gauge.lattice().geometry(), gauge.on_host()?);
+    let geometry = gauge.lattice().geometry();
+    let links = gauge.on_host()?;
     let (local, origin) = (geometry.local(), geometry.origin());
     let global = |x: [usize; 4]| std::array::from_fn(|mu| origin[mu] + x[mu]);
     let mut sites = (0..geometry.local_volume()).map(|site| global(coordinates(site, local)));

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read, Seek};
 use super::checksum::{Kind, Stated, Words};
 use super::error::{Cause, quoted};
 use super::payload::{Claim, Payload, Readings};
-use super::{ByteOrder, Encoding, Format, Precision};
+use super::{ByteOrder, DATE, Encoding, Format, Precision};
 
 pub const BEGIN: &str = "BEGIN_HEADER";
 const END: &str = "END_HEADER";
@@ -24,7 +24,9 @@ impl Header {
     fn read(mut file: &File) -> Result<(Self, u64), Cause> {
         file.rewind()?;
         let mut reader = BufReader::new(file.take(MAX_HEADER_BYTES));
-        let (mut keys, mut line, mut length) = (HashMap::new(), Vec::new(), 0);
+        let mut keys = HashMap::new();
+        let mut line = Vec::new();
+        let mut length = 0;
         loop {
             line.clear();
             length += reader.read_until(b'\n', &mut line)? as u64;
@@ -62,7 +64,8 @@ pub fn describe(file: &File, length: u64) -> Result<Readings, Cause> {
     let missing = |key: &str| Cause::Damaged(format!("its header has no {key}"));
     let datatype = header.0.get("DATATYPE").ok_or_else(|| missing("DATATYPE"))?;
     let Some(kind) = DATATYPES.iter().position(|known| known.eq_ignore_ascii_case(datatype)) else {
-        let (found, [two, three]) = (quoted(datatype), DATATYPES);
+        let found = quoted(datatype);
+        let [two, three] = DATATYPES;
         return Err(Cause::NotGauge(format!("its DATATYPE is {found}, not {two} or {three}")));
     };
     let [x, y, z, t] = [1, 2, 3, 4].map(|axis| {
@@ -113,9 +116,10 @@ pub fn head(
     [plaquette, link_trace]: [f64; 2],
     [checksum, _]: Words,
 ) -> Vec<u8> {
-    let (datatype, bits) = (DATATYPES[encoding.rows - 2], encoding.precision.bits());
+    let datatype = DATATYPES[encoding.rows - 2];
+    let bits = encoding.precision.bits();
     let order = if encoding.order == ByteOrder::Big { "BIG" } else { "LITTLE" };
-    let (boundary, date) = (if open { "OPEN" } else { "PERIODIC" }, "Thu Jan  1 00:00:00 1970");
+    let boundary = if open { "OPEN" } else { "PERIODIC" };
     format!(
         "{BEGIN}\nHDR_VERSION = 1.0\nDATATYPE = {datatype}\nSTORAGE_FORMAT = 1.0\n\
          DIMENSION_1 = {x}\nDIMENSION_2 = {y}\nDIMENSION_3 = {z}\nDIMENSION_4 = {t}\n\
@@ -123,8 +127,8 @@ pub fn head(
          BOUNDARY_1 = PERIODIC\nBOUNDARY_2 = PERIODIC\nBOUNDARY_3 = PERIODIC\n\
          BOUNDARY_4 = {boundary}\nCHECKSUM = {checksum:08x}\n\
          ENSEMBLE_ID = unknown\nENSEMBLE_LABEL = unknown\nSEQUENCE_NUMBER = 0\n\
-         CREATOR = latqcd\nCREATOR_HARDWARE = unknown\nCREATION_DATE = {date}\n\
-         ARCHIVE_DATE = {date}\nFLOATING_POINT = IEEE{bits}{order}\n{END}\n"
+         CREATOR = latqcd\nCREATOR_HARDWARE = unknown\nCREATION_DATE = {DATE}\n\
+         ARCHIVE_DATE = {DATE}\nFLOATING_POINT = IEEE{bits}{order}\n{END}\n"
     )
     .into_bytes()
 }

@@ -11,7 +11,7 @@ use super::checksum::Words;
 use super::fingerprint::{self, Hasher, Partial};
 use super::payload::Payload;
 use super::window::Window;
-use crate::gauge::{NewLinks, Target};
+use crate::gauge::{Destination, NewLinks};
 use crate::math::simd::{Lanes, Level, Simd, Vectorised, Words as _, store_fence};
 
 pub struct Share<'a> {
@@ -37,7 +37,8 @@ impl<'a> Share<'a> {
 
     /// Reads a chunk into `buffer`, and returns its part of the file's checksum.
     pub fn read(&self, chunk: usize, buffer: &mut Vec<u8>) -> io::Result<Words> {
-        let (payload, item_bytes) = (self.payload, self.payload.item_bytes());
+        let payload = self.payload;
+        let item_bytes = self.payload.item_bytes();
         buffer.resize(self.window.chunk(chunk).len() * item_bytes, 0);
         self.window.runs(chunk).try_fold([0; 2], |words, run| {
             let bytes = &mut buffer[run.items.start * item_bytes..run.items.end * item_bytes];
@@ -61,7 +62,8 @@ impl<'a> Share<'a> {
         };
         let halves: Vec<_> = self.window.halves(3).into_iter().map(quarters).collect();
         let load = |buffers: &mut [Vec<u8>; 4], turn: usize| {
-            let (shares, number) = (&halves[turn % halves.len()], turn / halves.len());
+            let shares = &halves[turn % halves.len()];
+            let number = turn / halves.len();
             let mut words = [0; 2];
             for (share, buffer) in shares.iter().zip(&mut *buffers) {
                 words = self.combine(words, share.read(number, buffer)?);
@@ -94,15 +96,18 @@ impl Vectorised for Chunk<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self) -> Partial {
-        let (payload, window) = (self.shares[0].payload, self.shares[0].window);
+        let payload = self.shares[0].payload;
+        let window = self.shares[0].window;
         let halves = 2 - window.row() % 2;
-        let (parts, length) = (halves * self.shares.len(), window.row() / halves);
+        let parts = halves * self.shares.len();
+        let length = window.row() / halves;
         let mut hasher = Hasher::new(payload.size);
         for (row, first) in window.chunk(self.number).step_by(window.row()).enumerate() {
             // A spare lane decodes some bytes in vain.
             let (mut starts, mut rows) = ([[0; 4]; PARTS], [&self.buffers[0][..]; PARTS]);
             for part in 0..parts {
-                let (share, skipped) = (part / halves, part % halves * length);
+                let share = part / halves;
+                let skipped = part % halves * length;
                 let lane = if parts == PARTS { payload.arrangement().lane(part) } else { part };
                 starts[lane] = window.along(self.shares[share].window.item(first), skipped);
                 let offset = (row * window.row() + skipped) * payload.item_bytes();
@@ -128,8 +133,10 @@ impl Chunk<'_> {
         length: usize,
         hasher: &mut Hasher<S::U64>,
     ) {
-        let (payload, encoding) = (self.shares[0].payload, self.shares[0].payload.encoding);
-        let (arrangement, mut offset) = (payload.arrangement(), 0);
+        let payload = self.shares[0].payload;
+        let encoding = self.shares[0].payload.encoding;
+        let arrangement = payload.arrangement();
+        let mut offset = 0;
         for i in 0..length {
             let own = self.sites::<S>(starts, i, 0);
             for slot in 0..arrangement.slots() {
@@ -143,7 +150,7 @@ impl Chunk<'_> {
                 let (_, mu) = arrangement.link(starts[0], slot);
                 let block = encoding.decode_block::<S>(rows, offset);
                 // SAFETY: the shares have each link once, and so have their chunks.
-                unsafe { self.links.set(&sites.target, mu, &block) };
+                unsafe { self.links.set(&sites.destination, mu, &block) };
                 let mut bits = [sites.mask; 18];
                 for i in 0..18 {
                     bits[i] = S::U64::from_bits(block[i]);
@@ -158,7 +165,9 @@ impl Chunk<'_> {
     #[inline(always)]
     fn sites<S: Simd>(&self, starts: &[[usize; 4]], steps: usize, slot: usize) -> Sites<S::U64> {
         let Share { payload, window, .. } = self.shares[0];
-        let (mut places, mut numbers, mut mask) = ([None; PARTS], [0; PARTS], [0; PARTS]);
+        let mut places = [None; PARTS];
+        let mut numbers = [0; PARTS];
+        let mut mask = [0; PARTS];
         for (lane, &start) in starts.iter().enumerate() {
             let (x, _) = payload.arrangement().link(window.along(start, steps), slot);
             let x = wrapped(x, payload.size);
@@ -167,13 +176,13 @@ impl Chunk<'_> {
             mask[lane] = if places[lane].is_some() { u64::MAX } else { 0 };
         }
         let (numbers, mask) = (S::U64::from_slice(&numbers), S::U64::from_slice(&mask));
-        Sites { target: self.links.target::<S::F64>(places), numbers, mask }
+        Sites { destination: self.links.destination::<S::F64>(places), numbers, mask }
     }
 }
 
 /// A site in each lane.
 struct Sites<W> {
-    target: Target,
+    destination: Destination,
     /// The [`fingerprint::number`] of each site's first link.
     numbers: W,
     /// Zero for a site of another rank and for a spare lane, and else all ones.

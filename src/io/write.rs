@@ -60,7 +60,8 @@ pub fn write_weighted_gauge(
         _ => [gauge.plaquette()?.total, gauge.link_trace()?],
     };
     let writer = Writer { target, gauge, links: gauge.on_host()?, means, weights };
-    let (length, comm) = (writer.plan().pieces.length, gauge.lattice().comm());
+    let length = writer.plan().pieces.length;
+    let comm = gauge.lattice().comm();
     let result = store::create(path, length, comm, |path| writer.fill(path));
     Ok(result.map_err(|cause| WriteError::new(path, cause))?)
 }
@@ -114,7 +115,8 @@ impl Writer<'_> {
             ));
         }
 
-        let (head, tail) = self.frame(self.checksum().map_or(words, |k| k.over_ranks(words, comm)));
+        let words = Kind::of(self.target.format).map_or(words, |kind| kind.over_ranks(words, comm));
+        let (head, tail) = self.frame(words);
         for (piece, links) in waiting {
             let place = plan.pieces.bytes(piece);
             let parts = [overlap(&head, 0, &place), &links, overlap(&tail, plan.links.end, &place)];
@@ -141,33 +143,21 @@ impl Writer<'_> {
         self.geometry().volume() as u64 * self.target.encoding.site_bytes() as u64
     }
 
-    fn checksum(&self) -> Option<Kind> {
-        match self.target.format {
-            Format::Ildg | Format::Scidac => Some(Kind::Scidac),
-            Format::Nersc => Some(Kind::Nersc),
-            Format::Milc => Some(Kind::Milc),
-            Format::Openqcd | Format::Ddalphaamg | Format::Hirep => None,
-        }
-    }
-
     /// What stands before and after links with this checksum. Its length does not depend on that.
     fn frame(&self, words: Words) -> (Vec<u8>, Vec<u8>) {
-        let (Target { format, encoding }, size) = (self.target, self.geometry().size());
-        let (precision, open) = (encoding.precision, self.gauge.is_open());
-        match format {
-            Format::Ildg => {
-                (ildg::head(size, precision, self.weights, self.length()), scidac::tail(words))
-            }
-            Format::Scidac => {
-                (scidac::head(size, precision, self.weights, self.length()), scidac::tail(words))
-            }
-            Format::Nersc => (nersc::head(size, encoding, open, self.means, words), Vec::new()),
-            Format::Hirep => (hirep::head(size, self.means[0]), Vec::new()),
-            Format::Milc => (milc::head(size, encoding.order, words), Vec::new()),
-            Format::Openqcd | Format::Ddalphaamg => {
-                (openqcd::head(format, size, self.means[0]), Vec::new())
-            }
-        }
+        let Target { format, encoding } = self.target;
+        let size = self.geometry().size();
+        let [plaquette, _] = self.means;
+        let head = match format {
+            Format::Ildg => ildg::head(size, encoding.precision, self.weights, self.length()),
+            Format::Scidac => scidac::head(size, encoding.precision, self.weights, self.length()),
+            Format::Nersc => nersc::head(size, encoding, self.gauge.is_open(), self.means, words),
+            Format::Hirep => hirep::head(size, plaquette),
+            Format::Milc => milc::head(size, encoding.order, words),
+            Format::Openqcd | Format::Ddalphaamg => openqcd::head(format, size, plaquette),
+        };
+        let is_lime = matches!(format, Format::Ildg | Format::Scidac);
+        (head, if is_lime { scidac::tail(words) } else { Vec::new() })
     }
 
     /// The bytes of the items with these numbers in this rank's window. `not_finite` is lowered to
@@ -178,7 +168,8 @@ impl Writer<'_> {
         numbers: Range<usize>,
         not_finite: &mut Option<[usize; 4]>,
     ) -> Vec<u8> {
-        let (window, encoding) = (plan.window(), self.target.encoding);
+        let window = plan.window();
+        let encoding = self.target.encoding;
         let size = self.geometry().size();
         let order = |site: &[usize; 4]| natural(*site, size);
         let encode_item = |(number, bytes): (usize, &mut [u8])| {
@@ -201,7 +192,7 @@ impl Writer<'_> {
 
     /// Adds the gathered `items` of a piece, but for one that began in the piece before.
     fn add_to_checksum(&self, words: Words, plan: &Plan, piece: usize, items: &[u8]) -> Words {
-        let Some(kind) = self.checksum() else { return words };
+        let Some(kind) = Kind::of(self.target.format) else { return words };
         let first = plan.items(piece).start;
         let skipped = usize::from(plan.offset(first) < plan.link_bytes(piece).start);
         let batches = items[skipped * plan.item_bytes..].par_chunks(BATCH * plan.item_bytes);

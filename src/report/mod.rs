@@ -1,18 +1,20 @@
 //! Averages, fits and plots of the results of an ensemble. Nothing here is collective.
 //!
-//! `folders` reads the result files and sorts them into replicas, and `missing` finds their gaps.
-//! `ensemble` gathers them into tables, with `chains` for their order and `tracks` for the
-//! correlators and `insertions` for the three-point functions. `agreement` decides whether the chains may be averaged, and
-//! `weights` what each configuration counts for.
+//! `measured` reads the result files, `folders` sorts them into replicas, and `missing` finds their
+//! gaps. `ensemble` gathers those of one `physics` into tables, with `chains` for their order, `tracks`
+//! for the correlators and `insertions` for the three-point functions. `agreement` decides whether the
+//! chains may be averaged, and `weights` what each configuration counts for.
 //!
 //! `figures` then makes the averages. A column of a table becomes a `series`, which carries its error
 //! through every function: `scale` makes t₀ and w₀ of the flow, and `spectrum` makes a `fit` to each
 //! `effective` mass. `trajectories` follows the HMC, and `doubts` says which errors may be too small.
-//! What papers quote is `derived` from the fits, each as a `quantity`, and by the `nature` of the correlators.
+//! What papers quote is `derived` from the fits, each as a `quantity`, and by the `nature` of the
+//! correlators.
 //!
 //! The [`Report`] is `report.json`; `page` and `summary` only show it.
 
 mod agreement;
+mod bisection;
 mod chains;
 mod decay;
 mod derived;
@@ -31,8 +33,11 @@ mod missing;
 mod nature;
 mod options;
 mod page;
+mod physics;
 mod plot;
 mod quantity;
+mod quark_mass;
+mod rows;
 mod scale;
 mod series;
 mod sources;
@@ -43,6 +48,7 @@ mod tests;
 mod tracks;
 mod trajectories;
 mod weighing;
+mod weight_files;
 mod weights;
 
 use std::path::PathBuf;
@@ -59,15 +65,14 @@ pub use self::listing::{ListedChain, ListedConfiguration, Listing};
 use self::missing::Missing;
 use self::options::FitOptions;
 pub use self::options::ReportOptions;
+use self::quark_mass::is_needed_for;
 use self::series::Estimate;
-use self::spectrum::{AXIAL, IMPROVED_PCAC, PCAC, PION, RESIDUAL};
 use self::tracks::Tracks;
 use self::weights::Weights;
 use crate::error::JobError;
 use crate::gauge::FlowAction;
 use crate::io::write_atomically;
 use crate::params::{checked, quote};
-use crate::quarks::MIDPOINT;
 
 /// The version of the layout of `report.json`.
 const FORMAT: u32 = 1;
@@ -159,7 +164,7 @@ impl Report {
         let entries = || {
             self.sections().flat_map(|(_, figures)| {
                 let levels = figures.derived.gevp.iter().flat_map(Gevp::levels);
-                figures.entries().chain(&figures.backward_masses).chain(levels)
+                figures.all_entries().chain(levels)
             })
         };
         let is_used =
@@ -250,23 +255,11 @@ impl ChainReport {
 /// Keeps the correlators of the chosen channels, and refuses names that the results lack.
 fn choose_channels(tracks: &mut Tracks, options: &ReportOptions) -> Result<(), String> {
     let keys = || tracks.all.iter().map(|track| &track.key);
-    let is_part_of = |key: &Key, name: &str| {
-        let channel = key.channel.as_str();
-        key.has_channel(name)
-            || ([PCAC, IMPROVED_PCAC].contains(&name)
-                && (AXIAL.contains(&channel) || PION.contains(&channel)))
-            || (name == RESIDUAL && (channel == MIDPOINT || PION.contains(&channel)))
-    };
+    let is_part_of =
+        |key: &Key, name: &str| key.has_channel(name) || is_needed_for(&key.channel, name);
     let unknown = |key: &str, name: &str, known: IndexSet<&str>| {
-        format!(
-            "{key}: the results have no {}, but {}",
-            quote(name),
-            if known.is_empty() {
-                "no correlators".into()
-            } else {
-                missing::listed(&Vec::from_iter(known))
-            }
-        )
+        let known = if known.is_empty() { "no correlators".into() } else { missing::listed(known) };
+        format!("{key}: the results have no {}, but {known}", quote(name))
     };
     let mut quarks = options.critical_kappa.quarks.iter().flatten();
     if let Some(name) = quarks.find(|name| !keys().any(|key| key.quarks.contains(name))) {

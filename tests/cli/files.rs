@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::harness::{CHAIN, MESONS, ONE_RANK, Scratch, assert_same, list, real};
+use crate::harness::{CHAIN, MESONS, ONE_RANK, Scratch, assert_same, list, offset_of, real};
 
 /// Measures the file `cfg.1` of the working directory.
 pub fn reading_deck() -> String {
@@ -16,7 +16,8 @@ pub fn reading_deck() -> String {
 
 /// A 4⁴ ILDG file, and the `configuration` values of the run that made it.
 pub fn generate(seed: u64) -> (Vec<u8>, Value) {
-    let (scratch, seed) = (Scratch::new(), format!("run.seed={seed}"));
+    let scratch = Scratch::new();
+    let seed = format!("run.seed={seed}");
     let result = scratch.measure(ONE_RANK, CHAIN, &["lattice.size=[4,4,4,4]", &seed], "cfg.1");
     (scratch.saved_configuration(), result["configuration"].clone())
 }
@@ -25,8 +26,7 @@ pub fn generate(seed: u64) -> (Vec<u8>, Value) {
 pub fn with_first_number_moved(by: f64) -> Vec<u8> {
     let mut file = generate(1).0;
     // A LIME record's type lies 16 bytes into its header of 144.
-    let record =
-        |name: &str| file.windows(name.len()).position(|w| w == name.as_bytes()).unwrap() - 16;
+    let record = |name: &str| offset_of(&file, name) - 16;
     let (first, checksum) = (record("ildg-binary-data") + 144, record("scidac-checksum"));
     let number = f64::from_be_bytes(*file[first..].first_chunk().unwrap()) + by;
     file[first..first + 8].copy_from_slice(&number.to_be_bytes());
@@ -109,7 +109,8 @@ fn a_scidac_file_reads_back_on_another_rank_grid() {
 
 #[test]
 fn a_finished_result_is_skipped_unless_overwrite_is_set() {
-    let (scratch, deck) = (Scratch::new(), reading_deck());
+    let scratch = Scratch::new();
+    let deck = reading_deck();
     fs::write(scratch.path("cfg.1"), generate(1).0).unwrap();
     let first = scratch.measure(ONE_RANK, &deck, &[], "cfg.1");
 
@@ -131,7 +132,8 @@ fn a_finished_result_is_skipped_unless_overwrite_is_set() {
 
 #[test]
 fn a_result_of_other_links_is_neither_trusted_nor_lost() {
-    let (scratch, deck) = (Scratch::new(), reading_deck());
+    let scratch = Scratch::new();
+    let deck = reading_deck();
     fs::write(scratch.path("cfg.1"), generate(1).0).unwrap();
     scratch.measure(ONE_RANK, &deck, &[], "cfg.1");
     let before = fs::read(scratch.result_path("cfg.1")).unwrap();

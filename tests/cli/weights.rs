@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::harness::{ONE_RANK, Outcome, Scratch, list, read_json, real, reals};
 use crate::hmc::assert_agree;
 use crate::pyerrors::pyerrors;
-use crate::report::report;
 
 /// A regulator and a rational function that are rough enough to matter.
 const ROUGH: &str = "
@@ -30,7 +29,7 @@ const ROUGH: &str = "
 /// The plaquettes and the weights of the configurations of [`ROUGH`].
 fn measured(scratch: &Scratch) -> (Vec<f64>, Vec<f64>) {
     let of = |number| {
-        let result = read_json(&scratch.result_path(&format!("cfg.{number}")));
+        let result = scratch.result(&format!("cfg.{number}"));
         let factor = |row: &Value| real(&row["sign"]) * real(&row["log"]).exp();
         (
             real(&result["configuration"]["plaquette"]),
@@ -65,6 +64,8 @@ fn weights_are_measured_unasked_and_no_average_goes_without_them_unannounced() {
         (found - weighted).abs() < 1e-13 && outcome.stdout.contains("weighted for"),
         "no weights",
     );
+    let page = std::fs::read_to_string(scratch.path("out/report.html")).unwrap();
+    assert!(page.contains("<figcaption>Weight of each configuration</figcaption>"));
 
     let (found, outcome) = plaquette(&scratch, &["out", "--set", "unweighted=true"]);
     let is_announced = outcome.stdout.contains("lack their weights");
@@ -125,7 +126,7 @@ fn pyerrors_reads_the_exported_weights_and_finds_our_error() {
     let pairs = reals(&theirs["weights"]).into_iter().zip(measured(&scratch).1);
     assert_eq!(pairs.clone().count(), 12);
     pairs.for_each(|(theirs, ours)| assert!((theirs / ours - 1.0).abs() < 1e-12));
-    let (ours, theirs) = (&report(&scratch)["plaquette"], &theirs["plaquette"]);
+    let (ours, theirs) = (&scratch.report()["plaquette"], &theirs["plaquette"]);
     assert!((real(&ours["value"]) - real(&theirs["value"])).abs() < 1e-13);
     assert!(
         (real(&ours["error"]) / real(&theirs["error"]) - 1.0).abs() < 0.2,
@@ -160,12 +161,13 @@ fn a_weight_that_the_links_were_not_made_for_is_refused() {
 #[ignore = "long"]
 fn long_weights_turn_a_regulated_chain_into_the_plain_one() {
     let run = |sea: Value| {
-        let (scratch, sea) = (Scratch::new(), toml::Value::try_from(sea).unwrap());
+        let scratch = Scratch::new();
+        let sea = toml::Value::try_from(sea).unwrap();
         let long = ["generate.configurations=1500", "generate.separation=2", "generate.save=none"];
         scratch
             .run(1, ROUGH, &[&long[..], &[&format!("generate.hmc.sea={sea}")]].concat())
             .ends_with(0);
-        (report(&scratch)["plaquette"].take(), scratch)
+        (scratch.report()["plaquette"].take(), scratch)
     };
     let (plain, _) = run(json!([{"quark": "l", "flavours": 2}]));
     let (weighted, _) =

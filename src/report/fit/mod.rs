@@ -191,7 +191,8 @@ impl<'a> Mixture<'a> {
         } else {
             0.0
         };
-        let (shift, widening) = (lean * propagated, 1.0 + lean.abs() / 2.0);
+        let shift = lean * propagated;
+        let widening = 1.0 + lean.abs() / 2.0;
         series.value += shift;
         let statistical_error = (propagated * widening).hypot(from_priors[(0, 0)].sqrt());
         let systematic_error = scatter[(0, 0)].sqrt();
@@ -214,10 +215,11 @@ impl<'a> Mixture<'a> {
             })
         });
 
-        let (best, value, reach) =
-            (self.best, series.value, usize::from(data.model != Model::Constant));
+        let best = self.best;
+        let value = series.value;
+        let last_point = data.first + best.points.end - 1;
         Fit {
-            window: [data.first + best.points.start, data.first + best.points.end - 1 + reach],
+            window: [data.first + best.points.start, last_point + data.model.reach()],
             estimate: Estimate {
                 value,
                 error: Some(statistical_error.hypot(systematic_error)),

@@ -51,12 +51,9 @@ impl Report {
         let Some(weights) = &self.weights else { return String::new() };
         let each = Vec::from_iter(weights.history.iter().copied().map(Some));
         let about = format!("All means but those of the trajectories are {}.", weights.sentence());
-        element("h2", "Weights")
-            + &element("p", &about)
-            + &around(
-                "section",
-                &history("Weight of each configuration", "weight over the mean", &each, None),
-            )
+        let mean = Some(Estimate::exact(1.0));
+        let plot = history("Weight of each configuration", "weight over the mean", &each, mean);
+        element("h2", "Weights") + &element("p", &about) + &around("section", &plot)
     }
 
     fn chain_section(&self) -> String {
@@ -106,8 +103,7 @@ impl Figures {
         }
         figures += &history("t0 on each configuration", "t0/a²", &histories.t0, self.t0);
         figures += &history("w0 on each configuration", "w0/a", &histories.w0, self.w0);
-        let reference = Estimate { value: REFERENCE, error: None, tau_int: None };
-        let band = self.t0.map(|_| (reference, None));
+        let band = self.t0.map(|_| (Estimate::exact(REFERENCE), None));
         figures += &figure(
             "Wilson flow",
             Plot { band, joined: true, ..Plot::of(["flow time t", "t² E"], &self.flow) },
