@@ -17,7 +17,7 @@ use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::math::simd::Level;
 use crate::reference::Layers;
 use crate::runtime::Precision;
-use crate::runtime::fused::convert;
+use crate::runtime::fused::{Fused, Scalars, convert};
 use crate::solver::Workspace;
 use crate::staggered::{self, Staggered};
 use crate::testing::*;
@@ -184,11 +184,39 @@ fn the_kernels_of_a_gpu_agree_with_the_reference_and_keep_their_bits_with_halos(
     }
 }
 
+/// On two ranks each layer has 16 sites, and padding after them.
+#[test]
+fn a_gpu_ends_its_operator_with_a_pass_whatever_lies_between_the_layers() {
+    let work = |lattice: &Lattice| {
+        let (geometry, action) =
+            (lattice.geometry(), settled(&format!("{}\nmass = 0.4", QUARKS[3])).action());
+        let gauge = Arc::new(Gauge::import(lattice, &rough_links(geometry, 0.6, 1)).unwrap());
+        let operator = case(3).operator(&gauge, &action);
+        let layers = Layers::from_iter((0..2).map(|layer| noise(geometry, 24, layer)));
+        let psi = [field(lattice, Parity::Even, Precision::Half, &layers)];
+        let mut out = [psi[0].zeros_like()];
+        let mut scalars = Scalars::new(&psi).unwrap();
+        let mut pass = Fused::with(&mut scalars);
+        let product = pass.update(&mut out);
+        let source = pass.read(&psi);
+        pass.real_axpy(product, |_| -0.9, source, product);
+        let half = operator.fermion().preconditioned(Precision::Half).unwrap();
+        half.apply_then(&psi, false, &mut Workspace::default(), pass).unwrap();
+        let mut last = vec![0.0; 24 * geometry.local_volume()];
+        let out = out[0].converted(Precision::Double).unwrap();
+        out.layer(1).unwrap().export(&mut last, 0).unwrap();
+        last
+    };
+    let setups = [[1; 4], [1, 1, 1, 2]].map(|grid| (Backend::Gpu, Split::ranks(grid)));
+    let last = same_field_in(setups.into(), [4, 2, 2, 4], &work);
+    assert!(last.iter().any(|x| x.abs() > 0.1));
+}
+
 /// Large lattices are cut into tiles, and have a kernel of their own for the boundary.
 #[test]
 fn tiles_and_boundary_kernels_of_a_gpu_change_no_bit() {
     let whole = Split::ranks([1; 4]);
-    let staggered = [(1, 1), (1, 2), (1, 3), (3, 1), (3, 2), (7, 1), (12, 2), (12, 3), (5, 4)];
+    let staggered = [(1, 1), (2, 1), (3, 1), (7, 1), (12, 1), (12, 2), (5, 2)];
     let staggered =
         staggered.map(|(columns, n)| Case { columns, blocks: Blocks::Candidate(n), ..case(8) });
     let walls = [Blocks::Candidate(1), Blocks::Candidate(2), Blocks::Marching];

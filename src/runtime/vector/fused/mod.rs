@@ -172,8 +172,9 @@ impl<'a, C: Column> Fused<'a, C> {
 
     /// Runs the steps. Collective if there are sums, which it waits for.
     pub fn run(mut self) -> Result<Sums> {
+        let runs = self.model().format().runs;
         // SAFETY: `launch_each` lends launches whose fields are open.
-        let mut totals = self.launch_each(&mut |launch| unsafe { launch.run() })?;
+        let mut totals = self.launch_each(runs, &mut |launch| unsafe { launch.run() })?;
         let per_column = self.program.sums;
         match (&mut self.scalars, self.program.first_sum) {
             (Some(Scalars { accumulators: Accumulators::Cpu(all), .. }), Some(first)) => {
@@ -194,22 +195,26 @@ impl<'a, C: Column> Fused<'a, C> {
     pub(crate) fn can_be_epilogue(&self, precision: Precision) -> bool {
         self.scalars.is_some()
             && self.model().stream().device().is_gpu()
-            && self.model().format().runs == 1
             && self.program.arithmetic() == precision.at_least_single()
     }
 
-    /// Leaves it to `queue` to launch such a kernel, once on every site.
+    /// Leaves it to `queue` to launch such a kernel, once on every site of every run. A product in 16 bits
+    /// then enters the pass unrounded, so the choice of an epilogue must not depend on a rank's box.
     pub(crate) fn run_as_epilogue(
         mut self,
         queue: &mut dyn FnMut(Epilogue) -> Result<()>,
     ) -> Result<()> {
         self.program.slots[0].1 = Access::Overwrite;
-        self.launch_each(&mut |launch| queue(Epilogue(launch)).map(|()| Totals::new(0, false)))
+        self.launch_each(1, &mut |launch| queue(Epilogue(launch)).map(|()| Totals::new(0, false)))
             .map(drop)
     }
 
-    /// Opens the operands, and returns the totals of all runs of sites.
-    fn launch_each(&mut self, run: &mut dyn FnMut(&Launch) -> Result<Totals>) -> Result<Totals> {
+    /// Opens the operands, and returns the totals of a launch from the start of each of the first `runs`.
+    fn launch_each(
+        &mut self,
+        runs: usize,
+        run: &mut dyn FnMut(&Launch) -> Result<Totals>,
+    ) -> Result<Totals> {
         self.check_steps();
         let formats: Vec<_> = self.operands.iter().map(|x| x.columns()[0].format()).collect();
         let stream = self.model().stream().clone();
@@ -236,7 +241,7 @@ impl<'a, C: Column> Fused<'a, C> {
         }
 
         let mut totals = Vec::new();
-        for number in 0..formats[0].runs {
+        for number in 0..runs {
             let starts = views.iter().zip(&formats).map(|(views, format)| {
                 std::array::from_fn(|column| {
                     views[column.min(views.len() - 1)].address() + format.offset(number)
