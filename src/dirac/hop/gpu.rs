@@ -7,10 +7,11 @@ use num_complex::Complex64;
 use super::shape::candidates;
 use super::{Diagonal, Launch, Placement};
 use crate::dirac::Compression;
-use crate::lattice::stencil::{Boundary, Region, Shape, Tiling, face_room, push_columns};
-use crate::runtime::cuda::{Candidates, Gpu, Kept};
+use crate::lattice::stencil::{
+    Boundary, Region, Shape, Tiling, TunedKernel, face_room, push_columns,
+};
+use crate::runtime::cuda::{Gpu, Kept};
 use crate::runtime::driver::{Address, Grid};
-use crate::runtime::fused::Epilogue;
 use crate::runtime::{Result, Stream};
 
 const WILSON: &str = include_str!("../../../kernels/wilson.cuh");
@@ -98,13 +99,13 @@ impl Variant {
         Self { common, adds: false, diagonal, ..self }
     }
 
-    fn source(self, shape: Shape, epilogue: Option<String>) -> String {
+    fn source(self, shape: Shape, epilogue: &str) -> String {
         let Self { twists, temporal_gauge, hops, adds, many_columns, .. } = self;
-        let (reals, boundary) = (self.compression as usize, self.region == Region::Boundary);
+        let reals = self.compression as usize;
+        let boundary = self.region == Region::Boundary;
         let (form, placement) = self
             .diagonal
             .map_or((0, 0), |(form, placement)| (form as usize, placement as usize + 1));
-        let epilogue = epilogue.map_or_else(String::new, |pass| pass + "#define EPILOGUE\n");
         let whole = self.region == Region::Whole;
         let constants = format!(
             "{epilogue}enum {{ NOWHERE, ON_HOPS, ON_SUM, ON_ADDED }};\n\
@@ -156,7 +157,7 @@ pub unsafe fn compute(
     }
     let clover = launch.blocks().unwrap_or(0);
     let table = boundary.as_ref().map_or(0, |view| view.address());
-    let words = [launch.links, clover].into_iter().chain(launch.halo);
+    let words = [launch.links, clover].into_iter().chain(launch.faces.halo);
     arguments.extend(
         words.chain([table, sites, columns, launch.parity as usize]).map(|word| word as u64),
     );
@@ -175,34 +176,23 @@ pub unsafe fn compute(
     let (is_many, is_tiled) = (variant.many_columns, variant.hops && region != Region::Boundary);
     let shapes = shapes.0[usize::from(is_many)][usize::from(is_tiled)]
         .get_or_init(|| candidates(variant.common.tiling.local, options, is_many, is_tiled));
-    let queue = |shape: Shape, kernel, arguments: &[u64]| {
-        // SAFETY: these are the `Arguments` of `hop.cu`, and the caller vouches for the fields.
-        unsafe { gpu(launch).launch(stream, kernel, shape.grid(sites, columns), arguments) }
-    };
-    // An epilogue adds to sums, so it cannot be repeated.
-    let trial = |number: usize, kernel| queue(shapes[number], kernel, &arguments);
-    let candidates = || Candidates {
-        sources: shapes
-            .iter()
-            .map(|&shape| (format!("{shape:?}"), variant.source(shape, None)))
-            .collect(),
-        circumstances: format!("{columns} columns"),
-        launch: &trial,
-    };
-    let shape = match shapes[..] {
-        [only] => only,
-        _ => shapes[gpu(launch).tuned(stream, "hop", &variant.kin(), candidates)?],
-    };
     let epilogue = launch.epilogue.as_ref();
     // The diagonal must not have changed it.
     let is_intact = !matches!(variant.diagonal, Some((_, Placement::Added)));
     let added =
         epilogue.and_then(|pass| pass.slot_of(&launch.added, launch.layers)).filter(|_| is_intact);
-    let identity = (variant, shape, epilogue.map(Epilogue::variant), added);
-    let source = || variant.source(shape, epilogue.map(|pass| pass.source(added)));
-    let kernel = gpu(launch).kernel("hop", &identity, source);
-    arguments.extend(epilogue.map(Epilogue::arguments).unwrap_or_default());
-    queue(shape, kernel, &arguments)
+    let source = &|shape, epilogue: &str| variant.source(shape, epilogue);
+    let kernel = TunedKernel {
+        name: "hop",
+        variant,
+        tuned_as: variant.kin(),
+        shapes,
+        source,
+        epilogue,
+        added,
+    };
+    // SAFETY: these are the `Arguments` of `hop.cu`, and the caller vouches for the fields.
+    unsafe { kernel.launch(gpu(launch), stream, sites, columns, arguments) }
 }
 
 /// # Safety
@@ -213,7 +203,7 @@ pub unsafe fn pack(launch: &Launch, stream: &Stream) -> Result<()> {
         gpu(launch).kernel("hop_pack", &common, || common.source(Shape::runs(128, 1), "", PACK));
     let mut arguments = Vec::new();
     push_columns(&mut arguments, &launch.input, launch.layers);
-    arguments.extend(launch.sent.map(|address| address as u64));
+    arguments.extend(launch.faces.sent.map(|address| address as u64));
     arguments.push(launch.parity.other() as u64);
     let axes = (0..4).filter(|&mu| launch.lattice.geometry().has_halo(mu));
     let blocks =

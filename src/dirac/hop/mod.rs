@@ -19,7 +19,7 @@ use num_complex::Complex64;
 use super::SPINOR_REALS;
 use super::links::{Compression, hop_links};
 use crate::gauge::Gauge;
-use crate::lattice::stencil::{Blocks, Boundary, Messages, Operands, Product, Region, face_room};
+use crate::lattice::stencil::{Backend, Blocks, Faces, Operands, Product, Step, face_room};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::driver::Address;
 use crate::runtime::fused::{Epilogue, Fused};
@@ -111,13 +111,8 @@ pub struct Hopping {
     gauge: Arc<Gauge>,
     options: HopOptions,
     links: [Field; 2],
-    backend: Backend,
+    backend: Backend<cpu::Stencil>,
     shapes: gpu::Shapes,
-}
-
-enum Backend {
-    Cpu(Arc<[cpu::Stencil; 2]>),
-    Gpu(Arc<Boundary>),
 }
 
 /// An application with its fields open on the device.
@@ -140,23 +135,16 @@ struct Launch<'a> {
     added_factor: f64,
     links: Address,
     diagonal: Option<(Diagonal<Address>, Placement)>,
-    /// For each hop, the half spinors that go to the neighbouring rank and those that come from it.
-    sent: [Address; 8],
-    halo: [Address; 8],
+    /// They hold half spinors.
+    faces: Faces,
     epilogue: Option<Epilogue<'a>>,
 }
 
 impl Hopping {
     pub fn new(gauge: &Arc<Gauge>, options: HopOptions) -> Result<Self> {
         let lattice = gauge.lattice();
-        let backend = if lattice.device().is_gpu() {
-            Backend::Gpu(Boundary::of(lattice, 1)?)
-        } else {
-            let precision = options.precision.at_least_single();
-            let stencils =
-                || Ok(Parity::BOTH.map(|parity| cpu::Stencil::new(lattice, precision, parity)));
-            Backend::Cpu(lattice.derived(precision.bytes(), stencils)?)
-        };
+        let stencil = |precision, parity| cpu::Stencil::new(lattice, precision, parity);
+        let backend = Backend::new(lattice, options.precision, 1, stencil)?;
         let links = hop_links(gauge, options.precision, options.compression)?;
         let options = HopOptions {
             temporal_gauge: options.temporal_gauge && options.twist[3] == 0.0,
@@ -219,8 +207,7 @@ impl Hopping {
                 added_factor: terms.added.map_or(0.0, |(factor, _)| factor),
                 links: links?,
                 diagonal: terms.diagonal.map(|(diagonal, place)| (diagonal.at(blocks), place)),
-                sent: [0; 8],
-                halo: [0; 8],
+                faces: Faces::default(),
                 epilogue,
             };
             // SAFETY: `check` matched every field to the operator, and all are open.
@@ -232,38 +219,27 @@ impl Hopping {
     /// The launch's fields are open, and fit this operator.
     unsafe fn run(&self, launch: Launch) -> Result<()> {
         let (lattice, parity) = (launch.lattice, launch.parity);
-        // SAFETY: the caller vouches for the fields, and the messages below for themselves.
-        let compute = |launch: &Launch, region, stream: &Stream| unsafe {
-            match &self.backend {
-                Backend::Cpu(stencils) => cpu::compute(&stencils[parity as usize], launch, region),
-                Backend::Gpu(boundary) => {
-                    return gpu::compute(boundary, &self.shapes, launch, region, stream);
+        // SAFETY: the caller vouches for the fields, and the messages for themselves.
+        let step = |launch: &Launch, step, stream: &Stream| unsafe {
+            match (&self.backend, step) {
+                (Backend::Cpu(stencils), Step::Pack) => {
+                    cpu::pack(&stencils[parity as usize], launch)
+                }
+                (Backend::Cpu(stencils), Step::Compute(region)) => {
+                    cpu::compute(&stencils[parity as usize], launch, region)
+                }
+                (Backend::Gpu(_), Step::Pack) => gpu::pack(launch, stream)?,
+                (Backend::Gpu(boundary), Step::Compute(region)) => {
+                    gpu::compute(boundary, &self.shapes, launch, region, stream)?
                 }
             }
             Ok(())
         };
         let bytes = std::array::from_fn(|mu| launch.face_bytes(mu));
-        if bytes == [0; 4] {
-            return compute(&launch, Region::Interior, lattice.stream());
-        }
-
-        let mut room = Messages::room(lattice, bytes);
-        let messages = Messages::new(lattice, &mut room, bytes, 1)?;
-        let launch = &Launch { sent: messages.sent, halo: messages.halo, ..launch };
-        // SAFETY: as for `compute`.
-        let pack = |stream: &Stream| unsafe {
-            match &self.backend {
-                Backend::Cpu(stencils) => cpu::pack(&stencils[parity as usize], launch),
-                Backend::Gpu(_) => return gpu::pack(launch, stream),
-            }
-            Ok(())
-        };
-        let boundary = match &self.backend {
-            Backend::Gpu(boundary) => Some(boundary.on(parity)),
-            Backend::Cpu(_) => None,
-        };
         // SAFETY: the interior reads no halo, and the two regions write to different sites.
-        unsafe { messages.overlap(boundary, &pack, &|region, on| compute(launch, region, on)) }
+        unsafe {
+            self.backend.run(lattice, parity, 1, bytes, |faces| Launch { faces, ..launch }, step)
+        }
     }
 
     /// The parity of the result, unless there are no columns.

@@ -54,14 +54,20 @@ impl Boundary {
     }
 }
 
+/// Where the messages of each side lie.
+#[derive(Clone, Copy, Default)]
+pub struct Faces {
+    /// Those that the neighbouring rank's hops to that side read.
+    pub sent: [Address; 8],
+    /// Those that this rank's read.
+    pub halo: [Address; 8],
+}
+
 /// The messages of one application. Each holds `depth` slices, the nearest first.
 pub struct Messages<'a> {
     lattice: &'a Lattice,
     depth: usize,
-    /// For each side, where the faces go that the neighbouring rank's hops to that side read.
-    pub sent: [Address; 8],
-    /// Where those arrive that this rank's read.
-    pub halo: [Address; 8],
+    pub faces: Faces,
     shifts: Vec<Shift>,
     _open: DeviceView<'a>,
 }
@@ -80,19 +86,23 @@ impl<'a> Messages<'a> {
     ) -> Result<Self> {
         let half = room.bytes() / 2;
         let open = room.device_overwrite(lattice.stream())?;
-        let (mut sent, mut halo, mut shifts, mut next) = ([0; 8], [0; 8], vec![], open.address());
+        let mut faces = Faces::default();
+        let mut shifts = Vec::new();
+        let mut next = open.address();
         for d in (0..8).filter(|d| bytes[d / 2] > 0) {
-            let (axis, bytes) = (d / 2, bytes[d / 2]);
+            let axis = d / 2;
+            let bytes = bytes[axis];
             let (send, receive) = (next, next + half);
-            (sent[d], halo[d]) = (send, receive);
+            faces.halo[d] = receive;
             if lattice.packs_in_place(axis) {
-                sent[d] = receive;
+                faces.sent[d] = receive;
             } else {
+                faces.sent[d] = send;
                 shifts.push(Shift { axis, from_forward: d % 2 == 0, send, receive, bytes });
             }
             next += bytes;
         }
-        Ok(Self { lattice, depth, sent, halo, shifts, _open: open })
+        Ok(Self { lattice, depth, faces, shifts, _open: open })
     }
 
     /// Packs the faces, sends them, and computes every site. `boundary` is a GPU's list of the sites that
@@ -107,7 +117,9 @@ impl<'a> Messages<'a> {
         pack: &dyn Fn(&Stream) -> Result<()>,
         compute: &dyn Fn(Region, &Stream) -> Result<()>,
     ) -> Result<()> {
-        let (lattice, stream, relayed) = (self.lattice, self.lattice.stream(), self.relayed());
+        let lattice = self.lattice;
+        let stream = lattice.stream();
+        let relayed = self.relayed();
         if !relayed.is_empty() || !self.is_worth_splitting() {
             pack(stream)?;
             for shifts in [&self.shifts, &relayed].into_iter().filter(|shifts| !shifts.is_empty()) {

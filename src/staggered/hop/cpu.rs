@@ -59,7 +59,7 @@ impl Typed for Pack<'_> {
             for column in 0..launch.input.len() {
                 // SAFETY: the caller of `pack` vouches for the input and the messages.
                 unsafe {
-                    let to = (launch.sent[side] as *mut Vector<V>)
+                    let to = (launch.faces.sent[side] as *mut Vector<V>)
                         .add(group * launch.input.len() + column);
                     to.write(neighbours::<V, T>(sources, launch, sites, side, column));
                 }
@@ -217,7 +217,7 @@ unsafe fn neighbours<V: Lanes, T: Element>(
                 }
                 psi
             }
-            Source::Halo(group) => *(launch.halo[side] as *const Vector<V>)
+            Source::Halo(group) => *(launch.faces.halo[side] as *const Vector<V>)
                 .add(group as usize * launch.input.len() + column),
             Source::Gather(start) => {
                 let mut gathered = MaybeUninit::<Vector<V>>::uninit();
@@ -242,8 +242,12 @@ unsafe fn gather<R: Element + std::ops::Mul<Output = R>, T: Element>(
     let (lanes, shift) = (sites.len(), sites.len().trailing_zeros());
     for (lane, &site) in sites.iter().enumerate() {
         let (group, within) = ((site & !IN_HALO) as usize >> shift, site as usize & (lanes - 1));
-        let halo =
-            Sites::<R>::new(launch.halo[side], lanes, group * launch.input.len() + column, within);
+        let halo = Sites::<R>::new(
+            launch.faces.halo[side],
+            lanes,
+            group * launch.input.len() + column,
+            within,
+        );
         let own = Sites::<T>::new(launch.input[column], lanes, group, within);
         for i in 0..COLOUR_REALS {
             // SAFETY: the caller vouches for the sites, and `to` has six registers.

@@ -3,10 +3,11 @@
 use std::sync::OnceLock;
 
 use super::Launch;
-use crate::lattice::stencil::{Boundary, Region, Shape, Tiling, face_room, push_columns};
-use crate::runtime::cuda::{Candidates, Gpu, Kept};
+use crate::lattice::stencil::{
+    Boundary, Region, Shape, Tiling, TunedKernel, face_room, push_columns,
+};
+use crate::runtime::cuda::{Gpu, Kept};
 use crate::runtime::driver::Grid;
-use crate::runtime::fused::Epilogue;
 use crate::runtime::{Result, Stream};
 use crate::staggered::links::Long;
 
@@ -16,23 +17,9 @@ const PACK: &str = include_str!("../../../kernels/staggered_pack.cu");
 /// For one column, for up to three and for more: a shape that suits any lattice, and tiles to try, as the
 /// fields of [`Shape`].
 const SHAPES: [(Shape, &[[usize; 7]]); 3] = [
-    (
-        Shape::runs(128, 1),
-        &[[64, 2, 1, 64, 1, 1, 4], [32, 2, 2, 64, 1, 1, 6], [32, 1, 2, 64, 1, 1, 12]],
-    ),
-    (
-        Shape { columns: 3, ..Shape::runs(64, 1) },
-        &[[32, 2, 2, 16, 1, 3, 3], [32, 2, 1, 16, 3, 1, 4]],
-    ),
-    (
-        Shape { columns: 3, ..Shape::runs(32, 4) },
-        &[
-            [32, 2, 1, 8, 4, 3, 2],
-            [32, 2, 1, 8, 2, 6, 2],
-            [32, 2, 2, 8, 3, 4, 1],
-            [32, 1, 1, 8, 6, 2, 4],
-        ],
-    ),
+    (Shape::runs(128, 1), &[[32, 2, 2, 16, 1, 1, 4]]),
+    (Shape { columns: 3, ..Shape::runs(64, 1) }, &[[32, 2, 2, 16, 1, 3, 3]]),
+    (Shape { columns: 3, ..Shape::runs(32, 4) }, &[[32, 2, 1, 8, 4, 3, 2], [32, 2, 2, 8, 3, 4, 1]]),
 ];
 
 /// Those that an operator's kernel may take, by their place in [`SHAPES`] and by whether it is tiled.
@@ -51,9 +38,8 @@ struct Variant {
 }
 
 impl Variant {
-    fn source(self, shape: Shape, epilogue: Option<String>) -> String {
+    fn source(self, shape: Shape, epilogue: &str) -> String {
         let Self { tiling, long, adds, region, width } = self;
-        let epilogue = epilogue.map_or_else(String::new, |pass| pass + "#define EPILOGUE\n");
         format!(
             "{}{epilogue}constexpr int LONG_REALS = {};\n\
              constexpr bool ADDS = {adds}, BOUNDARY = {}, WHOLE = {}, MANY_COLUMNS = {};\n{HOP}",
@@ -90,10 +76,13 @@ pub unsafe fn compute(
     region: Region,
     stream: &Stream,
 ) -> Result<()> {
-    let (hopping, gpu, columns) = (launch.hopping, launch.gpu(), launch.out.len());
-    let (lattice, width) = (hopping.lattice(), usize::from(columns > 1) + usize::from(columns > 3));
-    let (tiling, long, adds) = (launch.tiling(), hopping.links.long, !launch.added.is_empty());
-    let variant = Variant { tiling, long, adds, region, width };
+    let hopping = launch.hopping;
+    let lattice = hopping.lattice();
+    let columns = launch.out.len();
+    let width = usize::from(columns > 1) + usize::from(columns > 3);
+    let tiling = launch.tiling();
+    let adds = !launch.added.is_empty();
+    let variant = Variant { tiling, long: hopping.links.long, adds, region, width };
 
     let list = boundary.on(launch.parity);
     let open = (region == Region::Boundary).then(|| list.device(lattice.stream())).transpose()?;
@@ -103,7 +92,7 @@ pub unsafe fn compute(
         push_columns(&mut arguments, fields, launch.layers);
     }
     let list = open.as_ref().map_or(0, |view| view.address());
-    let words = [launch.links].into_iter().chain(launch.halo);
+    let words = [launch.links].into_iter().chain(launch.faces.halo);
     arguments.extend(words.chain([list, sites, columns, launch.parity as usize]).map(|x| x as u64));
     let factors = [hopping.links.long_factor, launch.hop_factor, launch.added_factor];
     arguments.extend(factors.map(|x| tiling.precision.cuda_word(x)));
@@ -113,31 +102,14 @@ pub unsafe fn compute(
         let fitted = rows.iter().filter_map(|&row| Shape::fitted(row, tiling.local, false));
         hopping.blocks.among(tiling.local, plain, fitted.filter(|_| open.is_none()).collect())
     });
-    let queue = |shape: Shape, kernel, arguments: &[u64]| {
-        // SAFETY: these are the `Arguments` of `staggered.cu`, and the caller vouches for the fields.
-        unsafe { gpu.launch(stream, kernel, shape.grid(sites, columns), arguments) }
-    };
-    // An epilogue adds to sums, so it cannot be repeated.
-    let trial = |number: usize, kernel| queue(shapes[number], kernel, &arguments);
-    let candidates = || Candidates {
-        sources: shapes.iter().map(|&x| (format!("{x:?}"), variant.source(x, None))).collect(),
-        circumstances: format!("{columns} columns"),
-        launch: &trial,
-    };
-    let shape = match shapes[..] {
-        [only] => only,
-        _ => {
-            shapes
-                [gpu.tuned(stream, "staggered", &Variant { adds: false, ..variant }, candidates)?]
-        }
-    };
     let epilogue = launch.epilogue.as_ref();
     let added = epilogue.and_then(|pass| pass.slot_of(&launch.added, launch.layers));
-    let identity = (variant, shape, epilogue.map(Epilogue::variant), added);
-    let source = || variant.source(shape, epilogue.map(|pass| pass.source(added)));
-    let kernel = gpu.kernel("staggered", &identity, source);
-    arguments.extend(epilogue.map(Epilogue::arguments).unwrap_or_default());
-    queue(shape, kernel, &arguments)
+    let source = &|shape, epilogue: &str| variant.source(shape, epilogue);
+    let tuned_as = Variant { adds: false, ..variant };
+    let kernel =
+        TunedKernel { name: "staggered", variant, tuned_as, shapes, source, epilogue, added };
+    // SAFETY: these are the `Arguments` of `staggered.cu`, and the caller vouches for the fields.
+    unsafe { kernel.launch(launch.gpu(), stream, sites, columns, arguments) }
 }
 
 /// # Safety
@@ -151,7 +123,7 @@ pub unsafe fn pack(launch: &Launch, stream: &Stream) -> Result<()> {
     let kernel = launch.gpu().kernel("staggered_pack", &(tiling, depth), source);
     let mut arguments = Vec::new();
     push_columns(&mut arguments, &launch.input, launch.layers);
-    let words = launch.sent.into_iter().chain([columns, launch.parity.other() as usize]);
+    let words = launch.faces.sent.into_iter().chain([columns, launch.parity.other() as usize]);
     arguments.extend(words.map(|word| word as u64));
     let axes = (0..4).filter(|&mu| lattice.geometry().has_halo(mu));
     let blocks = columns * depth * axes.map(|mu| 2 * face_room(lattice, mu) / 128).sum::<usize>();

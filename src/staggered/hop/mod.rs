@@ -15,7 +15,7 @@ use stencil::Stencil;
 use super::links::HopLinks;
 use super::{Action, COLOUR_REALS};
 use crate::gauge::Gauge;
-use crate::lattice::stencil::{Blocks, Boundary, Messages, Operands, Product, Region, face_room};
+use crate::lattice::stencil::{Backend, Blocks, Faces, Operands, Product, Step, face_room};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::driver::Address;
 use crate::runtime::fused::Epilogue;
@@ -37,13 +37,8 @@ pub struct Hopping {
     gauge: Arc<Gauge>,
     links: HopLinks,
     blocks: Blocks,
-    backend: Backend,
+    backend: Backend<Stencil>,
     shapes: gpu::Shapes,
-}
-
-enum Backend {
-    Cpu(Arc<[Stencil; 2]>),
-    Gpu(Arc<Boundary>),
 }
 
 /// An application with its fields open on the device.
@@ -61,9 +56,7 @@ struct Launch<'a> {
     hop_factor: f64,
     added_factor: f64,
     links: Address,
-    /// As in [`Messages`].
-    sent: [Address; 8],
-    halo: [Address; 8],
+    faces: Faces,
     epilogue: Option<Epilogue<'a>>,
 }
 
@@ -79,14 +72,10 @@ impl Hopping {
     }
 
     fn of_links(gauge: &Arc<Gauge>, links: HopLinks, blocks: Blocks) -> Result<Self> {
-        let (lattice, reach) = (gauge.lattice(), links.long.reach());
-        let backend = if lattice.device().is_gpu() {
-            Backend::Gpu(Boundary::of(lattice, reach)?)
-        } else {
-            let precision = links.fields[0].precision().at_least_single();
-            let stencils = || Ok(Parity::BOTH.map(|p| Stencil::new(lattice, precision, p, reach)));
-            Backend::Cpu(lattice.derived(precision.bytes() + reach, stencils)?)
-        };
+        let lattice = gauge.lattice();
+        let reach = links.long.reach();
+        let stencil = |precision, parity| Stencil::new(lattice, precision, parity, reach);
+        let backend = Backend::new(lattice, links.fields[0].precision(), reach, stencil)?;
         Ok(Self { gauge: gauge.clone(), links, blocks, backend, shapes: gpu::Shapes::default() })
     }
 
@@ -114,8 +103,8 @@ impl Hopping {
     /// The same for any product.
     pub fn make(&self, mut product: Product, terms: Hop) -> Result<()> {
         let Some(parity) = self.check(product.fields(), terms) else { return Ok(()) };
-        let (layers, (added_factor, added)) =
-            (terms.hopped.1[0].layers(), terms.added.unwrap_or_default());
+        let layers = terms.hopped.1[0].layers();
+        let (added_factor, added) = terms.added.unwrap_or_default();
         product.make(&mut |out, epilogue| {
             let mut operands = Operands::new(self.lattice());
             let launch = Launch {
@@ -128,8 +117,7 @@ impl Hopping {
                 hop_factor: terms.hopped.0 * self.links.factor,
                 added_factor,
                 links: operands.buffer(self.links.fields[parity as usize].buffer())?,
-                sent: [0; 8],
-                halo: [0; 8],
+                faces: Faces::default(),
                 epilogue,
             };
             // SAFETY: `check` matched every field to the operator, and all are open.
@@ -140,12 +128,22 @@ impl Hopping {
     /// # Safety
     /// The launch's fields are open, and fit this operator.
     unsafe fn run(&self, launch: Launch) -> Result<()> {
-        let (lattice, parity, reach) = (self.lattice(), launch.parity, self.links.long.reach());
-        // SAFETY: the caller vouches for the fields, and the messages below for themselves.
-        let compute = |launch: &Launch, region, stream: &Stream| unsafe {
-            match &self.backend {
-                Backend::Cpu(stencils) => cpu::compute(&stencils[parity as usize], launch, region),
-                Backend::Gpu(boundary) => return gpu::compute(boundary, launch, region, stream),
+        let lattice = self.lattice();
+        let parity = launch.parity;
+        let reach = self.links.long.reach();
+        // SAFETY: the caller vouches for the fields, and the messages for themselves.
+        let step = |launch: &Launch, step, stream: &Stream| unsafe {
+            match (&self.backend, step) {
+                (Backend::Cpu(stencils), Step::Pack) => {
+                    cpu::pack(&stencils[parity as usize], launch)
+                }
+                (Backend::Cpu(stencils), Step::Compute(region)) => {
+                    cpu::compute(&stencils[parity as usize], launch, region)
+                }
+                (Backend::Gpu(_), Step::Pack) => gpu::pack(launch, stream)?,
+                (Backend::Gpu(boundary), Step::Compute(region)) => {
+                    gpu::compute(boundary, launch, region, stream)?
+                }
             }
             Ok(())
         };
@@ -156,27 +154,17 @@ impl Hopping {
             let slices = reach * usize::from(lattice.geometry().has_halo(mu));
             slices * launch.input.len() * face_room(lattice, mu) * sent_in.site_bytes(COLOUR_REALS)
         });
-        if bytes == [0; 4] {
-            return compute(&launch, Region::Interior, lattice.stream());
-        }
-
-        let mut room = Messages::room(lattice, bytes);
-        let messages = Messages::new(lattice, &mut room, bytes, reach)?;
-        let launch = &Launch { sent: messages.sent, halo: messages.halo, ..launch };
-        // SAFETY: as for `compute`.
-        let pack = |stream: &Stream| unsafe {
-            match &self.backend {
-                Backend::Cpu(stencils) => cpu::pack(&stencils[parity as usize], launch),
-                Backend::Gpu(_) => return gpu::pack(launch, stream),
-            }
-            Ok(())
-        };
-        let boundary = match &self.backend {
-            Backend::Gpu(boundary) => Some(boundary.on(parity)),
-            Backend::Cpu(_) => None,
-        };
         // SAFETY: the interior reads no halo, and the two regions write to different sites.
-        unsafe { messages.overlap(boundary, &pack, &|region, on| compute(launch, region, on)) }
+        unsafe {
+            self.backend.run(
+                lattice,
+                parity,
+                reach,
+                bytes,
+                |faces| Launch { faces, ..launch },
+                step,
+            )
+        }
     }
 
     /// The parity of the result, unless there are no fields.

@@ -72,7 +72,9 @@ impl Typed for Pack<'_> {
                     // SAFETY: the caller of `pack` vouches for the input and the faces.
                     unsafe {
                         let half = half_spinor::<V, T>(stencil, face[group], input, q, d);
-                        (launch.sent[d] as *mut [V; 12]).add(column * room + group).write(half);
+                        (launch.faces.sent[d] as *mut [V; 12])
+                            .add(column * room + group)
+                            .write(half);
                     }
                 }
             }

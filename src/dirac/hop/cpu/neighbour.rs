@@ -18,7 +18,8 @@ pub struct Column {
 impl Column {
     pub fn all(launch: &Launch) -> Vec<Self> {
         let strides = [0, 1, 2, 3].map(|mu| launch.face_bytes(mu) / launch.out.len());
-        let halos = |column| std::array::from_fn(|d| launch.halo[d] + column * strides[d / 2]);
+        let halos =
+            |column| std::array::from_fn(|d| launch.faces.halo[d] + column * strides[d / 2]);
         (0..).zip(&launch.input).map(|(c, &field)| Self { field, halos: halos(c) }).collect()
     }
 
