@@ -7,7 +7,9 @@ use std::ops::Range;
 
 use super::action::Chiral;
 use crate::dirac::SPINOR_REALS;
-use crate::lattice::stencil::{Operands, Product, Shape, Tiling, Typed, dispatch, push_columns};
+use crate::lattice::stencil::{
+    Operands, Product, Shape, Tiling, TunedKernel, Typed, dispatch, push_columns,
+};
 use crate::lattice::{Field, Lattice};
 use crate::math::simd::{Element, Lanes, prefetch_bytes, unroll};
 use crate::runtime::cuda::{Gpu, Kept};
@@ -117,38 +119,48 @@ impl Launch<'_> {
         let &Mixing { ref lattice, precision, rows, inputs, .. } = self.mixing;
         // A thread takes some rows, so that it decodes each layer once for all of them. A block has all
         // rows of its sites, as far as it has room, and finds their layers in the first-level cache.
-        let columns =
-            [4, 3, 2, 1].into_iter().skip(if precision == Precision::Half { 0 } else { 2 });
-        let columns = columns.into_iter().find(|&n| rows.is_multiple_of(n)).expect("1 divides all");
-        let column_threads =
-            (1..=8).rfind(|&n| (rows / columns).is_multiple_of(n)).expect("so it does");
+        let most = if precision == Precision::Double { 3 } else { 4 };
+        let columns = largest_divisor(rows, most);
+        let column_threads = largest_divisor(rows / columns, 8);
         let shape =
             Shape { columns, ..Shape::runs(32 * (4 / column_threads).max(1), column_threads) };
         let kept = Kept::of(self.out.len() * lattice.half_volume());
-        let (tiling, adds) = (Tiling::new(lattice, precision, rows, kept), !self.added.is_empty());
+        let tiling = Tiling::new(lattice, precision, rows, kept);
+        let adds = !self.added.is_empty();
 
         let epilogue = epilogue.as_ref();
         let added = epilogue.and_then(|pass| pass.slot_of(&self.added, rows));
-        let source = || {
-            let pass =
-                epilogue.map(|pass| pass.source(added) + "#define EPILOGUE\n").unwrap_or_default();
+        let source = &|shape, pass: &str| {
             let constants =
                 format!("constexpr unsigned INPUTS = {inputs};\nconstexpr bool ADDS = {adds};");
             format!("{}{pass}{constants}\n{MIXING}", tiling.source(shape))
         };
-        let identity = (tiling, inputs, adds, epilogue.map(Epilogue::variant), added);
-        let kernel = gpu.kernel("mixing", &identity, source);
+        let variant = (tiling, inputs, adds);
+        let shapes = &[shape];
+        let kernel = TunedKernel {
+            name: "mixing",
+            variant,
+            tuned_as: variant,
+            shapes,
+            source,
+            epilogue,
+            added,
+        };
         let mut arguments = Vec::with_capacity(64);
         for (fields, layers) in [(&self.out, rows), (&self.input, inputs), (&self.added, rows)] {
             push_columns(&mut arguments, fields, layers);
         }
         arguments.extend([self.numbers as u64, self.out.len() as u64]);
         arguments.extend(self.factors.map(|x| precision.cuda_word(x)));
-        arguments.extend(epilogue.map(Epilogue::arguments).unwrap_or_default());
-        let grid = shape.grid(lattice.half_volume(), self.out.len());
         // SAFETY: these are the `Arguments` of `mixing.cu`, and the caller vouches for the fields.
-        unsafe { gpu.launch(lattice.stream(), kernel, grid, &arguments) }
+        unsafe {
+            kernel.launch(gpu, lattice.stream(), lattice.half_volume(), self.out.len(), arguments)
+        }
     }
+}
+
+fn largest_divisor(of: usize, most: usize) -> usize {
+    (1..=most).rfind(|&n| of.is_multiple_of(n)).expect("1 divides all")
 }
 
 /// One thread's share of the registers of sites on a CPU.
