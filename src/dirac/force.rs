@@ -67,7 +67,10 @@ impl<'a> Derivative<'a> {
             let mut kernel = lattice.kernel("force_spinors");
             let z = kernel.read_each(terms.iter().map(|term| term.z[parity as usize]));
             let psi = kernel.read_each(terms.iter().map(|term| term.x[parity as usize]));
-            let pairs = kernel.update_each(&mut self.pairs);
+            let pairs = match parity {
+                Parity::Even => kernel.begin_each(&mut self.pairs),
+                Parity::Odd => kernel.update_each(&mut self.pairs),
+            };
             let outer = self.outer.as_mut().map(|outer| kernel.update(outer));
             kernel.run_on(parity, |site| {
                 let weights: Vec<_> =
@@ -227,9 +230,8 @@ impl Variation for Derivative<'_> {
             let off = [(a, b), (c, d), (e, f)].map(|(re, im)| Complex::new(re, im));
             Some(anti_hermitian(off, diagonal))
         };
-        kernel
-            .fixed([self.gauge.is_open().into()])
-            .run(|x| links.add_plaquette_force((x, force), 4, at_corner))?;
+        let kernel = kernel.fixed([self.gauge.is_open().into()]).with_all_registers();
+        kernel.run_on_links(4, |x, mu| links.add_plaquette_force(force, (x, mu), 4, at_corner))?;
         Ok(self.force)
     }
 }

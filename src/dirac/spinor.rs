@@ -35,7 +35,7 @@ pub fn gamma5(psi: &Field) -> Result<Field> {
     let mut out = psi.zeros_like();
     let mut kernel = psi.lattice().kernel("gamma5");
     let (from, to) = (kernel.read(psi), kernel.overwrite(&mut out));
-    kernel.run_on(parity, |x| {
+    kernel.fixed([psi.layers() as u64]).run_on(parity, |x| {
         to.each_layer(|s| to.layer(s).store(x, site_gamma5(from.layer(s).load(x))));
     })?;
     Ok(out)

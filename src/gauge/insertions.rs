@@ -22,29 +22,27 @@ pub struct Side {
 }
 
 impl Links {
-    /// Adds to `force`, on the links of x, that of the plaquettes within the first three or four
+    /// Adds to `force`, on the link U_μ(x), that of its plaquettes within the first three or four
     /// `directions`. `inserted` gives a side's I at each corner, for P along the side's path.
     pub(crate) fn add_plaquette_force(
         self,
-        (x, force): (Site, FieldRefs),
+        force: FieldRefs,
+        (x, mu): (Site, Int),
         directions: u32,
         inserted: impl Fn(Side, usize) -> Option<Matrix>,
     ) {
-        repeat(directions, (), |mu, ()| {
-            let ahead = x.forward(mu);
-            let staples = repeat(directions - 1, Matrix::zero(), |i, sum| {
-                let nu = other_direction(mu, i, directions);
-                [true, false].into_iter().fold(sum, |sum, is_above| {
-                    let step = |y: Site| if is_above { y.forward(nu) } else { y.backward(nu) };
-                    let side = Side { mu, nu, is_above, corners: [x, ahead, step(ahead), step(x)] };
-                    sum + self.staple_with(side, &|corner| inserted(side, corner))
-                })
-            });
-            let own = Algebra::part_of(self.at(x, mu) * staples, 1.0.into());
-            force
-                .at(mu)
-                .store(x, force.at(mu).load::<Algebra>(x).plus_multiple((-1.0).into(), own));
+        let ahead = x.forward(mu);
+        let staples = repeat(directions - 1, Matrix::zero(), |i, sum| {
+            let nu = other_direction(mu, i, directions);
+            [true, false].into_iter().fold(sum, |sum, is_above| {
+                let step = |y: Site| if is_above { y.forward(nu) } else { y.backward(nu) };
+                let side = Side { mu, nu, is_above, corners: [x, ahead, step(ahead), step(x)] };
+                sum + self.staple_with(side, &|corner| inserted(side, corner))
+            })
         });
+        let own = Algebra::part_of(self.at(x, mu) * staples, 1.0.into());
+        let force = force.at(mu);
+        force.store(x, force.load::<Algebra>(x).plus_multiple((-1.0).into(), own));
     }
 
     /// The sum over the corners of the path from x + μ back to x, with that corner's insertion.

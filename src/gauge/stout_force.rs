@@ -11,7 +11,7 @@ use super::smearing::stout_generator;
 use super::{Gauge, Side, Tangent};
 use crate::lattice::{Field, Sites};
 use crate::runtime::Result;
-use crate::runtime::trace::{Int, Real, Value, repeat_until};
+use crate::runtime::trace::{Int, Real, Value, repeat, repeat_until};
 
 /// Enough terms of Λ for ρ = 1 on any links. At ρ = 0.1 about fifteen are taken.
 const TERMS: u32 = 100;
@@ -60,7 +60,11 @@ impl Gauge {
             };
             Some(sum.matrix())
         };
-        kernel.run(|x| links.add_plaquette_force((x, forces), directions, inserted))?;
+        kernel.run(|x| {
+            repeat(directions, (), |mu, ()| {
+                links.add_plaquette_force(forces, (x, mu), directions, inserted)
+            })
+        })?;
         Ok(())
     }
 }

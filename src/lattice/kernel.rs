@@ -72,6 +72,17 @@ impl<'a> SiteKernel<'a> {
         self.write_each(fields.into_iter().collect(), Access::Overwrite, false)
     }
 
+    /// As [`SiteKernel::overwrite_each`], for the first of two kernels that each write one parity.
+    pub(crate) fn begin_each(
+        &mut self,
+        fields: impl IntoIterator<Item = &'a mut Field>,
+    ) -> FieldRefs {
+        let overwrites_all = self.overwrites_all;
+        let fields = self.overwrite_each(fields);
+        self.overwrites_all = overwrites_all;
+        fields
+    }
+
     /// As [`SiteKernel::update_each`], but other sites may be read too, provided that the kernel
     /// changes none of the numbers that it reads there.
     pub(crate) fn update_colour(
@@ -109,6 +120,12 @@ impl<'a> SiteKernel<'a> {
         self.kernel.fix(variant);
         self.kernel
             .vary([geometry.size(), geometry.local(), geometry.origin()].into_iter().flatten());
+        self
+    }
+
+    /// Lets a kernel [on links](SiteKernel::run_on_links) have all the registers that a GPU's thread can.
+    pub(crate) fn with_all_registers(mut self) -> Self {
+        self.kernel.shape.resident = Some(1);
         self
     }
 
@@ -190,7 +207,7 @@ impl<'a> SiteKernel<'a> {
         // A warp for each parity and direction.
         self.kernel.shape.block = 2 * 32 * directions as usize;
         // Left alone, the compiler takes so many registers that too few warps hide the loads.
-        self.kernel.shape.resident = Some(2);
+        self.kernel.shape.resident = self.kernel.shape.resident.or(Some(2));
         let link = |thread: Int| {
             // A warp or a batch has one direction and parity, if 32 sites divide the box.
             let bits = number(half.trailing_zeros().min(5) as usize);
