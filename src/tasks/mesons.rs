@@ -14,7 +14,7 @@ use super::task::Tasks;
 use crate::error::{Poll, Result};
 use crate::measure::Correlators;
 use crate::params::{As, Checked, Each, Fault, Name, QuarkName, keep_distinct};
-use crate::quarks::{Channel, Channels, Propagator, contract_mesons};
+use crate::quarks::{Channel, Channels, Propagator, SourceKind, contract_mesons};
 
 /// Meson correlators. Lists give every combination.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -88,7 +88,20 @@ impl Measurement for Mesons {
     }
 
     fn warnings(&self, definitions: &Definitions) -> Vec<String> {
-        self.lists().vanishing(definitions)
+        let mut warnings = self.lists().vanishing(definitions);
+        let is_staggered = |[quark, _]: &[String; 2]| definitions.quarks[quark].is_staggered();
+        let has_signs = |channel: &&Channel| channel.staggered_axes().is_some_and(|axes| axes != 0);
+        let Some(channel) = self.channels.iter().find(has_signs) else { return warnings };
+        for source in self.source.iter().filter(|_| self.quarks.iter().any(is_staggered)) {
+            if let kind @ (SourceKind::Wall | SourceKind::Z2) = definitions.sources[source].kind {
+                warnings.push(format!(
+                    "the staggered {} from the {kind} source {source} vanishes on average, as all \
+                     but the pion do; take a point or a corner_wall source for it",
+                    channel.name
+                ));
+            }
+        }
+        warnings
     }
 
     fn task_count(&self, definitions: &Definitions) -> usize {

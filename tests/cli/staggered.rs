@@ -127,6 +127,18 @@ fn what_has_no_meaning_for_staggered_quarks_is_refused_by_name() {
     }
 }
 
+#[test]
+fn mesons_that_a_source_cannot_excite_earn_a_warning() {
+    let warns = |settings: &[&str]| {
+        let scratch = Scratch::new();
+        let arguments = [vec!["check".into()], scratch.arguments(MASSES, settings)].concat();
+        let outcome = scratch.spawn(scratch.command(1).args(arguments)).finish();
+        (outcome.ends_with(0).stdout.clone() + &outcome.stderr).contains("vanishes on average")
+    };
+    assert!(warns(&["source.s.type=z2"]));
+    assert!(!warns(&[]) && !warns(&["source.s.type=z2", "mesons.0.channels='pion'"]));
+}
+
 /// Heavy quarks on a few quenched fields. The scalar's correlator is that of `pion_t` with alternating signs.
 #[test]
 fn the_report_fits_both_parities_and_tells_the_tastes_apart() {
