@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use crate::comm::STOPPED;
 use crate::dirac::DiracError;
+use crate::gauge::NotFixed;
 use crate::io::{Failure, ReadError, WriteError};
 use crate::lattice::{GeometryError, Lattice, LatticeError};
 use crate::params::{DeckError, Fault};
@@ -54,6 +55,12 @@ pub fn interruptible(lattice: &Lattice) -> impl Fn() -> Result<()> {
         } else {
             Err(JobError::Stopped("the work was interrupted".into()))
         }
+    }
+}
+
+impl From<NotFixed> for JobError {
+    fn from(error: NotFixed) -> Self {
+        Self::Failed(error.to_string())
     }
 }
 

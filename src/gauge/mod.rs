@@ -31,7 +31,7 @@ mod wilson_loops;
 pub use action::{GaugeAction, GaugeCoefficients};
 pub(crate) use algebra::{Algebra, anti_hermitian};
 pub use energy::FlowObservables;
-pub use fixing::{Fixing, GaugeCondition};
+pub use fixing::{Fixing, GaugeCondition, NotFixed};
 pub use flow::{Flow, FlowAction};
 pub(crate) use host::{Destination, HostLinks, Link, NewLinks};
 pub(crate) use insertions::Side;

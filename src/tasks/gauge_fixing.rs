@@ -57,14 +57,10 @@ impl GaugeFixing {
     /// The links in this gauge. Collective.
     pub(crate) fn apply(&self, links: &Gauge, poll: Poll) -> Result<(Gauge, Fixing)> {
         let mut progress = Progress::new("fixing the gauge".into(), self.max_iterations);
-        links.in_gauge(
-            self.gauge,
-            (self.tolerance, self.max_iterations),
-            &mut |iteration, theta| {
-                progress.report(iteration, format_args!("theta {theta:.1e}"));
-                poll()
-            },
-        )
+        links.in_gauge(self.gauge, self.tolerance, self.max_iterations, &mut |iteration, theta| {
+            progress.report(iteration, format_args!("theta {theta:.1e}"));
+            poll()
+        })
     }
 }
 

@@ -16,7 +16,6 @@ use super::Gauge;
 use super::algebra::Algebra;
 use super::links::Rows;
 use super::su3::Matrix;
-use crate::error::{JobError, Result};
 use crate::lattice::{Field, Lattice, Site, Sites};
 use crate::params::keywords;
 use crate::runtime::trace::{Int, Real, Value, repeat};
@@ -83,15 +82,30 @@ struct Region {
     rho: f64,
 }
 
+/// The search for a gauge has been given up.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the {gauge} gauge has not converged: theta is {theta:.1e} after {iterations} iterations, and \
+     the tolerance is {tolerance:.1e}; {}",
+    if *theta < FLOOR { "rounding allows no finer tolerance" } else { "raise max_iterations" }
+)]
+pub struct NotFixed {
+    gauge: GaugeCondition,
+    theta: f64,
+    iterations: usize,
+    tolerance: f64,
+}
+
 impl Gauge {
     /// The same links in a gauge, with θ up to `tolerance`. `progress` gets each iteration and its θ, and
     /// may end the work. Collective.
-    pub(crate) fn in_gauge(
+    pub(crate) fn in_gauge<E: From<runtime::Error> + From<NotFixed>>(
         &self,
         gauge: GaugeCondition,
-        (tolerance, max_iterations): (f64, usize),
-        progress: &mut dyn FnMut(usize, f64) -> Result<()>,
-    ) -> Result<(Self, Fixing)> {
+        tolerance: f64,
+        max_iterations: usize,
+        progress: &mut dyn FnMut(usize, f64) -> Result<(), E>,
+    ) -> Result<(Self, Fixing), E> {
         let mut search = Search::new(self, gauge)?;
         let volume = self.lattice().geometry().volume() as f64;
         let mut iterations = 0;
@@ -114,15 +128,7 @@ impl Gauge {
             }
             at_floor += usize::from(theta < FLOOR);
             if iterations >= max_iterations || at_floor > PATIENCE || !theta.is_finite() {
-                let advice = if theta < FLOOR {
-                    "rounding allows no finer tolerance"
-                } else {
-                    "raise max_iterations"
-                };
-                return Err(JobError::Failed(format!(
-                    "the {gauge} gauge has not converged: theta is {theta:.1e} after {iterations} iterations, \
-                     and the tolerance is {tolerance:.1e}; {advice}"
-                )));
+                return Err(NotFixed { gauge, theta, iterations, tolerance }.into());
             }
             progress(iterations, theta)?;
             search.step(&totals)?;

@@ -1,13 +1,14 @@
 use num_complex::Complex64;
 
 use super::*;
+use crate::error::JobError;
 use crate::lattice::{coordinates, natural};
 use crate::testing::{Backend, Split, on_lattice, on_lattices, rough_links};
 
 const SIZE: [usize; 4] = [4, 6, 4, 8];
 
 fn fixed(links: &Gauge, gauge: GaugeCondition, tolerance: f64) -> (Gauge, Fixing) {
-    links.in_gauge(gauge, (tolerance, 2000), &mut |_, _| Ok(())).unwrap()
+    links.in_gauge::<JobError>(gauge, tolerance, 2000, &mut |_, _| Ok(())).unwrap()
 }
 
 /// The same links in a random gauge.
@@ -88,11 +89,13 @@ fn the_gauge_has_the_same_bits_on_every_device_and_split() {
 fn too_few_iterations_and_too_fine_a_tolerance_are_errors() {
     on_lattice(Backend::under_test(), [4; 4], Split::ranks([1; 4]), |lattice| {
         let links = Gauge::import(lattice, &rough_links(lattice.geometry(), 0.3, 5)).unwrap();
-        for (limits, advice) in
+        for ((tolerance, most), advice) in
             [((1e-14, 3), "raise max_iterations"), ((1e-40, 10_000), "no finer tolerance")]
         {
-            let error =
-                links.in_gauge(GaugeCondition::Landau, limits, &mut |_, _| Ok(())).err().unwrap();
+            let error = links
+                .in_gauge::<JobError>(GaugeCondition::Landau, tolerance, most, &mut |_, _| Ok(()))
+                .err()
+                .unwrap();
             assert!(error.to_string().contains(advice), "{error}");
         }
     });
