@@ -3,6 +3,7 @@
 //! A shared machine's speed drifts, so each round is divided by a yardstick taken beside it: the
 //! arithmetic peak for a lattice that fits the cache, and the triad for the others.
 
+use crate::operator::Operator::{DomainWallHopping, HisqHopping};
 use crate::operator::{Case, Size, label, time, volume};
 use crate::program::Program;
 use crate::table::{Figures, Table};
@@ -52,6 +53,35 @@ pub fn operators(program: &Program, table: &mut Table) {
             }
             table.attempt(&name, |table| {
                 table.row(&name, measure(program, size, precision, yardstick, goal)?);
+                Ok(())
+            });
+        }
+    }
+}
+
+/// The hopping terms of staggered and domain-wall quarks, each in one run.
+pub fn other_quarks(program: &Program, table: &mut Table) {
+    let settings = format!("run.backend = 'cpu'\nrun.threads = {THREADS}");
+    let kinds = [
+        ("hisq", HisqHopping, "single"),
+        ("hisq", HisqHopping, "double"),
+        ("domain-wall", DomainWallHopping, "single"),
+    ];
+    for size in [[8; 4], [16; 4]] {
+        for (action, operator, precision) in kinds {
+            let name = format!("cpu {action} hopping {} {precision}", label(size));
+            if !table.wants(&name) {
+                continue;
+            }
+            table.attempt(&name, |table| {
+                let case = Case { operator, ..Case::hopping(precision) };
+                let repeats = (BATCH_SITES / volume(size) / 4.0) as usize;
+                let timing = time(program, &settings, size, &[case], repeats)?[0];
+                let ours = format!("{:.1} GFLOP/s", timing.gflops);
+                table.row(
+                    &name,
+                    Figures { ours, of_floor: Some(timing.of_floor), ..Figures::default() },
+                );
                 Ok(())
             });
         }

@@ -17,6 +17,7 @@ mod operator;
 mod peak;
 mod program;
 mod small;
+mod staggered;
 mod structure;
 mod table;
 
@@ -70,6 +71,7 @@ fn bench() -> Result<()> {
         flow::step(&program, &mut table);
         job::jobs(&program, &mut table);
         small::boxes(&program, &mut table);
+        staggered::solves(&program, &mut table);
         multigrid::GPU.run(&program, &mut table);
         structure::GPU.run(&program, &mut table);
         hmc::trajectories(&program, &mut table);
@@ -81,6 +83,7 @@ fn bench() -> Result<()> {
         Some("1") => table.skip("the cpu rows", "they need two cores, and there is one"),
         _ => {
             cpu::operators(&program, &mut table);
+            cpu::other_quarks(&program, &mut table);
             cpu_jobs::jobs(&program, &mut table);
             multigrid::CPU.run(&program, &mut table);
             structure::CPU.run(&program, &mut table);

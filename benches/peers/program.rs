@@ -10,6 +10,7 @@ use crate::Result;
 
 pub struct Program {
     binary: PathBuf,
+    log_level: &'static str,
 }
 
 /// A run that ended with status 0. Its folder goes with it.
@@ -23,7 +24,12 @@ impl Program {
         let binary = std::env::var_os("LATQCD_BENCH_BINARY")
             .or(option_env!("CARGO_BIN_EXE_latqcd").map(Into::into))
             .ok_or("set LATQCD_BENCH_BINARY to the path of latqcd")?;
-        Ok(Self { binary: binary.into() })
+        Ok(Self { binary: binary.into(), log_level: "info" })
+    }
+
+    /// The same with the debugging log.
+    pub fn verbose(&self) -> Self {
+        Self { binary: self.binary.clone(), log_level: "debug" }
     }
 
     pub fn info(&self) -> Result<String> {
@@ -42,7 +48,7 @@ impl Program {
         std::fs::write(&path, deck)?;
         let mut command = Command::new(&self.binary);
         command.arg(path).arg("--set").arg(format!("run.output={}", folder.path().display()));
-        command.env("LATQCD_LOG", "info").envs(cache.map(|cache| ("LATQCD_CACHE", cache)));
+        command.env("LATQCD_LOG", self.log_level).envs(cache.map(|cache| ("LATQCD_CACHE", cache)));
         Ok(Run { log: self.output(&mut command)?.1, folder })
     }
 
@@ -66,6 +72,12 @@ impl Run {
     pub fn json(&self, file: &str) -> Result<Value> {
         let text = std::fs::read(self.path(file)).map_err(|error| format!("{file}: {error}"))?;
         Ok(serde_json::from_slice(&text)?)
+    }
+
+    /// The number after the first place in the log that has this `text`.
+    pub fn number_after(&self, text: &str) -> Result<f64> {
+        let word = self.log.split_once(text).and_then(|(_, rest)| rest.split_whitespace().next());
+        Ok(word.ok_or_else(|| format!("the log has no `{text}`:\n{}", self.log))?.parse()?)
     }
 
     /// The seconds of the first stage in the log whose name contains `stage`.

@@ -32,8 +32,9 @@ impl ColumnSolver<'_> {
         let mut solutions = Vec::new();
         for batch in self.batches(count) {
             let b = batch.map(|n| self.at_source(sources(n)?)).collect::<Result<_, _>>()?;
-            let (solved, _) =
+            let (solved, report) =
                 polled(poll, &mut |_, _| (), |progress| self.solver.solve(b, progress))?;
+            tracing::debug!("{} column(s) needed {} iterations", solved.len(), report.iterations);
             for solution in solved {
                 solutions.push(self.own(self.operator.at_sink(solution)?));
             }
