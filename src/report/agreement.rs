@@ -76,6 +76,10 @@ impl Ensemble {
     pub fn part_mixed_chains(&mut self) {
         let chains = std::mem::take(&mut self.chains.list);
         self.chains.list = chains.into_iter().flat_map(|chain| self.parts_of(chain)).collect();
+        // Every history follows the order of the chains.
+        if let (Some(weights), Some(each)) = (&mut self.weights, &self.chains.weights) {
+            weights.history = self.chains.members().map(|index| each[index]).collect();
+        }
     }
 
     /// Whether all chains may be averaged. A note says why not.
