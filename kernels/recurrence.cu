@@ -1,5 +1,5 @@
 // The body of a team that rounds one column's sums, clears their accumulators, and runs `routine`.
-// src/runtime/vector/fused/scalars.rs defines the constants: the terms fill COUNTED limbs from FIRST on.
+// src/runtime/vector/fused/recurrence.rs defines the constants: the terms fill COUNTED limbs from FIRST on.
 struct Parameters {
   u64 tables[4];  // The length and the address of the rows, and of the reports.
   Accumulators totals;

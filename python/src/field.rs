@@ -68,8 +68,10 @@ impl Field {
         Self::of(Value::Propagator(propagator))
     }
 
-    pub fn of_one_among_several((propagator, place): (Propagator, usize)) -> Self {
-        Self { place, ..Self::of_propagator(propagator) }
+    /// The values that one call has made.
+    pub fn of_each(values: impl IntoIterator<Item = Value>) -> Vec<Self> {
+        let field = |(place, value)| Self { place, ..Self::of(value) };
+        values.into_iter().enumerate().map(field).collect()
     }
 
     pub fn links(&self) -> PyResult<&Arc<Gauge>> {

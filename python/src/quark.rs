@@ -122,7 +122,7 @@ impl Quark {
         let name = format!("propagators of the masses {masses:?} from {}", source.name);
         self.call(py, (&name, 2 * masses.len()), |inverter| {
             let propagators = inverter.propagators_of_masses(&masses, &source.placed)?;
-            Ok(propagators.into_iter().zip(0..).map(Field::of_one_among_several).collect())
+            Ok(Field::of_each(propagators.into_iter().map(Value::Propagator)))
         })
     }
 

@@ -77,11 +77,7 @@ pub fn eigenpairs(
     let options: EigenOptions = keys.parse()?;
     quark.call(py, (&format!("eigenpairs {keys}"), 3 * options.count + 36), |inverter| {
         let Eigenpairs { values, residuals, vectors } = inverter.eigenpairs(&options)?;
-        Ok((
-            values,
-            residuals,
-            vectors.into_iter().map(|psi| Field::of(Value::Spinor(psi))).collect(),
-        ))
+        Ok((values, residuals, Field::of_each(vectors.into_iter().map(Value::Spinor))))
     })
 }
 

@@ -46,10 +46,10 @@ impl Quark {
             ("kappa", _) => "give its `mass`".into(),
             _ => format!("remove `{key}`, or set action = \"{}\"", of[0]),
         };
-        let names = Vec::from_iter(of.iter().map(QuarkAction::to_string)).join(" and ");
+        let names = Vec::from_iter(of.iter().map(QuarkAction::to_string)).join(", ");
         Err(Fault::at(
             key,
-            format!("only {names} quarks have `{key}`, and this one is {}", self.action),
+            format!("{} quarks have no `{key}`, which is a key of {names}", self.action),
         )
         .help(help))
     }
