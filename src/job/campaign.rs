@@ -258,6 +258,9 @@ impl<'a> Campaign<'a> {
     ) -> Result<bool> {
         let (job, name) = (self.job, &subject.links.name);
         let outcome = self.measuring.run(&mut claim, gauge, &subject);
+        if let Some(gpu) = job.device.cuda() {
+            gpu.forget_idle_graphs();
+        }
         let Some(measured) = self.failures.survive(name, outcome)? else { return Ok(false) };
         let exporting = self.exporting.as_mut().expect("the campaign has begun");
         timed(&job.device, "writing the result", || {

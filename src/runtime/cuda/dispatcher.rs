@@ -44,6 +44,12 @@ struct Kernel {
     loaded: Option<Handle>,
 }
 
+struct KeptGraph {
+    graph: Arc<dyn Graph>,
+    /// Since the last call of [`Dispatcher::forget_idle_graphs`].
+    was_used: bool,
+}
+
 #[derive(Default)]
 struct State {
     /// A [`Handle`] of the dispatcher is a place in this list.
@@ -53,7 +59,7 @@ struct State {
     iterations: usize,
     /// The hashes of iterations that have been seen once.
     seen: FxHashSet<u64>,
-    graphs: FxHashMap<Vec<Work>, Arc<dyn Graph>>,
+    graphs: FxHashMap<Vec<Work>, KeptGraph>,
     /// How often the held work has been let go one by one, or something has gone past it.
     flushes: u64,
     waited: Duration,
@@ -159,8 +165,9 @@ impl Dispatcher {
 
     /// The held work as a graph, if it has been seen before and can be one.
     fn graph(&self, state: &mut State, stream: Handle) -> Result<Option<Arc<dyn Graph>>> {
-        if let Some(known) = state.graphs.get(&state.held) {
-            return Ok(Some(known.clone()));
+        if let Some(known) = state.graphs.get_mut(&state.held) {
+            known.was_used = true;
+            return Ok(Some(known.graph.clone()));
         }
         if state.seen.len() >= MOST_SEEN {
             state.seen.clear();
@@ -174,8 +181,13 @@ impl Dispatcher {
         if state.graphs.len() >= MOST_GRAPHS {
             state.graphs.clear();
         }
-        state.graphs.insert(state.held.clone(), graph.clone());
+        state.graphs.insert(state.held.clone(), KeptGraph { graph: graph.clone(), was_used: true });
         Ok(Some(graph))
+    }
+
+    /// Drops the graphs that have not been used since the last call.
+    pub(super) fn forget_idle_graphs(&self) {
+        lock(&self.state).graphs.retain(|_, kept| std::mem::take(&mut kept.was_used));
     }
 
     fn queue(&self, work: Work) -> Result<()> {
@@ -351,5 +363,30 @@ mod tests {
         for _ in 0..2 {
             assert!(matches!(stream.synchronize(), Err(Error::Compile { .. })));
         }
+    }
+
+    #[test]
+    fn a_graph_is_kept_while_it_is_used_and_then_forgotten() {
+        let device = Backend::Gpu.open(None);
+        let (gpu, stream) = (device.cuda().unwrap(), device.stream());
+        let source = || r#"extern "C" __global__ void idle(unsigned long long) {}"#.into();
+        let kernel = gpu.kernel("idle", &(), source);
+        gpu.dispatcher.load(kernel).unwrap();
+        // SAFETY: the kernel touches no memory.
+        let launch = |word| unsafe { gpu.launch(&stream, kernel, Grid::new(1, 1), &[word]) };
+        let iterate = || {
+            let graph = gpu
+                .dispatcher
+                .iteration(stream.queue().handle, &mut || (0..2).try_for_each(launch));
+            graph.unwrap().map(|graph| Arc::downgrade(&graph))
+        };
+        assert!(iterate().is_none());
+        let graph = iterate().expect("the launches repeat");
+        for _ in 0..3 {
+            gpu.forget_idle_graphs();
+            assert!(iterate().is_some_and(|again| again.ptr_eq(&graph)));
+        }
+        (0..2).for_each(|_| gpu.forget_idle_graphs());
+        assert!(graph.upgrade().is_none());
     }
 }

@@ -41,4 +41,10 @@ impl Gpu {
             graph.filter(|_| manager.traffic().evictions == evictions).map(|graph| (graph, calls));
         Ok(())
     }
+
+    /// Drops the graphs that have not been used since the last call. A graph holds the addresses of
+    /// its buffers, which later solves seldom get again, and about 64 kB of the host's memory.
+    pub fn forget_idle_graphs(&self) {
+        self.dispatcher.forget_idle_graphs();
+    }
 }
