@@ -231,6 +231,7 @@ impl Task for Contract {
         let propagators: Vec<_> = self.propagators.iter().map(|solve| solve.get(store)).collect();
         let quarks: Vec<&Propagator> = propagators.iter().map(Rc::as_ref).collect();
         let found = self.hadrons.contract(&quarks, &self.momenta, store.context.poll)?;
+        let mut rows = Vec::new();
         for (channel, correlators) in self.hadrons.names().into_iter().zip(found) {
             for (&momentum, correlator) in self.momenta.iter().zip(correlators) {
                 if let Some(t) = correlator.iter().position(|value| !value.is_finite()) {
@@ -251,10 +252,10 @@ impl Task for Contract {
                     im: correlator.iter().map(|value| value.im).collect(),
                 };
                 store.summarise(section, || row.summary());
-                store.record(section, &row)?;
+                rows.push(row);
             }
         }
-        Ok(())
+        store.record_all(section, &rows)
     }
 
     fn footprint(&self, definitions: &Definitions, _: &Sizing) -> Footprint {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -148,19 +149,22 @@ impl<'a> Store<'a> {
     /// on all ranks. A number that is not finite fails the configuration, and so does a `None`
     /// that is no label and is not skipped.
     pub fn record(&mut self, section: Section, row: &impl Serialize) -> Result<()> {
-        let unfit =
-            |error| JobError::Failed(format!("a row of {} is no table: {error}", section.name));
-        let json = serde_json::value::to_raw_value(row).map_err(unfit)?;
-        // JSON has null for such numbers.
-        if json.get().contains("null") {
-            let fields = serde_json::json!(row);
-            let mut fields = fields.as_object().into_iter().flatten();
-            let is_label = |key: &str| section.labels.contains(&key);
-            if let Some((key, _)) = fields.find(|(key, value)| !is_label(key) && has_null(value)) {
-                return Err(JobError::Failed(format!("{}.{key} is not finite", section.name)));
-            }
+        self.rows.push(written(section, row).map_err(JobError::Failed)?);
+        Ok(())
+    }
+
+    /// As [`Store::record`] for each row, on all threads. For thousands of correlators, making the
+    /// text takes as long as a GPU's contractions.
+    pub(super) fn record_all(
+        &mut self,
+        section: Section,
+        rows: &[impl Serialize + Sync],
+    ) -> Result<()> {
+        let write = || rows.par_iter().map(|row| written(section, row)).collect();
+        let rows: Vec<_> = self.links().lattice().device().install(write);
+        for row in rows {
+            self.rows.push(row.map_err(JobError::Failed)?);
         }
-        self.rows.push(Row::parse(section, json).map_err(unfit)?);
         Ok(())
     }
 
@@ -180,6 +184,22 @@ impl<'a> Store<'a> {
         };
         self.lines.into_values().flat_map(section).collect()
     }
+}
+
+/// A row's text, or why it cannot be written.
+fn written(section: Section, row: &impl Serialize) -> Result<Row, String> {
+    let unfit = |error| format!("a row of {} is no table: {error}", section.name);
+    let json = serde_json::value::to_raw_value(row).map_err(unfit)?;
+    // JSON has null for numbers that are not finite.
+    if json.get().contains("null") {
+        let fields = serde_json::json!(row);
+        let mut fields = fields.as_object().into_iter().flatten();
+        let is_label = |key: &str| section.labels.contains(&key);
+        if let Some((key, _)) = fields.find(|(key, value)| !is_label(key) && has_null(value)) {
+            return Err(format!("{}.{key} is not finite", section.name));
+        }
+    }
+    Row::parse(section, json).map_err(unfit)
 }
 
 fn has_null(value: &Value) -> bool {
