@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from support import BACKEND
@@ -8,6 +9,8 @@ import latqcd
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "long: slow, and so only in `make test-long`")
+    # A shell's background job inherits an ignored Ctrl-C, for which two tests would wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     latqcd.init(backend=BACKEND, threads=1 if BACKEND == "cpu" else 0)
 
 
