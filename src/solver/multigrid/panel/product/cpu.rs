@@ -5,7 +5,7 @@ use std::ops::Range;
 use num_complex::Complex32;
 
 use super::{Dimensions, Launch, Packing};
-use crate::math::simd::{Lanes, Simd, Vectorised, prefetch};
+use crate::math::simd::{Lanes, Simd, Vectorised, each, prefetch, unroll};
 use crate::solver::multigrid::panel::TILE;
 use crate::solver::multigrid::panel::lanes::Interleaved;
 
@@ -80,13 +80,15 @@ impl Part<'_> {
                             .add(2 * (group * terms * depth * height + row));
                         let sums = self.tile::<V, R, C>(item, matrix, first);
                         let at = 2 * ((item * columns + first) * rows + top + row);
-                        for c in 0..C.min(columns - first) {
-                            for r in 0..R {
-                                let [re, im] = sums[c][r];
-                                let sum = factor * (re + complex.times_i(im));
-                                self.store(at + 2 * c * rows + r * V::WIDTH, sum, added_factor);
+                        each!(COLUMN in [0, 1, 2, 3, 4, 5] {
+                            if const { COLUMN < C } && first + COLUMN < columns {
+                                for r in 0..R {
+                                    let [re, im] = sums[COLUMN][r];
+                                    let sum = factor * (re + complex.times_i(im));
+                                    self.store(at + 2 * COLUMN * rows + r * V::WIDTH, sum, added_factor);
+                                }
                             }
-                        }
+                        });
                     }
                 }
             }
@@ -144,14 +146,19 @@ impl Part<'_> {
                     for r in 0..R {
                         a[r] = V::load(at.add(r * V::WIDTH));
                     }
-                    for c in 0..C {
-                        for part in 0..2 {
-                            let b = V::splat((*input[c].add(2 * k + part)).into());
-                            for r in 0..R {
-                                sums[c][r][part] = a[r].mul_add(b, sums[c][r][part]);
-                            }
+                    // With indices that are constants, the sums stay in registers.
+                    each!(COLUMN in [0, 1, 2, 3, 4, 5] {
+                        if const { COLUMN < C } {
+                            unroll!(part in [0, 1] {
+                                let b = V::splat((*input[COLUMN].add(2 * k + part)).into());
+                                each!(ROW in [0, 1, 2] {
+                                    if const { ROW < R } {
+                                        sums[COLUMN][ROW][part] = a[ROW].mul_add(b, sums[COLUMN][ROW][part]);
+                                    }
+                                });
+                            });
                         }
-                    }
+                    });
                 }
             }
         }
