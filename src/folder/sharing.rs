@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -81,7 +80,7 @@ impl Turn {
                 && own.is_none_or(|own| own.0.path != path)
                 && Held::try_take(&path)?.is_none()
             {
-                // A job that fails leaves without a turn, and one that is killed may have written half.
+                // A job that fails leaves without a turn, so its file may be gone by now.
                 let text = fs::read(&path).unwrap_or_default();
                 others.extend(serde_json::from_slice::<Intent>(&text));
             }
@@ -93,9 +92,10 @@ impl Turn {
     pub fn announce(&self, intent: &Intent, earlier: Option<Presence>) -> io::Result<Presence> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let name = format!("{JOB}{}-{now}", std::process::id());
-        let held = Held::take(&self.held.path.with_file_name(name))?;
-        held.file.write_all_at(&serde_json::to_vec(intent)?, 0)?;
-        held.file.sync_data()?;
+        let path = self.held.path.with_file_name(name);
+        // NFS sends a file to its server when it is closed or locked, so the text comes before the lock.
+        fs::write(&path, serde_json::to_vec(intent)?)?;
+        let held = Held::take(&path)?;
         drop(earlier);
         Ok(Presence(held))
     }
