@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::files::generate;
 use crate::harness::{
-    CHAIN, FREE, MESONS, ONE_RANK, Outcome, Scratch, backend, binary, list, real, skip,
+    CHAIN, FREE, MESONS, ONE_RANK, Outcome, Scratch, backend, binary, list, read_json, real, skip,
 };
 
 /// `latqcd check` on a deck with these overrides and further options.
@@ -207,6 +207,33 @@ fn long_the_memory_of_large_jobs_is_predicted_within_15_percent() {
             assert!((predicted - peak).abs() <= 0.15 * peak, "{kind} of\n{deck}");
         }
         assert!(real(&need["host_bytes"]).max(real(&need["gpu_bytes"])) > f64::from(1 << 30));
+    }
+}
+
+#[test]
+#[ignore = "long"]
+fn long_the_memory_of_each_actions_operator_test_is_predicted_within_15_percent() {
+    let cases = [
+        ("wilson", "matpc", "single", 24),
+        ("staggered", "matpc", "double", 24),
+        ("hisq", "dslash", "double", 24),
+        ("hisq", "matpc", "single", 24),
+        ("domain_wall", "matpc", "single", 16),
+        ("domain_wall", "mat", "double", 16),
+    ];
+    for (action, operator, precision, extent) in cases {
+        let scratch = Scratch::new();
+        let deck = format!(
+            "lattice.size = [{extent}, {extent}, {extent}, 48]\n[[dslash_test]]\nrepeats = 1\n\
+             action = '{action}'\noperator = '{operator}'\nprecision = '{precision}'"
+        );
+        let settings = ["run.backend=cpu", "run.threads=0"];
+        let predicted =
+            real(&preview(&scratch, &deck, &settings, "1")["memory"]["cpu"]["host_bytes"]);
+        scratch.run(1, &deck, &settings).ends_with(0);
+        let peak = real(&read_json(&scratch.path("out/tests.json"))["run"]["peak_host_bytes"]);
+        println!("{action} {operator}: predicted {predicted}, measured {peak}");
+        assert!((predicted - peak).abs() <= 0.15 * peak, "{predicted} for {peak}, of\n{deck}");
     }
 }
 

@@ -25,8 +25,9 @@ fn mirrored(fields: usize, operands: usize) -> Stage {
 pub fn of_operator(deck: &Deck, sites: Sites, target: Target) -> Vec<Stage> {
     let cases = deck.dslash_tests.iter().flat_map(|test| test.cases());
     let stages = cases.enumerate().flat_map(|(number, case)| {
-        let [setting_up, checking, timing] = operator_case(case, sites);
-        [setting_up, checking, if number == 0 { timing + bandwidth(target) } else { timing }]
+        let [setting_up, building, checking, timing] = operator_case(case, sites);
+        let timing = if number == 0 { timing + bandwidth(target) } else { timing };
+        [setting_up, building, checking, timing]
     });
     stages.collect()
 }
@@ -45,7 +46,7 @@ fn action(case: DslashCase) -> Action {
     .action()
 }
 
-fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
+fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 4] {
     let number = match case.precision {
         Precision::Double => 8,
         Precision::Single => 4,
@@ -63,8 +64,6 @@ fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
     let sizes = action.sizes(true);
     // Only staggered links have a size that the test cannot choose.
     let hop_reals = if case.action.is_staggered() { sizes.hop_reals } else { 8 * case.reconstruct };
-    // Fat links are made of sums of paths, on the device and by the reference.
-    let making = if action.building_bytes() > 0 { 7 * LINKS } else { 0 };
     // A domain wall's operator borrows two more fields, and its layers are stacked and parted on the way.
     let (halves, copies) = if sizes.layers > 1 { (halves + 2, 2) } else { (halves, 1) };
     let column = sizes.layers * sizes.field_reals;
@@ -72,9 +71,9 @@ fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
     let hopping = hop_reals * number;
     let operator = hopping + 2 * clover * number;
     let given = LINKS + case.right_hand_sides * column * handed_in;
-    // Staggered links are rounded from those in double precision.
-    let unrounded =
-        if case.action.is_staggered() { making.max(8 * hop_reals + LINKS) + hopping } else { 0 };
+    // Staggered links are made in double precision, and those stay beside the rounded ones.
+    let unrounded = if case.action.is_staggered() { 8 * hop_reals } else { 0 };
+    let beside = if number < 8 { unrounded } else { 0 };
 
     let packing = LINKS * sites.halo_1 + sites.tables() + hopping / 2 * sites.own;
     let applied = ((hopping + clover * number) / 2 + at_once * half) * sites.own;
@@ -84,12 +83,24 @@ fn operator_case(case: DslashCase, sites: Sites) -> [Stage; 3] {
         operands: packing.max(applied),
         heap: heap * sites.own,
     };
-    let applying = operator + halves * half + 4 * copies * column;
-    let reference = 8 * (6 * column + clover) + making.min(5 * LINKS).max(unrounded.min(3 * LINKS));
+    let applying = operator + beside + halves * half + 4 * copies * column;
+    // The columns that the reference and the comparison hold at once. The comparison takes one layer at a time.
+    let plain = match (sizes.layers, case.operator) {
+        (1, _) => 6,
+        (_, Operator::Matpc) => 4,
+        _ => 2,
+    };
+    let plain_links = match (case.action.is_staggered(), action.building_bytes() > 0) {
+        (false, _) => 0,
+        (true, false) => 3 * LINKS,
+        (true, true) => 4 * LINKS,
+    };
+    let reference = 8 * (plain * column + clover) + plain_links;
     let random = if case.clover == Clover::Random { 8 * clover } else { 0 };
     [
         stage(0, 2 * LINKS + LINKS / 8 * handed_in),
-        stage(applying.max(operator + 2 * 8 * clover).max(unrounded), given + reference),
+        stage(unrounded + action.building_bytes(), LINKS),
+        stage(applying.max(operator + 2 * 8 * clover), given + reference),
         stage(applying, given + random),
     ]
 }
