@@ -49,7 +49,7 @@ pub fn jobs(program: &Program, table: &mut Table) {
 fn measure(program: &Program, table: &mut Table) -> Result<()> {
     let start = program.run(&format!("{RUN}{START}"), None)?;
     let links = format!("{RUN}gauge.file = {}\n", json!(start.path("configurations/cfg.1")));
-    let row = |ours| Figures { ours, target: "–".into(), met: true, ..Figures::default() };
+    let row = |ours| Figures { ours, ..Figures::default() };
     if table.wants(ROWS[0]) {
         let flow = format!("flow = {{ step = 0.02, time = 1.0, every = {FLOW_STEPS} }}");
         let seconds = program.run(&(links.clone() + &flow), None)?.seconds("flowing")?;

@@ -131,7 +131,7 @@ impl Series {
             peer: Some(format!("our BiCGStab: {:.2} s in {}", plain.seconds, plain.iterations)),
             ratio: Some(alone),
             target: match targets {
-                [0.0, _] => "none".into(),
+                [0.0, _] => String::new(),
                 [alone, 0.0] => format!("{alone} ×"),
                 [alone, in_all] => format!("{alone} ×, and {in_all} × with the set-up"),
             },

@@ -52,10 +52,11 @@ impl Table {
         let of_floor = of_floor.map(|share| format!("{:.0}%", 100.0 * share));
         let [peer, ratio, of_floor] = [peer, ratio, of_floor].map(|x| x.unwrap_or("–".into()));
         let verdict = if met { "yes" } else { "NO" };
-        let [target, verdict] = if target.is_empty() { ["–"; 2] } else { [&target, verdict] };
+        let has_target = !target.is_empty();
+        let [target, verdict] = if has_target { [&target, verdict] } else { ["–"; 2] };
         self.print([name, &ours, &peer, &ratio, target, verdict, &of_floor]);
-        self.targets += usize::from(target != "–");
-        self.met += usize::from(met);
+        self.targets += usize::from(has_target);
+        self.met += usize::from(has_target && met);
     }
 
     /// Runs `work`, which adds rows. Its failure is shown and counted, and the other rows go on.
