@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::action::tests::settled;
+use crate::gauge::Tangent;
 
 const HISQ: &str = "action = 'hisq'\nmass = 0.3\nnaik_epsilon = -0.1";
 const ASQTAD: &str = "action = 'asqtad'\nmass = 0.3\nu0 = 0.9";
@@ -69,6 +70,44 @@ fn the_heatbath_of_a_root_gives_the_action_of_its_degrees_of_freedom() {
         });
         let expected = f64::from(DRAWS) * numbers;
         assert!((sum - expected).abs() < 4.0 * expected.sqrt(), "{sum} for {expected}");
+    }
+}
+
+/// The mean over pseudofermions of a quark's force along the gauge force, and its error.
+fn mean_force(quark: SeaQuark) -> [f64; 2] {
+    const DRAWS: u32 = 2000;
+    let hmc = chain(GaugeAction::Wilson, vec![quark]);
+    let draws: Vec<f64> = on_one_rank(SIZE, |lattice| {
+        let (mut system, _) = start(&hmc, &rough(lattice, false));
+        let draw = |number| {
+            hmc.refresh(&mut system, number).unwrap();
+            system.momenta = Tangent::zero(lattice);
+            system.kick(&[None, Some(1.0)]).unwrap();
+            let [ahead, behind] = [1.0, -2.0].map(|time| {
+                system.kick(&[Some(time), None]).unwrap();
+                system.momenta.energy().unwrap()
+            });
+            0.5 * (ahead - behind)
+        };
+        (1..=DRAWS).map(draw).collect()
+    });
+    let count = f64::from(DRAWS);
+    let mean = draws.iter().sum::<f64>() / count;
+    let variance = draws.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    [mean, (variance / count).sqrt()]
+}
+
+/// The mean force is the derivative of ln det, and so in proportion to the flavours.
+#[test]
+#[ignore = "long"]
+fn long_a_root_has_its_share_of_the_mean_force_of_the_whole_determinant() {
+    for (keys, whole) in [(MOEBIUS, 2), (HISQ, 4)] {
+        let [root, error] = mean_force(sea(&[keys], 1, &[]));
+        let [expected, its_error] = mean_force(sea(&[keys], whole, &[])).map(|x| x / whole as f64);
+        let error = error.hypot(its_error);
+        println!("{root} for {expected}, with an error of {error}");
+        assert!((root - expected).abs() < 4.0 * error, "{root} for {expected} ± {error}");
+        assert!(error < 0.03 * expected.abs(), "an error of {error} could hide another power");
     }
 }
 
