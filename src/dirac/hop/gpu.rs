@@ -130,7 +130,6 @@ fn gpu<'a>(launch: &Launch<'a>) -> &'a Gpu {
 /// The launch's fields and halos are open, and fit the operator.
 pub unsafe fn compute(
     boundary: &Boundary,
-    shapes: &Shapes,
     launch: &Launch,
     region: Region,
     stream: &Stream,
@@ -174,7 +173,7 @@ pub unsafe fn compute(
     arguments.extend([launch.added_factor, number.re, number.im].map(word));
 
     let (is_many, is_tiled) = (variant.many_columns, variant.hops && region != Region::Boundary);
-    let shapes = shapes.0[usize::from(is_many)][usize::from(is_tiled)]
+    let shapes = launch.shapes.0[usize::from(is_many)][usize::from(is_tiled)]
         .get_or_init(|| candidates(variant.common.tiling.local, options, is_many, is_tiled));
     let epilogue = launch.epilogue.as_ref();
     // The diagonal must not have changed it.

@@ -19,11 +19,11 @@ use num_complex::Complex64;
 use super::SPINOR_REALS;
 use super::links::{Compression, hop_links};
 use crate::gauge::Gauge;
-use crate::lattice::stencil::{Backend, Blocks, Faces, Operands, Product, Step, face_room};
+use crate::lattice::stencil::{Backend, Blocks, Faces, Kernels, Operands, Product, face_room};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::driver::Address;
 use crate::runtime::fused::{Epilogue, Fused};
-use crate::runtime::{MAX_COLUMNS, Precision, Result, Stream};
+use crate::runtime::{MAX_COLUMNS, Precision, Result};
 
 /// What multiplies the links of the hopping term, and how they are stored.
 #[derive(Clone, Copy, Debug)]
@@ -117,6 +117,7 @@ pub struct Hopping {
 
 /// An application with its fields open on the device.
 struct Launch<'a> {
+    shapes: &'a gpu::Shapes,
     lattice: &'a Lattice,
     options: &'a HopOptions,
     /// That of the result.
@@ -194,6 +195,7 @@ impl Hopping {
                 .map(|field| field.map_or(Ok(0), |field| operands.buffer(field.buffer())));
             let blocks = blocks?;
             let launch = Launch {
+                shapes: &self.shapes,
                 lattice,
                 options: &self.options,
                 parity,
@@ -219,26 +221,17 @@ impl Hopping {
     /// The launch's fields are open, and fit this operator.
     unsafe fn run(&self, launch: Launch) -> Result<()> {
         let (lattice, parity) = (launch.lattice, launch.parity);
-        // SAFETY: the caller vouches for the fields, and the messages for themselves.
-        let step = |launch: &Launch, step, stream: &Stream| unsafe {
-            match (&self.backend, step) {
-                (Backend::Cpu(stencils), Step::Pack) => {
-                    cpu::pack(&stencils[parity as usize], launch)
-                }
-                (Backend::Cpu(stencils), Step::Compute(region)) => {
-                    cpu::compute(&stencils[parity as usize], launch, region)
-                }
-                (Backend::Gpu(_), Step::Pack) => gpu::pack(launch, stream)?,
-                (Backend::Gpu(boundary), Step::Compute(region)) => {
-                    gpu::compute(boundary, &self.shapes, launch, region, stream)?
-                }
-            }
-            Ok(())
+        let kernels = Kernels {
+            pack_on_cpu: cpu::pack,
+            compute_on_cpu: cpu::compute,
+            pack_on_gpu: gpu::pack,
+            compute_on_gpu: gpu::compute,
         };
         let bytes = std::array::from_fn(|mu| launch.face_bytes(mu));
-        // SAFETY: the interior reads no halo, and the two regions write to different sites.
+        // SAFETY: the caller vouches for the fields. The interior reads no halo, and the two regions write
+        // to different sites.
         unsafe {
-            self.backend.run(lattice, parity, 1, bytes, |faces| Launch { faces, ..launch }, step)
+            self.backend.run(lattice, parity, 1, bytes, |faces| Launch { faces, ..launch }, kernels)
         }
     }
 

@@ -6,12 +6,12 @@ use super::messages::{Boundary, Faces, Messages, Region};
 use crate::lattice::{Lattice, Parity};
 use crate::runtime::{Precision, Result, Stream};
 
-/// What an action has a kernel for.
-#[derive(Clone, Copy)]
-pub enum Step {
-    /// Writes the faces that are sent.
-    Pack,
-    Compute(Region),
+/// An action's kernels, for its stencil `S` and its launch `L`. Packing writes the faces that are sent.
+pub struct Kernels<S, L> {
+    pub pack_on_cpu: unsafe fn(&S, &L),
+    pub compute_on_cpu: unsafe fn(&S, &L, Region),
+    pub pack_on_gpu: unsafe fn(&L, &Stream) -> Result<()>,
+    pub compute_on_gpu: unsafe fn(&Boundary, &L, Region, &Stream) -> Result<()>,
 }
 
 /// What a hopping term knows of the box. A CPU has the action's own stencil `S` for each parity.
@@ -37,10 +37,10 @@ impl<S: Send + Sync + 'static> Backend<S> {
     }
 
     /// Computes every site of `parity`, with messages of `depth` slices and these `bytes` along each axis.
-    /// Each `step` is given the `launch` that knows where those lie. Collective.
+    /// Each of the `kernels` is given the `launch` that knows where those lie. Collective.
     ///
     /// # Safety
-    /// As for [`Messages::overlap`].
+    /// The launch fits the kernels, and they are as [`Messages::overlap`] requires.
     pub unsafe fn run<L>(
         &self,
         lattice: &Lattice,
@@ -48,11 +48,20 @@ impl<S: Send + Sync + 'static> Backend<S> {
         depth: usize,
         bytes: [usize; 4],
         launch: impl FnOnce(Faces) -> L,
-        step: impl Fn(&L, Step, &Stream) -> Result<()>,
+        kernels: Kernels<S, L>,
     ) -> Result<()> {
+        // SAFETY: the caller vouches for the launch, and the messages for themselves.
+        let compute = |launch: &L, region, stream: &Stream| unsafe {
+            match self {
+                Self::Cpu(stencils) => {
+                    (kernels.compute_on_cpu)(&stencils[parity as usize], launch, region)
+                }
+                Self::Gpu(boundary) => (kernels.compute_on_gpu)(boundary, launch, region, stream)?,
+            }
+            Ok(())
+        };
         if bytes == [0; 4] {
-            let launch = launch(Faces::default());
-            return step(&launch, Step::Compute(Region::Interior), lattice.stream());
+            return compute(&launch(Faces::default()), Region::Interior, lattice.stream());
         }
         let mut room = Messages::room(lattice, bytes);
         let messages = Messages::new(lattice, &mut room, bytes, depth)?;
@@ -61,9 +70,15 @@ impl<S: Send + Sync + 'static> Backend<S> {
             Self::Gpu(boundary) => Some(boundary.on(parity)),
             Self::Cpu(_) => None,
         };
-        let pack = |stream: &Stream| step(launch, Step::Pack, stream);
-        let compute = |region, stream: &Stream| step(launch, Step::Compute(region), stream);
-        // SAFETY: the caller vouches for the steps.
-        unsafe { messages.overlap(boundary, &pack, &compute) }
+        // SAFETY: as for `compute`.
+        let pack = |stream: &Stream| unsafe {
+            match self {
+                Self::Cpu(stencils) => (kernels.pack_on_cpu)(&stencils[parity as usize], launch),
+                Self::Gpu(_) => (kernels.pack_on_gpu)(launch, stream)?,
+            }
+            Ok(())
+        };
+        // SAFETY: the caller vouches for the kernels.
+        unsafe { messages.overlap(boundary, &pack, &|region, on| compute(launch, region, on)) }
     }
 }

@@ -11,7 +11,7 @@ mod registers;
 mod tiles;
 mod tuned;
 
-pub use backend::{Backend, Step};
+pub use backend::{Backend, Kernels};
 pub use columns::{Operands, Product};
 pub use messages::{Boundary, Faces, Region, face_room};
 pub use registers::{IN_HALO, Source, Sources, Typed, dispatch};

@@ -15,11 +15,11 @@ use stencil::Stencil;
 use super::links::HopLinks;
 use super::{Action, COLOUR_REALS};
 use crate::gauge::Gauge;
-use crate::lattice::stencil::{Backend, Blocks, Faces, Operands, Product, Step, face_room};
+use crate::lattice::stencil::{Backend, Blocks, Faces, Kernels, Operands, Product, face_room};
 use crate::lattice::{Field, Lattice, Parity, Sites};
 use crate::runtime::driver::Address;
 use crate::runtime::fused::Epilogue;
-use crate::runtime::{MAX_COLUMNS, Precision, Result, Stream};
+use crate::runtime::{MAX_COLUMNS, Precision, Result};
 use crate::solver::OperatorSizes;
 
 /// The terms of one application.
@@ -131,21 +131,11 @@ impl Hopping {
         let lattice = self.lattice();
         let parity = launch.parity;
         let reach = self.links.long.reach();
-        // SAFETY: the caller vouches for the fields, and the messages for themselves.
-        let step = |launch: &Launch, step, stream: &Stream| unsafe {
-            match (&self.backend, step) {
-                (Backend::Cpu(stencils), Step::Pack) => {
-                    cpu::pack(&stencils[parity as usize], launch)
-                }
-                (Backend::Cpu(stencils), Step::Compute(region)) => {
-                    cpu::compute(&stencils[parity as usize], launch, region)
-                }
-                (Backend::Gpu(_), Step::Pack) => gpu::pack(launch, stream)?,
-                (Backend::Gpu(boundary), Step::Compute(region)) => {
-                    gpu::compute(boundary, launch, region, stream)?
-                }
-            }
-            Ok(())
+        let kernels = Kernels {
+            pack_on_cpu: cpu::pack,
+            compute_on_cpu: cpu::compute,
+            pack_on_gpu: gpu::pack,
+            compute_on_gpu: gpu::compute,
         };
         // A CPU's halo holds the numbers that it computes with.
         let is_gpu = lattice.device().is_gpu();
@@ -154,7 +144,8 @@ impl Hopping {
             let slices = reach * usize::from(lattice.geometry().has_halo(mu));
             slices * launch.input.len() * face_room(lattice, mu) * sent_in.site_bytes(COLOUR_REALS)
         });
-        // SAFETY: the interior reads no halo, and the two regions write to different sites.
+        // SAFETY: the caller vouches for the fields. The interior reads no halo, and the two regions write
+        // to different sites.
         unsafe {
             self.backend.run(
                 lattice,
@@ -162,7 +153,7 @@ impl Hopping {
                 reach,
                 bytes,
                 |faces| Launch { faces, ..launch },
-                step,
+                kernels,
             )
         }
     }
