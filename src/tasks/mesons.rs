@@ -91,8 +91,11 @@ impl Measurement for Mesons {
         let mut warnings = self.lists().vanishing(definitions);
         let is_staggered = |[quark, _]: &[String; 2]| definitions.quarks[quark].is_staggered();
         let has_signs = |channel: &&Channel| channel.staggered_axes().is_some_and(|axes| axes != 0);
+        if !self.quarks.iter().any(is_staggered) {
+            return warnings;
+        }
         let Some(channel) = self.channels.iter().find(has_signs) else { return warnings };
-        for source in self.source.iter().filter(|_| self.quarks.iter().any(is_staggered)) {
+        for source in &self.source {
             if let kind @ (SourceKind::Wall | SourceKind::Z2) = definitions.sources[source].kind {
                 warnings.push(format!(
                     "the staggered {} from the {kind} source {source} vanishes on average, as all \

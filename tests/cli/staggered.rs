@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::actions::small_form;
+use crate::check::check;
 use crate::harness::{ONE_RANK, Scratch, assert_same, iterations, list, real, reals, values};
 use crate::records::meet_records_of_actions;
 use crate::structure::row;
@@ -130,9 +131,7 @@ fn what_has_no_meaning_for_staggered_quarks_is_refused_by_name() {
 #[test]
 fn mesons_that_a_source_cannot_excite_earn_a_warning() {
     let warns = |settings: &[&str]| {
-        let scratch = Scratch::new();
-        let arguments = [vec!["check".into()], scratch.arguments(MASSES, settings)].concat();
-        let outcome = scratch.spawn(scratch.command(1).args(arguments)).finish();
+        let outcome = check(&Scratch::new(), MASSES, settings, &[]);
         (outcome.ends_with(0).stdout.clone() + &outcome.stderr).contains("vanishes on average")
     };
     assert!(warns(&["source.s.type=z2"]));
