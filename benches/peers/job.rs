@@ -13,6 +13,7 @@ use crate::operator::{Size, volume};
 use crate::program::{Program, Run, number};
 use crate::table::{Figures, Table};
 
+const RUN: &str = "run = { backend = 'gpu', seed = 1 }\n";
 pub const SMALL: Size = [32, 32, 32, 64];
 const LARGE: Size = [48, 48, 48, 64];
 const THERMALIZE: usize = 300;
@@ -124,7 +125,7 @@ impl Jobs<'_> {
     fn first_run(&self) -> Result<Figures> {
         const TARGET: f64 = 20.0;
         let deck = format!(
-            "run = {{ backend = 'gpu', seed = 1 }}\n{}{}source.origin = {{}}\n\
+            "{RUN}{}{}source.origin = {{}}\n\
              mesons = [{{ quarks = ['light', 'same'], source = 'origin' }}]\n\
              quark.same = {{ kappa = 0.1342, csw = 1.769, solver.method = 'multigrid' }}\n{}",
             start("cold", SMALL),
@@ -191,8 +192,7 @@ impl Jobs<'_> {
     }
 
     fn run(&self, deck: &str) -> Result<Run> {
-        let deck = format!("run = {{ backend = 'gpu', seed = 1 }}\n{deck}");
-        self.program.run(&deck, Some(self.cache))
+        self.program.run(&format!("{RUN}{deck}"), Some(self.cache))
     }
 
     /// Measures the pion on `links`, whose configuration is called `name`.
@@ -218,6 +218,14 @@ fn quark(precision: &str) -> String {
         "[quark.light]\nkappa = 0.1342\ncsw = 1.769\n\
          solver = {{ method = 'bicgstab', precision = '{precision}', tolerance = {TOLERANCE:e} }}\n"
     )
+}
+
+/// A field after `updates` from a cold start: the run that holds its file, and the first lines of a
+/// deck that reads it.
+pub fn quenched(program: &Program, size: Size, updates: usize) -> Result<(Run, String)> {
+    let run = program.run(&[RUN, &start("cold", size), &chain(updates, "ildg")].concat(), None)?;
+    let links = format!("{RUN}gauge.file = {}\n", json!(run.path("configurations/cfg.1")));
+    Ok((run, links))
 }
 
 pub fn start(kind: &str, size: Size) -> String {

@@ -1,9 +1,7 @@
 //! Solves on a box of 16⁴, which is what each card of a large job holds.
 
-use serde_json::json;
-
 use crate::Result;
-use crate::job::{chain, start};
+use crate::job::quenched;
 use crate::program::{Program, number};
 use crate::table::{Figures, Table};
 
@@ -30,9 +28,7 @@ pub fn boxes(program: &Program, table: &mut Table) {
         return;
     }
     table.attempt("gpu box", |table| {
-        const RUN: &str = "run = { backend = 'gpu', seed = 1 }\n";
-        let links = program.run(&[RUN, &start("cold", [16; 4]), &chain(200, "ildg")].concat(), None)?;
-        let links = format!("{RUN}gauge.file = {}\n", json!(links.path("configurations/cfg.1")));
+        let (_file, links) = quenched(program, [16; 4], 200)?;
         let mut pions = Vec::new();
         for case @ &(method, columns, has_halos, target) in cases {
             let deck = format!(

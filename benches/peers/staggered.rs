@@ -3,13 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::job::{chain, start};
+use crate::job::quenched;
 use crate::operator::{Size, volume};
 use crate::program::{Program, number};
 use crate::table::{Figures, Table};
 
 const SIZE: Size = [32; 4];
-const RUN: &str = "run = { backend = 'gpu', seed = 1 }\n";
 const CG: &str = "gpu staggered cg 32^4 12 rhs";
 const SHIFTS: &str = "gpu staggered ten shifts 32^4 3 rhs";
 
@@ -25,8 +24,7 @@ pub fn solves(program: &Program, table: &mut Table) {
         return;
     }
     table.attempt("gpu staggered", |table| {
-        let made = program.run(&[RUN, &start("cold", SIZE), &chain(100, "ildg")].concat(), None)?;
-        let links = format!("{RUN}gauge.file = {}\n", json!(made.path("configurations/cfg.1")));
+        let (_file, links) = quenched(program, SIZE, 100)?;
         if table.wants(CG) {
             table.row(CG, twelve_columns(program, &links)?);
         }
