@@ -63,8 +63,8 @@ impl SiteMap {
             padded,
             part: local,
             shifts: vec![[0; 4]],
-            indices: vec![NO_SITE; padded.iter().product()],
-            points: vec![NO_SITE; ends[0]],
+            indices: Vec::new(),
+            points: Vec::new(),
             ends,
             regions: Vec::new(),
         };
@@ -75,11 +75,6 @@ impl SiteMap {
                 map.place_region(shell, axis, false);
             }
             map.points.resize(map.ends[shell], NO_SITE);
-        }
-        for (index, &point) in map.points.iter().enumerate() {
-            if point != NO_SITE {
-                map.indices[point as usize] = index as u32;
-            }
         }
         map
     }
@@ -127,15 +122,18 @@ impl SiteMap {
         let corner = natural(self.margin, self.padded);
         let origins: Vec<_> =
             self.shifts.iter().map(|&s| corner + natural(s, self.padded)).collect();
-        for site in 0..self.part.iter().product() {
+        let lanes_of = |site: usize| {
             let x = coordinates(site, self.part);
             let first =
                 x.iter().sum::<usize>() % 2 * self.parity_stride() + site / 2 * origins.len();
             let point = natural(x, self.padded);
-            for (lane, origin) in origins.iter().enumerate() {
-                self.points[first + lane] = (origin + point) as u32;
-            }
-        }
+            (first..).zip(origins.iter().map(move |origin| origin + point))
+        };
+        let places = || (0..self.part.iter().product()).flat_map(lanes_of);
+        (self.points, self.indices) = rayon::join(
+            || table(self.ends[0], places()),
+            || table(self.padded.iter().product(), places().map(|(index, point)| (point, index))),
+        );
     }
 
     fn parts(&self) -> usize {
@@ -180,7 +178,9 @@ impl SiteMap {
                 below.max((x[mu] + 1).saturating_sub(self.margin[mu] + self.local[mu]))
             };
             if (0..4).any(|mu| outside(mu) == depth) {
-                self.points.push(natural(x, self.padded) as u32);
+                let point = natural(x, self.padded);
+                self.indices[point] = self.points.len() as u32;
+                self.points.push(point as u32);
             }
         }
         self.regions.push(HaloRegion { depth, axis, forward, sites: start..self.points.len() });
@@ -292,6 +292,13 @@ impl SiteMap {
         let [x, y, z, t] = coordinates(site, self.local);
         self.index([x as isize, y as isize, z as isize, t as isize]) as usize
     }
+}
+
+/// These numbers at their places, and [`NO_SITE`] elsewhere.
+fn table(length: usize, entries: impl Iterator<Item = (usize, usize)>) -> Vec<u32> {
+    let mut table = vec![NO_SITE; length];
+    entries.for_each(|(place, number)| table[place] = number as u32);
+    table
 }
 
 /// How to cut the box into at most `lanes` parts with even extents: each axis that is cut and its
