@@ -11,6 +11,7 @@ use crate::lattice::stencil::{
     Operands, Product, Shape, Tiling, TunedKernel, Typed, dispatch, push_columns,
 };
 use crate::lattice::{Field, Lattice};
+use crate::math::largest_divisor;
 use crate::math::simd::{Element, Lanes, prefetch_bytes, unroll};
 use crate::runtime::cuda::{Gpu, Kept};
 use crate::runtime::driver::Address;
@@ -157,10 +158,6 @@ impl Launch<'_> {
             kernel.launch(gpu, lattice.stream(), lattice.half_volume(), self.out.len(), arguments)
         }
     }
-}
-
-fn largest_divisor(of: usize, most: usize) -> usize {
-    (1..=most).rfind(|&n| of.is_multiple_of(n)).expect("1 divides all")
 }
 
 /// One thread's share of the registers of sites on a CPU.

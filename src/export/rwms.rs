@@ -188,21 +188,21 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(seeded(60))]
+        #![proptest_config(seeded(60))]
 
-            #[test]
-            fn old_files_give_the_product_of_their_means_and_cut_ones_nothing(
-                parts in prop::option::of(1..4), values in prop::array::uniform2(-3.0..3.0f64), cut in 1..30usize,
-            ) {
-                let file = tempfile::NamedTempFile::new().unwrap();
-    let bytes = old_file(parts, values);
-                fs::write(&file, &bytes).unwrap();
-                let mean = values.iter().map(|x| (-x).exp()).sum::<f64>() / 2.0;
-                let found = logarithms(file.path()).unwrap();
-                prop_assert_eq!(Vec::from_iter(found.keys().copied()), [4, 8]);
-                prop_assert!((found[&8] - 2.0 * f64::from(parts.unwrap_or(1)) * mean.ln()).abs() < 1e-12);
-                fs::write(&file, &bytes[..bytes.len() - cut]).unwrap();
-                prop_assert!(logarithms(file.path()).is_err());
-            }
+        #[test]
+        fn old_files_give_the_product_of_their_means_and_cut_ones_nothing(
+            parts in prop::option::of(1..4), values in prop::array::uniform2(-3.0..3.0f64), cut in 1..30usize,
+        ) {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let bytes = old_file(parts, values);
+            fs::write(&file, &bytes).unwrap();
+            let mean = values.iter().map(|x| (-x).exp()).sum::<f64>() / 2.0;
+            let found = logarithms(file.path()).unwrap();
+            prop_assert_eq!(Vec::from_iter(found.keys().copied()), [4, 8]);
+            prop_assert!((found[&8] - 2.0 * f64::from(parts.unwrap_or(1)) * mean.ln()).abs() < 1e-12);
+            fs::write(&file, &bytes[..bytes.len() - cut]).unwrap();
+            prop_assert!(logarithms(file.path()).is_err());
         }
+    }
 }

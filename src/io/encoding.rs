@@ -211,22 +211,22 @@ fn fill<S: Simd, const N: usize, T: Element, const REALS: usize>(
 ) {
     let width = S::F64::WIDTH;
     each!(I in [0, 1, 2, 3, 4, 5, 6, 7, 8] {
-            if const { I * S::F64::WIDTH < REALS } {
-                let first = (I * width).min(REALS - width);
-    let mut square = [links[0]; _];
-                for lane in 0..width {
-                    let words = &lanes[lane][offset..][..N * REALS].as_chunks().0[first..];
-                    let mut reals = [T::default(); MAX_LANES];
-                    for i in 0..width {
-                        reals[i] = number(words[i]);
-                    }
-                    // SAFETY: no register is wider than `reals`.
-                    square[lane] = unsafe { S::F64::load(reals.as_ptr()) };
+        if const { I * S::F64::WIDTH < REALS } {
+            let first = (I * width).min(REALS - width);
+            let mut square = [links[0]; _];
+            for lane in 0..width {
+                let words = &lanes[lane][offset..][..N * REALS].as_chunks().0[first..];
+                let mut reals = [T::default(); MAX_LANES];
+                for i in 0..width {
+                    reals[i] = number(words[i]);
                 }
-                transpose::<S>(&mut square);
-                links[I * width..first + width].copy_from_slice(&square[I * width - first..width]);
+                // SAFETY: no register is wider than `reals`.
+                square[lane] = unsafe { S::F64::load(reals.as_ptr()) };
             }
-        });
+            transpose::<S>(&mut square);
+            links[I * width..first + width].copy_from_slice(&square[I * width - first..width]);
+        }
+    });
 }
 
 fn put<const N: usize>(link: &Link, bytes: &mut [u8], f: impl Fn(f64) -> [u8; N]) {

@@ -12,6 +12,7 @@ mod host;
 mod kernel;
 mod layers;
 mod noise;
+pub(crate) mod rounded;
 mod site;
 pub(crate) mod sitemap;
 mod slices;

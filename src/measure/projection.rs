@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use num_complex::Complex64;
 
+use crate::lattice::rounded::{Sum, add_rounded};
 use crate::lattice::{CELL, Cells, Field, Lattice, Sites};
 use crate::runtime::trace::{Complex, Int, Kernel, Real, Value, repeat};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
@@ -32,8 +33,6 @@ pub type Correlators = Vec<Vec<Complex64>>;
 const PER_THREAD: usize = 2;
 const PER_LAUNCH: usize = 28;
 
-/// The high and the low integer of a real part, then those of the imaginary part.
-type Sum = [Real; 4];
 const SUMS: Layout = Layout::flat(Storage::F64, Sum::REALS);
 const SUMS_PER_THREAD: usize = PER_THREAD * WIDTH;
 
@@ -205,11 +204,7 @@ impl<'a> Projection<'a> {
                     from_fn(|i| {
                         let others = (1..CELL).map(|site| (sites[site][i], within[n][site]));
                         let term = sites[0][i].plus_dot(others) * corner;
-                        let [re, im] = [term.re, term.im].map(|part| {
-                            let high = part.round();
-                            [high, ((part - high) * low_unit).round()]
-                        });
-                        from_fn(|j| sums[n][i][j] + [re, im][j / 2][j % 2])
+                        add_rounded(sums[n][i], term, low_unit)
                     })
                 })
             });

@@ -54,6 +54,11 @@ impl Channel {
         STAGGERED.iter().find(|(name, ..)| *name == self.name).map(|&(.., axes)| axes)
     }
 
+    /// Whether its sign, for staggered quarks, alternates from site to site.
+    pub fn has_staggered_signs(&self) -> bool {
+        self.staggered_axes().is_some_and(|axes| axes != 0)
+    }
+
     /// Refuses it unless any quarks with spin have it.
     pub fn require_spins(&self) -> Checked<()> {
         if self.is_midpoint() {

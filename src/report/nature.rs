@@ -146,7 +146,7 @@ impl Nature {
             twist: [0.0; 4],
             ..quark.clone()
         };
-        !a.is_wilson() && a.is_symmetric_in_s() && kernel(a) == kernel(b)
+        !a.is_wilson() && a.action().is_symmetric_in_s() && kernel(a) == kernel(b)
     }
 
     pub fn is_twisted(&self) -> bool {

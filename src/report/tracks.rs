@@ -261,8 +261,8 @@ fn vanishes(c: &Correlator, lattice: [usize; 4], deck: &Deck) -> Option<&'static
         let sign: i8 = quarks(c, Some(deck)).iter().map(|quark| quark.boundary[axis]).product();
         sign == 1 && i64::from(c.momentum[axis]) % (lattice[axis] / spacing) as i64 != 0
     };
-    let signs = Channel::named(&c.channel).and_then(Channel::staggered_axes);
-    let has_signs = is_staggered(c, Some(deck)) && signs.is_some_and(|axes| axes != 0);
+    let has_signs = is_staggered(c, Some(deck))
+        && Channel::named(&c.channel).is_some_and(Channel::has_staggered_signs);
     match kind {
         SourceKind::Point | SourceKind::Momentum => None,
         SourceKind::Wall | SourceKind::Z2 if has_signs => Some(

@@ -90,11 +90,13 @@ impl Measurement for Mesons {
     fn warnings(&self, definitions: &Definitions) -> Vec<String> {
         let mut warnings = self.lists().vanishing(definitions);
         let is_staggered = |[quark, _]: &[String; 2]| definitions.quarks[quark].is_staggered();
-        let has_signs = |channel: &&Channel| channel.staggered_axes().is_some_and(|axes| axes != 0);
         if !self.quarks.iter().any(is_staggered) {
             return warnings;
         }
-        let Some(channel) = self.channels.iter().find(has_signs) else { return warnings };
+        let Some(channel) = self.channels.iter().find(|channel| channel.has_staggered_signs())
+        else {
+            return warnings;
+        };
         for source in &self.source {
             if let kind @ (SourceKind::Wall | SourceKind::Z2) = definitions.sources[source].kind {
                 warnings.push(format!(

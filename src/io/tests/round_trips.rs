@@ -79,7 +79,7 @@ proptest! {
         open: bool,
     ) {
         let mut size = halves.map(|half| 2 * half);
-let mut grids = [WHOLE; 2];
+        let mut grids = [WHOLE; 2];
         for i in 0..2 {
             grids[i][axes[i]] = ranks[i];
             size[axes[i]] *= ranks[i];

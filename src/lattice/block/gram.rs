@@ -9,6 +9,7 @@ use std::array::from_fn;
 use num_complex::Complex64;
 
 use super::{Block, Domain};
+use crate::lattice::rounded::{Sum, add_rounded};
 use crate::lattice::slices::CELL;
 use crate::lattice::{Field, Lattice};
 use crate::math::dense::Dense;
@@ -24,8 +25,6 @@ pub(super) const PANEL: usize = 24;
 /// The neighbouring threads that share a tile, and take neighbouring cells.
 const LANES: usize = 32;
 
-/// The high and the low integer of a real part, then those of the imaginary part.
-type Sum = [Real; 4];
 type Tile = [[Sum; TILE[1]]; TILE[0]];
 
 /// A tile's sums over one cell, before they are rounded.
@@ -109,15 +108,6 @@ fn scale(norm: f64) -> f64 {
     // Smaller norms count as 2⁻⁴⁸⁰, so that the product of two scales is finite.
     let exponent = ((norm.to_bits() >> 52) as i64 - 1023).max(-480);
     if norm.is_finite() { f64::from_bits(((24 - exponent + 1023) as u64) << 52) } else { f64::NAN }
-}
-
-/// `sum` plus a scaled `term`, of which the low integer counts fractions of 1 / `low_unit`.
-fn add_rounded(sum: Sum, term: Complex, low_unit: Real) -> Sum {
-    let [re, im] = [term.re, term.im].map(|part| {
-        let high = part.round();
-        [high, ((part - high) * low_unit).round()]
-    });
-    from_fn(|k| sum[k] + [re, im][k / 2][k % 2])
 }
 
 /// The products of up to [`PANEL`] columns with as many.

@@ -180,11 +180,6 @@ impl Quark {
         self.action.is_wilson()
     }
 
-    /// Whether any coefficients of a fifth dimension are the same from either wall.
-    pub(crate) fn is_symmetric_in_s(&self) -> bool {
-        self.action().is_symmetric_in_s()
-    }
-
     /// Those on a site of a source, or of a column of its propagator.
     pub(crate) fn reals(&self) -> usize {
         if self.is_staggered() { COLOUR_REALS } else { SPINOR_REALS }

@@ -4,6 +4,7 @@
 use std::array::from_fn;
 
 use crate::lattice::{AXES, Geometry};
+use crate::math::largest_divisor;
 
 /// The most coarse levels.
 pub const MAX_COARSENINGS: usize = 2;
@@ -120,7 +121,7 @@ impl Plan {
 /// The block that divides an even `extent` and is nearest to the `wanted` one: the largest below it,
 /// or the next above if that is nearer.
 fn nearest_divisor(extent: usize, wanted: usize) -> usize {
-    let below = (1..=wanted).rfind(|&n| extent.is_multiple_of(n)).expect("1 divides all");
+    let below = largest_divisor(extent, wanted);
     if below + 1 < wanted && extent.is_multiple_of(wanted + 1) { wanted + 1 } else { below }
 }
 

@@ -9,6 +9,7 @@
 use std::array::from_fn;
 
 use crate::lattice::{Geometry, coordinates, natural};
+use crate::math::largest_divisor;
 
 #[derive(Clone, Copy)]
 pub struct Sharing {
@@ -24,8 +25,7 @@ impl Sharing {
     pub fn new(geometry: &Geometry, block: [usize; 4]) -> Self {
         let size: [usize; 4] = from_fn(|mu| geometry.size()[mu] / block[mu]);
         let ranks = geometry.grid();
-        let most = |mu: usize| (1..=ranks[mu]).rfind(|&n| size[mu].is_multiple_of(n));
-        Self { size, ranks, boxes: from_fn(|mu| most(mu).expect("1 divides all")) }
+        Self { size, ranks, boxes: from_fn(|mu| largest_divisor(size[mu], ranks[mu])) }
     }
 
     pub fn is_gathered(&self) -> bool {

@@ -228,7 +228,7 @@ fn the_memory_that_is_predicted_is_taken_and_the_least_is_enough() {
         "vertices = [{ quark = 'l', source = 'p' }]".into(),
     ] {
         let scratch = Scratch::new();
-let deck = deck(&lines);
+        let deck = deck(&lines);
         let roomy = ["lattice.size=[8,8,8,8]", "quark.l.solver.tolerance=1e-3", "run.gpu_memory=1GiB"];
         let need = &preview(&scratch, &deck, &roomy, "1")["memory"][backend()];
         let ratio = real(&need["gpu_bytes"]) / real(&scratch.measure(ONE_RANK, &deck, &roomy, "hot")["run"]["peak_gpu_bytes"]);
