@@ -3,7 +3,7 @@
 //! A key counts unless it is known to be harmless, so a new one is safe by default. Each comparison
 //! fails with words that follow the name of the earlier deck's file.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::{Map, Value, json};
 
@@ -46,8 +46,9 @@ pub struct Physics {
     measured: HashSet<String>,
     /// The same for the sea quarks.
     sea: HashSet<String>,
-    /// The measurements and sources that depend on the gauge, likewise.
-    gauge_dependent: HashSet<String>,
+    /// The measurements and sources that depend on the gauge, each with whether it does so only through its
+    /// noise.
+    gauge_dependent: BTreeMap<String, bool>,
 }
 
 impl Physics {
@@ -75,11 +76,14 @@ impl Physics {
         let sea = deck.sea().into_keys().map(|quark| format!("quark.{quark}.")).collect();
 
         let kinds = deck.asked_kinds().filter(|kind| !kind.is_gauge_invariant);
-        let spread =
-            usage.sources.iter().filter(|name| deck.sources[name].kind != SourceKind::Point);
-        let gauge_dependent = kinds.map(|kind| format!("{}.", kind.table));
-        let gauge_dependent =
-            gauge_dependent.chain(spread.map(|name| format!("source.{name}."))).collect();
+        let mut gauge_dependent =
+            BTreeMap::from_iter(kinds.map(|kind| (kind.table.to_owned(), kind.is_random)));
+        for name in &usage.sources {
+            let kind = deck.sources[name].kind;
+            if kind != SourceKind::Point {
+                gauge_dependent.insert(format!("source.{name}"), kind == SourceKind::Z2);
+            }
+        }
 
         let mut keys = Map::new();
         tables.into_iter().for_each(|(table, value)| flatten(table, value, &mut keys));
@@ -132,19 +136,20 @@ impl Physics {
     /// What both decks use under one name, they define alike. So their results can be averaged.
     pub fn defines_things_as(&self, earlier: &Self) -> Result<(), String> {
         let read_files = self.deck.generate.is_none() && earlier.deck.generate.is_none();
-        let shows_the_gauge = !self.gauge_dependent.is_disjoint(&earlier.gauge_dependent);
         self.agrees(earlier, |key| {
             let both = [self, earlier];
             if key == "gauge.reunitarise" {
                 return read_files && both.iter().all(|deck| deck.keys.contains_key(key));
             }
             key.starts_with("lattice.")
-                || (key.starts_with("gauge_fixing.") && shows_the_gauge)
                 || both.iter().all(|deck| {
                     is_of(key, &deck.measured)
                         || (is_of(key, &deck.sea) && !key.ends_with(TOLERANCE))
                 })
-        })
+        })?;
+        let mut shared = self.gauge_dependent.keys();
+        let shared = shared.find(|&name| earlier.gauge_dependent.contains_key(name));
+        shared.map_or(Ok(()), |name| self.has_the_gauge_of(earlier, name))
     }
 
     /// This deck's rows may stand beside those of the `earlier` deck in the result of one
@@ -161,9 +166,10 @@ impl Physics {
         {
             self.agrees(earlier, |key| key == SEED)?;
         }
-        // The result would name a gauge that its new rows are not in.
-        if !self.gauge_dependent.is_empty() && before.gauge().is_some() {
-            self.agrees(earlier, |key| key.starts_with("gauge_fixing."))?;
+        // The result would name a gauge that its new rows are not in. Noise has the same mean in any.
+        let mut dependent = self.gauge_dependent.iter().filter(|&(_, is_noise)| !is_noise);
+        if let (Some((name, _)), Some(_)) = (dependent.next(), before.gauge()) {
+            self.has_the_gauge_of(earlier, name)?;
         }
         for quark in now.usage.quarks.intersection(&before.usage.quarks) {
             let [wanted, had] = [now, before].map(|d| d.quarks[quark].solver.time_slice_tolerance);
@@ -180,6 +186,13 @@ impl Physics {
         let earlier =
             Deck::stored(&deck.kinds(), earlier).ok_or("has a deck that cannot be read")?;
         Self::of(deck, size).can_add_to(&Self::of(&earlier, size))
+    }
+
+    /// The error names the table that is `dependent` on it.
+    fn has_the_gauge_of(&self, earlier: &Self, dependent: &str) -> Result<(), String> {
+        self.agrees(earlier, |key| key.starts_with("gauge_fixing.")).map_err(|how| {
+            format!("{how}, which matters as long as it measures with `{dependent}`")
+        })
     }
 
     /// Fails with the first key that `counts` and differs.

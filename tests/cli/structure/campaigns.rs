@@ -158,14 +158,42 @@ fn a_folder_keeps_the_noise_and_the_gauge_of_its_rows() {
     let loops = cold("loops = [{ quark = 'l', noise = 1 }]");
     scratch.run(1, &loops, &[]).ends_with(0);
     scratch.run(1, &loops, &["run.seed=2"]).ends_with(2).says("run.seed");
-    scratch.run(1, &loops, &["gauge_fixing.gauge=landau"]).ends_with(2).says("gauge_fixing");
+    scratch.run(1, &loops, &["gauge_fixing.gauge=landau"]).ends_with(2).says("with `loops`");
 
     let scratch = Scratch::new();
     scratch.run(1, &cold("gauge_fixing.gauge = 'coulomb'"), &[]).ends_with(0);
-    scratch.run(1, &loops, &[]).ends_with(2).says("gauge_fixing");
+    let wall = cold("source.w.type = 'wall'\nmesons = [{ quarks = ['l', 'l'], source = 'w' }]");
+    scratch.run(1, &wall, &[]).ends_with(2).says("gauge_fixing").says("with `source.w`");
     check(&scratch, &cold("vertices = [{ quark = 'l', source = 'p' }]"), &["run.output=new"], &[])
         .ends_with(0)
         .says("unless the links are in Landau gauge");
+}
+
+#[test]
+fn noisy_rows_go_on_in_a_folder_that_has_gained_a_gauge() {
+    let chain = |lines: &str| {
+        let generate =
+            "generate = { beta = 6, thermalize = 1, separation = 1, configurations = 2 }";
+        deck(&format!("{generate}\n{lines}"))
+    };
+    let noisy = chain(
+        "source.z.type = 'z2'
+         mesons = [{ quarks = ['l', 'l'], source = 'z' }]
+         loops = [{ quark = 'l', noise = 1 }]",
+    );
+    let wall = chain(
+        "gauge_fixing = { gauge = 'coulomb', tolerance = 1e-2 }
+         source.w.type = 'wall'
+         mesons = [{ quarks = ['l', 'l'], source = 'w' }]",
+    );
+    let (grown, fresh) = (Scratch::new(), Scratch::new());
+    grown.run(1, &noisy, &["generate.configurations=1"]).ends_with(0);
+    grown.run(1, &wall, &[]).ends_with(0);
+    let [a, b] = [&grown, &fresh].map(|scratch| scratch.measure(ONE_RANK, &noisy, &[], "cfg.2"));
+    assert_same(&a["loops"], &b["loops"], "the loops");
+    assert_eq!(list(&a["mesons"]).len(), 2);
+    assert!(list(&a["mesons"]).contains(&b["mesons"][0]));
+    grown.report();
 }
 
 #[test]
