@@ -99,8 +99,8 @@ impl Accuracy {
         (0..slices).map(|t| (share * size(t)).max(NEGLIGIBLE)).collect()
     }
 
-    /// The error of a column whose corrections have ended short of the goal.
-    pub fn missed(self, report: Report) -> SolveError {
-        SolveError::Tail { report, accuracy: self.goal }
+    /// The error of a column whose corrections have ended short of the goal, and whether for lack of iterations.
+    pub fn missed(self, report: Report, is_exhausted: bool) -> SolveError {
+        SolveError::Tail { report, accuracy: self.goal, is_exhausted }
     }
 }

@@ -63,10 +63,11 @@ pub enum SolveError {
     NotFinite,
     #[error(
         "some time slices have not reached time_slice_tolerance = {accuracy:.1e} after {} \
-         iterations of {}; raise max_iterations, or set a larger time_slice_tolerance",
-        .report.iterations, .report.method.name()
+         iterations of {}; {}set a larger time_slice_tolerance",
+        .report.iterations, .report.method.name(),
+        if *.is_exhausted { "raise max_iterations, or " } else { "" }
     )]
-    Tail { report: Report, accuracy: f64 },
+    Tail { report: Report, accuracy: f64, is_exhausted: bool },
     #[error(
         "cg needs a Hermitian positive operator, but after {iterations} iterations p†Ap is no \
          positive number; solve A†A x = A†b instead"

@@ -132,7 +132,7 @@ impl<'a> Solver<'a> {
         [tail.x, _] = solution.0;
         tail.note_defect(failing.iter().fold(0.0, |norm, &t| norm.hypot(r[t])));
         if tail.fruitless >= PATIENCE {
-            return Err(accuracy.missed(tail.report));
+            return Err(accuracy.missed(tail.report, false));
         }
 
         let mut weights = vec![0.0; r.len()];
@@ -167,9 +167,8 @@ impl<'a> Solver<'a> {
         progress: Progress,
     ) -> Result<(), SolveError> {
         let reports = self.converge(&mut corrections, progress).map_err(|error| match error {
-            SolveError::NotConverged { report, .. } | SolveError::Stalled { report, .. } => {
-                accuracy.missed(report)
-            }
+            SolveError::NotConverged { report, .. } => accuracy.missed(report, true),
+            SolveError::Stalled { report, .. } => accuracy.missed(report, false),
             other => other,
         })?;
         // The right-hand sides were c (D x − b) / defect.

@@ -166,10 +166,11 @@ fn a_tail_out_of_reach_fails_the_run() {
         ["lattice.size=[2,2,2,96]", "quark.light.kappa=0.08", "quark.light.solver.tolerance=1e-6"];
     for (accuracy, iterations) in [(1e-8, 20), (1e-18, 20_000)] {
         let accuracy = format!("quark.light.solver.time_slice_tolerance={accuracy:e}");
-        let iterations = format!("quark.light.solver.max_iterations={iterations}");
+        let limit = format!("quark.light.solver.max_iterations={iterations}");
         let scratch = Scratch::new();
-        let outcome = scratch.run(1, FREE, &[&heavy[..], &[&accuracy, &iterations]].concat());
+        let outcome = scratch.run(1, FREE, &[&heavy[..], &[&accuracy, &limit]].concat());
         outcome.ends_with(1).says_once("have not reached time_slice_tolerance");
+        assert_eq!(outcome.stderr.contains("raise max_iterations"), iterations == 20);
         assert!(!scratch.result_path("cold").exists());
     }
 }
