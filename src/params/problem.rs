@@ -112,6 +112,8 @@ pub fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
         let edits = strsim::damerau_levenshtein(&word, &lower);
         (if abbreviated { edits.min(1) } else { edits }, choice)
     });
-    let (edits, choice) = scored.min_by_key(|&(edits, _)| edits)?;
+    let starts_otherwise = |choice: &str| choice.chars().next() != word.chars().next();
+    let (edits, choice) =
+        scored.min_by_key(|&(edits, choice)| (edits, starts_otherwise(choice)))?;
     (3 * edits <= word.len().max(choice.len()) + 1).then_some(choice)
 }

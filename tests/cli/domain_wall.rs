@@ -81,6 +81,8 @@ fn what_has_no_meaning_for_domain_wall_quarks_is_refused_by_name() {
         (&["quark.d.b=[1,2]"], "ls = 4"),
         (&["quark.d={action='domain_wall',mass=0.1}"], "`m5` and `ls`"),
         (&["quark.d.b=0", "quark.d.c=0"], "singular"),
+        (&["quark.d.b=1", "quark.d.c=-1"], "b + c must be above 0"),
+        (&["quark.d.b5=1.5"], "did you mean `b`?"),
         (&["quark.d.solver.method=bicgstab"], "bicgstab"),
         (&["lattice.time_boundary=open"], "open boundaries"),
         (&["mesons.0.quarks=['d','w']"], "j5q"),

@@ -114,6 +114,7 @@ fn what_has_no_meaning_for_staggered_quarks_is_refused_by_name() {
     for (settings, complaint) in [
         (&["quark.a.csw=1"][..], "`csw`"),
         (&["quark.a.u0=0.9"], "asqtad"),
+        (&["quark.a={action='hisq',mass=0.6,epsilon=-0.2}"], "`naik_epsilon`"),
         (&["quark.a.mass=0"], "must be from"),
         (&["quark.a.solver.method=multigrid"], "multigrid"),
         (&["lattice.time_boundary=open"], "open boundaries"),

@@ -43,6 +43,7 @@ impl Quark {
         let Some((key, _, of)) = foreign.next() else { return Ok(()) };
         let help = match (key, self.action) {
             (_, Wilson) => format!("add action = \"{}\"", of[0]),
+            ("epsilon", Hisq) => "did you mean `naik_epsilon`?".into(),
             ("kappa", _) => "give its `mass`".into(),
             _ => format!("remove `{key}`, or set action = \"{}\"", of[0]),
         };
@@ -98,14 +99,15 @@ impl Quark {
             }
         }
         let Action::DomainWall(action) = self.action() else { unreachable!("this is its action") };
-        if action.is_regular(MAX_CONDITION) {
+        let message = if !action.is_regular(MAX_CONDITION) {
+            "these `m5`, `b`, `c` and `mass` make the fifth dimension singular"
+        } else if action.b.iter().zip(&action.c).any(|(b, c)| b + c <= 0.0) {
+            "b + c must be above 0 on every slice"
+        } else {
             return Ok(());
-        }
-        Err(Fault::at(
-            "action",
-            "these `m5`, `b`, `c` and `mass` make the fifth dimension singular",
-        )
-        .help("usual values are m5 from 1 to 1.8, b - c = 1 and b + c from 1 to 4"))
+        };
+        Err(Fault::at("action", message)
+            .help("usual values are m5 from 1 to 1.8, b - c = 1 and b + c from 1 to 4"))
     }
 
     /// Checks the mass of a Wilson or twisted-mass quark, and refuses a doublet that cannot be solved.
