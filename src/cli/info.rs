@@ -41,7 +41,7 @@ fn cards() -> Vec<String> {
         let Card { name, architecture, bytes, .. } = &card;
         let trial = trials
             .entry(*architecture)
-            .or_insert_with(|| Cuda::open(card.clone()).map(|cuda| cuda.compiler()));
+            .or_insert_with(|| Cuda::open(card.clone(), false).map(|cuda| cuda.compiler()));
         let warning = trial.as_ref().err().map(|error| format!("; warning: {error}"));
         let warning = warning.unwrap_or_default();
         cards

@@ -141,7 +141,7 @@ impl Device {
 
     fn gpu_among(options: &DeviceOptions, comm: &dyn Communicator) -> Result<Self> {
         let (card, ranks_on_card) = Card::of_this_rank(comm)?;
-        let cuda = Arc::new(Cuda::open(card)?);
+        let cuda = Arc::new(Cuda::open(card, ranks_on_card > 1)?);
         let capacity = budget(options.memory, cuda.free_bytes()?, ranks_on_card);
         let workers = Arc::new(Workers::new(options.threads.max(1))?);
         let name = cuda.name().to_owned();

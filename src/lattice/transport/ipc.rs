@@ -1,8 +1,8 @@
 //! `ipc` between the ranks of a node: each pulls its halos out of its neighbours' device memory.
 //!
 //! A sender queues the copy of a face into an outbox and the raising of its signal, and sends a token
-//! that says where both are. The reader's stream waits for that signal, so neither host waits for its
-//! card. An outbox has two halves, used in turn. Shifts come in forward and backward pairs, so before
+//! that says where both are. The reader's stream waits for that signal, so with a card for each rank
+//! no host waits. An outbox has two halves, used in turn. Shifts come in forward and backward pairs, so before
 //! a half is written again its stream has waited for the reader's signal of a later exchange, which
 //! was raised after the half had been read. A reader that is late may get a still later raising,
 //! which does no harm: every wait is for what has been queued already.

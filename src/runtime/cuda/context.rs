@@ -99,6 +99,8 @@ pub struct Cuda {
     card: Card,
     nvrtc: Nvrtc,
     cache: Cache,
+    /// Whether other ranks take the same card.
+    is_shared: bool,
     /// The event by which streams wait for each other, once one has.
     order: Mutex<Option<Event>>,
     /// Dropped last, since the event must go before it.
@@ -106,7 +108,7 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn open(card: Card) -> Result<Self> {
+    pub fn open(card: Card, is_shared: bool) -> Result<Self> {
         card.check_age()?;
         let context = Context::retain(&card)?;
         let cache = Cache::from_environment();
@@ -114,7 +116,7 @@ impl Cuda {
         call!(cuDriverGetVersion(&mut driver))?;
         let trial = |nvrtc: &Nvrtc| context.try_compiler(nvrtc, card.architecture, &cache);
         let nvrtc = compilers::find(&card, driver, trial)?;
-        Ok(Self { card, nvrtc, cache, order: Mutex::default(), context })
+        Ok(Self { card, nvrtc, cache, is_shared, order: Mutex::default(), context })
     }
 
     /// The line of `latqcd info` that names the compiler.
@@ -244,6 +246,10 @@ impl Driver for Cuda {
 
     fn wait_for(&self, stream: Handle, signal: Handle) -> Result<()> {
         self.bind()?;
+        // A stream that waits keeps the card for its whole time slice, from the rank that it waits for.
+        if self.is_shared {
+            return call!(cuEventSynchronize(signal.0 as sys::CUevent));
+        }
         call!(cuStreamWaitEvent(raw(stream), signal.0 as sys::CUevent, 0))
     }
 
