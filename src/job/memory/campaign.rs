@@ -5,14 +5,15 @@ use crate::deck::Deck;
 use crate::io::write_buffer_bytes;
 use crate::lattice::Geometry;
 use crate::lattice::sitemap::SiteMap;
+use crate::runtime::fused::Scalars;
 use crate::runtime::reduction::scratch_bytes;
 use crate::tasks::{Bytes, Footprint, LINKS, Schedule, Sizing};
 
 /// What a measured number takes as text, in its row and in the result file.
 const RESULT_NUMBER: usize = 2 * 22;
 
-/// The sums of a column in the solver's largest pass.
-const SOLVER_SLOTS: usize = 8;
+/// The sums of a column in the multigrid's largest pass.
+const MULTIGRID_SLOTS: usize = 8;
 
 /// The sites of a rank's box, without a halo and with one of each depth, and their padding.
 #[derive(Clone, Copy)]
@@ -73,8 +74,17 @@ pub fn configurations(
         return Vec::new();
     }
     let scratch = |slots| if sizing.on_gpu { scratch_bytes(slots) } else { 0 };
-    let columns = deck.usage.quarks.iter().map(|quark| deck.quarks[quark].solver.columns);
-    let of_solvers = scratch(SOLVER_SLOTS * columns.max().unwrap_or(0).min(sizing.columns));
+    let of_solver = |name: &String| {
+        let quark = &deck.quarks[name];
+        let together = sizing.of_operator(quark).columns_together().min(quark.columns());
+        let columns = quark.solver.columns.min(sizing.columns).min(together);
+        if sizing.multigrids.contains_key(name) {
+            scratch(MULTIGRID_SLOTS * columns)
+        } else {
+            usize::from(sizing.on_gpu) * Scalars::gpu_bytes(columns)
+        }
+    };
+    let of_solvers = deck.usage.quarks.iter().map(of_solver).max().unwrap_or(0);
     let footprints = schedule.footprints(sizing);
     let deepening = has_rectangles(deck).then_some(LINKS / 4 * sites.halo_1);
     let deepening = deepening.map(|fields| Stage { fields, ..Stage::default() });

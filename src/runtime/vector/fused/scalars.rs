@@ -121,14 +121,18 @@ pub struct Scalars {
 }
 
 impl Scalars {
+    /// Those of a GPU's accumulators, for this many columns.
+    pub fn gpu_bytes(columns: usize) -> usize {
+        8 * COPIES * columns * MAX_SUMS * SLOT_WORDS
+    }
+
     /// Zeros, for each of these columns.
     pub fn new<C: Column>(columns: &[C]) -> Result<Self> {
         let stream = columns[0].stream().clone();
-        let slots = columns.len() * MAX_SUMS;
         let accumulators = if stream.device().is_gpu() {
-            Accumulators::Gpu(Buffer::new(stream.device(), 8 * COPIES * slots * SLOT_WORDS))
+            Accumulators::Gpu(Buffer::new(stream.device(), Self::gpu_bytes(columns.len())))
         } else {
-            Accumulators::Cpu(Totals::new(slots, false))
+            Accumulators::Cpu(Totals::new(columns.len() * MAX_SUMS, false))
         };
         Ok(Self {
             columns: columns.len(),
