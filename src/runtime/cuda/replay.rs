@@ -43,7 +43,7 @@ impl Gpu {
     }
 
     /// Drops the graphs that have not been used since the last call. A graph holds the addresses of
-    /// its buffers, which later solves seldom get again, and about 64 kB of the host's memory.
+    /// its buffers, which later configurations may not get again, and about 64 kB of the host's memory.
     pub fn forget_idle_graphs(&self) {
         self.dispatcher.forget_idle_graphs();
     }

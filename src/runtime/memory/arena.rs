@@ -93,8 +93,10 @@ impl Arena {
         let fits = |block: &Block| {
             block.bytes == bytes && discriminant(&block.memory) == discriminant(memory)
         };
-        let block = match self.pool.iter().rposition(fits) {
-            Some(position) => {
+        // By address, so that work which recurs gets the same blocks, and a GPU can keep its graphs.
+        let fitting = self.pool.iter().enumerate().filter(|(_, block)| fits(block));
+        let block = match fitting.min_by_key(|(_, block)| block.address) {
+            Some((position, _)) => {
                 self.pooled -= bytes;
                 self.pool.remove(position)
             }

@@ -19,6 +19,21 @@ fn the_audit_finds_an_open_view() {
     device.audit().unwrap();
 }
 
+/// A GPU's graphs hold addresses, so each solve of a trajectory would otherwise make new ones.
+#[test]
+fn work_that_recurs_gets_the_same_blocks_in_whatever_order_it_frees_them() {
+    let device = Backend::all()[0].open(Some(1000));
+    let addresses = |turn: usize| {
+        let mut buffers = Vec::from_iter((0..5).map(|_| Buffer::new(&device, 8)));
+        let address = |buffer: &Buffer| buffer.device(&device.stream()).unwrap().address();
+        let addresses = Vec::from_iter(buffers.iter().map(address));
+        buffers.rotate_left(turn);
+        addresses
+    };
+    addresses(0);
+    assert_eq!([addresses(2), addresses(3)], [addresses(1), addresses(0)]);
+}
+
 #[test]
 fn threads_with_their_own_streams_share_a_small_device() {
     const LENGTH: usize = 512;
