@@ -1,5 +1,7 @@
 //! A small program on plain tables, which is traced once and becomes part of a kernel of its user's.
 
+use std::sync::OnceLock;
+
 use super::program::{Code, Kind, Operand, Program, Recorder, emit};
 use super::schedule::Schedule;
 use super::{Array, Arrays, Int, lanes, print};
@@ -7,7 +9,8 @@ use crate::runtime::{Device, Layout};
 
 pub struct Routine {
     program: Program,
-    schedule: Schedule,
+    /// Made when the CPU first runs it.
+    schedule: OnceLock<Schedule>,
 }
 
 impl Routine {
@@ -23,7 +26,7 @@ impl Routine {
         let Recorder { program, parameters, .. } =
             recorder.record(|| body(Int(emit(Code::Thread, &[], Kind::Int)), tables));
         assert!(parameters.is_empty(), "a routine takes no parameters");
-        Self { schedule: Schedule::new(&program, None), program }
+        Self { program, schedule: OnceLock::new() }
     }
 
     /// All that its code depends on.
@@ -39,7 +42,8 @@ impl Routine {
     /// # Safety
     /// `tables` has the length and the address of each, and no thread touches what another writes.
     pub unsafe fn run_on_cpu(&self, device: &Device, tables: &[u64], threads: usize) {
+        let schedule = self.schedule.get_or_init(|| Schedule::new(&self.program, None));
         // SAFETY: the caller vouches for the tables.
-        unsafe { lanes::run(device, &self.schedule, tables, threads, 0) };
+        unsafe { lanes::run(device, schedule, tables, threads, 0) };
     }
 }
