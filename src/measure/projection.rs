@@ -115,14 +115,12 @@ impl<'a> Projection<'a> {
             }
             self.lattice.comm().sum(sums.as_flattened_mut());
 
-            let low_bits = self.spare_bits();
+            let low_unit = power_of_two(-self.spare_bits());
             for n in 0..count * WIDTH {
                 let value = |t: usize| {
                     let slice = (self.first_slice + t) % slices;
-                    let real = |high: i64, low: i64| {
-                        let integer = (i128::from(high) << low_bits) + i128::from(low);
-                        integer as f64 * power_of_two(-low_bits) / scales[slice]
-                    };
+                    // Both terms are exact, so their sum is rounded once.
+                    let real = |high, low| (high as f64 + low as f64 * low_unit) / scales[slice];
                     let [a, b, c, d] = sums[slice * per_slice + n];
                     Complex64::new(real(a, b), real(c, d))
                 };
