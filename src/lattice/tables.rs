@@ -28,7 +28,7 @@ pub(super) fn parts_of_box(device: &Device) -> usize {
 
 impl Tables {
     pub fn new(geometry: &Geometry, device: &Device, depth: usize) -> Result<Self> {
-        let map = SiteMap::new(geometry, parts_of_box(device), depth);
+        let map = device.install(|| SiteMap::new(geometry, parts_of_box(device), depth));
         Ok(Self {
             neighbours: neighbours(&map, device)?,
             coordinates: coordinates(&map, geometry, device)?,
