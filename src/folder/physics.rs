@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use crate::deck::{Deck, Links, Start};
 use crate::quarks::{Factor, SourceKind};
+use crate::tasks::{Loops, Measurement};
 
 /// Keys that change no number. Files are known by their links.
 const HARMLESS_STARTS: [&str; 8] = [
@@ -76,8 +77,9 @@ impl Physics {
         let sea = deck.sea().into_keys().map(|quark| format!("quark.{quark}.")).collect();
 
         let kinds = deck.asked_kinds().filter(|kind| !kind.is_gauge_invariant);
-        let mut gauge_dependent =
-            BTreeMap::from_iter(kinds.map(|kind| (kind.table.to_owned(), kind.is_random)));
+        let mut gauge_dependent = BTreeMap::from_iter(
+            kinds.map(|kind| (kind.table.to_owned(), kind.table == Loops::TABLE)),
+        );
         for name in &usage.sources {
             let kind = deck.sources[name].kind;
             if kind != SourceKind::Point {

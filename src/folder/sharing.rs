@@ -45,7 +45,9 @@ impl Intent {
         let theirs = Deck::stored(&deck.kinds(), &other.deck).ok_or("its deck cannot be read")?;
         let (ours, theirs) = (Physics::of(deck, self.lattice), Physics::of(&theirs, other.lattice));
         ours.can_add_to(&theirs).map_err(|how| format!("what it measures {how}"))?;
-        theirs.can_add_to(&ours).map_err(|_| "it has a finer time_slice_tolerance")?;
+        theirs.can_add_to(&ours).map_err(
+            |_| "it has a finer time_slice_tolerance, or needs links without gauge_fixing",
+        )?;
         let differs = |(name, stamp): &(&String, &String)| {
             other.stamps.get(*name).is_some_and(|other| other != *stamp)
         };
