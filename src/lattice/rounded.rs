@@ -3,6 +3,8 @@
 
 use std::array::from_fn;
 
+use num_complex::Complex64;
+
 use crate::runtime::trace::{Complex, Real};
 
 /// The high and the low integer of a real part, then those of the imaginary part.
@@ -15,4 +17,12 @@ pub fn add_rounded(sum: Sum, term: Complex, low_unit: Real) -> Sum {
         [high, ((part - high) * low_unit).round()]
     });
     from_fn(|k| sum[k] + [re, im][k / 2][k % 2])
+}
+
+/// The number that the integers of a [`Sum`] stand for. Doubles hold them exactly, and `low_unit` is a
+/// power of two, so each part is rounded once.
+#[inline]
+pub fn value_of([a, b, c, d]: [i64; 4], low_unit: f64) -> Complex64 {
+    let real = |high, low| high as f64 + low as f64 * low_unit.recip();
+    Complex64::new(real(a, b), real(c, d))
 }

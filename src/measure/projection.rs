@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use num_complex::Complex64;
 
-use crate::lattice::rounded::{Sum, add_rounded};
+use crate::lattice::rounded::{Sum, add_rounded, value_of};
 use crate::lattice::{CELL, Cells, Field, Lattice, Sites};
 use crate::runtime::trace::{Complex, Int, Kernel, Real, Value, repeat};
 use crate::runtime::{Access, Buffer, Layout, Result, Storage};
@@ -115,14 +115,11 @@ impl<'a> Projection<'a> {
             }
             self.lattice.comm().sum(sums.as_flattened_mut());
 
-            let low_unit = power_of_two(-self.spare_bits());
+            let low_unit = power_of_two(self.spare_bits());
             for n in 0..count * WIDTH {
                 let value = |t: usize| {
                     let slice = (self.first_slice + t) % slices;
-                    // Both terms are exact, so their sum is rounded once.
-                    let real = |high, low| (high as f64 + low as f64 * low_unit) / scales[slice];
-                    let [a, b, c, d] = sums[slice * per_slice + n];
-                    Complex64::new(real(a, b), real(c, d))
+                    value_of(sums[slice * per_slice + n], low_unit) / scales[slice]
                 };
                 correlators[n % WIDTH].push((0..slices).map(value).collect());
             }

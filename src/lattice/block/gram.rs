@@ -6,10 +6,8 @@
 
 use std::array::from_fn;
 
-use num_complex::Complex64;
-
 use super::{Block, Domain};
-use crate::lattice::rounded::{Sum, add_rounded};
+use crate::lattice::rounded::{Sum, add_rounded, value_of};
 use crate::lattice::slices::CELL;
 use crate::lattice::{Field, Lattice};
 use crate::math::dense::Dense;
@@ -55,13 +53,11 @@ impl Block {
                 }
                 lattice.comm().sum(sums.as_flattened_mut());
 
-                let real =
-                    |high: i64, low: i64| ((i128::from(high) << low_bits) + i128::from(low)) as f64;
-                for (n, [a, b, c, d]) in sums.into_iter().enumerate() {
+                for (n, sum) in sums.into_iter().enumerate() {
                     let (domain, within) = (n / (shape[0] * shape[1]), n % (shape[0] * shape[1]));
                     let (i, j) = (top + within / shape[1], first + within % shape[1]);
-                    let sum = Complex64::new(real(a, b), real(c, d));
-                    grams[domain][(i, j)] = sum / low_unit / left[domain][i] / right[domain][j];
+                    grams[domain][(i, j)] =
+                        value_of(sum, low_unit) / left[domain][i] / right[domain][j];
                 }
             }
         }
