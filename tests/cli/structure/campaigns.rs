@@ -158,7 +158,11 @@ fn a_folder_keeps_the_noise_and_the_gauge_of_its_rows() {
     let loops = cold("loops = [{ quark = 'l', noise = 1 }]");
     scratch.run(1, &loops, &[]).ends_with(0);
     scratch.run(1, &loops, &["run.seed=2"]).ends_with(2).says("run.seed");
-    scratch.run(1, &loops, &["gauge_fixing.gauge=landau"]).ends_with(2).says("with `loops`");
+    scratch
+        .run(1, &loops, &["gauge_fixing.gauge=landau"])
+        .ends_with(2)
+        .says("gauge_fixing")
+        .says("with `loops`");
 
     let scratch = Scratch::new();
     scratch.run(1, &cold("gauge_fixing.gauge = 'coulomb'"), &[]).ends_with(0);
