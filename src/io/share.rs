@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::{Mutex, PoisonError};
 
 use rayon::prelude::*;
 
@@ -61,7 +62,12 @@ impl<'a> Share<'a> {
             windows.map(|window| Self { window, ..*self }).collect()
         };
         let halves: Vec<_> = self.window.halves(3).into_iter().map(quarters).collect();
-        let load = |buffers: &mut [Vec<u8>; 4], turn: usize| {
+        // `map_init` would make them anew for each piece of work, and the system would zero them each time.
+        let mut of_threads = Vec::<Mutex<[Vec<u8>; 4]>>::new();
+        of_threads.resize_with(rayon::current_num_threads(), Default::default);
+        let load = |turn: usize| {
+            let own = &of_threads[rayon::current_thread_index().unwrap_or(0)];
+            let buffers = &mut *own.lock().unwrap_or_else(PoisonError::into_inner);
             let shares = &halves[turn % halves.len()];
             let number = turn / halves.len();
             let mut words = [0; 2];
@@ -71,7 +77,7 @@ impl<'a> Share<'a> {
             Ok((words, level.run(Chunk { shares, buffers, number, links })))
         };
         let turns = halves.len() * halves[0][0].window.chunks();
-        let parts = (0..turns).into_par_iter().map_init(Default::default, load);
+        let parts = (0..turns).into_par_iter().map(load);
         parts.try_reduce(Default::default, |a, b| Ok((self.combine(a.0, b.0), a.1 + b.1)))
     }
 
