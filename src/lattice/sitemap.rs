@@ -221,12 +221,18 @@ impl SiteMap {
         Some([along(0), along(1), along(2), along(3)])
     }
 
+    /// From the first of the sites that lie side by side at this index to each. In the box, that is the
+    /// same site of all parts, which spares them the divisions.
+    #[inline]
+    fn shifts_at(&self, index: usize) -> &[[usize; 4]] {
+        if index < self.ends[0] { &self.shifts } else { &[[0; 4]] }
+    }
+
     /// Calls `visit` with the positions of the [`ALIGNMENT`] indices that start at `first`, which is a
     /// multiple of that.
     #[inline]
     pub fn positions(&self, first: usize, mut visit: impl FnMut(Option<[isize; 4]>)) {
-        // All parts have the same site side by side, which spares them the divisions.
-        let shifts = if first < self.ends[0] { &self.shifts[..] } else { &[[0; 4]] };
+        let shifts = self.shifts_at(first);
         for index in (first..first + ALIGNMENT).step_by(shifts.len()) {
             let site = self.position(index);
             for shift in shifts {
@@ -263,8 +269,8 @@ impl SiteMap {
         let stride = self.padded[..mu].iter().product::<usize>() as u32;
         let extent = self.padded[mu] as u32;
         let margin = self.margin[mu] as u32;
-        let next = |point: u32| {
-            let at_edge = point / stride % extent == if forward { extent - 1 } else { 0 };
+        let next = |point: u32, along: u32| {
+            let at_edge = along == if forward { extent - 1 } else { 0 };
             match (forward, at_edge) {
                 _ if point == NO_SITE || at_edge && margin > 0 => NO_SITE,
                 (true, false) => self.indices[(point + stride) as usize],
@@ -274,14 +280,18 @@ impl SiteMap {
             }
         };
         let part_edge = margin + if forward { self.part[mu] as u32 - 1 } else { 0 };
-        let points = self.points[first..].chunks(self.parts());
-        for (to, points) in indices.chunks_mut(self.parts()).zip(points) {
+        let shifts = self.shifts_at(first);
+        let points = self.points[first..].chunks(shifts.len());
+        for (to, points) in indices.chunks_mut(shifts.len()).zip(points) {
+            let along = points[0] / stride % extent;
             // Away from their edges, all parts have their neighbours side by side too.
-            let is_site_of_box = self.parts() > 1 && first < self.ends[0] && points[0] != NO_SITE;
-            if is_site_of_box && points[0] / stride % extent != part_edge {
-                to.iter_mut().zip(next(points[0])..).for_each(|(to, index)| *to = index);
+            if points[0] != NO_SITE && along != part_edge {
+                let start = next(points[0], along);
+                to.iter_mut().enumerate().for_each(|(part, to)| *to = start + part as u32);
             } else {
-                to.iter_mut().zip(points).for_each(|(to, &point)| *to = next(point));
+                for ((to, &point), shift) in to.iter_mut().zip(points).zip(shifts) {
+                    *to = next(point, along + shift[mu] as u32);
+                }
             }
         }
     }
