@@ -16,6 +16,7 @@ use super::task::{Product, Task, Tasks};
 use crate::error::{JobError, Poll, Result};
 use crate::measure::Correlators;
 use crate::params::{Checked, Fault};
+use crate::progress::timed;
 use crate::quarks::{Propagator, Source, SourceKind};
 
 /// The time slices of a correlator that the summary shows.
@@ -197,12 +198,47 @@ impl Contract {
     fn names(&self) -> Vec<String> {
         self.propagators.iter().map(|solve| solve.quark.clone()).collect()
     }
+
+    fn contracting(&self) -> String {
+        let Solve { source, sink, .. } = &self.propagators[0];
+        format!("contracting {} from {source} to {sink}", self.names().join("-"))
+    }
+
+    /// Collective.
+    fn correlators(&self, store: &Store) -> Result<Vec<Correlator>> {
+        let Solve { source, sink, .. } = &self.propagators[0];
+        let propagators: Vec<_> = self.propagators.iter().map(|solve| solve.get(store)).collect();
+        let quarks: Vec<&Propagator> = propagators.iter().map(Rc::as_ref).collect();
+        let found = self.hadrons.contract(&quarks, &self.momenta, store.context.poll)?;
+        let mut rows = Vec::new();
+        for (channel, correlators) in self.hadrons.names().into_iter().zip(found) {
+            for (&momentum, correlator) in self.momenta.iter().zip(correlators) {
+                if let Some(t) = correlator.iter().position(|value| !value.is_finite()) {
+                    return Err(JobError::Failed(format!(
+                        "the {channel} correlator is not finite at t = {t}; if it is smeared, take \
+                         more steps or a smaller width"
+                    )));
+                }
+                rows.push(Correlator {
+                    quarks: self.names(),
+                    source: source.name.clone(),
+                    source_index: source.label(),
+                    position: quarks[0].position(),
+                    sink: sink.clone(),
+                    channel: channel.clone(),
+                    momentum,
+                    re: correlator.iter().map(|value| value.re).collect(),
+                    im: correlator.iter().map(|value| value.im).collect(),
+                });
+            }
+        }
+        Ok(rows)
+    }
 }
 
 impl Task for Contract {
     fn stage(&self) -> Option<String> {
-        let Solve { source, sink, .. } = &self.propagators[0];
-        Some(format!("contracting {} from {source} to {sink}", self.names().join("-")))
+        Some(self.contracting())
     }
 
     fn source(&self) -> Option<&Member> {
@@ -225,36 +261,15 @@ impl Task for Contract {
         rows
     }
 
+    /// Its time is the contraction's. Making the rows' text belongs to storing them.
+    fn times_itself(&self) -> bool {
+        true
+    }
+
     fn run(&self, store: &mut Store) -> Result<()> {
-        let Solve { source, sink, .. } = &self.propagators[0];
-        let section = self.hadrons.section();
-        let propagators: Vec<_> = self.propagators.iter().map(|solve| solve.get(store)).collect();
-        let quarks: Vec<&Propagator> = propagators.iter().map(Rc::as_ref).collect();
-        let found = self.hadrons.contract(&quarks, &self.momenta, store.context.poll)?;
-        let mut rows = Vec::new();
-        for (channel, correlators) in self.hadrons.names().into_iter().zip(found) {
-            for (&momentum, correlator) in self.momenta.iter().zip(correlators) {
-                if let Some(t) = correlator.iter().position(|value| !value.is_finite()) {
-                    return Err(JobError::Failed(format!(
-                        "the {channel} correlator is not finite at t = {t}; if it is smeared, take \
-                         more steps or a smaller width"
-                    )));
-                }
-                let row = Correlator {
-                    quarks: self.names(),
-                    source: source.name.clone(),
-                    source_index: source.label(),
-                    position: quarks[0].position(),
-                    sink: sink.clone(),
-                    channel: channel.clone(),
-                    momentum,
-                    re: correlator.iter().map(|value| value.re).collect(),
-                    im: correlator.iter().map(|value| value.im).collect(),
-                };
-                store.summarise(section, || row.summary());
-                rows.push(row);
-            }
-        }
+        let (device, section) = (store.links().lattice().device(), self.hadrons.section());
+        let (rows, _) = timed(device, &self.contracting(), || self.correlators(store))?;
+        rows.iter().for_each(|row| store.summarise(section, || row.summary()));
         store.record_all(section, &rows)
     }
 
