@@ -115,5 +115,8 @@ pub fn nearest<'a>(word: &str, choices: &[&'a str]) -> Option<&'a str> {
     let starts_otherwise = |choice: &str| choice.chars().next() != word.chars().next();
     let (edits, choice) =
         scored.min_by_key(|&(edits, choice)| (edits, starts_otherwise(choice)))?;
-    (3 * edits <= word.len().max(choice.len()) + 1).then_some(choice)
+    let length = word.len().max(choice.len());
+    // Of two letters, a changed one makes another key: Chroma's `N5` is not `m5`.
+    let is_another = edits > 0 && word.len() == 2 && choice.len() == 2;
+    (3 * edits <= length + 1 && !is_another).then_some(choice)
 }

@@ -94,6 +94,8 @@ fn faults_in_overrides_are_underlined() {
         (r#"generate.name="a\nb""#, r#""a\nb""#, "control character"),
         ("quark.'a/b'.kappa=0.1", "'a/b'", "slash"),
         ("quark.strange.boundary=[1,1,1,2]", "2", "Dirichlet"),
+        ("quark.strange.N5=8", "N5", "the choices are `action`"),
+        ("quark.strange.Ls=8", "Ls", "did you mean `ls`?"),
         ("quark.strange.solver.columns=13", "13", "from 1 to 12"),
         ("quark.strange.solver.tol=1e-8", "tol", "did you mean `tolerance`?"),
         ("quark.strange.solver.tolerance=1e10", "1e10", "below 1"),
