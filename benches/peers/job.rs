@@ -13,7 +13,7 @@ use crate::operator::{Size, volume};
 use crate::program::{Program, Run, number};
 use crate::table::{Figures, Table};
 
-const RUN: &str = "run = { backend = 'gpu', seed = 1 }\n";
+pub const RUN: &str = "run = { backend = 'gpu', seed = 1 }\n";
 pub const SMALL: Size = [32, 32, 32, 64];
 const LARGE: Size = [48, 48, 48, 64];
 const THERMALIZE: usize = 300;
@@ -221,10 +221,15 @@ fn quark(precision: &str) -> String {
 }
 
 /// A field after `updates` from a cold start: the run that holds its file, and the first lines of a
-/// deck that reads it.
-pub fn quenched(program: &Program, size: Size, updates: usize) -> Result<(Run, String)> {
-    let run = program.run(&[RUN, &start("cold", size), &chain(updates, "ildg")].concat(), None)?;
-    let links = format!("{RUN}gauge.file = {}\n", json!(run.path("configurations/cfg.1")));
+/// deck that reads it. Both decks begin with `head`.
+pub fn quenched(
+    program: &Program,
+    head: &str,
+    size: Size,
+    updates: usize,
+) -> Result<(Run, String)> {
+    let run = program.run(&[head, &start("cold", size), &chain(updates, "ildg")].concat(), None)?;
+    let links = format!("{head}gauge.file = {}\n", json!(run.path("configurations/cfg.1")));
     Ok((run, links))
 }
 

@@ -2,10 +2,10 @@
 //!
 //! Where a stage runs twice, the second counts, since the first may wait for its kernels.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Result;
-use crate::job::{SMALL, chain, start};
+use crate::job::{SMALL, quenched};
 use crate::operator::Size;
 use crate::program::{Program, Run, number};
 use crate::table::{Figures, Table};
@@ -55,17 +55,13 @@ impl Tasks {
             if backend == "cpu" { 2 } else { 0 }
         );
         table.attempt(&name(""), |table| {
-            let links = program
-                .run(&[&head[..], &start("cold", self.size), &chain(100, "ildg")].concat(), None)?;
-            let file = json!(links.path("configurations/cfg.1"));
+            let (_file, links) = quenched(program, &head, self.size, 100)?;
             let run = |method: &str, tables: &str| {
                 let quark = format!(
                     "quark.l = {{ kappa = 0.1333, csw = 1.769, solver = {{ method = {method} }} }}"
                 );
-                let run = program.run(
-                    &format!("{head}gauge.file = {file}\n{quark}\nsource.s = {{}}\n{tables}"),
-                    None,
-                )?;
+                let run =
+                    program.run(&format!("{links}{quark}\nsource.s = {{}}\n{tables}"), None)?;
                 run.json("results/cfg.1.json").map(|result| (run, result))
             };
             for (task, measure) in wanted {
