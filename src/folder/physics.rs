@@ -9,7 +9,6 @@ use serde_json::{Map, Value, json};
 
 use crate::deck::{Deck, Links, Start};
 use crate::quarks::{Factor, SourceKind};
-use crate::tasks::{Loops, Measurement};
 
 /// Keys that change no number. Files are known by their links.
 const HARMLESS_STARTS: [&str; 8] = [
@@ -78,7 +77,7 @@ impl Physics {
 
         let kinds = deck.asked_kinds().filter(|kind| !kind.is_gauge_invariant);
         let mut gauge_dependent = BTreeMap::from_iter(
-            kinds.map(|kind| (kind.table.to_owned(), kind.table == Loops::TABLE)),
+            kinds.map(|kind| (kind.table.to_owned(), kind.has_gauge_invariant_mean)),
         );
         for name in &usage.sources {
             let kind = deck.sources[name].kind;

@@ -82,6 +82,7 @@ impl Loops {
 impl Measurement for Loops {
     const TABLE: &str = "loops";
     const IS_ARRAY: bool = true;
+    const HAS_GAUGE_INVARIANT_MEAN: bool = true;
     const IS_RANDOM: bool = true;
 
     fn tasks(&self, definitions: &Definitions) -> Tasks {

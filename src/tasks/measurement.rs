@@ -31,6 +31,10 @@ pub trait Measurement: Serialize + DeserializeOwned + JsonSchema + Any + Send + 
     /// refuses a change to `[gauge_fixing]`.
     const IS_GAUGE_INVARIANT: bool = false;
 
+    /// Whether at least their mean over its noise is. Its rows then need not be in the gauge that their
+    /// result names.
+    const HAS_GAUGE_INVARIANT_MEAN: bool = false;
+
     /// Whether it draws random numbers of its own. An output folder then refuses a change to the seed.
     const IS_RANDOM: bool = false;
 
@@ -125,6 +129,7 @@ pub(crate) struct Kind {
     pub is_array: bool,
     pub extent: &'static [&'static str],
     pub is_gauge_invariant: bool,
+    pub has_gauge_invariant_mean: bool,
     pub is_random: bool,
     /// Its tables in a deck.
     pub read: fn(&Document, &Definitions) -> Checked<Tables>,
@@ -139,6 +144,7 @@ impl Kind {
             is_array: M::IS_ARRAY,
             extent: M::EXTENT,
             is_gauge_invariant: M::IS_GAUGE_INVARIANT,
+            has_gauge_invariant_mean: M::HAS_GAUGE_INVARIANT_MEAN,
             is_random: M::IS_RANDOM,
             read: read::<M>,
             schema,

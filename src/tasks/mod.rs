@@ -46,7 +46,7 @@ pub use footprint::{Bytes, Footprint, Sizing};
 pub use gauge_fixing::GaugeFixing;
 pub(crate) use graph::{Graph, Schedule};
 pub use links::SmearLinks;
-pub(crate) use loops::{Loops, no_spacing};
+pub(crate) use loops::no_spacing;
 pub use measurement::Measurement;
 pub(crate) use measurement::{AnyMeasurement, Kind};
 pub(crate) use mesons::Mesons;
