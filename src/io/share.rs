@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rayon::prelude::*;
 
@@ -14,6 +14,7 @@ use super::payload::Payload;
 use super::window::Window;
 use crate::gauge::{Destination, NewLinks};
 use crate::math::simd::{Lanes, Level, Simd, Vectorised, Words as _, store_fence};
+use crate::runtime::lock;
 
 pub struct Share<'a> {
     file: &'a File,
@@ -66,8 +67,7 @@ impl<'a> Share<'a> {
         let mut of_threads = Vec::<Mutex<[Vec<u8>; 4]>>::new();
         of_threads.resize_with(rayon::current_num_threads(), Default::default);
         let load = |turn: usize| {
-            let own = &of_threads[rayon::current_thread_index().unwrap_or(0)];
-            let buffers = &mut *own.lock().unwrap_or_else(PoisonError::into_inner);
+            let buffers = &mut *lock(&of_threads[rayon::current_thread_index().unwrap_or(0)]);
             let shares = &halves[turn % halves.len()];
             let number = turn / halves.len();
             let mut words = [0; 2];
