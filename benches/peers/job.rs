@@ -13,7 +13,7 @@ use crate::operator::{Size, volume};
 use crate::program::{Program, Run, number};
 use crate::table::{Figures, Table};
 
-pub const RUN: &str = "run = { backend = 'gpu', seed = 1 }\n";
+const RUN: &str = "run = { backend = 'gpu', seed = 1 }\n";
 pub const SMALL: Size = [32, 32, 32, 64];
 const LARGE: Size = [48, 48, 48, 64];
 const THERMALIZE: usize = 300;
@@ -221,16 +221,24 @@ fn quark(precision: &str) -> String {
 }
 
 /// A field after `updates` from a cold start: the run that holds its file, and the first lines of a
-/// deck that reads it. Both decks begin with `head`.
+/// deck that reads it.
 pub fn quenched(
     program: &Program,
-    head: &str,
+    backend: &str,
     size: Size,
     updates: usize,
 ) -> Result<(Run, String)> {
-    let run = program.run(&[head, &start("cold", size), &chain(updates, "ildg")].concat(), None)?;
+    let head = run_table(backend);
+    let run =
+        program.run(&[&head[..], &start("cold", size), &chain(updates, "ildg")].concat(), None)?;
     let links = format!("{head}gauge.file = {}\n", json!(run.path("configurations/cfg.1")));
     Ok((run, links))
+}
+
+/// A deck's first line. The CPU's rows take two threads.
+pub fn run_table(backend: &str) -> String {
+    let threads = if backend == "cpu" { 2 } else { 0 };
+    format!("run = {{ backend = '{backend}', threads = {threads}, seed = 1 }}\n")
 }
 
 pub fn start(kind: &str, size: Size) -> String {

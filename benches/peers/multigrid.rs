@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::job::{SMALL, start};
+use crate::job::{SMALL, run_table, start};
 use crate::operator::Size;
 use crate::program::{Program, number};
 use crate::table::{Figures, Table};
@@ -55,7 +55,7 @@ impl Series {
         let Some(&(fields, _)) = cases.last() else { return };
         table.attempt(&format!("{} multigrid", self.backend), |table| {
             let chain = format!("generate = {{ beta = 6.0, thermalize = {}, separation = 50, configurations = {fields} }}", self.thermalize);
-            let generated = program.run(&[self.table(), start("cold", self.size), chain].concat(), None)?;
+            let generated = program.run(&[run_table(self.backend), start("cold", self.size), chain].concat(), None)?;
             for (field, kappa) in cases {
                 let (file, name) = (json!(generated.path(&format!("configurations/cfg.{field}"))), self.name((field, kappa)));
                 table.attempt(&name, |table| {
@@ -73,11 +73,6 @@ impl Series {
         format!("{backend} multigrid {space}^3x{time} field {field} kappa {kappa:.4}")
     }
 
-    fn table(&self) -> String {
-        let threads = if self.backend == "cpu" { 2 } else { 0 };
-        format!("run = {{ backend = '{}', threads = {threads}, seed = 1 }}\n", self.backend)
-    }
-
     fn solve(
         &self,
         program: &Program,
@@ -90,7 +85,7 @@ impl Series {
             "{}gauge.file = {file}\nsource.origin = {{}}\n\
              mesons = [{{ quarks = ['light', 'light'], source = 'origin' }}]\n\
              quark.light = {{ kappa = {kappa}, csw = 1.769, solver.method = '{method}' }}",
-            self.table()
+            run_table(self.backend)
         );
         let mut run = program.run(&deck, None)?;
         // The set-up's time includes that of compiling its kernels.

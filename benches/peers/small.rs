@@ -1,7 +1,7 @@
 //! Solves on a box of 16⁴, which is what each card of a large job holds.
 
 use crate::Result;
-use crate::job::{RUN, quenched};
+use crate::job::quenched;
 use crate::program::{Program, number};
 use crate::table::{Figures, Table};
 
@@ -28,7 +28,7 @@ pub fn boxes(program: &Program, table: &mut Table) {
         return;
     }
     table.attempt("gpu box", |table| {
-        let (_file, links) = quenched(program, RUN, [16; 4], 200)?;
+        let (_file, links) = quenched(program, "gpu", [16; 4], 200)?;
         let mut pions = Vec::new();
         for case @ &(method, columns, has_halos, target) in cases {
             let deck = format!(

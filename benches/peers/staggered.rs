@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Result;
-use crate::job::{RUN, quenched};
+use crate::job::quenched;
 use crate::operator::{Size, volume};
 use crate::program::{Program, number};
 use crate::table::{Figures, Table};
@@ -24,7 +24,7 @@ pub fn solves(program: &Program, table: &mut Table) {
         return;
     }
     table.attempt("gpu staggered", |table| {
-        let (_file, links) = quenched(program, RUN, SIZE, 100)?;
+        let (_file, links) = quenched(program, "gpu", SIZE, 100)?;
         if table.wants(CG) {
             table.row(CG, twelve_columns(program, &links)?);
         }

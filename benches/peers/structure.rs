@@ -50,12 +50,8 @@ impl Tasks {
         if wanted.is_empty() {
             return;
         }
-        let head = format!(
-            "run = {{ backend = '{backend}', threads = {} }}\n",
-            if backend == "cpu" { 2 } else { 0 }
-        );
         table.attempt(&name(""), |table| {
-            let (_file, links) = quenched(program, &head, self.size, 100)?;
+            let (_file, links) = quenched(program, backend, self.size, 100)?;
             let run = |method: &str, tables: &str| {
                 let quark = format!(
                     "quark.l = {{ kappa = 0.1333, csw = 1.769, solver = {{ method = {method} }} }}"
